@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace steppe {
+
+// Later releases add types at the end. A bool is stored as one byte.
+enum class ElementType : std::uint8_t {
+  kBool,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kUInt8,
+  kUInt16,
+  kUInt32,
+  kUInt64,
+  kFloat16,
+  kBFloat16,
+  kFloat32,
+  kFloat64,
+};
+
+// NumPy's name for the type, such as "float32".
+std::string_view name_of(ElementType type);
+int size_of(ElementType type);
+
+struct TensorType {
+  ElementType element = ElementType::kFloat32;
+  std::vector<std::int64_t> shape;
+
+  std::int64_t element_count() const;
+  std::int64_t byte_size() const;
+  bool operator==(const TensorType&) const = default;
+};
+
+// Such as "float32[2, 3]".
+std::string to_string(const TensorType& type);
+
+}  // namespace steppe

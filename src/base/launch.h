@@ -1,0 +1,75 @@
+// A flat list of launches over planned buffers: what the scheduler gives and the runtime runs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/element_type.h"
+
+namespace steppe {
+
+struct BufferRef {
+  enum class Kind : std::uint8_t {
+    kArgument,
+    kResult,
+    kConstant,
+    kArena,    // temporaries, shared by all threads of one call
+    kScratch,  // one thread's own, which keeps its contents during a launch
+  };
+  Kind kind = Kind::kArena;
+  int64_t position = 0;  // an index for the first three, else a byte offset
+};
+
+// Block i starts at i * block. The last one takes all that is left, which may be more than `block`.
+struct GridAxis {
+  int64_t extent = 1;
+  int64_t block = 1;
+  int64_t count = 1;
+
+  int64_t last_size() const { return extent - ((count - 1) * block); }
+};
+
+// Where a function finds the description of its block.
+constexpr int kFirstStepSlot = 0;  // 1 in a task's first step, else 0
+constexpr int kPartSlot = 1;
+constexpr int origin_slot(int grid_axis) { return 2 + (2 * grid_axis); }
+constexpr int size_slot(int grid_axis) { return 3 + (2 * grid_axis); }
+
+// One function of a launch.
+struct Stage {
+  enum class When : std::uint8_t {
+    kEveryStep,
+    kOnChange,  // unless this thread last ran it, in this launch, at the same place on all `watched_axes`
+    kLastStep,  // of each task
+  };
+  int function = 0;
+  When when = When::kEveryStep;
+  uint64_t watched_axes = 0;  // a bit for each grid axis
+  std::vector<BufferRef> buffers;
+  std::vector<int64_t> parameters;
+};
+
+// A task is one block of the first `parallel_axes` axes and one part. It steps through that part's share of the
+// blocks of the other axes, running the stages in order at each step. Of n steps, part p takes those from
+// p * n / parts up to (p + 1) * n / parts. Tasks and steps are numbered with the last axis fastest and the part
+// slowest; a thread should take consecutive tasks, so that kOnChange stages are skipped.
+struct Launch {
+  std::vector<GridAxis> grid;  // at most 64
+  int parallel_axes = 0;
+  int parts = 1;    // at most the number of steps
+  int threads = 1;  // 1 stays on the calling thread
+  std::vector<Stage> stages;
+};
+
+struct LaunchList {
+  std::vector<TensorType> arguments;
+  std::vector<TensorType> results;
+  std::vector<std::shared_ptr<const std::vector<std::byte>>> constants;
+  std::vector<Launch> launches;
+  int64_t arena_bytes = 0;
+  int64_t scratch_bytes = 0;  // for each thread
+};
+
+}  // namespace steppe

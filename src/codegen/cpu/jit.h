@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "kernel/function.h"
+#include "kernel/target.h"
+
+namespace steppe::codegen {
+
+struct NativeCode {
+  void (*entry)(void* const* buffers, const std::int64_t* block, const std::int64_t* parameters) = nullptr;
+  std::shared_ptr<const void> owner;  // the code lives as long as this does
+};
+
+// Safe to call from many threads, which then compile in parallel.
+NativeCode compile_function(const kernel::Function& function, kernel::Isa isa);
+
+// The instructions that compile_function gives.
+std::string assembly_of(const kernel::Function& function, kernel::Isa isa);
+
+}  // namespace steppe::codegen

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "kernel/target.h"
+#include "runtime/executable.h"
+#include "stablehlo/op_list.h"
+
+namespace steppe::compiler {
+
+struct Settings {
+  kernel::CpuTarget target;
+  // Takes a random valid schedule in place of the cheapest, so that small tests reach every kind.
+  std::optional<uint64_t> schedule_seed;
+};
+
+struct Statistics {
+  int kernels = 0;
+  int functions = 0;         // distinct ones, each compiled once
+  int64_t instructions = 0;  // of kernel IR, in those functions
+  double operations = 0;
+  int64_t temporary_bytes = 0;
+};
+
+struct CompiledProgram {
+  runtime::Executable executable;
+  Statistics statistics;
+  std::string explanation;
+};
+
+CompiledProgram compile_module(const stablehlo::Module& module, const Settings& settings);
+
+}  // namespace steppe::compiler

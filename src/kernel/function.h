@@ -1,0 +1,79 @@
+// The kernel IR: structured, vectorized code for one block of a launch's grid. The grid is the parallel level.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/scalar_op.h"
+
+namespace steppe::kernel {
+
+// `lanes` is a power of two up to 64. One lane is a scalar.
+struct Type {
+  ElementType element = ElementType::kInt64;
+  int lanes = 1;
+
+  bool operator==(const Type&) const = default;
+};
+
+constexpr Type kIndexType{ElementType::kInt64, 1};
+
+// The position of the instruction that gives it. A value is visible until the end of its loop or branch.
+using Value = int;
+
+enum class MemorySpace : std::uint8_t {
+  kGlobal,  // a tensor
+  kBlock,   // scratch that the functions working on one block share
+};
+
+// Aligned to its element size only. A buffer that is written overlaps no other.
+struct Buffer {
+  ElementType element = ElementType::kFloat32;
+  MemorySpace space = MemorySpace::kGlobal;
+  bool written = false;
+};
+
+// Offsets count elements. Where a mask is false nothing is touched, and a load gives zero bits.
+enum class Opcode : std::uint8_t {
+  kConstant,     // immediates: the bits of each lane, or of one for all
+  kParameter,    // immediates: slot. The launch's parameter: an int64, or a scalar in its low bits
+  kBlockValue,   // immediates: slot. An int64 that describes the block
+  kArithmetic,   // `op` on each lane of the operands
+  kFloorDivide,  // operands: an integer. immediates: a positive divisor
+  kSplat,        // operands: a scalar
+  kShuffle,      // operands: two vectors of one type. immediates: for each result lane, one of theirs or -1 for any
+  kReduceLanes,  // operands: a vector. Combines its lanes by `op`, in a fixed order
+  kLoad,         // operands: int64 offset, optional mask. immediates: buffer, displacement. Lanes are consecutive
+  kStore,        // operands: int64 offset, value, optional mask. immediates: as kLoad
+  kGather,       // operands: int64 offset, int32 or int64 offsets of the lanes from it, optional mask. As kLoad
+  kScatter,      // operands: int64 offset, offsets of the lanes, value, optional mask. immediates: as kLoad
+  kPrefetch,     // operands: int64 offset, which may lie outside the buffer. immediates: as kLoad
+  kVariable,     // operands: its first value
+  kRead,         // operands: variable
+  kWrite,        // operands: variable, value
+  kLoop,         // operands: int64 begin, end. immediates: a positive step. Gives the counter; may run zero times
+  kIf,           // operands: a scalar bool
+  kElse,
+  kEnd,  // of a loop or branch
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::kConstant;
+  ScalarOp op = ScalarOp::kAdd;
+  Type type;  // of the result, or of the value stored
+  std::vector<Value> operands;
+  std::vector<int64_t> immediates;
+
+  bool operator==(const Instruction&) const = default;
+};
+
+// Holds no size that a parameter carries, so launches of one structure have equal functions and share code.
+struct Function {
+  std::vector<Buffer> buffers;
+  std::vector<Instruction> code;
+};
+
+std::string to_string(const Function& function);
+
+}  // namespace steppe::kernel

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/launch.h"
+#include "steppe/array.h"
+
+namespace steppe::runtime {
+
+struct LoadedFunction {
+  void (*entry)(void* const* buffers, const int64_t* block, const int64_t* parameters) = nullptr;
+  std::shared_ptr<const void> owner;
+};
+
+// Gives memory for the arena or for one thread's scratch.
+using Allocator = std::function<std::shared_ptr<void>(int64_t bytes)>;
+
+// Any number of threads may run it at once.
+class Executable {
+ public:
+  Executable(LaunchList list, std::vector<LoadedFunction> functions);
+
+  const LaunchList& list() const { return list_; }
+
+  // Checks the arguments, makes dense copies of those that are strided or misaligned, and allocates the results.
+  std::vector<Array> call(std::span<const ArrayView> arguments) const;
+
+  // Needs dense buffers of the right sizes, aligned to their elements.
+  void run(std::span<const void* const> arguments, std::span<void* const> results, const Allocator& allocate) const;
+
+ private:
+  LaunchList list_;
+  std::vector<LoadedFunction> functions_;
+};
+
+}  // namespace steppe::runtime
