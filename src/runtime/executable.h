@@ -19,12 +19,12 @@ struct LoadedFunction {
 // Gives memory for the arena or for one thread's scratch.
 using Allocator = std::function<std::shared_ptr<void>(int64_t bytes)>;
 
-// Any number of threads may run it at once.
+// Any number of threads may run it at once. Copies share its code.
 class Executable {
  public:
   Executable(LaunchList list, std::vector<LoadedFunction> functions);
 
-  const LaunchList& list() const { return list_; }
+  const LaunchList& list() const;
 
   // Checks the arguments, makes dense copies of those that are strided or misaligned, and allocates the results.
   std::vector<Array> call(std::span<const ArrayView> arguments) const;
@@ -33,8 +33,8 @@ class Executable {
   void run(std::span<const void* const> arguments, std::span<void* const> results, const Allocator& allocate) const;
 
  private:
-  LaunchList list_;
-  std::vector<LoadedFunction> functions_;
+  struct State;
+  std::shared_ptr<const State> state_;
 };
 
 }  // namespace steppe::runtime

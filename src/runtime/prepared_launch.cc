@@ -1,0 +1,168 @@
+#include "runtime/prepared_launch.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "runtime/grid_cursor.h"
+#include "runtime/thread_pool.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace steppe::runtime {
+namespace {
+
+// Enough to balance threads within one percent, and few enough that tiny tasks do not each pay for an atomic.
+constexpr int64_t kMaxItemsPerThread = 128;
+constexpr size_t kBuffersOnStack = 64;
+
+// Other libraries leave threads flushing subnormals. Results must not depend on which thread took a task.
+class DefaultFloatMode {
+#ifdef __x86_64__
+ public:
+  DefaultFloatMode() {
+    if (is_unusual()) _mm_setcsr(kDefault);
+  }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+  ~DefaultFloatMode() {
+    if (is_unusual()) _mm_setcsr(saved_);
+  }
+
+ private:
+  static constexpr unsigned kDefault = _MM_MASK_MASK;
+  bool is_unusual() const { return (saved_ & ~unsigned{_MM_EXCEPT_MASK}) != kDefault; }
+
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+bool is_valid(const BufferRef& buffer, const LaunchList& list) {
+  if (buffer.position < 0) return false;
+  switch (buffer.kind) {
+    case BufferRef::Kind::kArgument: return std::cmp_less(buffer.position, list.arguments.size());
+    case BufferRef::Kind::kResult: return std::cmp_less(buffer.position, list.results.size());
+    case BufferRef::Kind::kConstant: return std::cmp_less(buffer.position, list.constants.size());
+    case BufferRef::Kind::kArena: return buffer.position <= list.arena_bytes;
+    case BufferRef::Kind::kScratch: return buffer.position <= list.scratch_bytes;
+  }
+  return false;
+}
+
+// Functions take one table for what they read and what they write.
+void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scratch) {
+  const auto position = static_cast<size_t>(buffer.position);
+  switch (buffer.kind) {
+    case BufferRef::Kind::kArgument: return const_cast<void*>(buffers.arguments[position]);
+    case BufferRef::Kind::kResult: return buffers.results[position];
+    case BufferRef::Kind::kConstant: return const_cast<std::byte*>(buffers.constants[position]->data());
+    case BufferRef::Kind::kArena: return static_cast<std::byte*>(buffers.arena) + position;
+    case BufferRef::Kind::kScratch: return static_cast<std::byte*>(scratch) + position;
+  }
+  return nullptr;
+}
+
+int64_t checked_product(int64_t a, int64_t b) {
+  int64_t product = 0;
+  STEPPE_INVARIANT(a >= 0 && b >= 0 && !__builtin_mul_overflow(a, b, &product));
+  return product;
+}
+
+}  // namespace
+
+// One thread's part in one launch.
+class PreparedLaunch::Runner {
+ public:
+  Runner(const PreparedLaunch& launch, const CallBuffers& buffers, int worker)
+      : stages_(launch.stages_), cursor_(*launch.launch_, launch.steps_) {
+    if (launch.buffers_.size() > kBuffersOnStack) many_addresses_.resize(launch.buffers_.size());
+    addresses_ = many_addresses_.empty() ? few_addresses_.data() : many_addresses_.data();
+    void* scratch = buffers.scratch.empty() ? nullptr : buffers.scratch[static_cast<size_t>(worker)].get();
+    std::ranges::transform(launch.buffers_, addresses_,
+                           [&](const BufferRef& buffer) { return address_of(buffer, buffers, scratch); });
+  }
+
+  void run_tasks(int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; next_task_ = ++task) {
+      if (task == next_task_) {
+        cursor_.next_task();
+      } else {
+        cursor_.seek_task(task);
+      }
+      for (int64_t left = cursor_.steps_in_task(); left > 1; --left) {
+        run_step(false);
+        cursor_.next_step();
+      }
+      run_step(true);
+    }
+  }
+
+ private:
+  // A kOnChange stage is up to date after every step, so it is due when a watched axis moved since the step before.
+  void run_step(bool is_last) {
+    const uint64_t moved = cursor_.take_moved_axes();
+    const bool started = std::exchange(started_, true);
+    for (const PreparedStage& stage : stages_) {
+      if (stage.when == Stage::When::kOnChange && started && (moved & stage.watched_axes) == 0) continue;
+      if (stage.when == Stage::When::kLastStep && !is_last) continue;
+      stage.entry(addresses_ + stage.first_buffer, cursor_.block(), stage.parameters);
+    }
+  }
+
+  [[maybe_unused]] DefaultFloatMode float_mode_;
+  std::span<const PreparedStage> stages_;
+  GridCursor cursor_;
+  std::array<void*, kBuffersOnStack> few_addresses_;
+  std::vector<void*> many_addresses_;
+  void** addresses_ = nullptr;
+  int64_t next_task_ = -1;
+  bool started_ = false;
+};
+
+PreparedLaunch::PreparedLaunch(const Launch& launch, const LaunchList& list, std::span<const LoadedFunction> functions)
+    : launch_(&launch), tasks_(launch.parts) {
+  STEPPE_INVARIANT(launch.grid.size() <= kMaxGridAxes && launch.parts > 0 && launch.threads > 0);
+  STEPPE_INVARIANT(launch.parallel_axes >= 0 && std::cmp_less_equal(launch.parallel_axes, launch.grid.size()));
+  for (size_t axis = 0; axis < launch.grid.size(); ++axis) {
+    int64_t& count = std::cmp_less(axis, launch.parallel_axes) ? tasks_ : steps_;
+    count = checked_product(count, launch.grid[axis].count);
+  }
+  if (steps_ == 0) tasks_ = 0;
+  STEPPE_INVARIANT(tasks_ == 0 || launch.parts <= steps_);
+
+  threads_ = static_cast<int>(std::clamp<int64_t>(tasks_, 1, launch.threads));
+  tasks_per_item_ = std::max<int64_t>(1, ceil_div(tasks_, threads_ * kMaxItemsPerThread));
+  items_ = static_cast<uint32_t>(ceil_div(tasks_, tasks_per_item_));
+
+  for (const Stage& stage : launch.stages) {
+    const auto function = static_cast<size_t>(stage.function);
+    STEPPE_INVARIANT(function < functions.size() && functions[function].entry != nullptr);
+    for (const BufferRef& buffer : stage.buffers) STEPPE_INVARIANT(is_valid(buffer, list));
+    stages_.push_back(
+        {functions[function].entry, stage.when, stage.watched_axes, buffers_.size(), stage.parameters.data()});
+    buffers_.insert(buffers_.end(), stage.buffers.begin(), stage.buffers.end());
+  }
+}
+
+void PreparedLaunch::run(const CallBuffers& buffers, WorkQueue& queue) const {
+  if (threads_ == 1) {
+    Runner(*this, buffers, 0).run_tasks(0, tasks_);
+    return;
+  }
+  queue.reset(items_, threads_);
+  const auto work = [&](int worker) {
+    Runner runner(*this, buffers, worker);
+    while (const std::optional<uint32_t> item = queue.take(worker)) {
+      const int64_t begin = *item * tasks_per_item_;
+      runner.run_tasks(begin, std::min(begin + tasks_per_item_, tasks_));
+    }
+  };
+  run_on_threads(threads_, std::cref(work));  // by reference, std::function does not allocate
+}
+
+}  // namespace steppe::runtime

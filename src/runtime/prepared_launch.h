@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/launch.h"
+#include "runtime/executable.h"
+#include "runtime/work_queue.h"
+
+namespace steppe::runtime {
+
+// The memory of one call.
+struct CallBuffers {
+  std::span<const void* const> arguments;
+  std::span<void* const> results;
+  std::span<const std::shared_ptr<const std::vector<std::byte>>> constants;
+  void* arena = nullptr;
+  std::span<const std::shared_ptr<void>> scratch;  // by worker; empty if there is none
+};
+
+// A launch, checked, with all that does not depend on the call worked out. It points into the launch.
+class PreparedLaunch {
+ public:
+  PreparedLaunch(const Launch& launch, const LaunchList& list, std::span<const LoadedFunction> functions);
+
+  int threads() const { return threads_; }
+
+  // The queue needs room for threads() workers if that is more than one.
+  void run(const CallBuffers& buffers, WorkQueue& queue) const;
+
+ private:
+  class Runner;
+
+  struct PreparedStage {
+    decltype(LoadedFunction::entry) entry;
+    Stage::When when;
+    uint64_t watched_axes;
+    size_t first_buffer;
+    const int64_t* parameters;
+  };
+
+  const Launch* launch_;
+  std::vector<PreparedStage> stages_;
+  std::vector<BufferRef> buffers_;  // of all stages
+  int64_t tasks_ = 1;
+  int64_t steps_ = 1;
+  int64_t tasks_per_item_ = 1;  // of the work queue
+  uint32_t items_ = 0;
+  int threads_ = 1;
+};
+
+}  // namespace steppe::runtime

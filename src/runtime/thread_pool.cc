@@ -1,0 +1,240 @@
+#include "runtime/thread_pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <climits>
+#include <cmath>
+#include <csignal>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "runtime/cpu_quota.h"
+
+namespace steppe::runtime {
+namespace {
+
+constexpr size_t kMaxWorkers = 1023;
+
+// A few times what waking a sleeper costs, which covers the gaps between launches and between calls in a loop.
+constexpr std::chrono::microseconds kSpinTime{200};
+// About a microsecond.
+constexpr int kPausesPerYield = 32;
+
+using Futex = std::atomic<uint32_t>;
+
+// Sleeps while the futex holds `value`, until a wake whose mask overlaps this one. It may return early.
+void futex_wait(Futex* futex, uint32_t value, uint32_t mask = FUTEX_BITSET_MATCH_ANY) {
+  syscall(SYS_futex, futex, FUTEX_WAIT_BITSET_PRIVATE, value, nullptr, nullptr, mask);
+}
+
+// It does not read the futex, which may be gone.
+void futex_wake(Futex* futex, uint32_t mask = FUTEX_BITSET_MATCH_ANY) {
+  syscall(SYS_futex, futex, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, nullptr, nullptr, mask);
+}
+
+// Returns false if it gave up. It yields because other libraries' threads may be waiting for this processor.
+template <typename Condition>
+bool spin_until(Condition condition) {
+  if (condition()) return true;
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  while (std::chrono::steady_clock::now() < deadline) {
+    for (int i = 0; i < kPausesPerYield; ++i) {
+      if (condition()) return true;
+#ifdef __x86_64__
+      __builtin_ia32_pause();
+#endif
+    }
+    sched_yield();
+  }
+  return condition();
+}
+
+// One call of run_on_threads. It lives on the caller's stack.
+class Job {
+ public:
+  explicit Job(const std::function<void(int)>& work) : work_(&work) {}
+
+  void run(int worker) noexcept {
+    try {
+      (*work_)(worker);
+    } catch (...) {
+      if (!failed_.test_and_set()) error_ = std::current_exception();
+    }
+  }
+
+  void open_offer() { open_offers_.fetch_add(1, std::memory_order_relaxed); }
+
+  // The job may be destroyed as soon as the count falls.
+  void close_offer() {
+    Futex* futex = &open_offers_;
+    if (futex->fetch_sub(1) == (kCallerAsleep | 1U)) futex_wake(futex);
+  }
+
+  void finish() {
+    if (!spin_until([this] { return open_offers_.load() == 0; })) {
+      open_offers_.fetch_or(kCallerAsleep);
+      for (uint32_t seen = open_offers_; seen != kCallerAsleep; seen = open_offers_) futex_wait(&open_offers_, seen);
+    }
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  static constexpr uint32_t kCallerAsleep = 1U << 31U;
+
+  const std::function<void(int)>* work_;
+  Futex open_offers_ = 0;
+  std::atomic_flag failed_;
+  std::exception_ptr error_;
+};
+
+// A thread's mailbox. Whoever swaps an offer out of it, the thread or the caller, closes that offer.
+class alignas(64) Worker {
+ public:
+  bool start(Futex* alarm, uint32_t alarm_mask) {
+    alarm_ = alarm;
+    alarm_mask_ = alarm_mask;
+    // Signals are for the application's threads. Faults stay unblocked, so that their handlers run.
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    pthread_t thread{};
+    const auto entry = [](void* self) -> void* { static_cast<Worker*>(self)->serve(); };
+    const bool started = pthread_create(&thread, nullptr, entry, this) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    if (started) pthread_detach(thread);
+    return started;
+  }
+
+  bool try_offer(Job& job, int index) {
+    void* expected = nullptr;
+    if (!state_.compare_exchange_strong(expected, this)) return false;
+    index_ = index;
+    job.open_offer();
+    state_ = &job;
+    return true;
+  }
+
+  void withdraw(Job& job) {
+    void* expected = &job;
+    if (state_.load() == expected && state_.compare_exchange_strong(expected, nullptr)) job.close_offer();
+  }
+
+  // What to ring the alarm with after an offer.
+  uint32_t wake_mask() const { return asleep_ ? alarm_mask_ : 0; }
+
+ private:
+  bool is_offer(const void* state) const { return state != nullptr && state != this; }
+
+  [[noreturn]] void serve() {
+    pthread_setname_np(pthread_self(), "steppe");
+    while (true) {
+      if (!spin_until([this] { return is_offer(state_); })) sleep();
+      void* state = state_;
+      if (!is_offer(state) || !state_.compare_exchange_strong(state, this)) continue;
+      Job& job = *static_cast<Job*>(state);
+      job.run(index_);
+      state_ = nullptr;  // first, so that the caller's next launch finds this worker free
+      job.close_offer();
+    }
+  }
+
+  void sleep() {
+    const uint32_t rings = *alarm_;
+    asleep_ = true;
+    if (!is_offer(state_)) futex_wait(alarm_, rings, alarm_mask_);
+    asleep_ = false;
+  }
+
+  std::atomic<void*> state_ = nullptr;  // null when free, `this` when taken, else the Job on offer
+  std::atomic<bool> asleep_ = false;
+  int index_ = 0;
+  Futex* alarm_ = nullptr;
+  uint32_t alarm_mask_ = 0;
+};
+
+// Its threads are detached and it is never destroyed, so exit waits for nothing.
+class Pool {
+ public:
+  static Pool& of_process() {
+    static constinit std::atomic<Pool*> current = nullptr;
+    Pool* pool = current.load(std::memory_order_acquire);
+    if (pool != nullptr) return *pool;
+    // The child of a fork has none of the threads, and starts over.
+    pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
+    auto fresh = std::make_unique<Pool>();
+    return current.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
+  }
+
+  // Unless another caller holds some of them, each thread gets the same index as last time.
+  void run(int threads, Job& job) {
+    const std::span<Worker> workers = at_least(static_cast<size_t>(threads) - 1);
+    size_t asked = 0;
+    uint32_t sleepers = 0;
+    for (int index = 1; index < threads && asked < workers.size(); ++asked) {
+      if (!workers[asked].try_offer(job, index)) continue;
+      ++index;
+      sleepers |= workers[asked].wake_mask();
+    }
+    if (sleepers != 0) {
+      ++alarm_;
+      futex_wake(&alarm_, sleepers);
+    }
+    job.run(0);
+    for (Worker& worker : workers.first(asked)) worker.withdraw(job);
+    job.finish();
+  }
+
+ private:
+  // There are fewer if the system refuses a thread.
+  std::span<Worker> at_least(size_t wanted) {
+    wanted = std::min(wanted, kMaxWorkers);
+    if (started_ < wanted) {
+      const std::scoped_lock lock(growth_);
+      while (started_ < wanted && workers_[started_].start(&alarm_, 1U << (started_ % 32))) ++started_;
+    }
+    return std::span(workers_).first(started_);
+  }
+
+  std::array<Worker, kMaxWorkers> workers_;
+  std::atomic<size_t> started_ = 0;
+  Futex alarm_ = 0;  // shared, so that one system call wakes many
+  std::mutex growth_;
+};
+
+int affinity_count() {
+  std::array<cpu_set_t, 8> sets{};  // Linux numbers at most 8,192 processors
+  if (sched_getaffinity(0, sizeof(sets), sets.data()) != 0) return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  return CPU_COUNT_S(sizeof(sets), sets.data());
+}
+
+}  // namespace
+
+int available_processors() {
+  static const std::optional<double> quota = cpu_quota();
+  const double allowed = affinity_count();
+  return std::max(1, static_cast<int>(std::min(allowed, std::ceil(quota.value_or(allowed)))));
+}
+
+void run_on_threads(int threads, const std::function<void(int worker)>& work) {
+  if (threads <= 1) {
+    work(0);
+    return;
+  }
+  Job job(work);
+  Pool::of_process().run(threads, job);
+}
+
+}  // namespace steppe::runtime
