@@ -1,0 +1,42 @@
+// The specification's constraints, op by op. Each may rely on the counts and element types in its row of the op table.
+#pragma once
+
+namespace steppe::stablehlo {
+
+class OpChecker;
+
+// constraints_elementwise.cc
+void check_approximation(OpChecker& checker);
+void check_bitcast_convert(OpChecker& checker);
+void check_clamp(OpChecker& checker);
+void check_compare(OpChecker& checker);
+void check_convert(OpChecker& checker);
+void check_elementwise(OpChecker& checker);
+void check_predicate(OpChecker& checker);
+void check_reduce_precision(OpChecker& checker);
+void check_select(OpChecker& checker);
+
+// constraints_shape.cc
+void check_broadcast(OpChecker& checker);
+void check_broadcast_in_dim(OpChecker& checker);
+void check_concatenate(OpChecker& checker);
+void check_constant(OpChecker& checker);
+void check_iota(OpChecker& checker);
+void check_pad(OpChecker& checker);
+void check_reshape(OpChecker& checker);
+void check_reverse(OpChecker& checker);
+void check_slice(OpChecker& checker);
+void check_transpose(OpChecker& checker);
+
+// constraints_contraction.cc
+void check_convolution(OpChecker& checker);
+void check_dot(OpChecker& checker);
+void check_dot_general(OpChecker& checker);
+
+// constraints_variadic.cc
+void check_call(OpChecker& checker);
+void check_composite(OpChecker& checker);
+void check_optimization_barrier(OpChecker& checker);
+void check_reduce(OpChecker& checker);
+
+}  // namespace steppe::stablehlo

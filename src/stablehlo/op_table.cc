@@ -1,0 +1,190 @@
+#include "stablehlo/op_table.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <map>
+
+#include "stablehlo/constraints.h"
+#include "stablehlo/spelling.h"
+
+namespace steppe::stablehlo {
+namespace {
+
+using enum AttributeKind;
+using Table = std::map<std::string_view, OpSpec>;
+
+void add_rows(Table& table, std::initializer_list<std::string_view> names, OpSpec spec) {
+  for (const std::string_view name : names) {
+    spec.name = name;
+    table.emplace(name, spec);
+  }
+}
+
+void add_elementwise_ops(Table& table) {
+  const auto add = [&](int operands, Elements elements, std::initializer_list<std::string_view> names) {
+    add_rows(table, names, {.check = check_elementwise, .operands = operands, .elements = elements});
+  };
+  add(1, Elements::kBits, {"not"});
+  add(1, Elements::kInteger, {"count_leading_zeros", "popcnt"});
+  add(1, Elements::kNumber, {"negate"});
+  add(1, Elements::kSignedNumber, {"abs", "sign"});
+  add(1, Elements::kFloat, {"ceil", "floor", "round_nearest_afz", "round_nearest_even", "real", "imag"});
+  add(1, Elements::kFloat,
+      {"chlo.acos", "chlo.acosh", "chlo.asin", "chlo.asinh", "chlo.atan", "chlo.atanh", "chlo.bessel_i1e", "chlo.cosh",
+       "chlo.digamma", "chlo.erf", "chlo.erf_inv", "chlo.erfc", "chlo.lgamma", "chlo.sinh", "chlo.square", "chlo.tan"});
+  add(2, Elements::kAny, {"add", "maximum", "minimum", "multiply"});
+  add(2, Elements::kBits, {"and", "or", "xor"});
+  add(2, Elements::kInteger, {"shift_left", "shift_right_arithmetic", "shift_right_logical"});
+  add(2, Elements::kNumber, {"divide", "power", "remainder", "subtract"});
+  add(2, Elements::kFloat, {"atan2", "chlo.next_after", "chlo.polygamma", "chlo.zeta"});
+  add_rows(table, {"is_finite", "chlo.is_inf", "chlo.is_neg_inf", "chlo.is_pos_inf"},
+           {.check = check_predicate, .elements = Elements::kFloat});
+  add_rows(
+      table,
+      {"cbrt", "cosine", "exponential", "exponential_minus_one", "log", "log_plus_one", "logistic", "rsqrt", "sine",
+       "sqrt", "tan", "tanh"},
+      {.check = check_approximation,
+       .elements = Elements::kFloat,
+       .attributes = {
+           {"result_accuracy", kFields}, {"atol", kIgnored}, {"rtol", kIgnored}, {"ulps", kIgnored}, {"mode", kName}}});
+
+  add_rows(table, {"bitcast_convert"}, {.check = check_bitcast_convert});
+  add_rows(table, {"clamp"}, {.check = check_clamp, .operands = 3});
+  add_rows(table, {"compare"},
+           {.check = check_compare,
+            .operands = 2,
+            .syntax = Syntax::kCompare,
+            .attributes = {{"comparison_direction", kName}, {"compare_type", kName}}});
+  add_rows(table, {"convert"}, {.check = check_convert});
+  add_rows(table, {"reduce_precision"},
+           {.check = check_reduce_precision,
+            .elements = Elements::kFloat,
+            .syntax = Syntax::kReducePrecision,
+            .attributes = {{"exponent_bits", kInteger}, {"mantissa_bits", kInteger}}});
+  add_rows(table, {"select"}, {.check = check_select, .operands = 3, .syntax = Syntax::kSelect});
+}
+
+void add_shape_ops(Table& table) {
+  add_rows(table, {"broadcast"}, {.check = check_broadcast, .attributes = {{"broadcast_sizes", kIntegers, "sizes"}}});
+  add_rows(table, {"broadcast_in_dim"},
+           {.check = check_broadcast_in_dim, .attributes = {{"broadcast_dimensions", kIntegers, "dims"}}});
+  add_rows(table, {"concatenate"},
+           {.check = check_concatenate, .operands = kVariadic, .attributes = {{"dimension", kInteger, "dim"}}});
+  add_rows(table, {"constant", "chlo.constant"},
+           {.check = check_constant, .operands = 0, .syntax = Syntax::kConstant, .attributes = {{"value", kLiteral}}});
+  add_rows(table, {"iota"}, {.check = check_iota, .operands = 0, .attributes = {{"iota_dimension", kInteger, "dim"}}});
+  add_rows(table, {"pad"},
+           {.check = check_pad,
+            .operands = 2,
+            .attributes = {{"edge_padding_low", kIntegers, "low"},
+                           {"edge_padding_high", kIntegers, "high"},
+                           {"interior_padding", kIntegers, "interior"}}});
+  add_rows(table, {"reshape"}, {.check = check_reshape});
+  add_rows(table, {"reverse"}, {.check = check_reverse, .attributes = {{"dimensions", kIntegers, "dims"}}});
+  add_rows(table, {"slice"},
+           {.check = check_slice,
+            .syntax = Syntax::kSlice,
+            .attributes = {{"start_indices", kIntegers}, {"limit_indices", kIntegers}, {"strides", kIntegers}}});
+  add_rows(table, {"transpose"}, {.check = check_transpose, .attributes = {{"permutation", kIntegers, "dims"}}});
+}
+
+void add_contractions(Table& table) {
+  const AttributeSpec precision = {"precision_config", kNames, "precision"};
+  add_rows(table, {"dot"}, {.check = check_dot, .operands = 2, .attributes = {precision}});
+  add_rows(table, {"dot_general"},
+           {.check = check_dot_general,
+            .operands = 2,
+            .syntax = Syntax::kDotGeneral,
+            .attributes = {{"dot_dimension_numbers", kFields},
+                           {"lhs_batching_dimensions", kIntegers},
+                           {"rhs_batching_dimensions", kIntegers},
+                           {"lhs_contracting_dimensions", kIntegers},
+                           {"rhs_contracting_dimensions", kIntegers},
+                           precision,
+                           {"algorithm", kFields, "algorithm"},
+                           {"lhs_precision_type", kName},
+                           {"rhs_precision_type", kName},
+                           {"accumulation_type", kName},
+                           {"lhs_component_count", kInteger},
+                           {"rhs_component_count", kInteger},
+                           {"num_primitive_operations", kInteger},
+                           {"allow_imprecise_accumulation", kInteger}}});
+  add_rows(table, {"convolution"},
+           {.check = check_convolution,
+            .operands = 2,
+            .syntax = Syntax::kConvolution,
+            .attributes = {{"window_strides", kIntegers, "stride"},
+                           {"padding", kPairs, "pad"},
+                           {"lhs_dilation", kIntegers, "lhs_dilate"},
+                           {"rhs_dilation", kIntegers, "rhs_dilate"},
+                           {"window_reversal", kIntegers, "reverse"},
+                           {"dimension_numbers", kConvolutionLayout, "dim_numbers"},
+                           {"input_batch_dimension", kInteger},
+                           {"input_feature_dimension", kInteger},
+                           {"input_spatial_dimensions", kIntegers},
+                           {"kernel_input_feature_dimension", kInteger},
+                           {"kernel_output_feature_dimension", kInteger},
+                           {"kernel_spatial_dimensions", kIntegers},
+                           {"output_batch_dimension", kInteger},
+                           {"output_feature_dimension", kInteger},
+                           {"output_spatial_dimensions", kIntegers},
+                           {"feature_group_count", kInteger},
+                           {"batch_group_count", kInteger},
+                           precision}});
+}
+
+void add_variadic_ops(Table& table) {
+  const auto add = [&](std::string_view name, OpSpec spec) {
+    spec.operands = spec.results = kVariadic;
+    add_rows(table, {name}, std::move(spec));
+  };
+  add("call", {.check = check_call,
+               .syntax = Syntax::kCall,
+               .attributes = {{"callee", kName},
+                              {"arg_attrs", kIgnored},
+                              {"res_attrs", kIgnored},
+                              {"no_inline", kIgnored},
+                              {"inlineable", kIgnored}}});
+  add("composite",
+      {.check = check_composite,
+       .syntax = Syntax::kComposite,
+       .attributes = {
+           {"name", kName}, {"decomposition", kName}, {"composite_attributes", kIgnored}, {"version", kIgnored}}});
+  add("optimization_barrier", {.check = check_optimization_barrier, .syntax = Syntax::kBarrier});
+  add("reduce",
+      {.check = check_reduce, .regions = 1, .syntax = Syntax::kReduce, .attributes = {{"dimensions", kIntegers}}});
+}
+
+Table make_table() {
+  Table table;
+  add_elementwise_ops(table);
+  add_shape_ops(table);
+  add_contractions(table);
+  add_variadic_ops(table);
+  return table;
+}
+
+}  // namespace
+
+const AttributeSpec* OpSpec::find_attribute(std::string_view attribute) const {
+  const auto found = std::ranges::find(attributes, attribute, &AttributeSpec::name);
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+const AttributeSpec* OpSpec::find_keyword(std::string_view keyword) const {
+  const auto found = std::ranges::find(attributes, keyword, &AttributeSpec::keyword);
+  return keyword.empty() || found == attributes.end() ? nullptr : &*found;
+}
+
+const OpSpec* find_op(std::string_view name) {
+  static const Table kTable = make_table();
+  const auto found = kTable.find(name);
+  return found == kTable.end() ? nullptr : &found->second;
+}
+
+const OpSpec* find_qualified_op(std::string_view name) {
+  const OpSpec* spec = find_op(name.starts_with("chlo.") ? name : name.substr(name.find('.') + 1));
+  return spec != nullptr && qualified_name(spec->name) == name ? spec : nullptr;
+}
+
+}  // namespace steppe::stablehlo

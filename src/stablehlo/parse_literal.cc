@@ -1,0 +1,146 @@
+#include "stablehlo/parse_literal.h"
+
+#include <charconv>
+#include <limits>
+#include <optional>
+#include <span>
+
+#include "base/arithmetic.h"
+#include "stablehlo/decimal.h"
+#include "stablehlo/parse_type.h"
+#include "stablehlo/spelling.h"
+
+namespace steppe::stablehlo {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+std::optional<uint64_t> to_unsigned(std::string_view digits, int base) {
+  uint64_t value = 0;
+  const char* first = std::to_address(digits.begin());
+  const char* last = std::to_address(digits.end());
+  const auto [end, error] = std::from_chars(first, last, value, base);
+  if (error != std::errc() || end != last) return std::nullopt;
+  return value;
+}
+
+// A hexadecimal number without a sign gives the element's bits.
+uint64_t parse_element_bits(Scanner& scanner, ElementType type) {
+  if (type == ElementType::kBool) {
+    if (scanner.accept_word("true")) return 1;
+    if (scanner.accept_word("false")) return 0;
+  }
+  const Location location = scanner.location();
+  const std::string_view text = scanner.number();
+  const bool negative = text.starts_with('-');
+  const std::string_view digits = text.substr(negative ? 1 : 0);
+  const bool hexadecimal = digits.starts_with("0x");
+  if (is_float(type) && !hexadecimal) return round_decimal(text, type);
+
+  const int width = type == ElementType::kBool ? 1 : 8 * size_of(type);
+  const uint64_t all_bits = std::numeric_limits<uint64_t>::max() >> (64 - width);
+  const uint64_t highest = is_signed_integer(type) && !hexadecimal ? all_bits / 2 : all_bits;
+  const uint64_t negated_lowest = is_signed_integer(type) ? (all_bits / 2) + 1 : 0;
+  const std::optional<uint64_t> magnitude = hexadecimal ? to_unsigned(digits.substr(2), 16) : to_unsigned(digits, 10);
+  if (is_float(type) && (negative || !magnitude || *magnitude > all_bits)) {
+    throw SourceError(location, "expected the {} bits of an element of {}, got {}", width, short_name(type),
+                      printable(text));
+  }
+  if (!magnitude || *magnitude > (negative ? negated_lowest : highest)) {
+    throw SourceError(location, "expected an integer from {} to {} for {}, got {}",
+                      static_cast<int64_t>(0 - negated_lowest), highest, short_name(type), printable(text));
+  }
+  return negative ? 0 - *magnitude : *magnitude;
+}
+
+void parse_nested(Scanner& scanner, ElementType type, std::span<const int64_t> shape, Bytes& bytes) {
+  if (shape.empty()) {
+    const uint64_t bits = parse_element_bits(scanner, type);
+    for (int i = 0; i < size_of(type); ++i) bytes.push_back(static_cast<std::byte>(bits >> (8 * i)));
+    return;
+  }
+  const Location location = scanner.location();
+  size_t count = 0;
+  scanner.list("[", "]", [&] {
+    parse_nested(scanner, type, shape.subspan(1), bytes);
+    ++count;
+  });
+  if (std::cmp_not_equal(count, shape[0])) {
+    throw SourceError(location, "the list has {}, expected {}", counted(count, "element"), shape[0]);
+  }
+}
+
+Bytes decode_hex(Location location, std::string_view text) {
+  if (!text.starts_with("0x") || text.size() % 2 != 0) {
+    throw SourceError(location, R"(expected "0x" and pairs of hexadecimal digits, got "{}")", printable(text));
+  }
+  Bytes bytes;
+  bytes.reserve(text.size() / 2);
+  for (size_t i = 2; i < text.size(); i += 2) {
+    const std::optional<uint64_t> byte = to_unsigned(text.substr(i, 2), 16);
+    if (!byte) throw SourceError(location, "expected hexadecimal digits, got '{}'", printable(text.substr(i, 2)));
+    bytes.push_back(static_cast<std::byte>(*byte));
+  }
+  return bytes;
+}
+
+Bytes unpack_bits(const Bytes& packed, int64_t count) {
+  Bytes bytes(count);
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = (packed[i / 8] >> (i % 8)) & std::byte{1};
+  return bytes;
+}
+
+// Holds all elements or one. Older printers pack eight booleans into a byte.
+Bytes parse_hex_string(Scanner& scanner, const TensorType& type) {
+  const Location location = scanner.location();
+  Bytes bytes = decode_hex(location, scanner.string());
+  const int64_t size = std::ssize(bytes);
+  const int64_t count = type.element_count();
+  if (type.element == ElementType::kBool) {
+    if (size != count && size == ceil_div(count, 8)) return unpack_bits(bytes, count);
+    for (std::byte& byte : bytes) {
+      if (byte == std::byte{0xFF}) byte = std::byte{1};
+      if (byte > std::byte{1}) {
+        throw SourceError(location, "expected 00, 01 or FF for a boolean, got {:02X}", std::to_integer<int>(byte));
+      }
+    }
+  }
+  if (size != type.byte_size() && size != size_of(type.element)) {
+    throw SourceError(location, "the string has {}, expected {} for {}", counted(bytes.size(), "byte"),
+                      type.byte_size(), spell(type));
+  }
+  return bytes;
+}
+
+Bytes parse_elements(Scanner& scanner, const TensorType& type) {
+  if (scanner.at("\"")) return parse_hex_string(scanner, type);
+  Bytes bytes;
+  if (scanner.at(">") && type.element_count() == 0) return bytes;
+  parse_nested(scanner, type.element, scanner.at("[") ? type.shape : std::span<const int64_t>(), bytes);
+  return bytes;
+}
+
+}  // namespace
+
+Literal parse_literal(Scanner& scanner) {
+  if (scanner.peek_word() == "dense_resource") {
+    throw SourceError(scanner.location(),
+                      "the constant's data is elided (dense_resource), expected dense<...>: export the program with "
+                      "jax.jit(f).lower(...).as_text(), or print it without a limit on large elements");
+  }
+  if (!scanner.accept_word("dense")) scanner.fail_expected("a constant such as dense<1.0>");
+
+  // The type comes last, and says how to read the elements.
+  Scanner elements = scanner;
+  elements.expect("<");
+  scanner.skip_item();
+  scanner.expect(":");
+  Literal literal{.type = parse_type(scanner)};
+  Bytes bytes = parse_elements(elements, literal.type);
+  elements.expect(">");
+  literal.splat = std::ssize(bytes) == size_of(literal.type.element);
+  literal.bytes = std::make_shared<const Bytes>(std::move(bytes));
+  return literal;
+}
+
+}  // namespace steppe::stablehlo

@@ -1,0 +1,244 @@
+#include "stablehlo/parse_module.h"
+
+#include <optional>
+
+#include "stablehlo/module_limits.h"
+#include "stablehlo/parse_body.h"
+#include "stablehlo/parse_type.h"
+#include "stablehlo/scanner.h"
+#include "stablehlo/spelling.h"
+
+namespace steppe::stablehlo {
+namespace {
+
+struct FunctionHeader {
+  std::optional<std::string> name;
+  std::optional<Signature> signature;
+  bool is_public = true;
+};
+
+void check_declared_types(const Function& function, Location location, std::string_view noun,
+                          std::span<const ValueId> values, std::span<const TensorType> declared) {
+  if (values.size() != declared.size()) {
+    throw SourceError(location, "got {}, expected {} as @{} declares", counted(values.size(), noun), declared.size(),
+                      printable(function.name));
+  }
+  for (size_t i = 0; i < values.size(); ++i) {
+    const TensorType& actual = function.value_types[values[i]];
+    if (actual != declared[i]) {
+      throw SourceError(location, "{} {} has type {}, expected {} as @{} declares", noun, i, spell(actual),
+                        spell(declared[i]), printable(function.name));
+    }
+  }
+}
+
+class ModuleParser {
+ public:
+  explicit ModuleParser(std::string_view text) : scanner_(text) {}
+
+  Module parse() && {
+    const Location start = scanner_.location();
+    if (scanner_.peek_word() == "HloModule" || scanner_.peek_word() == "ENTRY") {
+      throw SourceError(start,
+                        "got classic HLO text, expected StableHLO: export the program with "
+                        "jax.jit(f).lower(...).as_text(), without compile() or dialect=\"hlo\"");
+    }
+    while (!scanner_.at_end()) {
+      if (scanner_.at("#") || scanner_.at("!")) {
+        skip_alias();
+      } else if (scanner_.at("{-#")) {
+        scanner_.skip_item();  // the file's metadata
+      } else {
+        parse_item(0);
+      }
+    }
+    choose_entry(start);
+    return std::move(module_);
+  }
+
+ private:
+  void skip_alias() {
+    scanner_.sigil_name(scanner_.at("#") ? '#' : '!');
+    scanner_.expect("=");
+    if (scanner_.peek_word() == "loc") {
+      scanner_.skip_location();
+    } else {
+      scanner_.skip_line();
+    }
+  }
+
+  void skip_optional(std::string_view bracket) {
+    if (scanner_.at(bracket)) scanner_.skip_item();
+  }
+
+  void skip_attributes_clause() {
+    if (!scanner_.accept_word("attributes")) return;
+    if (!scanner_.at("{")) scanner_.fail_expected("'{'");
+    scanner_.skip_item();
+  }
+
+  void expect_all(std::initializer_list<std::string_view> tokens) {
+    for (const std::string_view token : tokens) scanner_.expect(token);
+  }
+
+  void expect_empty_type() { expect_all({":", "(", ")", "->", "(", ")"}); }
+
+  void parse_item(int depth) {
+    constexpr std::string_view kExpected = "a StableHLO module or func.func";
+    const Scanner start = scanner_;
+    const bool generic = scanner_.at("\"");
+    const std::string_view name = scanner_.word_or_string(kExpected);
+    if (name == "module" || name == "builtin.module") {
+      if (depth == kMaxNesting) {
+        throw SourceError(start.location(), "modules nest too deeply, expected at most {} levels", kMaxNesting);
+      }
+      generic ? parse_generic_module(depth + 1) : parse_pretty_module(depth + 1);
+    } else if (name == "func.func") {
+      parse_function(start.location(), generic);
+    } else if (name == "sdy.mesh") {
+      generic ? skip_generic_mesh() : skip_pretty_mesh();
+    } else {
+      start.fail_expected(kExpected);
+    }
+    scanner_.skip_location();
+  }
+
+  void parse_items(int depth) {
+    scanner_.expect("{");
+    while (!scanner_.accept("}")) {
+      if (scanner_.at_end()) scanner_.fail_expected("'}' to end the module");
+      parse_item(depth);
+    }
+  }
+
+  void parse_pretty_module(int depth) {
+    if (scanner_.at("@")) scanner_.symbol();
+    skip_attributes_clause();
+    parse_items(depth);
+  }
+
+  void parse_generic_module(int depth) {
+    expect_all({"(", ")"});
+    skip_optional("<");
+    scanner_.expect("(");
+    parse_items(depth);
+    scanner_.expect(")");
+    skip_optional("{");
+    expect_empty_type();
+  }
+
+  // Only sharding annotations refer to a mesh, and they do not change results.
+  void skip_pretty_mesh() {
+    scanner_.symbol();
+    scanner_.expect("=");
+    scanner_.skip_item();
+    skip_optional("{");
+  }
+
+  void skip_generic_mesh() {
+    expect_all({"(", ")"});
+    skip_optional("<");
+    skip_optional("{");
+    expect_empty_type();
+  }
+
+  void parse_function(Location location, bool generic) {
+    Function function{.location = location};
+    BodyParser body(scanner_, function);
+    const FunctionHeader header =
+        generic ? parse_generic_function(body, function) : parse_pretty_function(body, function);
+    if (!header.name) throw SourceError(location, "func.func: attribute sym_name is missing");
+    if (!header.signature) throw SourceError(location, "func.func: attribute function_type is missing");
+    function.name = *header.name;
+    check_declared_types(function, location, "argument", function.body.arguments, header.signature->inputs);
+    check_declared_types(function, body.return_location(), "result", function.body.results, header.signature->outputs);
+
+    const auto [entry, is_new] = module_.function_index.emplace(function.name, module_.functions.size());
+    if (!is_new) {
+      const Location first = module_.functions[entry->second].location;
+      throw SourceError(location, "function @{} is already defined at {}:{}", printable(function.name), first.line,
+                        first.column);
+    }
+    if (header.is_public) public_functions_.push_back(entry->second);
+    module_.functions.push_back(std::move(function));
+  }
+
+  FunctionHeader parse_pretty_function(BodyParser& body, Function& function) {
+    const bool is_public =
+        scanner_.accept_word("public") || !(scanner_.accept_word("private") || scanner_.accept_word("nested"));
+    std::string name = scanner_.symbol();
+    Signature signature;
+    std::vector<BodyParser::Argument> arguments;
+    scanner_.list("(", ")", [&] {
+      arguments.push_back(body.parse_argument());
+      signature.inputs.push_back(arguments.back().type);
+    });
+    if (scanner_.accept("->")) signature.outputs = parse_result_types();
+    skip_attributes_clause();
+    if (!scanner_.at("{")) scanner_.fail_expected("the function's body");
+    function.body = body.parse_region(arguments);
+    return {std::move(name), std::move(signature), is_public};
+  }
+
+  std::vector<TensorType> parse_result_types() {
+    if (!scanner_.at("(")) return {parse_type(scanner_)};
+    std::vector<TensorType> types;
+    scanner_.list("(", ")", [&] {
+      types.push_back(parse_type(scanner_));
+      skip_optional("{");
+    });
+    return types;
+  }
+
+  FunctionHeader parse_generic_function(BodyParser& body, Function& function) {
+    FunctionHeader header;
+    expect_all({"(", ")"});
+    if (scanner_.accept("<")) {
+      parse_function_attributes(header);
+      scanner_.expect(">");
+    }
+    scanner_.expect("(");
+    function.body = body.parse_region({});
+    scanner_.expect(")");
+    if (scanner_.at("{")) parse_function_attributes(header);
+    expect_empty_type();
+    return header;
+  }
+
+  void parse_function_attributes(FunctionHeader& header) {
+    scanner_.list("{", "}", [&] {
+      const std::string_view name = scanner_.word_or_string("an attribute's name");
+      if (!scanner_.accept("=")) return;
+      if (name == "sym_name") {
+        header.name = symbol_name(scanner_.string());
+      } else if (name == "sym_visibility") {
+        header.is_public = scanner_.string() == "public";
+      } else if (name == "function_type") {
+        header.signature = parse_function_type(scanner_);
+      } else {
+        scanner_.skip_value();
+      }
+    });
+  }
+
+  void choose_entry(Location start) {
+    if (const auto main = module_.function_index.find("main"); main != module_.function_index.end()) {
+      module_.entry = main->second;
+    } else if (public_functions_.size() == 1) {
+      module_.entry = public_functions_[0];
+    } else {
+      throw SourceError(start, "got {} and no @main, expected @main or exactly one public function",
+                        counted(public_functions_.size(), "public function"));
+    }
+  }
+
+  Scanner scanner_;
+  Module module_;
+  std::vector<size_t> public_functions_;
+};
+
+}  // namespace
+
+Module parse_module(std::string_view text) { return ModuleParser(text).parse(); }
+
+}  // namespace steppe::stablehlo

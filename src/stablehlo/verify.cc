@@ -1,0 +1,122 @@
+#include "stablehlo/verify.h"
+
+#include <algorithm>
+
+#include "stablehlo/module_limits.h"
+#include "stablehlo/op_checker.h"
+#include "stablehlo/op_table.h"
+#include "stablehlo/spelling.h"
+
+namespace steppe::stablehlo {
+namespace {
+
+void check_count(const OpChecker& checker, std::string_view noun, size_t actual, int expected) {
+  if (expected != kVariadic && std::cmp_not_equal(actual, expected)) {
+    checker.fail("got {}, expected {}", counted(actual, noun), expected);
+  }
+}
+
+void verify_ops(const Module& module, const Function& function, Region& region) {
+  for (Op& op : region.ops) {
+    const OpSpec* spec = find_op(op.name);
+    STEPPE_INVARIANT(spec != nullptr);
+    OpChecker checker(module, function, op);
+    check_count(checker, "operand", op.operands.size(), spec->operands);
+    check_count(checker, "result", op.results.size(), spec->results);
+    check_count(checker, "region", op.regions.size(), spec->regions);
+    if (!op.operands.empty()) checker.expect_elements("the operand", checker.operand(0), spec->elements);
+    spec->check(checker);
+    for (Region& inner : op.regions) verify_ops(module, function, inner);
+  }
+}
+
+// Checks what inlining the calls would give, visiting each function once.
+class CallChecker {
+ public:
+  explicit CallChecker(const Module& module) : module_(module), visits_(module.functions.size()) {}
+
+  void check_all() {
+    for (const Function& function : module_.functions) summarize(function, function.location, 0);
+  }
+
+ private:
+  struct Summary {
+    int64_t size = 0;
+    int height = 0;
+    const Op* tensor_op = nullptr;  // the first with an operand or result above rank 0
+  };
+
+  struct Visit {
+    bool started = false;
+    bool finished = false;
+    Summary summary;
+  };
+
+  static void check_depth(Location location, int depth) {
+    if (depth > kMaxCallDepth) {
+      throw SourceError(location, "calls and regions nest too deeply, expected at most {} levels", kMaxCallDepth);
+    }
+  }
+
+  Summary summarize(const Function& function, Location caller, int depth) {
+    Visit& visit = visits_[&function - module_.functions.data()];
+    if (!visit.finished) {
+      if (visit.started) throw SourceError(caller, "unsupported recursive call of @{}", printable(function.name));
+      visit.started = true;
+      visit.summary = summarize(function, function.body, depth);
+      visit.finished = true;
+    }
+    return visit.summary;
+  }
+
+  Summary summarize(const Function& function, const Region& region, int depth) {
+    Summary summary{.size = std::ssize(region.results)};
+    const auto is_tensor = [&](ValueId value) { return !function.value_types[value].shape.empty(); };
+    for (const Op& op : region.ops) {
+      summary.size += 1 + std::ssize(op.operands);
+      if (summary.tensor_op == nullptr &&
+          (std::ranges::any_of(op.operands, is_tensor) || std::ranges::any_of(op.results, is_tensor))) {
+        summary.tensor_op = &op;
+      }
+      const auto include = [&](const Summary& inner) {
+        check_depth(op.location, depth + 1 + inner.height);
+        summary.size += inner.size;
+        summary.height = std::max(summary.height, inner.height + 1);
+        if (summary.tensor_op == nullptr) summary.tensor_op = inner.tensor_op;
+      };
+      if (op.name == "call") {
+        check_depth(op.location, depth + 1);
+        include(summarize(module_.callee(op), op.location, depth + 1));
+      }
+      for (const Region& inner : op.regions) {
+        const Summary inner_summary = summarize(function, inner, depth + 1);
+        if (op.name == "reduce") check_scalar_reducer(op, inner_summary);
+        include(inner_summary);
+      }
+      if (summary.size > kMaxInlinedSize) {
+        throw SourceError(op.location, "@{} is too large with its calls inlined, expected at most {} ops and operands",
+                          printable(function.name), kMaxInlinedSize);
+      }
+    }
+    return summary;
+  }
+
+  static void check_scalar_reducer(const Op& reduce, const Summary& reducer) {
+    if (reducer.tensor_op == nullptr) return;
+    throw SourceError(reducer.tensor_op->location,
+                      "{}: unsupported tensor with axes in the reducer of the op at {}:{}, expected rank 0",
+                      qualified_name(reducer.tensor_op->name), reduce.location.line, reduce.location.column);
+  }
+
+  const Module& module_;
+  std::vector<Visit> visits_;
+};
+
+}  // namespace
+
+void verify(Module& module) {
+  for (Function& function : module.functions) verify_ops(module, function, function.body);
+  CallChecker(module).check_all();
+}
+
+}  // namespace steppe::stablehlo
