@@ -1,0 +1,147 @@
+#include "reference/compare.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "reference/elementwise_bounds.h"
+#include "reference/evaluator.h"
+#include "reference/interpreter.h"
+#include "reference/sum_bounds.h"
+
+namespace steppe::reference {
+namespace {
+
+struct IntervalArithmetic {
+  using Element = Interval;
+  static constexpr auto exactly = Interval::point;
+  static constexpr auto function = interval_function;
+  static constexpr auto sum = bound_sum;
+  static constexpr auto product = bound_product;
+  static constexpr auto contract = bound_contraction;
+};
+
+void check_types(const stablehlo::Function& function, std::span<const Array> results) {
+  const std::vector<stablehlo::ValueId>& returned = function.body.results;
+  if (results.size() != returned.size()) {
+    throw InputError(fmt::format("got {} results, expected {}", results.size(), returned.size()));
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const TensorType& expected = function.value_types[returned[i]];
+    if (results[i].type() != expected) {
+      throw InputError(
+          fmt::format("result {}: got {}, expected {}", i, to_string(results[i].type()), to_string(expected)));
+    }
+  }
+}
+
+// The median size of the finite floats that are not zero.
+double typical_size(const Array& array) {
+  const ElementType type = array.type().element;
+  const int64_t count = is_float(type) ? array.type().element_count() : 0;
+  std::vector<double> sizes;
+  for (int64_t i = 0; i < count; ++i) {
+    const double size = std::fabs(load(type, array.data(), i).as_real());
+    if (size > 0 && size < kInfinity) sizes.push_back(size);
+  }
+  if (sizes.empty()) return 0;
+  const auto middle = sizes.begin() + (std::ssize(sizes) / 2);
+  std::ranges::nth_element(sizes, middle);
+  return *middle;
+}
+
+// Whether the interval is so wide that some other element's value could pass for this one.
+bool is_uncertain(ElementType type, const Interval& allowed, Scalar wanted, double typical) {
+  constexpr double kWidestShare = 0.25;
+  if (allowed.is_point() || allowed.is_nan()) return false;
+  if (!is_float(type) || !allowed.is_finite()) return true;
+  // Results that are all zero have no size of their own.
+  const double size = typical == 0 ? 1 : std::max(typical, std::fabs(wanted.as_real()));
+  return allowed.width() > kWidestShare * size;
+}
+
+double distance(ElementType type, Scalar a, Scalar b) {
+  const long double x = numeric_value(type, a);
+  const long double y = numeric_value(type, b);
+  if (std::isnan(x) || std::isnan(y)) return std::isnan(x) == std::isnan(y) ? 0 : kInfinity;
+  return x == y ? 0 : static_cast<double>(std::fabs(x - y));
+}
+
+std::vector<int64_t> index_of(int64_t position, const Shape& shape) {
+  std::vector<int64_t> index(shape.size());
+  for (size_t d = shape.size(); d-- > 0; position /= shape[d]) index[d] = position % shape[d];
+  return index;
+}
+
+std::string describe(const ResultComparison& result, const TensorType& type) {
+  std::string text = to_string(type) + ": ";
+  text += result.passed() ? "agrees" : fmt::format("{} of {} elements are wrong", result.wrong, result.elements);
+  if (result.error > 0 || !result.passed()) {
+    text += fmt::format("; worst at [{}]: got {}, wanted {} (error {:.3g}, tolerance {:.3g})",
+                        fmt::join(result.index, ", "), result.got, result.wanted, result.error, result.tolerance);
+  }
+  if (result.uncertain > 0) {
+    text +=
+        fmt::format("; {} of {} elements are too sensitive to rounding to judge", result.uncertain, result.elements);
+  }
+  return text;
+}
+
+ResultComparison compare(const Array& result, const Array& expected, const std::vector<Interval>& bounds) {
+  const ElementType type = result.type().element;
+  const double typical = typical_size(expected);
+  ResultComparison comparison = {.elements = std::ssize(bounds)};
+  // A wrong element outranks any other, then the share of its tolerance that an element uses.
+  std::pair<bool, double> worst = {false, -1};
+  for (int64_t i = 0; i < comparison.elements; ++i) {
+    const Scalar got = load(type, result.data(), i);
+    const Scalar wanted = load(type, expected.data(), i);
+    const Interval allowed = rounded(type, bounds[i]);
+    STEPPE_INVARIANT(allowed.contains(type, wanted));
+    const bool bad_bool = type == ElementType::kBool && static_cast<const uint8_t*>(result.data())[i] > 1;
+    const bool wrong = bad_bool || !allowed.contains(type, got);
+    const bool uncertain = is_uncertain(type, allowed, wanted, typical);
+    comparison.wrong += wrong ? 1 : 0;
+    comparison.uncertain += uncertain && !wrong ? 1 : 0;
+
+    const double error = distance(type, got, wanted);
+    const double tolerance = distance(type, wanted, precedes(type, got, wanted) ? allowed.low : allowed.high);
+    const double share = std::isinf(error) ? error : error / tolerance;
+    const std::pair<bool, double> rank = {wrong, error == 0 || (uncertain && !wrong) ? 0 : share};
+    if (rank <= worst) continue;
+    worst = rank;
+    comparison.index = index_of(i, result.type().shape);
+    comparison.got = bad_bool ? "a byte other than 0 or 1" : to_text(type, got);
+    comparison.wanted = to_text(type, wanted);
+    comparison.error = error;
+    comparison.tolerance = tolerance;
+  }
+  comparison.description = describe(comparison, result.type());
+  return comparison;
+}
+
+}  // namespace
+
+bool Comparison::passed() const { return std::ranges::all_of(results, &ResultComparison::passed); }
+
+std::string Comparison::description() const {
+  std::string text;
+  for (size_t i = 0; i < results.size(); ++i) text += fmt::format("result {}, {}\n", i, results[i].description);
+  return text;
+}
+
+Comparison check_results(const stablehlo::Module& module, std::span<const ArrayView> arguments,
+                         std::span<const Array> results) {
+  check_types(module.main(), results);
+  const std::vector<Array> expected = interpret(module, arguments);
+  const auto bounds = Evaluator<IntervalArithmetic>::run_main(module, arguments);
+  Comparison comparison;
+  for (size_t i = 0; i < results.size(); ++i) {
+    comparison.results.push_back(compare(results[i], expected[i], bounds[i]->elements));
+  }
+  return comparison;
+}
+
+}  // namespace steppe::reference

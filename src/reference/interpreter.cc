@@ -1,0 +1,68 @@
+#include "reference/interpreter.h"
+
+#include "reference/evaluator.h"
+
+namespace steppe::reference {
+namespace {
+
+// Every op rounds to its type, and a sum or product of many floats rounds once.
+struct PlainArithmetic {
+  using Element = Scalar;
+
+  static Scalar exactly(ElementType /*type*/, Scalar value) { return value; }
+
+  static ScalarFunction function(const stablehlo::Op& op, Signature types) {
+    ScalarFunction unrounded = unrounded_function(op, types);
+    // These two only move bits, and rounding would change those of a NaN.
+    if (!is_float(types.result) || op.name == "bitcast_convert" || op.name == "select") return unrounded;
+    return [=](std::span<const Scalar> x) { return Scalar::real(round_to(types.result, unrounded(x).as_real())); };
+  }
+
+  static Scalar sum(ElementType type, std::span<const Scalar> terms) {
+    long double total = -0.0L;
+    for (Scalar term : terms) total += term.as_real();
+    return Scalar::real(round_to(type, total));
+  }
+
+  static Scalar product(ElementType type, std::span<const Scalar> factors) {
+    long double total = 1;
+    for (Scalar factor : factors) total *= factor.as_real();
+    return Scalar::real(round_to(type, total));
+  }
+
+  static void contract(const stablehlo::Op& op, const Tensor<Scalar>& lhs, const Tensor<Scalar>& rhs,
+                       Tensor<Scalar>& result) {
+    const ElementType type = result.type.element;
+    for_each_sum(op, lhs.type.shape, rhs.type.shape, result.type.shape, [&](const SumOfProducts& sum) {
+      const auto left = [&](const Pair& term) { return lhs.elements[sum.base.first + term.first]; };
+      const auto right = [&](const Pair& term) { return rhs.elements[sum.base.second + term.second]; };
+      if (is_float(type)) {
+        long double total = 0;
+        for (const Pair& term : sum.terms) {
+          total += static_cast<long double>(left(term).as_real()) * right(term).as_real();
+        }
+        result.elements[sum.position] = Scalar::real(round_to(type, total));
+      } else {
+        uint64_t total = 0;
+        for (const Pair& term : sum.terms) total += left(term).as_unsigned() * right(term).as_unsigned();
+        result.elements[sum.position] =
+            type == ElementType::kBool ? Scalar::boolean(total != 0) : Scalar::integer(type, total);
+      }
+    });
+  }
+};
+
+}  // namespace
+
+std::vector<Array> interpret(const stablehlo::Module& module, std::span<const ArrayView> arguments) {
+  std::vector<Array> results;
+  for (const auto& tensor : Evaluator<PlainArithmetic>::run_main(module, arguments)) {
+    Array& result = results.emplace_back(tensor->type);
+    for (int64_t i = 0; i < std::ssize(tensor->elements); ++i) {
+      store(tensor->type.element, result.data(), i, tensor->elements[i]);
+    }
+  }
+  return results;
+}
+
+}  // namespace steppe::reference
