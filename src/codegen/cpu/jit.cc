@@ -1,0 +1,30 @@
+#include "codegen/cpu/jit.h"
+
+#include "base/error.h"
+#include "codegen/cpu/backend.h"
+#include "codegen/cpu/loader.h"
+#include "codegen/cpu/translate.h"
+#include "codegen/expand/expand.h"
+
+namespace steppe::codegen {
+namespace {
+
+std::string generate(const kernel::Function& function, kernel::Isa isa, Output output) {
+  const bool has_avx2 = isa >= kernel::Isa::kAvx2;
+  Emitter emitter(isa);
+  translate(expand(function, {.rounding = has_avx2, .float16_conversion = has_avx2}), emitter);
+  return run_backend(emitter.module(), isa, output);
+}
+
+}  // namespace
+
+NativeCode compile_function(const kernel::Function& function, kernel::Isa isa) {
+  STEPPE_INVARIANT(isa <= kernel::host_isa());
+  return load_object(generate(function, isa, Output::kObjectFile), kEntryName);
+}
+
+std::string assembly_of(const kernel::Function& function, kernel::Isa isa) {
+  return generate(function, isa, Output::kAssembly);
+}
+
+}  // namespace steppe::codegen

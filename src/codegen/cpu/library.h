@@ -1,0 +1,27 @@
+// The functions that generated code calls. All are pure.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "kernel/function.h"
+#include "kernel/target.h"
+
+namespace steppe::codegen {
+
+struct LibraryFunction {
+  std::string name;
+  kernel::Type type;  // of its arguments and its result
+};
+
+// The best function for `op` on `wanted`. It may have other lanes, or more precision.
+LibraryFunction library_function(ScalarOp op, kernel::Type wanted, kernel::Isa isa);
+
+struct LibrarySymbol {
+  const char* name;
+  const void* address;
+};
+
+std::span<const LibrarySymbol> library_symbols();
+
+}  // namespace steppe::codegen

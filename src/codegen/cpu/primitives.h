@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "codegen/cpu/emitter.h"
+
+namespace steppe::codegen {
+
+// Emits a primitive op (see expand.h). `from` is the element type of its last operand.
+LLVMValueRef emit_primitive(const Emitter& emitter, ScalarOp op, ElementType from, kernel::Type result,
+                            std::span<const LLVMValueRef> operands);
+
+}  // namespace steppe::codegen

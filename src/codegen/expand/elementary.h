@@ -1,0 +1,19 @@
+// Branch-free functions of float32 and float64, within 3 ulp everywhere, with or without fused multiply-adds.
+#pragma once
+
+#include "codegen/expand/term.h"
+
+namespace steppe::codegen {
+
+Term exp(Term x);
+Term expm1(Term x);
+Term logistic(Term x);
+Term tanh(Term x);
+// These two divide nothing, and share all but their last few instructions.
+Term sinh(Term x);
+Term cosh(Term x);
+Term log(Term x);
+Term log1p(Term x);
+Term erf_inv(Term x);
+
+}  // namespace steppe::codegen

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernel/function.h"
+
+namespace steppe::codegen {
+
+// The optional instructions that a target has.
+struct Instructions {
+  bool rounding = false;            // floor, ceil and round to even
+  bool float16_conversion = false;  // to and from float32
+};
+
+// Rewrites arithmetic into primitive ops, each about one machine instruction or one library call. In the result:
+// - kFloorDivide, kReduceLanes, kSign, kRoundAway, kRsqrt, kNextAfter, integer kPower and float kMinimum and kMaximum
+//   are gone, and so are the functions of elementary.h.
+// - A shift that is too long, a division that would trap and a conversion out of range are undefined.
+// - Bool takes only logic, kSelect and kConvert to an integer. bfloat16 is not converted, and float16 only as
+//   `available` allows.
+// - The library is not asked for kAsinh, kAcosh, kLgamma or kRemainder where its intermediate values would overflow.
+kernel::Function expand(const kernel::Function& function, Instructions available);
+
+}  // namespace steppe::codegen

@@ -1,0 +1,63 @@
+"""Prints polynomials.h. Needs mpmath: python fit_polynomials.py | clang-format > polynomials.h"""
+
+from collections.abc import Callable
+
+import mpmath  # type: ignore[import-untyped]
+from mpmath import mpf
+
+HEADER = """\
+// Written by fit_polynomials.py: Chebyshev fits, highest power first.
+#pragma once
+
+#include <array>
+
+namespace steppe::codegen {
+"""
+
+
+def exp_rest(r: mpf) -> mpf:
+    return mpmath.hyp1f1(1, 3, r) / 2
+
+
+def log_rest(z: mpf) -> mpf:
+    return mpmath.hyp2f1(1, 1.5, 2.5, z) * 2 / 3
+
+
+def erf_inv_ratio(w: mpf) -> mpf:
+    x = mpmath.sqrt(-mpmath.expm1(-w))
+    return mpmath.erfinv(x) / x
+
+
+def erf_inv_tail(root: mpf) -> mpf:
+    return erf_inv_ratio(root * root)
+
+
+def fit(name: str, function: Callable[[mpf], mpf], low: float, high: float, terms: int, origin: float = 0) -> None:
+    coefficients, error = mpmath.chebyfit(lambda t: function(t + origin), [low - origin, high - origin], terms, True)
+    variable = f", in powers of the distance from {origin}" if origin else ""
+    print(f"// On [{low}, {high}]{variable}; off by {float(error):.1e}.")
+    digits = 9 if name.endswith("32") else 17
+    print(f"constexpr std::array {name}{{{', '.join(f'{float(c):.{digits - 1}e}' for c in coefficients)}}};")
+
+
+def main() -> None:
+    mpmath.mp.dps = 60
+    print(HEADER)
+    print("// (exp(r) - 1 - r) / r^2")
+    fit("kExp32", exp_rest, -0.3467, 0.3467, 5)
+    fit("kExp64", exp_rest, -0.3467, 0.3467, 10)
+    print("\n// (2 atanh(s) - 2 s) / s^3, of s^2")
+    fit("kLog32", log_rest, 0, 0.02944, 3)
+    fit("kLog64", log_rest, 0, 0.02944, 7)
+    print("\n// erf_inv(x) / x, of w = -log(1 - x^2)")
+    fit("kErfInvCenter32", erf_inv_ratio, 0, 4, 9, origin=2)
+    fit("kErfInvCenter64", erf_inv_ratio, 0, 4, 21, origin=2)
+    print("\n// The same, of sqrt(w)")
+    fit("kErfInvTail32", erf_inv_tail, 2, 4, 11, origin=3)
+    fit("kErfInvTail64", erf_inv_tail, 2, 4, 27, origin=3)
+    fit("kErfInvFarTail64", erf_inv_tail, 4, 6.01, 18, origin=5)
+    print("\n}  // namespace steppe::codegen")
+
+
+if __name__ == "__main__":
+    main()
