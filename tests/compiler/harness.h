@@ -1,0 +1,40 @@
+// Compiles a program, runs it on guarded buffers and checks it against the reference.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/pipeline.h"
+#include "support/guarded_buffer.h"
+
+namespace steppe::test {
+
+struct Trial {
+  compiler::Settings settings;
+  GuardSide guard = GuardSide::kEnd;
+  uint64_t seed = 0;  // for random arguments
+};
+
+// Each instruction set that the host has, and then 16 lanes with masks, which any host runs by splitting the vectors.
+std::vector<kernel::CpuTarget> test_targets(int threads);
+
+// Consecutive seeds rotate through the targets, one to three threads, both guard sides, and the cheapest schedule
+// against two random ones.
+Trial trial_for_seed(uint64_t seed);
+
+std::string describe(const Trial& trial);
+
+// Arguments are read-only. Throws std::runtime_error if the code wrote beside a buffer.
+std::vector<Array> run_guarded(const runtime::Executable& executable, const std::vector<Array>& arguments,
+                               GuardSide side);
+
+// A failure holds the trial, the program and its explanation. If the process faults, they go to standard error.
+testing::AssertionResult agrees_with_reference(std::string_view source, const Trial& trial,
+                                               const std::vector<Array>& arguments);
+// On random arguments.
+testing::AssertionResult agrees_with_reference(std::string_view source, const Trial& trial);
+
+}  // namespace steppe::test

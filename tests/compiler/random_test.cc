@@ -1,0 +1,57 @@
+// To repeat one seed: STEPPE_TEST_FIRST_SEED=17 STEPPE_TEST_SEEDS=1 compiler_test --gtest_filter='*Random*'
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <limits>
+#include <string>
+
+#include "compiler/harness.h"
+#include "stablehlo/read.h"
+#include "support/arrays.h"
+#include "support/dice.h"
+#include "support/random_contractions.h"
+#include "support/random_program.h"
+
+namespace steppe::test {
+namespace {
+
+uint64_t setting(const char* name, uint64_t fallback) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? fallback : std::stoull(text);
+}
+
+auto seeds() {
+  // Twice through the 72 kinds of trial.
+  constexpr uint64_t kDefaultSeeds = 144;
+  const uint64_t first = setting("STEPPE_TEST_FIRST_SEED", 0);
+  return testing::Range(first, first + setting("STEPPE_TEST_SEEDS", kDefaultSeeds));
+}
+
+class Random : public testing::TestWithParam<uint64_t> {};
+
+TEST_P(Random, Program) { EXPECT_TRUE(agrees_with_reference(random_program(GetParam()), trial_for_seed(GetParam()))); }
+
+TEST_P(Random, Convolution) {
+  EXPECT_TRUE(agrees_with_reference(random_convolution(GetParam()), trial_for_seed(GetParam())));
+}
+
+TEST_P(Random, Dot) { EXPECT_TRUE(agrees_with_reference(random_dot(GetParam()), trial_for_seed(GetParam()))); }
+
+// Code that multiplies by zero in place of skipping a tap would spread these to outputs that never read them.
+TEST_P(Random, ConvolutionOfNonFiniteInput) {
+  using Limits = std::numeric_limits<double>;
+  const std::string source = random_float_convolution(GetParam());
+  std::vector<Array> arguments = random_arguments_for(stablehlo::read_module(source), GetParam());
+  Dice dice(GetParam());
+  const int64_t last = arguments[0].type().element_count() - 1;
+  for (int64_t planted = dice.between(1, 4); planted > 0 && last >= 0; --planted) {
+    const int64_t position = dice.percent(25) ? dice.pick({int64_t{0}, last}) : dice.between(0, last);
+    set_float(arguments[0], position, dice.pick({Limits::quiet_NaN(), Limits::infinity(), -Limits::infinity()}));
+  }
+  EXPECT_TRUE(agrees_with_reference(source, trial_for_seed(GetParam()), arguments));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, Random, seeds(), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace steppe::test

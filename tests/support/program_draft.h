@@ -1,0 +1,56 @@
+// A random program under construction, and the steps that grow it.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "support/dice.h"
+#include "support/function_text.h"
+
+namespace steppe::test {
+
+constexpr double kMostElements = 50'000;
+
+class ProgramDraft {
+ public:
+  explicit ProgramDraft(Dice& dice) : dice_(dice) {}
+
+  Dice& dice() { return dice_; }
+  FunctionText& text() { return text_; }
+
+  // Offers a value to later steps. If none takes it, it becomes a result.
+  void offer(const Value& value);
+  // An offered value, most often the latest.
+  Value take();
+  // A value of this type: an offered one, or one made from arguments and constants.
+  Value operand(const TensorType& type);
+
+  Value splat(const TensorType& type, std::string_view literal);
+  Value random_constant(const TensorType& type);
+  Value convert(const Value& value, ElementType element);
+
+  // Gives the function's name.
+  std::string add_function(const ProgramDraft& callee, const Values& results);
+
+  Values choose_results();
+  std::string finish();
+
+ private:
+  Value fresh_operand(const TensorType& type);
+  Value broadcast_operand(const TensorType& type);
+
+  Dice& dice_;
+  FunctionText text_;
+  Values offered_;
+  std::set<std::string> taken_;
+  std::string functions_;
+  int function_count_ = 0;
+};
+
+// Each adds an op on `x`, with whatever else that op needs. Results stay within kMostElements.
+Value add_elementwise(ProgramDraft& draft, const Value& x);
+Value add_movement(ProgramDraft& draft, const Value& x);
+Values add_reduction(ProgramDraft& draft, const Value& x);
+
+}  // namespace steppe::test
