@@ -1,0 +1,80 @@
+# demo      run the programs in examples/, with their times and a check
+# test      run the C++ and Python tests
+# install   build the package and install it in .venv
+# sanitize  run the C++ tests under the address and undefined-behaviour sanitizers
+# lint      check formatting and types, and run the linters
+# Each first installs what it lacks.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+BIN := .venv/bin
+BUILD := build/release
+SANITIZED := build/sanitize
+CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS) --timeout 1500
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+BUILD_PACKAGES := g++ cmake ninja-build ccache lld llvm-22-dev zlib1g-dev libzstd-dev libsleef-dev libfmt-dev \
+  libcli11-dev libminizip-dev libboost-dev libgtest-dev libgmock-dev python3-dev python3-venv
+SANITIZE_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
+LINT_PACKAGES := clang-22 clang-format-22 clang-tidy-22
+
+# Installs the lists that the Python expression $(1) picks from pyproject.toml, which it knows as `p`.
+pip_install = $(BIN)/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer); print(*$(1), sep="\n")' \
+  < pyproject.toml > $@.txt && $(BIN)/python -m pip install --quiet --requirement $@.txt && touch $@
+
+.PHONY: demo test install sanitize lint build-packages
+.NOTPARALLEL:
+
+demo: install
+	@set -e; for program in examples/*.mlir; do \
+	  printf '\n$$ steppe run %s --check\n' $$program; $(BIN)/steppe run $$program --check; \
+	  printf '$$ steppe bench %s\n' $$program; $(BIN)/steppe bench $$program; \
+	done
+
+test: install .venv/steppe-test
+	cmake --build $(BUILD)
+	$(CTEST) --test-dir $(BUILD)
+	$(BIN)/python -m pytest
+
+# pip configures the build folder and links the Python sources once. After that only the extension changes.
+install: $(BUILD)/installed
+	@cmake --build $(BUILD) --target steppe_python
+	@cmake --install $(BUILD) --component python \
+	  --prefix "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"
+
+sanitize: build-packages
+	@cmake/require_packages.sh $(SANITIZE_PACKAGES)
+	cmake -S . -B $(SANITIZED) -G Ninja -DCMAKE_CXX_COMPILER=clang++-22 -DSTEPPE_SANITIZE=ON \
+	  -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+	cmake --build $(SANITIZED)
+	UBSAN_OPTIONS=print_stacktrace=1 $(CTEST) --test-dir $(SANITIZED)
+
+lint: install .venv/steppe-test .venv/steppe-lint
+	@cmake/require_packages.sh $(LINT_PACKAGES)
+	find include src tests -name '*.h' -o -name '*.cc' | xargs clang-format-22 --dry-run --Werror
+	$(BIN)/ruff check . .ci
+	$(BIN)/ruff format --check . .ci
+	$(BIN)/mypy
+	$(BIN)/python .ci/tidy.py $(BUILD) --jobs $(JOBS)
+
+build-packages:
+	@cmake/require_packages.sh $(BUILD_PACKAGES)
+
+$(BIN)/python: | build-packages
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Steppe needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+.venv/steppe-build: pyproject.toml | $(BIN)/python
+	@echo 'Installing the Python packages for the build'
+	@$(call pip_install,p["build-system"]["requires"] + p["project"]["dependencies"])
+
+.venv/steppe-test .venv/steppe-lint: .venv/steppe-%: pyproject.toml | $(BIN)/python
+	@echo 'Installing the Python packages for make $*'
+	@$(call pip_install,p["dependency-groups"]["$*"])
+
+$(BUILD)/installed: .venv/steppe-build | build-packages
+	$(BIN)/python -m pip install --verbose --no-build-isolation --no-deps --editable . \
+	  --config-settings=build-dir=$(BUILD) --config-settings=cmake.define.STEPPE_TESTS=ON
+	@touch $@

@@ -1,0 +1,52 @@
+"""Steppe compiles StableHLO programs to vector code, and runs them on NumPy arrays."""
+
+import os
+import re
+
+from steppe import _native
+from steppe._native import Device, Error, InputError, Program, TensorType
+
+__all__ = ["Device", "Error", "InputError", "Program", "TensorType", "__version__", "compile", "devices"]
+
+__version__: str = _native.version()
+
+
+def compile(source: str | bytes | os.PathLike[str] | os.PathLike[bytes], *, device: str | None = None) -> Program:
+    """Compiles the function `main` of a StableHLO module.
+
+    Args:
+        source: The module itself as `str` or `bytes`, or its file as a path object.
+        device: The name of one of `devices()`. The default is STEPPE_DEVICE, else "cpu".
+
+    Raises:
+        InputError: The program is malformed or unsupported, or its file cannot be read.
+    """
+    if not isinstance(device, str | None):
+        raise TypeError(f"device must be a name such as 'cpu', not {type(device).__name__}")
+    if isinstance(source, os.PathLike):
+        path = os.fsencode(source)
+        if b"\0" in path:
+            raise InputError(f"the path {source!r} has a null character")
+        return _native.compile_file(path, device or "")
+    if isinstance(source, str):
+        if _looks_like_file_name(source):
+            raise InputError(
+                f"{source!r} looks like a file name, but a str is taken as the program's text: "
+                f"pass pathlib.Path({source!r})"
+            )
+        source = source.encode(errors="surrogatepass")
+    if not isinstance(source, bytes):
+        hint = "; pass its as_text()" if hasattr(source, "as_text") else ""
+        raise TypeError(f"source must be a str, bytes or a path object, not {type(source).__name__}{hint}")
+    return _native.compile(source, device or "")
+
+
+def devices() -> tuple[Device, ...]:
+    """The devices that programs can run on."""
+    return _native.devices()
+
+
+def _looks_like_file_name(text: str) -> bool:
+    if "{" in text or "\n" in text:  # every program has a brace
+        return False
+    return os.path.exists(text) or re.search(r"\w\.(mlir|mlirbc|stablehlo|hlo|txt)$", text) is not None

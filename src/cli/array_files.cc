@@ -1,0 +1,104 @@
+#include "cli/array_files.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "cli/files.h"
+#include "cli/npy.h"
+#include "cli/npz.h"
+#include "steppe/error.h"
+
+namespace steppe::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string_view without_number(std::string_view name) {
+  return name.substr(0, name.find_last_not_of("0123456789") + 1);
+}
+
+void sort_if_numbered(std::vector<NamedArray>& arrays) {
+  const bool numbered = std::ranges::all_of(arrays, [&](const NamedArray& array) {
+    const std::string_view stem = without_number(array.name);
+    return stem != array.name && stem == without_number(arrays.front().name);
+  });
+  // Of two numbers, the longer is the larger.
+  const auto key = [](const NamedArray& array) { return std::pair(array.name.size(), std::string_view(array.name)); };
+  if (numbered) std::ranges::sort(arrays, {}, key);
+}
+
+// Each is named by its place, for messages.
+std::vector<NamedArray> read_arrays(std::span<const std::string> paths) {
+  std::vector<NamedArray> arrays;
+  for (const std::string& path : paths) {
+    const std::string name = display_name(path);
+    const std::string contents = read_file(path);
+    if (!is_zip(contents)) {
+      arrays.push_back({name, decode_npy(contents, name)});
+      continue;
+    }
+    if (paths.size() > 1) throw InputError(fmt::format("{}: a .npz file must be the only input", name));
+    arrays = decode_npz(contents, name);
+    sort_if_numbered(arrays);
+    for (NamedArray& array : arrays) array.name = fmt::format("{} in {}", array.name, name);
+  }
+  return arrays;
+}
+
+bool is_archive(const fs::path& path) { return path.extension() == ".npz"; }
+
+}  // namespace
+
+std::vector<Array> read_arguments(std::span<const std::string> paths, std::span<const TensorType> expected) {
+  std::vector<Array> arguments;
+  const std::vector<NamedArray> arrays = read_arrays(paths);
+  if (arrays.size() != expected.size()) {
+    throw InputError(fmt::format("the program takes {} argument{}, but the inputs hold {}", expected.size(),
+                                 expected.size() == 1 ? "" : "s", arrays.size()));
+  }
+  for (const auto& [name, array] : arrays) {
+    const size_t i = arguments.size();
+    if (array.type() != expected[i]) {
+      throw InputError(fmt::format("argument {} ({}) is {}, but the program expects {}", i, name,
+                                   to_string(array.type()), to_string(expected[i])));
+    }
+    arguments.push_back(array);
+  }
+  return arguments;
+}
+
+void check_destination(const fs::path& path) {
+  std::error_code ignored;  // the write itself reports these
+  const auto refuse = [&](std::string_view why) {
+    throw InputError(fmt::format("cannot write {}: {}", path.string(), why));
+  };
+  if (!is_archive(path)) {
+    if (fs::is_directory(path, ignored)) return;
+    if (fs::exists(path, ignored) || path.extension() == ".npy") refuse("expected a .npz file or a folder");
+  } else if (fs::is_directory(path, ignored)) {
+    refuse("it is a folder");
+  } else if (path.has_parent_path() && !fs::is_directory(path.parent_path(), ignored)) {
+    refuse(fmt::format("there is no folder {}", path.parent_path().string()));
+  }
+}
+
+void write_results(const fs::path& path, std::span<const Array> results) {
+  std::vector<NamedArray> named;
+  for (const Array& result : results) named.push_back({fmt::format("result_{}", named.size()), result});
+  if (is_archive(path)) {
+    write_atomically(path, [&](const std::string& temporary) { return write_npz(temporary, named); });
+    return;
+  }
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) throw Error(fmt::format("cannot create the folder {}: {}", path.string(), error.message()));
+  for (const NamedArray& result : named) {
+    write_atomically(path / (result.name + ".npy"), [&](const std::string& temporary) {
+      return write_file(temporary, {npy_header(result.array.type()), npy_data(result.array)});
+    });
+  }
+}
+
+}  // namespace steppe::cli

@@ -1,0 +1,127 @@
+#include "cli/cli.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdio>
+#include <new>
+
+#include "cli/commands.h"
+#include "steppe/steppe.h"
+
+namespace steppe::cli {
+namespace {
+
+constexpr int kSuccess = 0;
+constexpr int kCheckFailed = 1;
+constexpr int kBadInput = 2;
+constexpr int kOtherFailure = 3;
+
+constexpr const char* kFooter = R"(Settings, from the environment:
+  STEPPE_THREADS    the most threads to use
+  STEPPE_ISA        the widest instructions to use: sse2, avx2 or avx512
+  STEPPE_DEVICE     one of `steppe devices`
+  STEPPE_LOG        1 logs each compilation to standard error
+
+Exit codes: 0 success, 1 --check found a wrong result, 2 bad input, 3 any other failure.)";
+
+// CLI11's own conversions let "-1" wrap around and "nan" through.
+template <typename Number>
+CLI::Validator number_between(Number low, Number high) {
+  const auto check = [low, high](const std::string& text) {
+    Number value = 0;
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, value);
+    if (error == std::errc() && stop == end && value >= low && value <= high) return std::string();
+    return fmt::format("got '{}', but expected a number from {} to {}", text, low, high);
+  };
+  return {check, ""};
+}
+
+CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& description, Options& options) {
+  CLI::App* command = app.add_subcommand(name, description);
+  command->add_option("program", options.program, "A StableHLO file, or - for standard input")
+      ->required()
+      ->type_name("FILE");
+  return command;
+}
+
+void add_inputs(CLI::App& command, Options& options) {
+  CLI::Option* inputs =
+      command.add_option("inputs", options.inputs, "A .npy file for each argument, or one .npz (default: random)")
+          ->type_name("FILE");
+  command.add_option("--seed", options.seed, "The seed of the random arguments (default: 0)")
+      ->type_name("N")
+      ->check(number_between<uint64_t>(0, UINT64_MAX))
+      ->excludes(inputs);
+}
+
+int dispatch(const std::vector<std::string>& arguments) {
+  constexpr double kOneDay = 86400;
+  Options options;
+  CLI::App app("Steppe compiles StableHLO programs to vector code, and runs them.", "steppe");
+  app.set_version_flag("--version", fmt::format("steppe {}", version()), "Print the version and exit");
+  app.require_subcommand(0, 1);
+  app.footer(kFooter);
+
+  CLI::App* run = add_command(app, "run", "Compile a program, call it once and summarize its results", options);
+  add_inputs(*run, options);
+  run->add_option("-o,--output", options.output, "Write the results to a .npz file, or as .npy files to a folder")
+      ->type_name("PATH");
+  run->add_flag("--check", options.check, "Compare the results with the reference interpreter's");
+
+  CLI::App* bench = add_command(app, "bench", "Time repeated calls of a program", options);
+  add_inputs(*bench, options);
+  bench->add_option("--seconds", options.seconds, "How long to go on calling (default: 1)")
+      ->type_name("S")
+      ->check(number_between(0.0, kOneDay));
+
+  const CLI::App* explain = add_command(app, "explain", "List a program's kernels and their schedules", options);
+  const CLI::App* devices = app.add_subcommand("devices", "List the devices that programs can run on");
+
+  try {
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));  // CLI11 takes them last first
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(fmt::format("{}\nSee 'steppe --help'.", error.what()));
+  }
+
+  if (run->parsed()) return run_program(options) ? kSuccess : kCheckFailed;
+  if (bench->parsed()) {
+    bench_program(options);
+  } else if (explain->parsed()) {
+    explain_program(options);
+  } else if (devices->parsed()) {
+    list_devices();
+  } else {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadInput;
+  }
+  return kSuccess;
+}
+
+int fail(const char* message, int code) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "steppe: error: %s\n", message);
+  return code;
+}
+
+}  // namespace
+
+int run_command_line(const std::vector<std::string>& arguments) {
+  try {
+    const int code = dispatch(arguments);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw Error("cannot write to standard output");
+    return code;
+  } catch (const InputError& error) {
+    return fail(error.what(), kBadInput);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory", kOtherFailure);
+  } catch (const std::exception& error) {
+    return fail(error.what(), kOtherFailure);
+  }
+}
+
+}  // namespace steppe::cli

@@ -1,0 +1,125 @@
+#include "cli/commands.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <utility>
+
+#include "cli/array_files.h"
+#include "cli/files.h"
+#include "cli/summary.h"
+#include "reference/compare.h"
+#include "reference/random_arguments.h"
+#include "stablehlo/read.h"
+#include "steppe/steppe.h"
+
+namespace steppe::cli {
+namespace {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+std::string format_time(double seconds) {
+  if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
+  return seconds >= 1e-3 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.2f} us", seconds * 1e6);
+}
+
+// Each line shows at once, as the next may take a while.
+void report(std::string_view label, std::string_view text) {
+  fmt::print("{:<11} {}\n", label, text);
+  std::fflush(stdout);
+}
+
+struct Compiled {
+  std::string source;
+  Program program;
+  double seconds;
+};
+
+Compiled compile_source(const Options& options) {
+  std::string source = read_file(options.program);
+  const Stopwatch watch;
+  Program program = compile(source, {.source_name = display_name(options.program)});
+  return {std::move(source), std::move(program), watch.seconds()};
+}
+
+std::vector<Array> arguments_for(const Program& program, const Options& options) {
+  if (!options.inputs.empty()) return read_arguments(options.inputs, program.argument_types());
+  if (!program.argument_types().empty()) report("arguments", fmt::format("random, with seed {}", options.seed));
+  return reference::random_arguments(program.argument_types(), options.seed);
+}
+
+std::vector<ArrayView> views_of(const std::vector<Array>& arrays) {
+  std::vector<ArrayView> views(arrays.size());
+  std::ranges::transform(arrays, views.begin(), &Array::view);
+  return views;
+}
+
+bool check(const std::string& source, std::span<const ArrayView> arguments, std::span<const Array> results) {
+  const reference::Comparison comparison = reference::check_results(stablehlo::read_module(source), arguments, results);
+  report("check", comparison.passed() ? "passed" : "FAILED");
+  for (size_t i = 0; i < comparison.results.size(); ++i) {
+    report(fmt::format("  result {}", i), comparison.results[i].description);
+  }
+  return comparison.passed();
+}
+
+}  // namespace
+
+bool run_program(const Options& options) {
+  if (!options.output.empty()) check_destination(options.output);
+  const Compiled compiled = compile_source(options);
+  const std::vector<Array> arguments = arguments_for(compiled.program, options);
+  const std::vector<ArrayView> views = views_of(arguments);
+  report("compile", format_time(compiled.seconds));
+
+  const Stopwatch watch;
+  const std::vector<Array> results = compiled.program(views);
+  report("run", format_time(watch.seconds()));
+
+  for (size_t i = 0; i < results.size(); ++i) report(fmt::format("result {}", i), summarize(results[i]));
+  if (!options.output.empty()) {
+    write_results(options.output, results);
+    report("wrote", options.output);
+  }
+  return !options.check || check(compiled.source, views, results);
+}
+
+void bench_program(const Options& options) {
+  constexpr size_t kMaxCalls = 10'000'000;  // bounds the memory for the times
+  const Compiled compiled = compile_source(options);
+  const std::vector<Array> arguments = arguments_for(compiled.program, options);
+  const std::vector<ArrayView> views = views_of(arguments);
+  const auto time_call = [&] {
+    const Stopwatch watch;
+    compiled.program(views);
+    return watch.seconds();
+  };
+  report("compile", format_time(compiled.seconds));
+  report("first call", format_time(time_call()));
+
+  const Stopwatch total;
+  std::vector<double> times = {time_call()};
+  while (total.seconds() < options.seconds && times.size() < kMaxCalls) times.push_back(time_call());
+  std::ranges::sort(times);
+  report("median", fmt::format("{} (fastest {}, slowest {}, of {})", format_time(times[times.size() / 2]),
+                               format_time(times.front()), format_time(times.back()), times.size()));
+}
+
+void explain_program(const Options& options) {
+  const std::string text = compile_source(options).program.explain();
+  fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
+}
+
+void list_devices() {
+  for (const Device& device : devices()) report(device.name, device.description);
+}
+
+}  // namespace steppe::cli

@@ -1,0 +1,25 @@
+// The subcommands. They print to standard output, and throw Error.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace steppe::cli {
+
+struct Options {
+  std::string program;
+  std::vector<std::string> inputs;
+  std::uint64_t seed = 0;
+  std::string output;
+  bool check = false;
+  double seconds = 1;
+};
+
+// Returns false if the check finds a wrong result.
+bool run_program(const Options& options);
+void bench_program(const Options& options);
+void explain_program(const Options& options);
+void list_devices();
+
+}  // namespace steppe::cli

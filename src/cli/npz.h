@@ -1,0 +1,26 @@
+// NumPy's .npz format: a zip archive of .npy files.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "steppe/array.h"
+
+namespace steppe::cli {
+
+struct NamedArray {
+  std::string name;
+  Array array;
+};
+
+bool is_zip(std::string_view contents);
+
+// Gives the arrays in the archive's order, named without ".npy". Throws InputError, starting with `name`.
+std::vector<NamedArray> decode_npz(std::string_view contents, std::string_view name);
+
+// Stores them uncompressed. Returns false if it fails.
+bool write_npz(const std::string& path, std::span<const NamedArray> arrays);
+
+}  // namespace steppe::cli

@@ -1,0 +1,147 @@
+#include "python/arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <fmt/format.h>
+#include <numpy/arrayobject.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "steppe/error.h"
+
+namespace steppe::python {
+namespace {
+
+namespace nb = nanobind;
+
+static_assert(std::is_same_v<npy_intp, int64_t>);
+
+PyArray_Descr* as_descr(nb::handle dtype) { return reinterpret_cast<PyArray_Descr*>(dtype.ptr()); }
+
+nb::object checked(PyObject* object) {
+  if (object == nullptr) throw nb::python_error();
+  return nb::steal(object);
+}
+
+// C's long and long long are two dtypes for one type.
+bool is_same_type(const PyArray_Descr* a, const PyArray_Descr* b) {
+  if (!PyArray_ISNBO(a->byteorder)) return false;
+  return a->type_num == b->type_num || (PyTypeNum_ISINTEGER(a->type_num) && PyTypeNum_ISINTEGER(b->type_num) &&
+                                        a->kind == b->kind && PyDataType_ELSIZE(a) == PyDataType_ELSIZE(b));
+}
+
+// As NumPy would name it.
+std::string dlpack_name(nb::dlpack::dtype dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const auto sized = [&](std::string_view kind) { return fmt::format("{}{}", kind, dtype.bits); };
+  if (dtype.lanes != 1) return fmt::format("vectors of {}", dtype.lanes);
+  switch (static_cast<Code>(dtype.code)) {
+    case Code::Int: return sized("int");
+    case Code::UInt: return sized("uint");
+    case Code::Float: return sized("float");
+    case Code::Bfloat: return sized("bfloat");
+    case Code::Complex: return sized("complex");
+    case Code::Bool: return dtype.bits == 8 ? "bool" : sized("bool");
+    default: return fmt::format("DLPack type {} of {} bits", dtype.code, dtype.bits);
+  }
+}
+
+nb::object dlpack_capsule(nb::handle tensor) {
+  try {
+    return tensor.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 0));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return tensor.attr("__dlpack__")();  // an exporter from before DLPack 1.0
+}
+
+[[noreturn]] void refuse(size_t position, std::string_view what, const TensorType& expected) {
+  throw InputError(fmt::format("argument {} is {}, but the program expects {}", position, what, to_string(expected)));
+}
+
+std::string describe(std::string_view element, const ArrayView& view) {
+  return fmt::format("{}[{}]", element, fmt::join(view.type.shape, ", "));
+}
+
+}  // namespace
+
+nb::object dtype_of(ElementType type) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  const std::string name(name_of(type));
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  const nb::module_ home = nb::hasattr(numpy, name.c_str()) ? numpy : nb::module_::import_("ml_dtypes");
+  return numpy.attr("dtype")(home.attr(name.c_str()));
+}
+
+void Arguments::add(nb::handle argument, const TensorType& expected, nb::handle expected_dtype) {
+  if (PyArray_Check(argument.ptr())) {
+    views_.push_back(view_numpy(argument, expected, expected_dtype));
+  } else if (PyArray_IsScalar(argument.ptr(), Generic)) {
+    scalars_.push_back(checked(PyArray_FromScalar(argument.ptr(), nullptr)));
+    views_.push_back(view_numpy(scalars_.back(), expected, expected_dtype));
+  } else if (nb::hasattr(argument, "__dlpack__")) {
+    views_.push_back(view_dlpack(argument, expected));
+  } else {
+    throw InputError(fmt::format(
+        "argument {} is of type {}, but the program expects {}, as a NumPy array or scalar or a DLPack tensor",
+        views_.size(), nb::inst_name(argument).c_str(), to_string(expected)));
+  }
+}
+
+ArrayView Arguments::view_numpy(nb::handle object, const TensorType& expected, nb::handle expected_dtype) const {
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  const int rank = PyArray_NDIM(array);
+  ArrayView view = {PyArray_DATA(array), {expected.element, {PyArray_DIMS(array), PyArray_DIMS(array) + rank}}, {}};
+  if (!is_same_type(PyArray_DESCR(array), as_descr(expected_dtype))) {
+    const std::string order = PyArray_ISNOTSWAPPED(array) ? "" : "byte-swapped ";
+    refuse(views_.size(), order + describe(nb::str(object.attr("dtype").attr("name")).c_str(), view), expected);
+  }
+  if (!PyArray_IS_C_CONTIGUOUS(array)) view.byte_strides.assign(PyArray_STRIDES(array), PyArray_STRIDES(array) + rank);
+  return view;
+}
+
+ArrayView Arguments::view_dlpack(nb::handle object, const TensorType& expected) {
+  const size_t position = views_.size();
+  nb::object capsule;
+  try {
+    capsule = dlpack_capsule(object);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    throw InputError(
+        fmt::format("argument {} cannot be read through DLPack: {}", position, nb::str(error.value()).c_str()));
+  }
+  nb::ndarray<nb::ro>& tensor = tensors_.emplace_back();
+  if (!nb::try_cast(capsule, tensor, /*convert=*/false)) {
+    throw InputError(fmt::format("argument {} cannot be read through DLPack: __dlpack__ gave no tensor", position));
+  }
+  if (tensor.device_type() != nb::device::cpu::value && tensor.device_type() != nb::device::cuda_host::value) {
+    throw InputError(fmt::format("argument {} is on a device of DLPack type {}, but the program runs on the CPU",
+                                 position, tensor.device_type()));
+  }
+  ArrayView view = {tensor.data(), {expected.element, {tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim()}}, {}};
+  const std::string element = dlpack_name(tensor.dtype());
+  if (element != name_of(expected.element)) refuse(position, describe(element, view), expected);
+  for (size_t axis = 0; axis < tensor.ndim(); ++axis) {
+    view.byte_strides.push_back(tensor.stride(axis) * size_of(expected.element));
+  }
+  return view;
+}
+
+nb::object to_numpy(Array array, nb::handle dtype) {
+  auto owned = std::make_unique<Array>(std::move(array));
+  nb::capsule owner(owned.get(), [](void* pointer) noexcept { delete static_cast<Array*>(pointer); });
+  Array& result = *owned.release();
+  const std::vector<int64_t>& shape = result.type().shape;
+  // Both calls take over a reference.
+  nb::object object =
+      checked(PyArray_NewFromDescr(&PyArray_Type, as_descr(dtype.inc_ref()), static_cast<int>(shape.size()),
+                                   shape.data(), nullptr, result.data(), NPY_ARRAY_CARRAY, nullptr));
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(object.ptr()), owner.release().ptr()) < 0) {
+    throw nb::python_error();
+  }
+  return object;
+}
+
+}  // namespace steppe::python

@@ -1,0 +1,162 @@
+// The extension steppe._native. python/steppe/_native.pyi describes it.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "cli/cli.h"
+#include "python/arrays.h"
+#include "steppe/steppe.h"
+
+namespace steppe::python {
+namespace {
+
+namespace nb = nanobind;
+
+std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+// Messages quote sources and file names, which need not be UTF-8.
+nb::object to_text(std::string_view text) {
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "backslashreplace");
+}
+
+template <typename Function>
+auto without_gil(Function function) {
+  const nb::gil_scoped_release released;
+  return function();
+}
+
+template <typename Item>
+nb::tuple to_tuple(const std::vector<Item>& items) {
+  nb::list list;
+  for (const Item& item : items) list.append(nb::cast(item, nb::rv_policy::copy));
+  return nb::tuple(list);
+}
+
+std::vector<nb::object> dtypes_of(const std::vector<TensorType>& types) {
+  std::vector<nb::object> dtypes;
+  dtypes.reserve(types.size());
+  for (const TensorType& type : types) dtypes.push_back(dtype_of(type.element));
+  return dtypes;
+}
+
+class BoundProgram {
+ public:
+  explicit BoundProgram(Program program)
+      : program_(std::move(program)),
+        argument_dtypes_(dtypes_of(program_.argument_types())),
+        result_dtypes_(dtypes_of(program_.result_types())) {}
+
+  const Program& program() const { return program_; }
+
+  nb::object call(const nb::args& objects) const {
+    // The program words the error for a wrong count, which comes before any other.
+    if (objects.size() != argument_dtypes_.size()) program_(std::vector<ArrayView>(objects.size()));
+    Arguments arguments(objects.size());
+    for (size_t i = 0; i < objects.size(); ++i)
+      arguments.add(objects[i], program_.argument_types()[i], argument_dtypes_[i]);
+    std::vector<Array> results = without_gil([&] { return program_(arguments.views()); });
+    nb::object tuple = nb::steal(PyTuple_New(std::ssize(results)));
+    if (!tuple.is_valid()) throw nb::python_error();
+    for (size_t i = 0; i < results.size(); ++i) {
+      nb::object result = to_numpy(std::move(results[i]), result_dtypes_[i]);
+      PyTuple_SetItem(tuple.ptr(), static_cast<Py_ssize_t>(i), result.release().ptr());
+    }
+    return tuple;
+  }
+
+ private:
+  Program program_;
+  std::vector<nb::object> argument_dtypes_;
+  std::vector<nb::object> result_dtypes_;
+};
+
+std::string list_of(const std::vector<TensorType>& types) {
+  std::string text;
+  for (const TensorType& type : types) text += (text.empty() ? "" : ", ") + to_string(type);
+  return text;
+}
+
+template <typename Exception>
+nb::handle define_error(nb::module_& module, const std::string& name, nb::handle bases, const char* doc) {
+  PyObject* type = PyErr_NewExceptionWithDoc(("steppe." + name).c_str(), doc, bases.ptr(), nullptr);  // kept for good
+  if (type == nullptr) throw nb::python_error();
+  module.attr(name.c_str()) = nb::handle(type);
+  const auto translate = [](const std::exception_ptr& thrown, void* python_type) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Exception& error) {
+      PyErr_SetObject(static_cast<PyObject*>(python_type), to_text(error.what()).ptr());
+    }
+  };
+  nb::register_exception_translator(translate, type);
+  return type;
+}
+
+void define_types(nb::module_& module) {
+  nb::class_<TensorType>(module, "TensorType", "The dtype and shape of an argument or a result.")
+      .def_prop_ro("dtype", [](const TensorType& type) { return dtype_of(type.element); })
+      .def_prop_ro("shape", [](const TensorType& type) { return to_tuple(type.shape); })
+      .def(
+          "__eq__", [](const TensorType& a, const TensorType& b) { return a == b; }, nb::is_operator())
+      .def("__hash__", [](const TensorType& type) { return nb::hash(to_text(to_string(type))); })
+      .def("__repr__", [](const TensorType& type) { return to_string(type); });
+
+  nb::class_<Device>(module, "Device", "Something that programs can run on.")
+      .def_ro("name", &Device::name, "What to pass to compile as `device`.")
+      .def_ro("description", &Device::description)
+      .def("__repr__",
+           [](const Device& device) { return "<steppe.Device " + device.name + ": " + device.description + ">"; });
+
+  nb::class_<BoundProgram>(module, "Program", "A compiled program. Any number of threads may call it at once.",
+                           nb::is_weak_referenceable())
+      .def("__call__", &BoundProgram::call,
+           "Runs it on NumPy arrays or scalars or DLPack tensors, and returns a tuple of new NumPy arrays.")
+      .def(
+          "explain", [](const BoundProgram& self) { return to_text(self.program().explain()); },
+          "Each kernel with its source ops, schedule, operations and bytes.")
+      .def_prop_ro("argument_types", [](const BoundProgram& self) { return to_tuple(self.program().argument_types()); })
+      .def_prop_ro("result_types", [](const BoundProgram& self) { return to_tuple(self.program().result_types()); })
+      .def("__repr__", [](const BoundProgram& self) {
+        return "<steppe.Program (" + list_of(self.program().argument_types()) + ") -> (" +
+               list_of(self.program().result_types()) + ")>";
+      });
+
+  for (const char* name : {"TensorType", "Device", "Program"}) module.attr(name).attr("__module__") = "steppe";
+}
+
+void define_functions(nb::module_& module) {
+  module.def("compile", [](const nb::bytes& source, const std::string& device) {
+    const std::string_view text = view_of(source);
+    return BoundProgram(without_gil([&] { return compile(text, {.device = device}); }));
+  });
+  module.def("compile_file", [](const nb::bytes& path, const std::string& device) {
+    const std::string_view name = view_of(path);
+    return BoundProgram(without_gil([&] { return compile_file(name, {.device = device}); }));
+  });
+  module.def("devices", [] { return to_tuple(devices()); });
+  module.def("version", version);
+  module.def("run_command_line", [](const nb::list& list) {
+    std::vector<std::string> arguments;
+    for (const nb::handle argument : list) arguments.emplace_back(view_of(nb::cast<nb::bytes>(argument)));
+    return without_gil([&] { return cli::run_command_line(arguments); });
+  });
+}
+
+void define_module(nb::module_& module) {
+  nb::set_leak_warnings(false);  // other libraries keep users' objects alive at exit
+  const nb::handle error = define_error<Error>(module, "Error", PyExc_Exception, "The base of Steppe's errors.");
+  define_error<InputError>(module, "InputError", nb::make_tuple(error, nb::handle(PyExc_ValueError)),
+                           "A mistake in a program, an argument or a setting.");
+  define_types(module);
+  define_functions(module);
+}
+
+}  // namespace
+}  // namespace steppe::python
+
+NB_MODULE(_native, module) { steppe::python::define_module(module); }

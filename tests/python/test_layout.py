@@ -1,0 +1,83 @@
+"""Holds the C++ includes to the layers that docs/architecture.md describes."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+ANYONE_MAY_INCLUDE = ("base/", "steppe/array.h", "steppe/error.h", "steppe/types.h")
+
+# What each folder of src/ may include besides those and itself.
+MAY_INCLUDE = {
+    "base": "",
+    "index": "",
+    "ir": "index/",
+    "ops": "index/ ir/",
+    "stablehlo": "",
+    "import": "stablehlo/ ops/ ir/ index/",
+    "reference": "stablehlo/op_list.h",
+    "optimize": "index/ ir/",
+    "kernel": "index/",
+    "schedule": "index/ ir/ kernel/",
+    "codegen": "index/ kernel/",
+    "runtime": "",
+    "compiler": "steppe/ index/ ir/ ops/ stablehlo/ import/ optimize/ kernel/ schedule/ codegen/ runtime/",
+    "cli": "steppe/ reference/ stablehlo/read.h",
+    "python": "steppe/ cli/cli.h",
+}
+
+# Libraries that only one folder may include.
+CONFINED = {
+    "llvm/": "src/codegen/cpu/",
+    "llvm-c/": "src/codegen/cpu/",
+    "nanobind/": "src/python/",
+    "numpy/": "src/python/",
+    "CLI/": "src/cli/",
+}
+
+
+def is_allowed(file: str, included: str) -> bool:
+    if ".." in included:
+        return False
+    for library, home in CONFINED.items():
+        if included[1:].startswith(library):
+            return file.startswith(home)
+    if included.startswith("<") and included[1:].split("/")[0] not in {"steppe", *MAY_INCLUDE}:
+        return True
+    if file.startswith("include/"):
+        return included[1:].startswith("steppe/")
+    folder = file.split("/")[1]
+    return included[1:].startswith((f"{folder}/", *ANYONE_MAY_INCLUDE, *MAY_INCLUDE[folder].split()))
+
+
+def test_every_folder_is_in_the_table() -> None:
+    assert {path.name for path in (ROOT / "src").iterdir()} <= set(MAY_INCLUDE)
+
+
+def test_includes_follow_the_table() -> None:
+    files = [path for top in ("include", "src") for path in (ROOT / top).rglob("*") if path.suffix in (".h", ".cc")]
+    includes = [
+        (str(path.relative_to(ROOT)), included)
+        for path in files
+        for included in re.findall(r'^\s*#\s*include\s*(["<].*?[">])', path.read_text(), re.MULTILINE)
+    ]
+    assert includes
+    assert [pair for pair in includes if not is_allowed(*pair)] == []
+
+
+@pytest.mark.parametrize(
+    ("file", "included"),
+    [
+        ("src/reference/a.cc", '"stablehlo/read.h"'),
+        ("src/optimize/a.cc", '"kernel/target.h"'),
+        ("src/optimize/a.cc", "<kernel/target.h>"),
+        ("src/ir/a.cc", '"ir/../ops/a.h"'),
+        ("src/runtime/a.cc", '"steppe/steppe.h"'),
+        ("src/codegen/a.cc", "<llvm/IR/Module.h>"),
+        ("include/steppe/a.h", '"base/error.h"'),
+    ],
+)
+def test_the_table_refuses(file: str, included: str) -> None:
+    assert not is_allowed(file, included)
