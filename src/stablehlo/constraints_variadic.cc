@@ -7,12 +7,21 @@ namespace {
 
 std::vector<TensorType> types_of(const Function& function, std::span<const ValueId> values) {
   std::vector<TensorType> types;
+  types.reserve(values.size());
   for (const ValueId value : values) types.push_back(function.value_types[value]);
   return types;
 }
 
 bool is_promotable(ElementType from, ElementType to) {
   return is_float(from) == is_float(to) && is_integer(from) == is_integer(to) && size_of(from) <= size_of(to);
+}
+
+bool is_namespaced(std::string_view name) {
+  constexpr auto kNone = std::string_view::npos;
+  constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$";
+  constexpr std::string_view kLetters = kAllowed.substr(0, kAllowed.find('0'));
+  return name.find_first_not_of(kAllowed) == kNone && name.find_first_of(kLetters) == 0 &&
+         name.find('.') < name.find('$') && name.find("..") == kNone && !name.ends_with('.');
 }
 
 }  // namespace
@@ -27,7 +36,7 @@ void check_call(OpChecker& checker) {
 void check_composite(OpChecker& checker) {
   Op& op = checker.op();
   const std::string& name = op.text("name");
-  if (name.find('.') == std::string::npos || name.starts_with('.') || name.ends_with('.')) {
+  if (!is_namespaced(name)) {
     checker.fail("the name is '{}', expected one such as namespace.op", printable(name));
   }
   std::string callee = op.text("decomposition");

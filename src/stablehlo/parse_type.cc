@@ -62,6 +62,7 @@ TensorType parse_type(Scanner& scanner) {
     throw SourceError(scanner.location(), "unsupported dynamic shape, expected a fixed size for each axis");
   }
   type.element = parse_element_type(scanner);
+  if (scanner.at(",")) throw SourceError(scanner.location(), "unsupported tensor encoding, expected '>'");
   scanner.expect(">");
   check_size(location, type);
   return type;
