@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <numeric>
 #include <utility>
@@ -70,8 +71,8 @@ Term integer_power(Term base, Term exponent) {
     builder.write(square, (factor * factor).value());
     builder.write(bits_left, (bits >> 1).value());
   });
-  const Term power = base.with(builder.read(product));
-  return is_signed ? select((exponent < 0) & unequal(abs(base), 1), 0, power) : power;
+  const Term result = base.with(builder.read(product));
+  return is_signed ? select((exponent < 0) & unequal(abs(base), 1), 0, result) : result;
 }
 
 Term on_integers(ScalarOp op, std::span<const Argument> arguments) {
@@ -153,6 +154,21 @@ Term inverse_hyperbolic(ScalarOp op, Term x) {
 // Far out, Stirling's first term is all that rounding leaves.
 Term lgamma(Term x) { return select(x > 0x1p80, x * (log(x) - 1), x.apply(kLgamma)); }
 
+// The library's float64 power overflows a millionth too early, so an infinity is checked by squaring its root.
+Term power(Term base, Term exponent) {
+  const Term first = base.apply(kPower, exponent);
+  if (!base.is_double()) return first;
+  kernel::Builder& builder = base.builder();
+  const Term is_doubtful = equal(abs(first), std::numeric_limits<double>::infinity()) & (abs(exponent) > 0.5);
+  const kernel::Value result = builder.variable(first.value());
+  builder.branch(reduce_lanes(kOr, is_doubtful).value(), [&] {
+    const Term root = abs(base).apply(kPower, exponent * 0.5);
+    const Term second = select(equal(exponent, 1), base, with_sign_of(root * root, first));
+    builder.write(result, select(is_doubtful, second, first).value());
+  });
+  return base.with(builder.read(result));
+}
+
 // The library needs a quotient that is well within range, so a huge one is first reduced by multiples of the divisor.
 Term remainder(Term a, Term b) {
   kernel::Builder& builder = a.builder();
@@ -188,7 +204,7 @@ Term on_floats(ScalarOp op, std::span<const Argument> arguments, Instructions av
     case kErfInv: return erf_inv(a);
     case kLgamma: return lgamma(a);
     case kRemainder: return remainder(a, b);
-    case kPower: return arguments[1].constant == bits_of(a.element(), 2) ? a * a : a.apply(op, b);
+    case kPower: return arguments[1].constant == bits_of(a.element(), 2) ? a * a : power(a, b);
     case kMinimum:
     case kMaximum: return extreme(op, arguments[0], arguments[1]);
     case kNextAfter: return next_after(a, b);

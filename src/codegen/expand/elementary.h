@@ -14,6 +14,7 @@ Term sinh(Term x);
 Term cosh(Term x);
 Term log(Term x);
 Term log1p(Term x);
+// Within 4 ulp.
 Term erf_inv(Term x);
 
 }  // namespace steppe::codegen

@@ -16,7 +16,7 @@ struct Instructions {
 // - A shift that is too long, a division that would trap and a conversion out of range are undefined.
 // - Bool takes only logic, kSelect and kConvert to an integer. bfloat16 is not converted, and float16 only as
 //   `available` allows.
-// - The library is not asked for kAsinh, kAcosh, kLgamma or kRemainder where its intermediate values would overflow.
+// - kAsinh, kAcosh, kLgamma, kPower and kRemainder are mended where the library overflows too early.
 kernel::Function expand(const kernel::Function& function, Instructions available);
 
 }  // namespace steppe::codegen
