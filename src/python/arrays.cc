@@ -48,7 +48,9 @@ std::string dlpack_name(nb::dlpack::dtype dtype) {
   }
 }
 
-nb::object dlpack_capsule(nb::handle tensor) {
+nb::object dlpack_capsule(nb::handle object) {
+  // PyTorch exports a lazily negated view without its sign.
+  const nb::object tensor = nb::hasattr(object, "resolve_neg") ? object.attr("resolve_neg")() : nb::borrow(object);
   try {
     return tensor.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 0));
   } catch (const nb::python_error& error) {

@@ -126,6 +126,14 @@ def test_dlpack(dtype: str) -> None:
         assert_identical(got, wanted)
 
 
+def test_dlpack_keeps_the_sign_of_a_lazily_negated_tensor() -> None:
+    class Negated(Exported):  # as PyTorch's z.conj().imag behaves
+        def resolve_neg(self) -> Exported:
+            return Exported(-self.array)
+
+    assert_identical(steppe.compile(identity(X))(Negated(X))[0], -X)
+
+
 def test_dlpack_bfloat16() -> None:
     x = sample("bfloat16", 2, 5)
     program = steppe.compile(identity(x))
