@@ -17,7 +17,7 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 find_library(STEPPE_MINIZIP minizip REQUIRED)
-include(cmake/llvm.cmake OPTIONAL)
+include(cmake/llvm.cmake)
 
 # One library for each folder of src/.
 function(steppe_library name)
@@ -48,6 +48,7 @@ steppe_library(codegen steppe_kernel ${STEPPE_CODEGEN_LIBRARIES})
 steppe_library(compiler steppe_import steppe_optimize steppe_schedule steppe_codegen steppe_runtime)
 steppe_library(cli steppe_compiler steppe_reference CLI11::CLI11 ${STEPPE_MINIZIP})
 target_compile_definitions(steppe_base PUBLIC STEPPE_VERSION="${PROJECT_VERSION}")
+target_compile_features(steppe_base PUBLIC cxx_std_20)
 add_library(Steppe::steppe ALIAS steppe_compiler)
 
 add_executable(steppe src/cli/main.cc)

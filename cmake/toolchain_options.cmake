@@ -1,7 +1,7 @@
 # Warnings, sanitizers, the linker and the compiler cache.
 include(CheckLinkerFlag)
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CXX_FLAGS MATCHES "-O" AND NOT STEPPE_SANITIZE)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CXX_FLAGS MATCHES "-O" AND NOT STEPPE_SANITIZE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 # The hot loops are generated, so -O3 would only lengthen the build.

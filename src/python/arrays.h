@@ -24,8 +24,8 @@ class Arguments {
   const std::vector<ArrayView>& views() const { return views_; }
 
  private:
-  ArrayView view_numpy(nanobind::handle array, const TensorType& expected, nanobind::handle expected_dtype) const;
-  ArrayView view_dlpack(nanobind::handle tensor, const TensorType& expected);
+  ArrayView view_numpy(nanobind::handle object, const TensorType& expected, nanobind::handle expected_dtype) const;
+  ArrayView view_dlpack(nanobind::handle object, const TensorType& expected);
 
   std::vector<ArrayView> views_;
   std::vector<nanobind::object> scalars_;

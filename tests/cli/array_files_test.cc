@@ -60,12 +60,13 @@ TEST(Npy, DamageIsRefusedOrKeepsTheType) {
   EXPECT_GT(damage_each_byte(sample_npy(), read), 0);
 }
 
-TEST(Npz, IsRefusedIfCutAnywhere) {
+TEST(Npz, IsRefusedIfCutBeforeItsFinalZeros) {
   const std::string file = sample_npz();
-  EXPECT_EQ(decode_npz(file, "in").at(0).name, "x");
-  // The last two bytes only say that there is no comment.
-  for (size_t size = 0; size < file.size() - 2; ++size)
+  EXPECT_EQ(npy_data(decode_npz(file, "in").at(0).array), npy_data(sample()));
+  // minizip may read zeros past the end, so losing those loses nothing.
+  for (size_t size = 0; size <= file.find_last_not_of('\0'); ++size) {
     EXPECT_THROW(decode_npz(file.substr(0, size), "in"), InputError);
+  }
 }
 
 TEST(Npz, DamageIsRefusedOrKeepsTheData) {
