@@ -114,14 +114,15 @@ TEST(Jit, CompilesOnManyThreads) {
   std::array<int64_t, 4> totals{};
   {
     std::vector<std::jthread> threads;
-    for (size_t t = 0; t < totals.size(); ++t) {
-      threads.emplace_back([t, &totals] {
+    threads.reserve(totals.size());
+    for (int64_t& total : totals) {
+      threads.emplace_back([&total] {
         for (int64_t i = 0; i < 40; ++i) {
           const kernel::Function function = integer_function([&](Builder& builder) {
             const Value cube = builder.convert(builder.block_value(0), kFloat64);
             return builder.apply(kMultiply, {builder.convert(builder.apply(kCbrt, {cube}), kInt64), builder.index(i)});
           });
-          totals[t] += run(compile_function(function, host_isas()[i % host_isas().size()]), {10});
+          total += run(compile_function(function, host_isas()[i % host_isas().size()]), {10});
         }
       });
     }
