@@ -18,6 +18,10 @@ find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 find_library(STEPPE_MINIZIP minizip REQUIRED)
 include(cmake/llvm.cmake)
+if(STEPPE_SANITIZE)
+  # Hiding every archive's symbols would hide the sanitizer's malloc from the shared libraries too.
+  set_property(TARGET steppe_llvm PROPERTY INTERFACE_LINK_OPTIONS)
+endif()
 
 # One library for each folder of src/.
 function(steppe_library name)
