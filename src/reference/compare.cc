@@ -16,11 +16,15 @@ namespace {
 
 struct IntervalArithmetic {
   using Element = Interval;
-  static constexpr auto exactly = Interval::point;
-  static constexpr auto function = interval_function;
-  static constexpr auto sum = bound_sum;
-  static constexpr auto product = bound_product;
-  static constexpr auto contract = bound_contraction;
+
+  static Interval exactly(ElementType type, Scalar value) { return Interval::point(type, value); }
+  static IntervalFunction function(const stablehlo::Op& op, Signature types) { return interval_function(op, types); }
+  static Interval sum(ElementType type, std::span<const Interval> terms) { return bound_sum(type, terms); }
+  static Interval product(ElementType type, std::span<const Interval> factors) { return bound_product(type, factors); }
+  static void contract(const stablehlo::Op& op, const Tensor<Interval>& lhs, const Tensor<Interval>& rhs,
+                       Tensor<Interval>& result) {
+    bound_contraction(op, lhs, rhs, result);
+  }
 };
 
 void check_types(const stablehlo::Function& function, std::span<const Array> results) {
