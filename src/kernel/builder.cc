@@ -4,17 +4,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/hash.h"
 
 namespace steppe::kernel {
-
-size_t Builder::InstructionHash::operator()(const Instruction& instruction) const {
-  uint64_t hash = hash_combine(static_cast<uint64_t>(instruction.opcode), instruction.type.lanes);
-  hash = hash_combine(hash, static_cast<uint64_t>(instruction.op));
-  for (Value operand : instruction.operands) hash = hash_combine(hash, operand);
-  for (int64_t immediate : instruction.immediates) hash = hash_combine(hash, immediate);
-  return hash;
-}
 
 int Builder::add_buffer(Buffer buffer) {
   function_.buffers.push_back(buffer);

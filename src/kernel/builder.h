@@ -64,7 +64,7 @@ class Builder {
 
  private:
   struct InstructionHash {
-    size_t operator()(const Instruction& instruction) const;
+    size_t operator()(const Instruction& instruction) const { return hash_of(instruction); }
   };
 
   Value push(Instruction instruction);

@@ -6,6 +6,8 @@
 #include <bit>
 #include <cmath>
 
+#include "base/hash.h"
+
 namespace steppe::kernel {
 namespace {
 
@@ -57,6 +59,20 @@ std::string to_string(const Instruction& instruction) {
 }
 
 }  // namespace
+
+uint64_t hash_of(const Instruction& instruction) {
+  uint64_t hash = hash_combine(static_cast<uint64_t>(instruction.opcode), instruction.type.lanes);
+  hash = hash_combine(hash, static_cast<uint64_t>(instruction.op));
+  for (Value operand : instruction.operands) hash = hash_combine(hash, operand);
+  for (int64_t immediate : instruction.immediates) hash = hash_combine(hash, immediate);
+  return hash;
+}
+
+uint64_t hash_of(const Function& function) {
+  uint64_t hash = 0;
+  for (const Instruction& instruction : function.code) hash = hash_combine(hash, hash_of(instruction));
+  return hash;
+}
 
 std::string to_string(const Function& function) {
   std::string text;

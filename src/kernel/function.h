@@ -32,6 +32,8 @@ struct Buffer {
   ElementType element = ElementType::kFloat32;
   MemorySpace space = MemorySpace::kGlobal;
   bool written = false;
+
+  bool operator==(const Buffer&) const = default;
 };
 
 // Offsets count elements. Where a mask is false nothing is touched, and a load gives zero bits.
@@ -72,7 +74,12 @@ struct Instruction {
 struct Function {
   std::vector<Buffer> buffers;
   std::vector<Instruction> code;
+
+  bool operator==(const Function&) const = default;
 };
+
+uint64_t hash_of(const Instruction& instruction);
+uint64_t hash_of(const Function& function);
 
 std::string to_string(const Function& function);
 

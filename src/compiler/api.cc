@@ -1,0 +1,62 @@
+// The public interface of steppe/steppe.h.
+#include <chrono>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "compiler/environment.h"
+#include "compiler/explain.h"
+#include "compiler/pipeline.h"
+#include "stablehlo/read.h"
+#include "steppe/steppe.h"
+
+namespace steppe {
+
+Program::Program(std::shared_ptr<const compiler::CompiledProgram> compiled) : compiled_(std::move(compiled)) {}
+
+const std::vector<TensorType>& Program::argument_types() const { return compiled_->executable.list().arguments; }
+const std::vector<TensorType>& Program::result_types() const { return compiled_->executable.list().results; }
+std::string Program::explain() const { return compiled_->explanation; }
+
+std::vector<Array> Program::operator()(std::span<const ArrayView> arguments) const {
+  return compiled_->executable.call(arguments);
+}
+
+Program compile(std::string_view source, const CompileOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  compiler::check_device(options.device);
+  const compiler::Settings settings{.target = compiler::target_from_environment()};
+  const std::string name = options.source_name.empty() ? "<program>" : options.source_name;
+  try {
+    auto compiled = std::make_shared<const compiler::CompiledProgram>(
+        compiler::compile_module(stablehlo::read_module(source), settings));
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    log(LogLevel::kInfo, "compiled {} in {:.1f} ms: {} kernels, {} functions", name, time.count(),
+        compiled->statistics.kernels, compiled->statistics.functions);
+    return Program(std::move(compiled));
+  } catch (const SourceError& error) {
+    throw InputError(fmt::format("{}:{}", name, error.what()));
+  }
+}
+
+Program compile_file(const std::filesystem::path& path, const CompileOptions& options) {
+  std::error_code ignored;
+  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  const std::ifstream file(path, std::ios::binary);
+  if (!file || is_folder) {
+    throw InputError(fmt::format("cannot read {}: {}", path.string(), std::strerror(is_folder ? EISDIR : errno)));
+  }
+  std::ostringstream text;
+  text << file.rdbuf();
+  CompileOptions named = options;
+  if (named.source_name.empty()) named.source_name = path.string();
+  return compile(text.view(), named);
+}
+
+std::vector<Device> devices() { return {{"cpu", compiler::describe(compiler::target_from_environment())}}; }
+
+std::string_view version() { return STEPPE_VERSION; }
+
+}  // namespace steppe

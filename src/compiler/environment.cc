@@ -1,0 +1,50 @@
+#include "compiler/environment.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/setting.h"
+#include "runtime/thread_pool.h"
+#include "steppe/error.h"
+
+namespace steppe::compiler {
+namespace {
+
+using kernel::Isa;
+
+constexpr int kMaxThreads = 1024;
+
+Isa isa_cap() {
+  const std::string text = setting("STEPPE_ISA");
+  if (text.empty()) return Isa::kAvx512;
+  for (Isa isa : {Isa::kSse2, Isa::kAvx2, Isa::kAvx512}) {
+    if (text == name_of(isa)) return isa;
+  }
+  throw InputError(fmt::format("STEPPE_ISA is {}, expected sse2, avx2 or avx512", quote(text)));
+}
+
+int thread_count() {
+  const std::string text = setting("STEPPE_THREADS");
+  if (text.empty()) return runtime::available_processors();
+  int threads = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, threads).ptr == end && threads >= 1 && threads <= kMaxThreads) return threads;
+  throw InputError(fmt::format("STEPPE_THREADS is {}, expected a whole number from 1 to {}", quote(text), kMaxThreads));
+}
+
+}  // namespace
+
+kernel::CpuTarget target_from_environment() {
+  return kernel::host_target(std::min(isa_cap(), kernel::host_isa()), thread_count());
+}
+
+void check_device(std::string_view device) {
+  const std::string name = device.empty() ? setting("STEPPE_DEVICE") : std::string(device);
+  if (name.empty() || name == "cpu") return;
+  throw InputError(fmt::format("{} is {}, expected 'cpu', which is the only device of this release",
+                               device.empty() ? "STEPPE_DEVICE" : "the device", quote(name)));
+}
+
+}  // namespace steppe::compiler

@@ -1,0 +1,73 @@
+#include "compiler/pipeline.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+
+#include "base/log.h"
+#include "codegen/cpu/jit.h"
+#include "compiler/explain.h"
+#include "import/import.h"
+#include "optimize/passes.h"
+#include "runtime/thread_pool.h"
+#include "schedule/schedule.h"
+
+namespace steppe::compiler {
+namespace {
+
+// Times a step, and verifies and logs the graph that it gives.
+template <typename Step, typename... Inputs>
+auto run(std::string_view name, Step step, Inputs&&... inputs) {
+  const auto start = std::chrono::steady_clock::now();
+  auto output = step(std::forward<Inputs>(inputs)...);
+  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+  log(LogLevel::kDebug, "{} took {:.2f} ms", name, time.count());
+  if constexpr (std::is_same_v<decltype(output), ir::Graph>) {
+    verify(output);
+    if (is_logged(LogLevel::kDebug)) log(LogLevel::kDebug, "after {}:\n{}", name, to_string(output));
+  }
+  return output;
+}
+
+std::vector<runtime::LoadedFunction> generate_code(const std::vector<kernel::Function>& functions,
+                                                   const kernel::CpuTarget& target) {
+  std::vector<runtime::LoadedFunction> loaded(functions.size());
+  std::atomic<size_t> next = 0;
+  runtime::run_on_threads(std::clamp(static_cast<int>(functions.size()), 1, target.threads), [&](int /*worker*/) {
+    for (size_t i = next++; i < functions.size(); i = next++) {
+      codegen::NativeCode code = codegen::compile_function(functions[i], target.isa);
+      loaded[i] = {code.entry, std::move(code.owner)};
+    }
+  });
+  return loaded;
+}
+
+Statistics statistics_of(const schedule::Schedule& schedule) {
+  Statistics statistics{.kernels = static_cast<int>(schedule.kernels.size()),
+                        .functions = static_cast<int>(schedule.functions.size())};
+  for (const kernel::Function& function : schedule.functions) statistics.instructions += std::ssize(function.code);
+  for (const schedule::KernelReport& kernel : schedule.kernels) statistics.operations += kernel.operations;
+  int threads = 1;
+  for (const Launch& launch : schedule.list.launches) threads = std::max(threads, launch.threads);
+  statistics.temporary_bytes = schedule.list.arena_bytes + (schedule.list.scratch_bytes * threads);
+  return statistics;
+}
+
+}  // namespace
+
+CompiledProgram compile_module(const stablehlo::Module& module, const Settings& settings) {
+  ir::Graph graph = run("import", import::import_module, module);
+  graph = run("fuse_producers", optimize::fuse_producers, std::move(graph));
+  graph = run("factor_sums", optimize::factor_sums, std::move(graph));
+  graph = run("tabulate", optimize::tabulate, std::move(graph));
+  graph = run("fuse_consumers", optimize::fuse_consumers, std::move(graph));
+  schedule::Schedule schedule =
+      run("schedule", schedule::schedule_graph, std::move(graph), settings.target, settings.schedule_seed);
+  std::vector<runtime::LoadedFunction> code = run("generate_code", generate_code, schedule.functions, settings.target);
+
+  const Statistics statistics = statistics_of(schedule);
+  std::string explanation = explain(schedule, statistics, settings.target);
+  return {runtime::Executable(std::move(schedule.list), std::move(code)), statistics, std::move(explanation)};
+}
+
+}  // namespace steppe::compiler

@@ -1,0 +1,167 @@
+#include "ir/body.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "base/error.h"
+#include "base/hash.h"
+
+namespace steppe::ir {
+namespace {
+
+using Kind = Scalar::Kind;
+
+uint64_t hash_of(const Scalar& scalar) {
+  uint64_t hash = hash_combine(static_cast<uint64_t>(scalar.kind), scalar.bits);
+  hash = hash_combine(hash_combine(hash, static_cast<uint64_t>(scalar.op)), scalar.source);
+  for (ScalarId operand : scalar.operands) hash = hash_combine(hash, operand);
+  for (const Expr& expr : scalar.indices) hash = hash_combine(hash, expr.hash());
+  for (const Expr& margin : scalar.guard.margins()) hash = hash_combine(hash, margin.hash());
+  return hash;
+}
+
+bool is_zero(const Scalar& scalar) { return scalar.kind == Kind::kConstant && scalar.bits == 0; }
+bool is_op(const Scalar& scalar, ScalarOp op) { return scalar.kind == Kind::kArithmetic && scalar.op == op; }
+
+}  // namespace
+
+ScalarId Body::constant(ElementType type, uint64_t bits) { return add({.type = type, .bits = bits}); }
+
+ScalarId Body::index_value(const Expr& value) {
+  // With room for the lanes that overhang the end of an axis.
+  constexpr int64_t kNarrowLimit = std::numeric_limits<std::int32_t>::max() / 2;
+  const auto [low, high] = value.range();
+  const ElementType type = low > -kNarrowLimit && high < kNarrowLimit ? ElementType::kInt32 : ElementType::kInt64;
+  return add({.kind = Kind::kIndex, .type = type, .indices = {value}});
+}
+
+ScalarId Body::holds(const Condition& condition) {
+  return add({.kind = Kind::kHolds, .type = ElementType::kBool, .guard = condition});
+}
+
+ScalarId Body::load(TensorId tensor, ElementType type, std::vector<Expr> indices, Condition guard) {
+  return add(
+      {.kind = Kind::kLoad, .type = type, .source = tensor, .indices = std::move(indices), .guard = std::move(guard)});
+}
+
+ScalarId Body::reduced(int reduction, ElementType type) {
+  return add({.kind = Kind::kReduced, .type = type, .source = reduction});
+}
+
+ScalarId Body::apply(ScalarOp op, std::vector<ScalarId> operands) {
+  const ElementType type = is_comparison(op) ? ElementType::kBool : scalars_[operands.back()].type;
+  return add({.kind = Kind::kArithmetic, .type = type, .op = op, .operands = std::move(operands)});
+}
+
+ScalarId Body::convert(ScalarId value, ElementType type) {
+  return add({.kind = Kind::kArithmetic, .type = type, .op = ScalarOp::kConvert, .operands = {value}});
+}
+
+ScalarId Body::bitcast(ScalarId value, ElementType type) {
+  return add({.kind = Kind::kArithmetic, .type = type, .op = ScalarOp::kBitcast, .operands = {value}});
+}
+
+ScalarId Body::zero_unless(const Condition& condition, ScalarId value) {
+  if (condition.always()) return value;
+  return apply(ScalarOp::kSelect, {holds(condition), value, constant(scalars_[value].type, 0)});
+}
+
+std::optional<ScalarId> Body::simplify_select(ScalarId predicate, ScalarId if_true, ScalarId if_false) {
+  const Scalar& test = scalars_[predicate];
+  const Scalar& chosen = scalars_[if_true];
+  if (test.kind == Kind::kConstant) return test.bits != 0 ? if_true : if_false;
+  if (if_true == if_false) return if_true;
+  if (is_op(chosen, ScalarOp::kSelect) && chosen.operands[0] == predicate) {
+    return apply(ScalarOp::kSelect, {predicate, chosen.operands[1], if_false});
+  }
+  if (test.kind != Kind::kHolds || !is_zero(scalars_[if_false])) return std::nullopt;
+  const Scalar& source = is_op(chosen, ScalarOp::kConvert) ? scalars_[chosen.operands[0]] : chosen;
+  if (source.kind == Kind::kLoad && source.guard.implies(test.guard)) return if_true;
+  return std::nullopt;
+}
+
+std::optional<ScalarId> Body::simplify(const Scalar& scalar) {
+  if (scalar.kind == Kind::kLoad && scalar.guard.never()) return constant(scalar.type, 0);
+  if (scalar.kind == Kind::kHolds && (scalar.guard.always() || scalar.guard.never())) {
+    return constant(ElementType::kBool, scalar.guard.always() ? 1 : 0);
+  }
+  if (is_op(scalar, ScalarOp::kSelect))
+    return simplify_select(scalar.operands[0], scalar.operands[1], scalar.operands[2]);
+  if (is_op(scalar, ScalarOp::kConvert) || is_op(scalar, ScalarOp::kBitcast)) {
+    const Scalar& operand = scalars_[scalar.operands[0]];
+    if (operand.type == scalar.type) return scalar.operands[0];
+    if (is_zero(operand)) return constant(scalar.type, 0);
+  }
+  return std::nullopt;
+}
+
+ScalarId Body::add(Scalar scalar) {
+  if (const auto simpler = simplify(scalar)) return *simpler;
+  scalar.axes = scalar.kind == Kind::kReduced ? ~AxisSet{0} : scalar.guard.axes();
+  for (const Expr& expr : scalar.indices) scalar.axes |= expr.axes();
+  for (ScalarId operand : scalar.operands) scalar.axes |= scalars_[operand].axes;
+  const uint64_t hash = hash_of(scalar);
+  const auto [first, last] = by_hash_.equal_range(hash);
+  for (auto entry = first; entry != last; ++entry) {
+    if (scalars_[entry->second] == scalar) return entry->second;
+  }
+  by_hash_.emplace(hash, size());
+  scalars_.push_back(std::move(scalar));
+  return size() - 1;
+}
+
+std::vector<ScalarId> Body::needed_by(std::span<const ScalarId> roots) const {
+  std::vector<bool> is_needed(scalars_.size());
+  for (ScalarId root : roots) is_needed[root] = true;
+  std::vector<ScalarId> needed;
+  for (ScalarId id = size() - 1; id >= 0; --id) {
+    if (!is_needed[id]) continue;
+    needed.push_back(id);
+    for (ScalarId operand : scalars_[id].operands) is_needed[operand] = true;
+  }
+  std::ranges::reverse(needed);
+  return needed;
+}
+
+int cost_of(const Scalar& scalar) {
+  if (scalar.kind != Kind::kArithmetic || scalar.op == ScalarOp::kBitcast) return 0;
+  if (is_transcendental(scalar.op)) return 30;
+  if (scalar.op == ScalarOp::kDivide) return is_float(scalar.type) ? 10 : 30;
+  if (scalar.op == ScalarOp::kSqrt || scalar.op == ScalarOp::kRsqrt) return 12;
+  return scalar.op == ScalarOp::kConvert && is_narrow_float(scalar.type) ? 4 : 1;
+}
+
+int cost_of(const Body& body, std::span<const ScalarId> roots) {
+  int cost = 0;
+  for (ScalarId id : body.needed_by(roots)) cost += body[id].axes == 0 ? 0 : cost_of(body[id]);
+  return cost;
+}
+
+BodyCopier::BodyCopier(const Body& from, Body& to, std::vector<Expr> axes, Condition guard)
+    : from_(from), to_(to), axes_(std::move(axes)), guard_(std::move(guard)), copies_(from.size()) {
+  STEPPE_INVARIANT(&from != &to);
+}
+
+std::vector<Expr> BodyCopier::operator()(const std::vector<Expr>& indices) const {
+  std::vector<Expr> result;
+  result.reserve(indices.size());
+  for (const Expr& expr : indices) result.push_back(substitute(expr, axes_));
+  return result;
+}
+
+ScalarId BodyCopier::operator()(ScalarId id) {
+  std::optional<ScalarId>& known = copies_[id];
+  if (!known && replacer_) known = replacer_(id);
+  if (known) return *known;
+  const Scalar& original = from_[id];
+  Scalar copy{.kind = original.kind, .type = original.type, .op = original.op, .bits = original.bits};
+  copy.source = original.source;
+  for (ScalarId operand : original.operands) copy.operands.push_back((*this)(operand));
+  copy.indices = (*this)(original.indices);
+  copy.guard = (*this)(original.guard);
+  if (copy.kind == Kind::kLoad) copy.guard &= guard_;
+  return known.emplace(to_.add(std::move(copy)));
+}
+
+}  // namespace steppe::ir

@@ -1,0 +1,106 @@
+// The scalar arithmetic of a compute.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "base/scalar_op.h"
+#include "index/condition.h"
+
+namespace steppe::ir {
+
+using index::AxisSet;
+using index::Condition;
+using index::Expr;
+
+using ScalarId = int;
+using TensorId = int;
+
+struct Scalar {
+  enum class Kind : std::uint8_t {
+    kConstant,
+    kIndex,       // indices[0] as an integer
+    kHolds,       // whether `guard` holds
+    kLoad,        // tensor[indices] where `guard` holds, else zero
+    kReduced,     // the value of a reduction: so far in its own term, final elsewhere
+    kArithmetic,  // `op` on `operands`
+  };
+
+  Kind kind = Kind::kConstant;
+  ElementType type = ElementType::kFloat32;
+  ScalarOp op = ScalarOp::kAdd;
+  std::vector<ScalarId> operands;
+  uint64_t bits = 0;
+  int source = 0;  // the tensor or the reduction
+  std::vector<Expr> indices;
+  Condition guard;
+  AxisSet axes = 0;  // that it varies with; all for kReduced
+
+  bool operator==(const Scalar&) const = default;
+};
+
+// Each distinct scalar once, operands before their users.
+class Body {
+ public:
+  const Scalar& operator[](ScalarId id) const { return scalars_[id]; }
+  int size() const { return static_cast<int>(scalars_.size()); }
+  std::span<const Scalar> scalars() const { return scalars_; }
+
+  ScalarId constant(ElementType type, uint64_t bits);
+  ScalarId number(ElementType type, double value) { return constant(type, bits_of(type, value)); }
+  ScalarId index_value(const Expr& value);
+  ScalarId holds(const Condition& condition);
+  ScalarId load(TensorId tensor, ElementType type, std::vector<Expr> indices, Condition guard = {});
+  ScalarId reduced(int reduction, ElementType type);
+  ScalarId apply(ScalarOp op, std::vector<ScalarId> operands);
+  ScalarId convert(ScalarId value, ElementType type);
+  ScalarId bitcast(ScalarId value, ElementType type);
+  ScalarId zero_unless(const Condition& condition, ScalarId value);
+
+  // Adds any scalar, or finds a simpler one with exactly the same value.
+  ScalarId add(Scalar scalar);
+
+  // The roots and all that they need, in order.
+  std::vector<ScalarId> needed_by(std::span<const ScalarId> roots) const;
+
+ private:
+  std::optional<ScalarId> simplify(const Scalar& scalar);
+  std::optional<ScalarId> simplify_select(ScalarId predicate, ScalarId if_true, ScalarId if_false);
+
+  std::vector<Scalar> scalars_;
+  std::unordered_multimap<uint64_t, ScalarId> by_hash_;
+};
+
+// A rough count of vector instructions, loads aside.
+int cost_of(const Scalar& scalar);
+int cost_of(const Body& body, std::span<const ScalarId> roots);
+
+// Copies scalars into another body, with new expressions for the axes.
+class BodyCopier {
+ public:
+  // May give a scalar of `to` to stand for one of `from`.
+  using Replacer = std::function<std::optional<ScalarId>(ScalarId)>;
+
+  // Loads are made only where `guard` holds.
+  BodyCopier(const Body& from, Body& to, std::vector<Expr> axes, Condition guard = {});
+
+  void replace_with(Replacer replacer) { replacer_ = std::move(replacer); }
+  void replace(ScalarId original, ScalarId replacement) { copies_[original] = replacement; }
+
+  ScalarId operator()(ScalarId id);
+  Condition operator()(const Condition& condition) const { return substitute(condition, axes_); }
+  std::vector<Expr> operator()(const std::vector<Expr>& indices) const;
+
+ private:
+  const Body& from_;
+  Body& to_;
+  std::vector<Expr> axes_;
+  Condition guard_;
+  Replacer replacer_;
+  std::vector<std::optional<ScalarId>> copies_;
+};
+
+}  // namespace steppe::ir

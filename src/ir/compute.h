@@ -1,0 +1,84 @@
+// The graph's one op: elementwise arithmetic, data movement, reductions, dots and convolutions are all computes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "ir/body.h"
+
+namespace steppe::ir {
+
+struct Axis {
+  int64_t extent = 1;
+  bool is_reduction = false;
+};
+
+// With a combiner, the terms combine in any order, starting from its identity. Without one this is an ordered fold:
+// it starts from `initial`, `term` gives the next value, and the reduction axes run in row-major order.
+struct Reduction {
+  std::optional<ScalarOp> combiner;
+  ScalarId term = 0;
+  ScalarId initial = 0;
+};
+
+struct Store {
+  TensorId tensor = 0;
+  std::vector<Expr> indices;
+  Condition guard;
+  ScalarId value = 0;
+};
+
+// The op of the user's program that some work comes from.
+struct Source {
+  Location location;
+  std::string op;
+
+  auto operator<=>(const Source&) const = default;
+};
+
+// At each point of the output axes: run the reductions over the reduction axes, then make the stores. No two points
+// store to the same element. Every load's own guard keeps it inside its tensor.
+struct Compute {
+  std::vector<Axis> axes;
+  Body body;
+  // Terms outside it do not exist.
+  Condition domain;
+  // Terms outside it are products with a convolution's padding. They may be left out, or added.
+  Condition unpadded;
+  std::vector<Reduction> reductions;
+  std::vector<Store> stores;
+  std::vector<Source> sources;
+
+  // An axis of one element is just the index 0, and is not added.
+  Expr add_axis(int64_t extent, bool is_reduction = false);
+  std::vector<Expr> add_axes(std::span<const int64_t> extents, bool is_reduction = false);
+  // Gives its final value.
+  ScalarId reduce(ScalarOp combiner, ScalarId term);
+
+  int axis_count() const { return static_cast<int>(axes.size()); }
+  // Each axis as an expression.
+  std::vector<Expr> variables() const;
+  AxisSet reduction_axes() const;
+  AxisSet output_axes() const;
+  double volume(AxisSet of = ~AxisSet{0}) const;
+  bool is_ordered() const { return !reductions.empty() && !reductions[0].combiner; }
+
+  // The reductions' terms and initial values; the stored values; both.
+  std::vector<ScalarId> term_roots() const;
+  std::vector<ScalarId> store_roots() const;
+  std::vector<ScalarId> roots() const;
+};
+
+// Gives `to` the reductions and conditions, or the stores, of `from`. `copy` goes from one's body to the other's.
+void copy_reductions(const Compute& from, Compute& to, BodyCopier& copy);
+void copy_stores(const Compute& from, Compute& to, BodyCopier& copy);
+
+// The same work over other axes: values[i] is the old axis i in terms of the new ones. Drops unused scalars.
+Compute change_axes(const Compute& compute, std::vector<Axis> axes, std::vector<Expr> values);
+
+// Calls `visit` on each index and each margin.
+void for_each_expr(const Compute& compute, const std::function<void(const Expr&)>& visit);
+
+}  // namespace steppe::ir

@@ -1,0 +1,39 @@
+// Tensor ops as computes, for every front end. Callers have checked shapes and attributes.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "ir/graph.h"
+
+namespace steppe::ops {
+
+using ir::Body;
+using ir::Compute;
+using ir::Condition;
+using ir::Expr;
+using ir::ScalarId;
+using ir::TensorId;
+
+using Integers = std::span<const int64_t>;
+
+// Adds the computes of one source op to a graph.
+struct Builder {
+  ir::Graph& graph;
+  ir::Source source;
+
+  Compute start() const { return {.sources = {source}}; }
+  const std::vector<int64_t>& shape_of(TensorId tensor) const { return graph.type_of(tensor).shape; }
+
+  // A tensor given element by element. `element` is not called for an empty one.
+  TensorId define(const TensorType& type,
+                  const std::function<ScalarId(Compute&, const std::vector<Expr>& indices)>& element) const {
+    if (type.element_count() == 0) return graph.add_tensor(type);
+    Compute compute = start();
+    std::vector<Expr> indices = compute.add_axes(type.shape);
+    const ScalarId value = element(compute, indices);
+    return graph.define(type, std::move(compute), std::move(indices), value);
+  }
+};
+
+}  // namespace steppe::ops

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "optimize/passes.h"
+
+namespace steppe::optimize {
+namespace {
+
+using ir::Compute;
+using ir::Expr;
+using ir::Scalar;
+using ir::ScalarId;
+using ir::TensorId;
+
+// Costlier work is bound by its arithmetic, and runs best in a flat loop of its own.
+constexpr int kMaxEpilogueCost = 48;
+
+// The axes of a consumer in terms of the offset that it reads, if it reads each offset of a tensor exactly once.
+std::optional<std::vector<Expr>> invert(const Compute& consumer, const Expr& read, int64_t elements,
+                                        const Expr& offset) {
+  if (read.nonlinear_axes() != 0 || read.range().low != 0) return std::nullopt;
+  std::vector<int> order(consumer.axes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int axis) { return std::abs(read.coefficient(axis)); });
+  std::vector<Expr> axes(consumer.axes.size());
+  int64_t stride = 1;
+  for (int axis : order) {
+    const int64_t extent = consumer.axes[axis].extent;
+    if (std::abs(read.coefficient(axis)) != stride) return std::nullopt;
+    const Expr digit = remainder(quotient(offset, stride), extent);
+    axes[axis] = read.coefficient(axis) > 0 ? digit : Expr(extent - 1) - digit;
+    stride *= extent;
+  }
+  return stride == elements ? std::optional(axes) : std::nullopt;
+}
+
+std::optional<Compute> fuse(const ir::Graph& graph, const Compute& producer, const Compute& consumer, ScalarId load) {
+  const ir::Store& store = producer.stores[0];
+  const TensorType& type = graph.type_of(store.tensor);
+  // First in terms of the tensor's own indices, whose ranges are exact where the store's are not.
+  Compute element;
+  const std::vector<Expr> indices = element.add_axes(type.shape);
+  auto axes = invert(consumer, index::flatten(consumer.body[load].indices, type.shape), type.element_count(),
+                     index::flatten(indices, type.shape));
+  if (!axes) return std::nullopt;
+  std::vector<Expr> stored_at;
+  for (size_t i = 0; i < indices.size(); ++i) {
+    if (type.shape[i] > 1) stored_at.push_back(store.indices[i]);
+  }
+  for (Expr& axis : *axes) axis = substitute(axis, stored_at);
+
+  Compute fused = producer;
+  fused.stores.clear();
+  fused.sources.insert(fused.sources.end(), consumer.sources.begin(), consumer.sources.end());
+  ir::BodyCopier copy(consumer.body, fused.body, *axes, store.guard);
+  copy.replace(load, store.value);
+  copy_stores(consumer, fused, copy);
+  for (ir::Store& added : fused.stores) added.guard &= store.guard;
+
+  // A reshape that cuts across the producer's axes would turn its vector accesses into gathers.
+  const auto is_linear = [&](const std::vector<Expr>& at, TensorId tensor) {
+    return index::flatten(at, graph.type_of(tensor).shape).nonlinear_axes() == 0;
+  };
+  for (const ir::Store& added : fused.stores) {
+    if (!is_linear(added.indices, added.tensor)) return std::nullopt;
+  }
+  for (const Scalar& scalar : fused.body.scalars().subspan(producer.body.size())) {
+    if (scalar.kind == Scalar::Kind::kLoad && !is_linear(scalar.indices, scalar.source)) return std::nullopt;
+  }
+  return fused;
+}
+
+std::vector<ScalarId> loads_of(const Compute& compute) {
+  std::vector<ScalarId> loads = compute.body.needed_by(compute.roots());
+  std::erase_if(loads, [&](ScalarId id) { return compute.body[id].kind != Scalar::Kind::kLoad; });
+  return loads;
+}
+
+}  // namespace
+
+ir::Graph fuse_consumers(ir::Graph graph) {
+  std::vector<int> accesses(graph.tensors.size());
+  for (TensorId result : graph.results) ++accesses[result];
+  for (const Compute& compute : graph.computes) {
+    for (ScalarId load : loads_of(compute)) ++accesses[compute.body[load].source];
+    for (const ir::Store& store : compute.stores) ++accesses[store.tensor];
+  }
+
+  // The fused compute takes the consumer's place, where all its other operands are ready.
+  std::vector<std::optional<size_t>> reduction_of(graph.tensors.size());
+  for (size_t i = 0; i < graph.computes.size(); ++i) {
+    Compute& compute = graph.computes[i];
+    if (compute.reductions.empty() && cost_of(compute.body, compute.roots()) <= kMaxEpilogueCost) {
+      for (ScalarId load : loads_of(compute)) {
+        const Scalar& scalar = compute.body[load];
+        if (!reduction_of[scalar.source] || accesses[scalar.source] != 2 || !scalar.guard.always()) continue;
+        Compute& producer = graph.computes[*reduction_of[scalar.source]];
+        if (auto fused = fuse(graph, producer, compute, load)) {
+          compute = *std::move(fused);
+          producer.stores.clear();
+          break;
+        }
+      }
+    } else if (!compute.reductions.empty() && compute.stores.size() == 1) {
+      reduction_of[compute.stores[0].tensor] = i;
+    }
+  }
+  std::erase_if(graph.computes, [](const Compute& compute) { return compute.stores.empty(); });
+  return graph;
+}
+
+}  // namespace steppe::optimize

@@ -1,0 +1,228 @@
+#include "schedule/cpu/indexer.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace steppe::schedule::cpu {
+namespace {
+
+using index::Atom;
+using index::Term;
+using enum ScalarOp;
+
+// Larger numbers are mostly sizes. As parameters they let kernels of one structure share code.
+constexpr int64_t kLargestLiteral = 16;
+
+// With room for the lanes that overhang the end of an axis.
+bool fits_32_bits(int64_t value) { return value > -(int64_t{1} << 30U) && value < (int64_t{1} << 30U); }
+
+bool fits_32_bits(const Expr& expr) {
+  return fits_32_bits(expr.range().low) && fits_32_bits(expr.range().high) &&
+         std::ranges::all_of(expr.terms(), [](const Term& term) {
+           return fits_32_bits(term.coefficient) && fits_32_bits(term.atom->dividend);
+         });
+}
+
+uint64_t bits_in(ElementType type, int64_t value) {
+  return type == ElementType::kInt32 ? static_cast<std::uint32_t>(value) : static_cast<uint64_t>(value);
+}
+
+}  // namespace
+
+Indexer::Indexer(const Nest& nest, kernel::Builder& builder)
+    : nest_(nest), builder_(builder), positions_(nest.compute.axes.size()), depths_(nest.compute.axes.size()) {
+  int depth = 0;
+  for (int axis : nest.tiling.order) {
+    ++depth;
+    depths_[axis] = has_loop(axis) ? depth : 0;
+    if (nest.tiling.tile[axis] > 1) tiled_axes_ |= axis_bit(axis);
+  }
+  if (nest.tiling.vector_axis != kNoAxis) vector_axis_ = axis_bit(nest.tiling.vector_axis);
+}
+
+int Indexer::depth_of(AxisSet axes) const {
+  int depth = 0;
+  for (int axis = 0; axis < nest_.compute.axis_count(); ++axis) {
+    if (contains(axes, axis)) depth = std::max(depth, depths_[axis]);
+  }
+  return depth;
+}
+
+Placed Indexer::place(const Expr& expr, const Point& point) const {
+  Placed placed{.base = expr.offset()};
+  for (const Term& term : expr.terms()) {
+    const Atom& atom = *term.atom;
+    if ((atom.axes & tiled_axes_) == 0) {
+      placed.base += Expr(term);
+    } else if (atom.kind == Atom::Kind::kVariable) {
+      if (has_loop(atom.variable)) placed.base += Expr(term);
+      placed.delta += term.coefficient * point[atom.variable];
+      if (atom.axes == vector_axis_) placed.per_lane = term.coefficient;
+    } else {
+      std::vector<Expr> values = nest_.compute.variables();
+      for (int axis = 0; axis < nest_.compute.axis_count(); ++axis) {
+        values[axis] = (has_loop(axis) ? values[axis] : 0) + point[axis];
+      }
+      const Expr value = substitute(Expr(term), values);
+      placed.base += value - value.offset();
+      placed.delta += value.offset();
+    }
+  }
+  return placed;
+}
+
+Expr Indexer::extreme(const Expr& expr, bool greatest) const {
+  Point corner(nest_.compute.axes.size());
+  for (int axis = 0; axis < nest_.compute.axis_count(); ++axis) {
+    if ((expr.coefficient(axis) > 0) != greatest) continue;
+    corner[axis] = std::min(nest_.tiling.tile[axis], nest_.compute.axes[axis].extent) - 1;
+  }
+  const Placed placed = place(expr, corner);
+  return placed.base + placed.delta;
+}
+
+Value Indexer::number(int64_t value, bool is_literal) {
+  if (is_literal || std::abs(value) <= kLargestLiteral) return builder_.index(value);
+  const auto [entry, is_new] = parameter_slots_.try_emplace(value, std::ssize(builder_.parameters()));
+  if (is_new) builder_.parameter(value);
+  return builder_.append(
+      {.opcode = kernel::Opcode::kParameter, .type = kernel::kIndexType, .immediates = {entry->second}});
+}
+
+Value Indexer::atom_value(const Atom& atom) {
+  if (atom.kind == Atom::Kind::kVariable) {
+    if (atom.axes == 0) return builder_.block_value(atom.variable - index::kMaxAxes);
+    return has_loop(atom.variable) ? positions_[atom.variable] : builder_.index(0);
+  }
+  const Value dividend = scalar(atom.dividend);
+  const Value quotient = builder_.floor_divide(dividend, atom.divisor);
+  if (atom.kind == Atom::Kind::kQuotient) return quotient;
+  return builder_.apply(kSubtract, {dividend, builder_.apply(kMultiply, {quotient, builder_.index(atom.divisor)})});
+}
+
+// Adds outer loops' terms first, so that the partial sums leave the inner loops.
+Value Indexer::scalar(const Expr& expr) {
+  std::vector<Term> terms = expr.terms();
+  std::ranges::sort(terms, {}, [&](const Term& term) {
+    return std::tuple(depth_of(term.atom->axes), term.atom->kind, term.atom->variable, term.atom->hash);
+  });
+  std::optional<Value> sum;
+  if (expr.offset() != 0 || terms.empty()) sum = number(expr.offset(), false);
+  for (const auto& [atom, coefficient] : terms) {
+    Value value = atom_value(*atom);
+    const bool is_inner = (atom->axes & (tiled_axes_ | nest_.compute.reduction_axes())) != 0;
+    if (coefficient != 1) value = builder_.apply(kMultiply, {value, number(coefficient, is_inner)});
+    sum = sum ? builder_.apply(kAdd, {*sum, value}) : value;
+  }
+  return *sum;
+}
+
+Value Indexer::not_negative(const Expr& margin) {
+  return builder_.apply(kLessEqual, {number(-margin.offset(), false), scalar(margin - margin.offset())});
+}
+
+ElementType Indexer::lane_type(bool is_narrow) {
+  index_bits_ = std::max(index_bits_, is_narrow ? 32 : 64);
+  return is_narrow ? ElementType::kInt32 : ElementType::kInt64;
+}
+
+Value Indexer::vector(const Expr& expr, const Point& point) {
+  return vector_in({lane_type(fits_32_bits(expr)), nest_.tiling.lanes}, expr, point);
+}
+
+Value Indexer::vector_in(kernel::Type type, const Expr& expr, const Point& point) {
+  const auto constant = [&](int64_t value) { return builder_.constant(type, bits_in(type.element, value)); };
+  Expr linear = expr;
+  std::vector<Value> divided;
+  for (const Term& term : expr.terms()) {
+    const Atom& atom = *term.atom;
+    if (atom.kind == Atom::Kind::kVariable || (atom.axes & vector_axis_) == 0) continue;
+    linear = linear - Expr(term);
+    const Value dividend = vector_in(type, atom.dividend, point);
+    Value value = builder_.floor_divide(dividend, atom.divisor);
+    if (atom.kind == Atom::Kind::kRemainder) {
+      value = builder_.apply(kSubtract, {dividend, builder_.apply(kMultiply, {value, constant(atom.divisor)})});
+    }
+    divided.push_back(term.coefficient == 1 ? value : builder_.apply(kMultiply, {value, constant(term.coefficient)}));
+  }
+  const Placed placed = place(linear, point);
+  std::vector<int64_t> steps(type.lanes);
+  for (int lane = 0; lane < type.lanes; ++lane) {
+    steps[lane] = static_cast<int64_t>(bits_in(type.element, placed.delta + (lane * placed.per_lane)));
+  }
+  Value sum = builder_.constant(type.element, steps);
+  if (placed.base != 0) {
+    sum = builder_.apply(kAdd, {builder_.splat(builder_.convert(scalar(placed.base), type.element), type.lanes), sum});
+  }
+  for (Value value : divided) sum = builder_.apply(kAdd, {sum, value});
+  return sum;
+}
+
+void Indexer::restrict(const Expr& base, const std::vector<int64_t>& deltas, std::vector<int64_t>& is_on,
+                       kernel::Mask& mask) {
+  const index::Range range = base.range();
+  std::vector<int64_t> undecided;
+  for (size_t lane = 0; lane < deltas.size(); ++lane) {
+    if (range.high < -deltas[lane]) is_on[lane] = 0;
+    if (is_on[lane] != 0 && range.low < -deltas[lane]) undecided.push_back(deltas[lane]);
+  }
+  if (undecided.empty()) return;
+  const auto [least, greatest] = std::ranges::minmax(deltas);
+  if (least == greatest) {
+    mask = builder_.both(mask, builder_.apply(kLessEqual, {builder_.index(-least), scalar(base)}));
+    return;
+  }
+  const ElementType type = lane_type(fits_32_bits(base) && fits_32_bits(least) && fits_32_bits(greatest));
+  std::vector<int64_t> thresholds;
+  thresholds.reserve(deltas.size());
+  for (int64_t delta : deltas) thresholds.push_back(static_cast<int64_t>(bits_in(type, -delta)));
+  const Value everywhere = builder_.splat(builder_.convert(scalar(base), type), static_cast<int>(deltas.size()));
+  mask = builder_.both(mask, builder_.apply(kLessEqual, {builder_.constant(type, thresholds), everywhere}));
+}
+
+Lanes Indexer::combine(std::vector<int64_t> is_on, kernel::Mask mask) {
+  const auto count = std::ranges::count(is_on, 1);
+  if (count == 0) return {.none = true};
+  if (count == std::ssize(is_on)) return {.mask = mask};
+  return {.mask = builder_.both(mask, builder_.constant(ElementType::kBool, std::move(is_on)))};
+}
+
+Lanes Indexer::test(std::span<const Expr> margins, const Point& point) {
+  std::vector<Expr> linear;
+  kernel::Mask mask;
+  for (const Expr& margin : margins) {
+    if ((margin.nonlinear_axes() & vector_axis_) == 0) {
+      linear.push_back(margin);
+      continue;
+    }
+    const Value value = vector(margin, point);
+    mask = builder_.both(mask, builder_.apply(kLessEqual, {builder_.constant(builder_.type_of(value), 0), value}));
+  }
+  std::vector<std::optional<Owner>> owners(nest_.tiling.lanes);
+  for (int lane = 0; lane < nest_.tiling.lanes; ++lane) owners[lane] = Owner{.lane = lane};
+  Lanes lanes = test(linear, point, kNoAxis, owners);
+  lanes.mask = builder_.both(lanes.mask, mask);
+  return lanes;
+}
+
+Lanes Indexer::test(std::span<const Expr> margins, const Point& point, int across_axis,
+                    std::span<const std::optional<Owner>> owners) {
+  std::vector<int64_t> is_on;
+  for (const auto& owner : owners) is_on.push_back(owner ? 1 : 0);
+  const auto some_owner = std::ranges::find_if(owners, [](const auto& owner) { return owner.has_value(); });
+  if (some_owner == owners.end()) return {.none = true};
+  kernel::Mask mask;
+  for (const Expr& margin : margins) {
+    const Placed placed = place(margin, point);
+    const int64_t per_step = across_axis == kNoAxis ? 0 : margin.coefficient(across_axis);
+    std::vector<int64_t> deltas;
+    for (const auto& owner : owners) {
+      const auto [lane, across] = owner.value_or(**some_owner);
+      deltas.push_back(placed.delta + (lane * placed.per_lane) + (across * per_step));
+    }
+    restrict(placed.base, deltas, is_on, mask);
+  }
+  return combine(std::move(is_on), mask);
+}
+
+}  // namespace steppe::schedule::cpu

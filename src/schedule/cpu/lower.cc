@@ -1,0 +1,227 @@
+#include "schedule/cpu/lower.h"
+
+#include "base/arithmetic.h"
+#include "schedule/cpu/tilings.h"
+#include "schedule/flatten.h"
+
+namespace steppe::schedule::cpu {
+namespace {
+
+using ir::Compute;
+using ir::ScalarId;
+using ir::TensorId;
+
+class Lowering {
+ public:
+  Lowering(ir::Graph& graph, const Problem& problem, const Candidate& candidate)
+      : graph_(graph),
+        problem_(problem),
+        compute_(problem.compute),
+        plan_(candidate.plan),
+        layout_(*lay_out(problem, plan_)),
+        origins_(compute_.axes.size()),
+        sizes_(layout_.sizes.begin(), layout_.sizes.end()) {
+    Launch& launch = result_.launch;
+    launch.parts = plan_.parts;
+    launch.threads = candidate.cost.threads;
+    for (int axis : layout_.grid_order) {
+      const GridAxis& cut = layout_.grid[axis];
+      const int slot = static_cast<int>(launch.grid.size());
+      origins_[axis] = block_symbol(origin_slot(slot), {0, (cut.count - 1) * cut.block});
+      sizes_[axis] = block_symbol(size_slot(slot), {std::min(cut.block, cut.last_size()), layout_.sizes[axis]});
+      launch.grid.push_back(cut);
+      launch.parallel_axes += compute_.axes[axis].is_reduction ? 0 : 1;
+    }
+  }
+
+  LoweredLaunch run() && {
+    for (int i = 0; i < 2; ++i) {
+      if (layout_.operands[i]) add_pack(i);
+    }
+    for (const ir::Reduction& reduction : compute_.reductions) {
+      const ElementType type = compute_.body[reduction.term].type;
+      if (plan_.is_staged) sums_.push_back(add_scratch(*layout_.sums));
+      if (plan_.parts > 1) sums_.push_back(graph_.add_tensor({type, {plan_.parts * layout_.sums->elements}}));
+    }
+    add_main();
+    if (plan_.is_staged) add_unstage();
+    if (plan_.parts > 1) result_.combination = combination();
+    return std::move(result_);
+  }
+
+ private:
+  TensorId add_scratch(const Packing& packing) {
+    const auto tensor = -1 - static_cast<TensorId>(result_.scratch_offsets.size());
+    result_.scratch_offsets[tensor] = result_.scratch_bytes;
+    result_.scratch_bytes += round_up(packing.elements * packing.element_bytes, kLineBytes);
+    return tensor;
+  }
+
+  void add_stage(const Nest& nest, Stage stage) {
+    result_.nests.push_back(emit_nest(nest));
+    result_.launch.stages.push_back(std::move(stage));
+  }
+
+  void add_copy_stage(Nest nest, double runs, Stage stage) {
+    nest.compute = merge_axes(std::move(nest.compute), nest.sizes);
+    nest.tiling = best_copy(shape_of(nest.compute, problem_.bytes_of), runs, problem_.target, problem_.bytes).tiling;
+    add_stage(nest, std::move(stage));
+  }
+
+  // What is added to a dimension's sum of axes so that its least place is 0, and how many places it has.
+  static std::pair<Expr, Expr> shift_and_span(const PackedDimension& dimension, const std::vector<Expr>& sizes) {
+    Expr shift;
+    Expr span = 1;
+    for (const auto& [axis, step] :
+         {std::pair(dimension.axis, dimension.step), {dimension.partner, dimension.partner_step}}) {
+      if (axis == kNoAxis) continue;
+      span += (sizes[axis] - 1) * std::abs(step);
+      if (step < 0) shift += (sizes[axis] - 1) * -step;
+    }
+    return {shift, span};
+  }
+
+  // Of the element at `places` along the axes, in a box of `sizes`.
+  static Expr packed_offset(const Packing& packing, const std::vector<Expr>& places, const std::vector<Expr>& sizes) {
+    Expr offset;
+    for (const PackedDimension& dimension : packing.dimensions) {
+      Expr place = shift_and_span(dimension, sizes).first + places[dimension.axis] * dimension.step;
+      if (dimension.partner != kNoAxis) place += places[dimension.partner] * dimension.partner_step;
+      offset += quotient(place, dimension.phases) * dimension.stride;
+      offset += remainder(place, dimension.phases) * dimension.phase_stride;
+    }
+    return offset;
+  }
+
+  // A nest over the elements of a packing.
+  struct PackedWalk {
+    Nest nest;
+    std::vector<Expr> axes;  // the compute's, in terms of the nest's
+    Expr offset;
+    ir::Condition exists;
+  };
+
+  PackedWalk walk(const Packing& packing) const {
+    PackedWalk walk{.axes = origins_};
+    const auto add_axis = [&](int64_t largest, const Expr& size) {
+      if (largest > 1) walk.nest.sizes.push_back(size);
+      return walk.nest.compute.add_axis(largest);
+    };
+    for (const PackedDimension& dimension : packing.dimensions) {
+      const auto [shift, span] = shift_and_span(dimension, sizes_);
+      const Expr along = add_axis(dimension.size, quotient(span + (dimension.phases - 1), dimension.phases));
+      const Expr phase = add_axis(dimension.phases, dimension.phases);
+      const Expr place = along * dimension.phases + phase;
+      if (dimension.phases > 1) walk.exists.require(span - 1 - place);
+      walk.offset += along * dimension.stride + phase * dimension.phase_stride;
+      // Any pair of indices with the right sum will do, as the operand sees nothing else of them.
+      const Bezout unit = bezout(dimension.step, dimension.partner_step);
+      walk.axes[dimension.axis] += (place - shift) * unit.x;
+      if (dimension.partner != kNoAxis) walk.axes[dimension.partner] += (place - shift) * unit.y;
+    }
+    return walk;
+  }
+
+  void add_pack(int number) {
+    const Operand& operand = problem_.operands[number];
+    PackedWalk packed = walk(*layout_.operands[number]);
+    packed_[number] = add_scratch(*layout_.operands[number]);
+    ir::BodyCopier copy(compute_.body, packed.nest.compute.body, packed.axes, packed.exists);
+    packed.nest.compute.stores.push_back({packed_[number], {packed.offset}, {}, copy(operand.value)});
+    Stage stage{.when = Stage::When::kOnChange};
+    for (int slot = 0; slot < std::ssize(layout_.grid_order); ++slot) {
+      if (contains(operand.axes, layout_.grid_order[slot])) stage.watched_axes |= axis_bit(slot);
+    }
+    add_copy_stage(std::move(packed.nest), changes_of(layout_, operand.axes), stage);
+  }
+
+  std::vector<Expr> whole_sizes() const { return {problem_.shape.sizes.begin(), problem_.shape.sizes.end()}; }
+
+  void add_main() {
+    Nest nest{.sizes = sizes_, .tiling = layout_.tiling, .accumulates = layout_.main.accumulates};
+    Compute& main = nest.compute;
+    main.axes = compute_.axes;
+    for (int axis = 0; axis < main.axis_count(); ++axis) main.axes[axis].extent = layout_.sizes[axis];
+    const std::vector<Expr> local = main.variables();
+    std::vector<Expr> global = origins_;
+    for (int axis = 0; axis < main.axis_count(); ++axis) global[axis] += local[axis];
+
+    ir::BodyCopier copy(compute_.body, main.body, global);
+    for (int i = 0; i < 2; ++i) {
+      if (!layout_.operands[i]) continue;
+      const ScalarId value = problem_.operands[i].value;
+      copy.replace(value, main.body.load(packed_[i], compute_.body[value].type,
+                                         {packed_offset(*layout_.operands[i], local, sizes_)}));
+    }
+    copy_reductions(compute_, main, copy);
+    // The epilogue may share a scalar with an operand, and must not take the packed one.
+    ir::BodyCopier copy_epilogue(compute_.body, main.body, global);
+    if (!layout_.sums) copy_stores(compute_, main, copy_epilogue);
+    for (int i = 0; i < std::ssize(sums_); ++i) {
+      const Expr part = block_symbol(kPartSlot, {0, plan_.parts - 1});
+      const Expr offset = plan_.is_staged
+                              ? packed_offset(*layout_.sums, local, sizes_)
+                              : packed_offset(*layout_.sums, global, whole_sizes()) + part * layout_.sums->elements;
+      main.stores.push_back({sums_[i], {offset}, {}, main.body.reduced(i, main.body[main.reductions[i].term].type)});
+    }
+    add_stage(nest, {});
+  }
+
+  // Gives `to` the stores, with `sum_of` each reduction in its place.
+  void add_epilogue(Compute& to, std::vector<Expr> axes,
+                    const std::function<ScalarId(int, ElementType)>& sum_of) const {
+    std::vector<ScalarId> sums;
+    sums.reserve(sums_.size());
+    for (int i = 0; i < std::ssize(sums_); ++i)
+      sums.push_back(sum_of(i, compute_.body[compute_.reductions[i].term].type));
+    ir::BodyCopier copy(compute_.body, to.body, std::move(axes));
+    copy.replace_with([&](ScalarId id) {
+      const ir::Scalar& scalar = compute_.body[id];
+      return scalar.kind == ir::Scalar::Kind::kReduced ? std::optional(sums[scalar.source]) : std::nullopt;
+    });
+    copy_stores(compute_, to, copy);
+  }
+
+  void add_unstage() {
+    PackedWalk staged = walk(*layout_.sums);
+    Compute& unstage = staged.nest.compute;
+    add_epilogue(unstage, staged.axes,
+                 [&](int i, ElementType type) { return unstage.body.load(sums_[i], type, {staged.offset}); });
+    add_copy_stage(std::move(staged.nest), layout_.tasks, {.when = Stage::When::kLastStep});
+  }
+
+  Compute combination() const {
+    Compute combine{.sources = compute_.sources};
+    std::vector<Expr> axes;
+    axes.reserve(compute_.axes.size());
+    for (const ir::Axis& axis : compute_.axes) axes.push_back(axis.is_reduction ? 0 : combine.add_axis(axis.extent));
+    const Expr offset = packed_offset(*layout_.sums, axes, whole_sizes()) +
+                        combine.add_axis(plan_.parts, true) * layout_.sums->elements;
+    add_epilogue(combine, axes, [&](int i, ElementType type) {
+      return combine.reduce(*compute_.reductions[i].combiner, combine.body.load(sums_[i], type, {offset}));
+    });
+    std::vector<Expr> sizes;
+    sizes.reserve(combine.axes.size());
+    for (const ir::Axis& axis : combine.axes) sizes.emplace_back(axis.extent);
+    return merge_axes(std::move(combine), sizes);
+  }
+
+  ir::Graph& graph_;
+  const Problem& problem_;
+  const Compute& compute_;
+  const Plan& plan_;
+  Layout layout_;
+  std::vector<Expr> origins_;
+  std::vector<Expr> sizes_;
+  std::array<TensorId, 2> packed_{};
+  std::vector<TensorId> sums_;
+  LoweredLaunch result_;
+};
+
+}  // namespace
+
+LoweredLaunch lower(ir::Graph& graph, const Problem& problem, const Candidate& candidate) {
+  return Lowering(graph, problem, candidate).run();
+}
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,22 @@
+// From a plan to the functions and the grid of its launch.
+#pragma once
+
+#include <map>
+
+#include "schedule/cpu/search.h"
+
+namespace steppe::schedule::cpu {
+
+struct LoweredLaunch {
+  Launch launch;                   // its stages lack functions, buffers and parameters
+  std::vector<EmittedNest> nests;  // one for each stage
+  std::map<ir::TensorId, int64_t> scratch_offsets;
+  int64_t scratch_bytes = 0;
+  // For a reduction in parts: the flat compute that combines them and makes the stores.
+  std::optional<ir::Compute> combination;
+};
+
+// May add temporaries to the graph.
+LoweredLaunch lower(ir::Graph& graph, const Problem& problem, const Candidate& candidate);
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,346 @@
+// The loops of a nest: their tails, trimmed bounds, interior and border, and accumulators.
+#include "schedule/cpu/nest.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "base/launch.h"
+#include "schedule/cpu/tile_body.h"
+
+namespace steppe::schedule::cpu {
+namespace {
+
+using ir::Scalar;
+using ir::ScalarId;
+using enum ScalarOp;
+using Code = std::function<void()>;
+
+class NestEmitter {
+ public:
+  explicit NestEmitter(const Nest& nest)
+      : nest_(nest),
+        compute_(nest.compute),
+        tiling_(nest.tiling),
+        context_(nest),
+        builder_(context_.builder),
+        indexer_(context_.indexer),
+        bounds_(compute_.domain & compute_.unpadded),
+        accumulator_axes_(compute_.output_axes() | indexer_.vector_axis()) {
+    for (int axis = 0; axis < compute_.axis_count(); ++axis) {
+      if (has_whole_tiles(axis) || shifts_last_tile(axis)) continue;
+      context_.tails.push_back(nest.sizes[axis] - 1 - index::axis(axis, compute_.axes[axis].extent));
+    }
+  }
+
+  EmittedNest run() && {
+    output_loops(0);
+    return {builder_.finish(), context_.tensors, builder_.parameters(), indexer_.index_bits()};
+  }
+
+ private:
+  // A size with one symbol takes only the two ends of its range: those of a full block and of the last one.
+  bool has_whole_tiles(int axis) const {
+    const Expr& size = nest_.sizes[axis];
+    const int64_t tile = tiling_.tile[axis];
+    return tile == 1 || (size.terms().size() <= 1 && size.range().low % tile == 0 && size.range().high % tile == 0);
+  }
+
+  // Moving the last tile back to end with the axis repeats some elements, and needs no masks.
+  bool shifts_last_tile(int axis) const {
+    return !compute_.axes[axis].is_reduction && !has_whole_tiles(axis) &&
+           nest_.sizes[axis].range().low >= tiling_.tile[axis];
+  }
+
+  void assuming(const std::vector<Expr>& margins, const Code& code) {
+    context_.assumed.insert(context_.assumed.end(), margins.begin(), margins.end());
+    code();
+    context_.assumed.resize(context_.assumed.size() - margins.size());
+  }
+
+  void output_loops(size_t level) {
+    if (level == tiling_.order.size() || compute_.axes[tiling_.order[level]].is_reduction) {
+      tile(level);
+      return;
+    }
+    const int axis = tiling_.order[level];
+    if (!indexer_.has_loop(axis)) {
+      output_loops(level + 1);
+      return;
+    }
+    const Value size = indexer_.scalar(nest_.sizes[axis]);
+    builder_.loop(builder_.index(0), size, tiling_.tile[axis], [&](Value counter) {
+      Value start = counter;
+      if (shifts_last_tile(axis)) {
+        start = builder_.apply(kMinimum, {counter, indexer_.scalar(nest_.sizes[axis] - tiling_.tile[axis])});
+        if (nest_.accumulates) repeated_[axis] = builder_.apply(kSubtract, {counter, start});
+      }
+      indexer_.set_position(axis, start);
+      output_loops(level + 1);
+    });
+  }
+
+  void tile(size_t first_reduction_level) {
+    if (!compute_.reductions.empty()) reduce(first_reduction_level);
+    std::vector<Expr> margins = margins_of(compute_.store_roots());
+    for (const ir::Store& store : compute_.stores)
+      add_to(margins, context_.open_margins(store.guard, compute_.output_axes()));
+    // After a reduction the stores are a small part of the work, and not worth a second copy.
+    if (!compute_.reductions.empty()) margins.clear();
+    if (nest_.accumulates) {
+      builder_.branch(builder_.apply(kEqual, {builder_.block_value(kFirstStepSlot), builder_.index(0)}),
+                      [&] { add_stored_values(); });
+    }
+    with_and_without_masks(testable(margins), [&] {
+      TileBody body = make_body();
+      for (const ir::Store& store : compute_.stores) body.store(store);
+    });
+  }
+
+  Value& accumulator(int reduction, const Point& point) {
+    return accumulators_[{reduction, context_.number_of(point, accumulator_axes_)}];
+  }
+
+  TileBody make_body() {
+    return {context_,
+            [this](int reduction, const Point& point) { return builder_.read(accumulator(reduction, point)); }};
+  }
+
+  int reduction_count() const { return static_cast<int>(compute_.reductions.size()); }
+
+  void reduce(size_t level) {
+    TileBody body = make_body();
+    for (const Point& point : context_.points(accumulator_axes_)) {
+      for (int i = 0; i < reduction_count(); ++i) {
+        const Value initial = body.value_of(compute_.reductions[i].initial, point);
+        accumulator(i, point) = builder_.variable(builder_.splat(initial, tiling_.lanes));
+      }
+    }
+    // A margin that no reduction loop moves can rule out the whole tile.
+    kernel::Mask has_terms;
+    std::vector<Expr> settled;
+    for (const Expr& margin : bounds_.margins()) {
+      if (indexer_.depth_of(margin.axes()) > static_cast<int>(level) || !is_linear_in_tile(margin)) continue;
+      const Expr best = indexer_.extreme(margin, true);
+      if (best.range().low < 0) has_terms = builder_.both(has_terms, indexer_.not_negative(best));
+      if ((margin.axes() & indexer_.tiled_axes()) == 0) settled.push_back(margin);
+    }
+    const Code loops = [&] { assuming(settled, [&] { reduction_loops(level, tiling_.splits_borders); }); };
+    has_terms ? builder_.branch(*has_terms, loops) : loops();
+    if ((indexer_.vector_axis() & compute_.reduction_axes()) != 0) combine_lanes();
+  }
+
+  bool is_linear_in_tile(const Expr& margin) const { return (margin.nonlinear_axes() & indexer_.tiled_axes()) == 0; }
+
+  // The loop whose bounds can follow a margin: the innermost that moves it, if that steps by one.
+  std::optional<int> trimmed_axis(const Expr& margin) const {
+    const int depth = indexer_.depth_of(margin.axes());
+    if (depth == 0 || !is_linear_in_tile(margin) || !bounds_.implies(margin)) return std::nullopt;
+    const int axis = tiling_.order[depth - 1];
+    if (!compute_.axes[axis].is_reduction || contains(indexer_.tiled_axes() | margin.nonlinear_axes(), axis)) {
+      return std::nullopt;
+    }
+    return axis;
+  }
+
+  bool is_settled_by_trimming(const Expr& margin) const {
+    return trimmed_axis(margin) && (margin.axes() & indexer_.tiled_axes()) == 0;
+  }
+
+  void reduction_loops(size_t level, bool may_split) {
+    if (may_split) {
+      std::vector<Expr> margins = margins_of(compute_.term_roots());
+      add_to(margins, context_.open_margins(compute_.domain, compute_.reduction_axes()));
+      std::erase_if(margins, [&](const Expr& margin) { return is_settled_by_trimming(margin); });
+      margins = testable(margins);
+      // Choose between interior and border as soon as all the margins are known.
+      if (std::ranges::all_of(margins,
+                              [&](const Expr& m) { return indexer_.depth_of(m.axes()) <= static_cast<int>(level); })) {
+        with_and_without_masks(margins, [&] { reduction_loops(level, false); });
+        return;
+      }
+    }
+    if (level == tiling_.order.size()) {
+      add_terms();
+      return;
+    }
+    const int axis = tiling_.order[level];
+    if (!indexer_.has_loop(axis)) {
+      reduction_loops(level + 1, may_split);
+      return;
+    }
+    Value begin = builder_.index(0);
+    Value end = indexer_.scalar(nest_.sizes[axis]);
+    std::vector<Expr> settled;
+    for (const Expr& margin : bounds_.margins()) {
+      if (trimmed_axis(margin) != axis) continue;
+      const int64_t slope = margin.coefficient(axis);
+      const Expr rest = indexer_.extreme(margin - index::axis(axis, compute_.axes[axis].extent) * slope, true);
+      if (slope > 0) begin = builder_.apply(kMaximum, {begin, indexer_.scalar(-quotient(rest, slope))});
+      if (slope < 0) end = builder_.apply(kMinimum, {end, indexer_.scalar(quotient(rest, -slope) + 1)});
+      if (is_settled_by_trimming(margin)) settled.push_back(margin);
+    }
+    builder_.loop(begin, end, tiling_.tile[axis], [&](Value counter) {
+      indexer_.set_position(axis, counter);
+      assuming(settled, [&] { reduction_loops(level + 1, may_split); });
+    });
+  }
+
+  static void add_to(std::vector<Expr>& margins, const std::vector<Expr>& more) {
+    for (const Expr& margin : more) {
+      if (std::ranges::count(margins, margin) == 0) margins.push_back(margin);
+    }
+  }
+
+  std::vector<Expr> margins_of(const std::vector<ScalarId>& roots) const {
+    std::vector<Expr> margins;
+    for (ScalarId id : compute_.body.needed_by(roots)) {
+      const Scalar& scalar = compute_.body[id];
+      add_to(margins, context_.open_margins(scalar.guard, scalar.kind == Scalar::Kind::kLoad ? scalar.axes : 0));
+    }
+    return margins;
+  }
+
+  // Those that hold all over some tiles and not over others.
+  std::vector<Expr> testable(std::vector<Expr> margins) const {
+    std::erase_if(margins, [&](const Expr& margin) {
+      if (!tiling_.splits_borders || !is_linear_in_tile(margin)) return true;
+      const index::Range worst = indexer_.extreme(margin, false).range();
+      return worst.low >= 0 || worst.high < 0;
+    });
+    return margins;
+  }
+
+  void with_and_without_masks(const std::vector<Expr>& margins, const Code& code) {
+    kernel::Mask is_interior;
+    for (const Expr& margin : margins) {
+      is_interior = builder_.both(is_interior, indexer_.not_negative(indexer_.extreme(margin, false)));
+    }
+    is_interior ? builder_.branch(*is_interior, [&] { assuming(margins, code); }, code) : code();
+  }
+
+  // The factors of a sum's term, if it is a product.
+  std::span<const ScalarId> factors_of(const ir::Reduction& reduction) const {
+    const Scalar& term = compute_.body[reduction.term];
+    const bool is_product =
+        reduction.combiner == kAdd && term.kind == Scalar::Kind::kArithmetic && term.op == kMultiply;
+    return is_product ? term.operands : std::span<const ScalarId>();
+  }
+
+  // Visits the points by the factor with more different values, so that each of those leaves its register soon.
+  std::vector<Point> term_points() const {
+    std::vector<Point> points = context_.points(~AxisSet{0});
+    std::vector<std::pair<int64_t, int64_t>> best;
+    size_t most = 0;
+    for (ScalarId factor : factors_of(compute_.reductions[0])) {
+      while (compute_.body[factor].operands.size() == 1) factor = compute_.body[factor].operands[0];
+      const Scalar& load = compute_.body[factor];
+      if (load.kind != Scalar::Kind::kLoad || (load.indices[0].nonlinear_axes() & indexer_.vector_axis()) != 0)
+        continue;
+      std::vector<std::pair<int64_t, int64_t>> keys;
+      std::set<std::pair<uint64_t, int64_t>> offsets;
+      for (const Point& point : points) {
+        const Placed placed = indexer_.place(load.indices[0], point);
+        offsets.emplace(placed.base.hash(), placed.delta);
+        keys.emplace_back(0, placed.delta);
+      }
+      // Unless the steps of a reduction share values, they are best kept apart.
+      const bool shares_values = offsets.size() < context_.points(load.axes).size();
+      for (size_t i = 0; i < points.size() && !shares_values; ++i) {
+        keys[i] = {context_.number_of(points[i], compute_.reduction_axes()), context_.number_of(points[i], load.axes)};
+      }
+      const size_t values = (2 * offsets.size()) + ((load.axes & indexer_.vector_axis()) == 0 ? 1 : 0);
+      if (values > std::exchange(most, std::max(most, values))) best = keys;
+    }
+    if (best.empty()) return points;
+    std::multimap<std::pair<int64_t, int64_t>, Point> sorted;
+    for (size_t i = 0; i < points.size(); ++i) sorted.emplace(best[i], points[i]);
+    std::ranges::transform(sorted, points.begin(), [](const auto& entry) { return entry.second; });
+    return points;
+  }
+
+  Value next_value(TileBody& body, int reduction, const Point& point, Value so_far) {
+    const ir::Reduction& op = compute_.reductions[reduction];
+    if (const auto factors = factors_of(op); !factors.empty()) {
+      return body.apply(kMultiplyAdd, {body.value_of(factors[0], point), body.value_of(factors[1], point), so_far});
+    }
+    const Value term = body.value_of(op.term, point);
+    return op.combiner ? body.apply(*op.combiner, {so_far, term}) : builder_.splat(term, tiling_.lanes);
+  }
+
+  void add_terms() {
+    TileBody body = make_body();
+    const std::vector<Expr> margins = context_.open_margins(compute_.domain, compute_.reduction_axes());
+    for (const Point& point : term_points()) {
+      const Lanes on = indexer_.test(margins, point);
+      if (on.none) continue;
+      // A fold's terms read all the values so far, so none is written before all are known.
+      std::vector<Value> next;
+      for (int i = 0; i < reduction_count(); ++i) {
+        const Value so_far = builder_.read(accumulator(i, point));
+        const Value value = next_value(body, i, point, so_far);
+        next.push_back(on.mask ? body.apply(kSelect, {*on.mask, value, so_far}) : value);
+      }
+      for (int i = 0; i < reduction_count(); ++i) builder_.write(accumulator(i, point), next[i]);
+    }
+  }
+
+  // Leaves one scalar accumulator for each output.
+  void combine_lanes() {
+    for (const Point& output : context_.points(compute_.output_axes())) {
+      for (int i = 0; i < reduction_count(); ++i) {
+        const ScalarOp combiner = *compute_.reductions[i].combiner;
+        Value sum = builder_.read(accumulator(i, output));
+        Point point = output;
+        for (int64_t copy = 1; copy < tiling_.copies(tiling_.vector_axis); ++copy) {
+          point[tiling_.vector_axis] += tiling_.lanes;
+          sum = builder_.apply(combiner, {sum, builder_.read(accumulator(i, point))});
+        }
+        accumulator(i, output) = builder_.variable(builder_.reduce_lanes(combiner, sum));
+      }
+    }
+  }
+
+  // The elements that the tile before did not cover.
+  kernel::Mask is_new(const Point& point) {
+    kernel::Mask mask;
+    for (const auto& [axis, repeated] : repeated_) {
+      std::vector<int64_t> places(axis == tiling_.vector_axis ? tiling_.lanes : 1);
+      std::iota(places.begin(), places.end(), point[axis]);
+      const Value count =
+          builder_.splat(builder_.convert(repeated, ElementType::kInt32), static_cast<int>(places.size()));
+      mask = builder_.both(mask, builder_.apply(kLessEqual, {count, builder_.constant(ElementType::kInt32, places)}));
+    }
+    return mask;
+  }
+
+  void add_stored_values() {
+    TileBody body = make_body();
+    for (int i = 0; i < reduction_count(); ++i) {
+      body.load_stored(compute_.stores[i], [&](const Point& point, Value stored) {
+        const Value variable = accumulator(i, point);
+        const Value sum = body.apply(*compute_.reductions[i].combiner, {stored, builder_.read(variable)});
+        const kernel::Mask mask = is_new(point);
+        builder_.write(variable, mask ? body.apply(kSelect, {*mask, sum, stored}) : sum);
+      });
+    }
+  }
+
+  const Nest& nest_;
+  const ir::Compute& compute_;
+  const Tiling& tiling_;
+  NestContext context_;
+  kernel::Builder& builder_;
+  Indexer& indexer_;
+  ir::Condition bounds_;
+  AxisSet accumulator_axes_;
+  std::map<std::pair<int, int64_t>, Value> accumulators_;
+  std::map<int, Value> repeated_;  // by axis, how many elements a shifted tile shares with the one before
+};
+
+}  // namespace
+
+EmittedNest emit_nest(const Nest& nest) { return NestEmitter(nest).run(); }
+
+}  // namespace steppe::schedule::cpu

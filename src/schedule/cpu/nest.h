@@ -1,0 +1,55 @@
+// A loop nest over one block: the unit of generated code. Packing, multiplying, reducing and mapping are all nests.
+#pragma once
+
+#include <vector>
+
+#include "ir/compute.h"
+#include "kernel/function.h"
+
+namespace steppe::schedule::cpu {
+
+using index::axis_bit;
+using index::AxisSet;
+using index::contains;
+using index::Expr;
+
+constexpr int kNoAxis = -1;
+
+// What one trip through the innermost loop does.
+struct Tiling {
+  int vector_axis = kNoAxis;
+  int lanes = 1;
+  std::vector<int64_t> tile;  // elements along each axis; whole vectors along the vector axis
+  std::vector<int> order;     // of the loops, outermost first, with the reductions last
+  // Whether tiles that meet every condition get a copy of the code without masks.
+  bool splits_borders = false;
+
+  // How many vectors or scalars of a tile lie along an axis.
+  int64_t copies(int axis) const { return axis == vector_axis ? tile[axis] / lanes : tile[axis]; }
+};
+
+// A slot of the block's description, as a symbol.
+inline Expr block_symbol(int slot, index::Range range) { return index::variable(index::kMaxAxes + slot, range); }
+
+// Negative tensors are a thread's scratch.
+constexpr bool is_scratch(ir::TensorId tensor) { return tensor < 0; }
+
+struct Nest {
+  // Flat. Its axes count from the start of the block, and their extents are the largest sizes.
+  ir::Compute compute;
+  std::vector<Expr> sizes;  // in symbols
+  Tiling tiling;
+  // Store i takes reduction i, and after a task's first step combines it with what is there.
+  bool accumulates = false;
+};
+
+struct EmittedNest {
+  kernel::Function function;
+  std::vector<ir::TensorId> tensors;  // one for each of its buffers
+  std::vector<int64_t> parameters;
+  int index_bits = 0;  // of the widest index arithmetic done in vector lanes, if any is
+};
+
+EmittedNest emit_nest(const Nest& nest);
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,200 @@
+#include "schedule/cpu/nest_shape.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+namespace steppe::schedule::cpu {
+namespace {
+
+using ir::Scalar;
+using ir::ScalarId;
+
+constexpr int64_t kPageBytes = 4096;
+
+PerAxis mean_strides(const ir::Compute& compute, const Expr& offset) {
+  PerAxis strides(compute.axes.size());
+  for (int axis = 0; axis < compute.axis_count(); ++axis) {
+    strides[axis] = offset.coefficient(axis);
+    if (!contains(offset.nonlinear_axes(), axis)) continue;
+    const int64_t last = compute.axes[axis].extent - 1;
+    const auto at = [&](int64_t place) { return evaluate(offset, [&](int id) { return id == axis ? place : 0; }); };
+    strides[axis] = std::max<int64_t>(1, std::abs(at(last) - at(0)) / last);
+  }
+  return strides;
+}
+
+class ShapeReader {
+ public:
+  ShapeReader(const ir::Compute& compute, const TensorBytes& bytes_of) : compute_(compute), bytes_of_(bytes_of) {
+    for (const ir::Axis& axis : compute.axes) shape_.sizes.push_back(axis.extent);
+    shape_.extents = shape_.sizes;
+    shape_.reduction_axes = compute.reduction_axes();
+    shape_.reductions = static_cast<int>(compute.reductions.size());
+    shape_.is_ordered = compute.is_ordered();
+  }
+
+  NestShape read(std::span<const ScalarId> operands) && {
+    for (const Expr& margin : compute_.domain.margins()) add_border(margin, true).is_strict = true;
+    for (const Expr& margin : compute_.unpadded.margins()) add_border(margin, true);
+    for (Border& border : shape_.borders) border.bounds_terms = true;
+    shape_.multiplies = !operands.empty();
+    for (int i = 0; i < std::ssize(operands); ++i) add_scalars({operands[i]}, true, i);
+    if (operands.empty()) add_scalars(compute_.term_roots(), true, -1);
+    add_scalars(compute_.store_roots(), false, -1);
+    for (const ir::Store& store : compute_.stores) {
+      add_access({.role = Access::Role::kStore, .bytes = size_of(compute_.body[store.value].type)}, store.tensor,
+                 store.indices[0], store.guard);
+    }
+    return std::move(shape_);
+  }
+
+ private:
+  void add_scalars(const std::vector<ScalarId>& roots, bool is_in_term, int operand) {
+    for (ScalarId id : compute_.body.needed_by(roots)) {
+      const Scalar& scalar = compute_.body[id];
+      if (scalar.axes == 0) continue;
+      shape_.widest_bytes = std::max(shape_.widest_bytes, size_of(scalar.type));
+      if (scalar.kind == Scalar::Kind::kLoad) {
+        add_access({.role = is_in_term ? Access::Role::kTerm : Access::Role::kEpilogue,
+                    .bytes = size_of(scalar.type),
+                    .operand = operand},
+                   scalar.source, scalar.indices[0], scalar.guard);
+        continue;
+      }
+      for (const Expr& margin : scalar.guard.margins()) add_border(margin, is_in_term);
+      const int cost = cost_of(scalar) + (scalar.indices.empty() ? 0 : 2);
+      const auto known = std::ranges::find_if(shape_.work, [&](const Work& work) {
+        return work.axes == scalar.axes && work.is_in_term == is_in_term && work.operand == operand;
+      });
+      if (known != shape_.work.end()) {
+        known->cost += cost;
+      } else if (cost > 0) {
+        shape_.work.push_back({scalar.axes, static_cast<double>(cost), is_in_term, operand});
+      }
+    }
+  }
+
+  void add_access(Access access, ir::TensorId tensor, const Expr& offset, const ir::Condition& guard) {
+    access.tensor_bytes = is_scratch(tensor) ? 0 : bytes_of_(tensor);
+    access.strides = mean_strides(compute_, offset);
+    access.offset = offset.offset();
+    access.divided = offset.nonlinear_axes();
+    access.guarded = guard.axes();
+    access.finish();
+    shape_.widest_bytes = std::max(shape_.widest_bytes, access.bytes);
+    for (const Expr& margin : guard.margins()) add_border(margin, access.role == Access::Role::kTerm);
+    shape_.accesses.push_back(std::move(access));
+  }
+
+  Border& add_border(const Expr& margin, bool is_in_term) {
+    const auto known = std::ranges::find(margins_, margin);
+    if (known != margins_.end()) return shape_.borders[known - margins_.begin()];
+    margins_.push_back(margin);
+    const auto [low, high] = margin.range();
+    Border border{.middle = (static_cast<double>(low) + static_cast<double>(high)) / 2,
+                  .spread = static_cast<double>(high) - static_cast<double>(low),
+                  .axes = margin.axes(),
+                  .is_divided = margin.nonlinear_axes() != 0,
+                  .is_in_term = is_in_term};
+    for (int axis = 0; axis < compute_.axis_count(); ++axis) {
+      border.coefficients.push_back(margin.coefficient(axis));
+      border.spread -=
+          std::abs(static_cast<double>(margin.coefficient(axis))) * static_cast<double>(shape_.sizes[axis] - 1);
+    }
+    return shape_.borders.emplace_back(std::move(border));
+  }
+
+  const ir::Compute& compute_;
+  const TensorBytes& bytes_of_;
+  NestShape shape_;
+  std::vector<Expr> margins_;
+};
+
+}  // namespace
+
+void Access::finish() {
+  axes = 0;
+  by_stride.clear();
+  by_stride.reserve(strides.size());
+  for (int axis = 0; axis < std::ssize(strides); ++axis) {
+    if (strides[axis] == 0) continue;
+    axes |= axis_bit(axis);
+    by_stride.push_back(axis);
+  }
+  std::ranges::sort(by_stride, {}, [&](int axis) { return std::pair(std::abs(strides[axis]), -axis); });
+}
+
+NestShape shape_of(const ir::Compute& compute, const TensorBytes& bytes_of, std::span<const ScalarId> operands) {
+  return ShapeReader(compute, bytes_of).read(operands);
+}
+
+void merge_sizes(NestShape& shape, AxisSet constant_sizes) {
+  const std::vector<int> order = shape.accesses.back().by_stride;
+  for (size_t i = 1, inner = 0; i < order.size(); ++i) {
+    const int low = order[inner];
+    const int high = order[i];
+    const bool walk_as_one = std::ranges::all_of(shape.accesses, [&](const Access& access) {
+      return ((access.divided | access.guarded) & (axis_bit(low) | axis_bit(high))) == 0 &&
+             access.strides[high] == access.strides[low] * shape.sizes[low];
+    });
+    if (!walk_as_one || !contains(constant_sizes, low)) {
+      inner = i;
+      continue;
+    }
+    shape.sizes[low] *= std::exchange(shape.sizes[high], 1);
+    if (!contains(constant_sizes, high)) constant_sizes &= ~axis_bit(low);
+  }
+}
+
+int64_t window_span(int64_t a, int64_t xs, int64_t b, int64_t ys) {
+  return (((std::abs(a) * (xs - 1)) + (std::abs(b) * (ys - 1))) / std::gcd(a, b)) + 1;
+}
+
+double Footprint::bytes() const { return lines * kLineBytes; }
+
+double Footprint::ways_needed(double way_bytes) const {
+  const double spacing = std::min(static_cast<double>(run_alignment), way_bytes);
+  const double usable = run_alignment == 0 ? 1 : std::min(1.0, std::max<double>(run_bytes, kLineBytes) / spacing);
+  return std::max(bytes() / (way_bytes * usable), way_bytes <= kPageBytes && aliased_runs > 1 ? aliased_runs : 0);
+}
+
+Footprint footprint(const Access& access, const PerAxis& sizes) {
+  Footprint result{.runs = static_cast<double>(access.planes)};
+  int64_t run = access.bytes;
+  // The outermost runs so far, which a window's other axis may overlap.
+  int64_t step = 0;
+  int64_t steps = 1;
+  const auto close = [&] {
+    result.runs *= static_cast<double>(steps);
+    if (step % kPageBytes == 0) result.aliased_runs *= static_cast<double>(steps);
+  };
+  for (int axis : access.by_stride) {
+    const int64_t size = sizes[axis];
+    const int64_t stride = std::abs(access.strides[axis]) * access.bytes;
+    if (size == 1) continue;
+    if (step == 0 && stride < run + kLineBytes) {
+      run += stride * (size - 1);
+      result.run_axes |= axis_bit(axis);
+      continue;
+    }
+    result.run_alignment |= stride;
+    if (stride < step * steps && window_span(step, steps, stride, size) < steps * size) {
+      steps = window_span(step, steps, stride, size);
+      step = std::gcd(step, stride);
+    } else {
+      close();
+      step = stride;
+      steps = size;
+    }
+  }
+  close();
+  result.run_bytes = static_cast<double>(run);
+  const bool is_aligned = (result.run_alignment | run) % kLineBytes == 0;
+  result.run_alignment &= -result.run_alignment;
+  result.lines = result.runs * (result.run_bytes + (is_aligned ? 0 : kLineBytes - access.bytes)) / kLineBytes;
+  return result;
+}
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,98 @@
+// A nest in plain numbers, which the cost model can judge in microseconds.
+#pragma once
+
+#include <functional>
+
+#include "schedule/cpu/nest.h"
+
+namespace steppe::schedule::cpu {
+
+// One number for each axis.
+using PerAxis = std::vector<int64_t>;
+
+struct Access {
+  enum class Role : std::uint8_t { kTerm, kEpilogue, kStore };
+
+  Role role = Role::kTerm;
+  int bytes = 4;
+  double tensor_bytes = 0;  // 0 for scratch
+  PerAxis strides;          // in elements; the mean one along an axis that is divided
+  int64_t offset = 0;
+  AxisSet divided = 0;
+  AxisSet guarded = 0;
+  int planes = 1;              // separate pieces of memory that the strides do not show
+  int operand = -1;            // of the contraction
+  AxisSet axes = 0;            // set by `finish`
+  std::vector<int> by_stride;  // those axes, smallest stride first
+
+  void finish();
+};
+
+// Arithmetic that varies with the same axes.
+struct Work {
+  AxisSet axes = 0;
+  double cost = 0;
+  bool is_in_term = false;
+  int operand = -1;
+};
+
+// A margin that fails for some elements.
+struct Border {
+  PerAxis coefficients;
+  double middle = 0;  // its value in the middle of the axes
+  double spread = 0;  // how far symbols move it
+  AxisSet axes = 0;
+  bool is_divided = false;
+  bool bounds_terms = false;  // loops may be trimmed to it
+  bool is_strict = false;     // terms beyond it must be masked off
+  bool is_in_term = false;
+};
+
+struct NestShape {
+  PerAxis sizes;
+  PerAxis extents;  // that the borders refer to
+  AxisSet reduction_axes = 0;
+  int reductions = 0;
+  bool is_ordered = false;
+  bool multiplies = false;  // its terms are multiply-adds
+  bool accumulates = false;
+  int widest_bytes = 4;
+  std::vector<Access> accesses;
+  std::vector<Work> work;
+  std::vector<Border> borders;
+
+  int axis_count() const { return static_cast<int>(sizes.size()); }
+  bool is_reduction(int axis) const { return contains(reduction_axes, axis); }
+};
+
+using TensorBytes = std::function<double(ir::TensorId)>;
+
+// Of a flat compute. The loads and work of operands[i], a scalar in its terms, are marked with i.
+NestShape shape_of(const ir::Compute& compute, const TensorBytes& bytes_of,
+                   std::span<const ir::ScalarId> operands = {});
+
+// Merges axes as `merge_axes` does for the real nest. Needs: no reductions and no borders.
+void merge_sizes(NestShape& shape, AxisSet constant_sizes);
+
+// The memory that an access touches over a box of the axes.
+struct Footprint {
+  double run_bytes = 0;  // of one contiguous piece
+  double runs = 1;
+  AxisSet run_axes = 0;
+  double lines = 0;
+  // Strides that are powers of two crowd the runs into few of a cache's sets.
+  int64_t run_alignment = 0;
+  double aliased_runs = 1;  // at the same place in a page
+
+  double bytes() const;
+  double ways_needed(double way_bytes) const;
+};
+
+constexpr int kLineBytes = 64;
+
+Footprint footprint(const Access& access, const PerAxis& sizes);
+
+// How many values |a| * x + |b| * y can take at most, for x below `xs` and y below `ys`.
+int64_t window_span(int64_t a, int64_t xs, int64_t b, int64_t ys);
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,242 @@
+#include "schedule/cpu/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "schedule/cpu/tilings.h"
+
+namespace steppe::schedule::cpu {
+namespace {
+
+using Role = Access::Role;
+
+constexpr double kMaxPartialBytes = 4 << 20;
+constexpr double kStepCycles = 60;
+// Waking the other threads and waiting for the last.
+constexpr double kParallelCycles = 9000;
+constexpr double kLaunchCycles = 1000;
+// The fixed cost of compiling a function, as instructions.
+constexpr double kFunctionInstructions = 150;
+
+const Access& lead_of(const NestShape& shape, int operand) {
+  const Access* lead = &shape.accesses.back();
+  for (const Access& access : shape.accesses) {
+    const bool is_of_operand = access.role == Role::kTerm && std::max(access.operand, 0) == operand;
+    if (is_of_operand && (lead->role != Role::kTerm || access.tensor_bytes > lead->tensor_bytes)) lead = &access;
+  }
+  return *lead;
+}
+
+int sum_bytes(const Problem& problem) {
+  int bytes = 1;
+  for (const ir::Reduction& reduction : problem.compute.reductions) {
+    bytes = std::max(bytes, size_of(problem.compute.body[reduction.term].type));
+  }
+  return bytes;
+}
+
+NestShape main_shape(const Problem& problem, const Plan& plan, const Layout& layout) {
+  NestShape shape = problem.shape;
+  shape.sizes = layout.sizes;
+  shape.accumulates = layout.steps > plan.parts;
+  const auto is_moved = [&](bool is_in_term, int operand) {
+    return is_in_term ? operand >= 0 && plan.packs[operand] : layout.sums.has_value();
+  };
+  std::erase_if(shape.accesses,
+                [&](const Access& access) { return is_moved(access.role == Role::kTerm, access.operand); });
+  std::erase_if(shape.work, [&](const Work& work) { return is_moved(work.is_in_term, work.operand); });
+  if (layout.sums) std::erase_if(shape.borders, [](const Border& border) { return !border.is_in_term; });
+  for (int i = 0; i < 2; ++i) {
+    if (!layout.operands[i]) continue;
+    shape.accesses.insert(shape.accesses.begin(), layout.operands[i]->access(Role::kTerm, shape.sizes.size()))
+        ->operand = i;
+  }
+  for (int i = 0; i < shape.reductions && layout.sums; ++i) {
+    shape.accesses.push_back(layout.sums->access(Role::kStore, shape.sizes.size()));
+  }
+  return shape;
+}
+
+// Adds up the stages of a plan.
+class PlanModel {
+ public:
+  PlanModel(const Problem& problem, const Plan& plan, const Layout& layout)
+      : problem_(problem), plan_(plan), layout_(layout), target_(problem.target) {}
+
+  PlanCost run() {
+    add_main();
+    for (int i = 0; i < 2; ++i) {
+      if (!layout_.operands[i]) continue;
+      const AxisSet axes = problem_.operands[i].axes;
+      add_copy(copy_shape(
+                   *layout_.operands[i], problem_.shape, [&](const Access& access) { return access.operand == i; },
+                   [&](const Work& work) { return work.operand == i; }, constant_sizes()),
+               loads_of(axes) * fullness(axes, false));
+    }
+    if (layout_.sums) add_epilogue();
+
+    const double tasks = layout_.tasks * plan_.parts;
+    const double threads = std::min<double>(target_.threads, tasks);
+    const double uneven_parts = std::ceil(layout_.steps / plan_.parts) * plan_.parts / layout_.steps;
+    const double task = cycles_ * uneven_parts / (tasks * fullness(~problem_.shape.reduction_axes, false));
+    // Whole rounds of tasks, and a share of one more, since threads never start or run evenly.
+    const double parallel =
+        std::max(cycles_ / threads,
+                 (std::ceil(tasks * fullness(~problem_.shape.reduction_axes, false) / threads - 0.3)) * task) +
+        (0.15 * task) + kParallelCycles;
+    const bool is_parallel = threads > 1 && parallel < cycles_;
+    const double cycles = (is_parallel ? parallel : cycles_) + afterwards_;
+    return {cycles, cycles + (instructions_ * kCyclesPerCompiledInstruction),
+            is_parallel ? static_cast<int>(threads) : 1};
+  }
+
+ private:
+  AxisSet constant_sizes() const {
+    AxisSet axes = 0;
+    for (int axis = 0; axis < problem_.shape.axis_count(); ++axis) {
+      const GridAxis& cut = layout_.grid[axis];
+      if (cut.count == 1 || cut.last_size() == cut.block) axes |= axis_bit(axis);
+    }
+    return axes;
+  }
+
+  // The mean block as a share of the largest, in elements or in tiles.
+  double fullness(AxisSet axes, bool in_tiles) const {
+    double share = 1;
+    for (int axis : layout_.grid_order) {
+      if (!contains(axes, axis)) continue;
+      const int64_t unit = in_tiles ? plan_.tiling.tile[axis] : 1;
+      share *= static_cast<double>(ceil_div(layout_.grid[axis].extent, unit)) /
+               static_cast<double>(layout_.grid[axis].count * ceil_div(layout_.sizes[axis], unit));
+    }
+    return share;
+  }
+
+  // Each thread fetches for itself even what never changes.
+  double loads_of(AxisSet axes) const {
+    return std::max(changes_of(layout_, axes), std::min<double>(target_.threads, layout_.tasks * plan_.parts));
+  }
+
+  void add_main() {
+    const NestShape& shape = layout_.main;
+    const NestCost cost = nest_cost(shape, layout_.tiling, target_);
+    const double runs = layout_.tasks * layout_.steps;
+    double memory = 0;
+    auto block_bytes = static_cast<double>(layout_.scratch_bytes);
+    double streamed_bytes = 0;
+    for (const Access& access : shape.accesses) {
+      if (access.tensor_bytes == 0) continue;
+      const double fetches = access.role == Role::kTerm ? loads_of(access.axes) : layout_.tasks;
+      memory += memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes) * fetches *
+                fullness(access.axes, false);
+      const bool is_reused = access.role == Role::kTerm
+                                 ? volume(shape.sizes) > 1.5 * footprint(access, shape.sizes).bytes() / access.bytes
+                                 : shape.accumulates;
+      (is_reused ? block_bytes : streamed_bytes) += footprint(access, shape.sizes).bytes();
+    }
+    // Data that passes through pushes out what is to stay, but only if there is any.
+    block_bytes += std::min(block_bytes, streamed_bytes) / 2;
+    const double excess = std::max(0.0, (block_bytes / static_cast<double>(target_.l2_bytes)) - 0.6);
+    crowding_ = 1 + (0.5 * excess);
+    cycles_ += (overlap(cost.cycles * runs * fullness(~AxisSet{0}, true), memory) * crowding_) + (runs * kStepCycles);
+    instructions_ += cost.instructions;
+  }
+
+  void add_copy(const NestShape& shape, double runs) {
+    const CopyCost cost = best_copy(shape, runs, target_, problem_.bytes);
+    cycles_ += cost.cycles * runs * crowding_;
+    instructions_ += cost.instructions + kFunctionInstructions;
+  }
+
+  void add_epilogue() {
+    const double before = cycles_;
+    const AxisSet outputs = ~problem_.shape.reduction_axes;
+    add_copy(copy_shape(
+                 *layout_.sums, problem_.shape, [](const Access& access) { return access.role != Role::kTerm; },
+                 [](const Work& work) { return !work.is_in_term; }, constant_sizes()),
+             plan_.parts > 1 ? plan_.parts : layout_.tasks * fullness(outputs, false));
+    if (plan_.parts > 1) afterwards_ = kLaunchCycles + std::exchange(cycles_, before) - before;
+  }
+
+  const Problem& problem_;
+  const Plan& plan_;
+  const Layout& layout_;
+  const CpuTarget& target_;
+  double cycles_ = 0;
+  double afterwards_ = 0;
+  double instructions_ = 0;
+  double crowding_ = 1;
+};
+
+}  // namespace
+
+GridAxis cut_axis(int64_t extent, int64_t tile, int64_t blocks) {
+  const int64_t block = round_up(ceil_div(extent, blocks), tile);
+  // Less than a tile joins the block before it, so that the last tile can shift back.
+  const int64_t count = std::max<int64_t>(1, ceil_div(extent - (tile - 1), block));
+  return {extent, count == 1 ? extent : block, count};
+}
+
+double changes_of(const Layout& layout, AxisSet axes) {
+  double changes = 1;
+  double visits = 1;
+  for (int axis : layout.grid_order) {
+    visits *= static_cast<double>(layout.grid[axis].count);
+    if (contains(axes, axis)) changes = visits;
+  }
+  return changes;
+}
+
+std::optional<Layout> lay_out(const Problem& problem, const Plan& plan) {
+  const NestShape& whole = problem.shape;
+  Layout layout{.tiling = plan.tiling};
+  layout.grid.reserve(whole.sizes.size());
+  layout.sizes.reserve(whole.sizes.size());
+  for (int axis = 0; axis < whole.axis_count(); ++axis) {
+    const GridAxis& cut =
+        layout.grid.emplace_back(cut_axis(whole.sizes[axis], plan.tiling.tile[axis], plan.blocks[axis]));
+    layout.sizes.push_back(std::max(cut.block, cut.last_size()));
+    (whole.is_reduction(axis) ? layout.steps : layout.tasks) *= static_cast<double>(cut.count);
+  }
+  const bool keeps_sums_apart = plan.is_staged || plan.parts > 1;
+  if (plan.parts > layout.steps || (plan.is_staged && plan.parts > 1)) return std::nullopt;
+  if ((whole.reductions == 0 || whole.is_ordered) && (keeps_sums_apart || layout.steps > 1)) return std::nullopt;
+  if (layout.steps > 1 && !keeps_sums_apart && !problem.stores_plain_sums) return std::nullopt;
+
+  const int bytes = sum_bytes(problem);
+  const auto reserve = [&](const Packing& packing) {
+    layout.scratch_bytes += round_up(packing.elements * bytes, kLineBytes);
+  };
+  for (int i = 0; i < 2; ++i) {
+    if (!plan.packs[i]) continue;
+    if (problem.operands.empty() || problem.operands[i].axes == 0) return std::nullopt;
+    const Operand& operand = problem.operands[i];
+    reserve(layout.operands[i].emplace(pack(operand.layout, operand.windows, layout.sizes, plan.tiling, bytes, true)));
+  }
+  if (keeps_sums_apart) {
+    const Access& result = whole.accesses.back();
+    layout.sums = pack(result, {}, plan.is_staged ? layout.sizes : whole.sizes, plan.tiling, bytes, plan.is_staged);
+    for (int i = 0; i < whole.reductions && plan.is_staged; ++i) reserve(*layout.sums);
+    const double partial_bytes = static_cast<double>(layout.sums->elements) * bytes * whole.reductions * plan.parts;
+    if (plan.parts > 1 && partial_bytes > kMaxPartialBytes) return std::nullopt;
+  }
+  if (layout.scratch_bytes > problem.target.l2_bytes) return std::nullopt;
+
+  layout.grid_order = loop_order(whole, lead_of(whole, plan.task_lead));
+  std::erase_if(layout.grid_order, [&](int axis) { return layout.grid[axis].count == 1; });
+  layout.main = main_shape(problem, plan, layout);
+  std::vector<int>& order = layout.tiling.order = loop_order(layout.main, lead_of(layout.main, plan.loop_lead));
+  if (plan.inner_reduction != kNoAxis && !whole.is_ordered) {
+    std::erase(order, plan.inner_reduction);
+    order.push_back(plan.inner_reduction);
+  }
+  return layout;
+}
+
+PlanCost plan_cost(const Problem& problem, const Plan& plan, const Layout& layout) {
+  return PlanModel(problem, plan, layout).run();
+}
+
+}  // namespace steppe::schedule::cpu

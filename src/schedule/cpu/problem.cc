@@ -1,0 +1,97 @@
+#include "schedule/cpu/problem.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace steppe::schedule::cpu {
+namespace {
+
+using ir::Scalar;
+using ir::ScalarId;
+
+std::vector<ScalarId> factors_of(const ir::Compute& compute) {
+  if (compute.reductions.size() != 1 || compute.reductions[0].combiner != ScalarOp::kAdd) return {};
+  const Scalar& term = compute.body[compute.reductions[0].term];
+  const bool is_product = term.kind == Scalar::Kind::kArithmetic && term.op == ScalarOp::kMultiply;
+  return is_product && term.operands[0] != term.operands[1] ? term.operands : std::vector<ScalarId>{};
+}
+
+std::optional<Window> window_of(const std::vector<Expr>& exprs, int axis, int partner) {
+  std::optional<Window> window;
+  for (const Expr& expr : exprs) {
+    const int64_t first = expr.coefficient(axis);
+    const int64_t second = expr.coefficient(partner);
+    if ((expr.nonlinear_axes() & (axis_bit(axis) | axis_bit(partner))) != 0 || (first == 0) != (second == 0)) {
+      return std::nullopt;
+    }
+    if (first == 0) continue;
+    const int64_t factor = std::gcd(first, second) * (first < 0 ? -1 : 1);
+    if (window && (window->step != first / factor || window->partner_step != second / factor)) return std::nullopt;
+    window = {axis, partner, first / factor, second / factor};
+  }
+  return window;
+}
+
+std::vector<Window> windows_of(const ir::Compute& compute, ScalarId value) {
+  std::vector<Expr> exprs;
+  for (ScalarId id : compute.body.needed_by(std::span(&value, 1))) {
+    const Scalar& scalar = compute.body[id];
+    exprs.insert(exprs.end(), scalar.indices.begin(), scalar.indices.end());
+    exprs.insert(exprs.end(), scalar.guard.margins().begin(), scalar.guard.margins().end());
+  }
+  std::vector<Window> windows;
+  AxisSet taken = 0;
+  for (int axis = 0; axis < compute.axis_count(); ++axis) {
+    for (int partner = axis + 1; partner < compute.axis_count(); ++partner) {
+      const AxisSet pair = axis_bit(axis) | axis_bit(partner);
+      const auto window = (taken & pair) == 0 ? window_of(exprs, axis, partner) : std::nullopt;
+      const int64_t xs = compute.axes[axis].extent;
+      const int64_t ys = compute.axes[partner].extent;
+      if (!window || window_span(window->step, xs, window->partner_step, ys) >= xs * ys) continue;
+      windows.push_back(*window);
+      taken |= pair;
+    }
+  }
+  return windows;
+}
+
+Operand operand_of(const ir::Compute& compute, const NestShape& shape, ScalarId value, int number) {
+  Operand operand{.value = value,
+                  .axes = compute.body[value].axes,
+                  .layout = {.strides = PerAxis(compute.axes.size())},
+                  .windows = windows_of(compute, value),
+                  .is_plain_load = compute.body[value].kind == Scalar::Kind::kLoad};
+  for (const Access& access : shape.accesses) {
+    if (access.operand == number && compute.volume(access.axes) > compute.volume(operand.layout.axes))
+      operand.layout = access;
+  }
+  auto stride = static_cast<int64_t>(compute.volume(operand.layout.axes));
+  for (int axis = compute.axis_count() - 1; axis >= 0; --axis) {
+    if (!contains(operand.axes & ~operand.layout.axes, axis)) continue;
+    operand.layout.strides[axis] = stride;
+    stride *= compute.axes[axis].extent;
+  }
+  operand.layout.finish();
+  return operand;
+}
+
+}  // namespace
+
+Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& cpu)
+    : compute(flat),
+      target(cpu),
+      bytes_of([&graph](ir::TensorId tensor) { return static_cast<double>(graph.type_of(tensor).byte_size()); }) {
+  const std::vector<ScalarId> factors = factors_of(flat);
+  shape = shape_of(flat, bytes_of, factors);
+  for (int i = 0; i < std::ssize(factors); ++i) operands.push_back(operand_of(flat, shape, factors[i], i));
+  for (const Access& access : shape.accesses)
+    bytes += std::min(access.tensor_bytes, footprint(access, shape.sizes).bytes());
+
+  stores_plain_sums = flat.stores.size() == flat.reductions.size();
+  for (int i = 0; i < std::ssize(flat.stores); ++i) {
+    const Scalar& value = flat.body[flat.stores[i].value];
+    stores_plain_sums = stores_plain_sums && value.kind == Scalar::Kind::kReduced && value.source == i;
+  }
+}
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,40 @@
+// What the planner knows of a compute before it makes any choice.
+#pragma once
+
+#include "ir/graph.h"
+#include "schedule/cpu/nest_cost.h"
+
+namespace steppe::schedule::cpu {
+
+// Two axes that reach an operand only through axis * step + partner * partner_step, as output and tap do.
+struct Window {
+  int axis = kNoAxis;
+  int partner = kNoAxis;
+  int64_t step = 1;  // coprime with the partner's
+  int64_t partner_step = 0;
+};
+
+// A factor of a contraction, with all that is fused into it.
+struct Operand {
+  ir::ScalarId value = 0;
+  AxisSet axes = 0;
+  Access layout;  // of its main load; with made-up strides for the axes that this does not move
+  std::vector<Window> windows;
+  bool is_plain_load = false;
+};
+
+struct Problem {
+  // Needs: a flat compute.
+  Problem(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& cpu);
+
+  const ir::Compute& compute;
+  const CpuTarget& target;
+  TensorBytes bytes_of;
+  std::vector<Operand> operands;  // two if this is one sum of products, else none
+  NestShape shape;
+  double bytes = 0;  // of all the tensors
+  // Store i takes reduction i as it is, so the result can hold the partial sums.
+  bool stores_plain_sums = false;
+};
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,342 @@
+#include "schedule/cpu/search.h"
+
+#include <algorithm>
+#include <limits>
+#include <random>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "schedule/cpu/tilings.h"
+
+namespace steppe::schedule::cpu {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// A kernel below this stays on one thread.
+constexpr double kSmallCycles = 25000;
+// Trying one plan takes about as long as running this many cycles ten times.
+constexpr double kCyclesPerTrial = 2000;
+constexpr int kMaxTrials = 1400;
+constexpr size_t kStartsPerVectorAxis = 3;
+constexpr size_t kFinalists = 4;
+
+using TileGroups = std::vector<std::vector<RatedTiling>>;
+
+// Grouped by vector axis.
+TileGroups tiles_for(const Problem& problem) {
+  if (!problem.operands.empty()) {
+    return product_tilings(problem.shape, problem.operands[0].layout, problem.operands[1].layout, problem.target);
+  }
+  TileGroups groups(problem.shape.sizes.size() + 1);
+  for (Tiling& tiling : general_tilings(problem.shape, problem.target)) {
+    const double cycles = volume(problem.shape.sizes) * static_cast<double>(problem.shape.accesses.size()) / 8;
+    groups[tiling.vector_axis + 1].push_back({std::move(tiling), cycles});
+  }
+  return groups;
+}
+
+void sort_by_score(std::vector<Candidate>& candidates) {
+  std::erase_if(candidates, [](const Candidate& candidate) { return candidate.cost.score == kInfinity; });
+  std::ranges::sort(candidates, {}, [](const Candidate& candidate) { return candidate.cost.score; });
+}
+
+// Cuts the axes that cost the least traffic, until a block fits in the cache and the threads have work.
+class BlockCutter {
+ public:
+  BlockCutter(const Problem& problem, const Tiling& tiling)
+      : problem_(problem),
+        shape_(problem.shape),
+        tiling_(tiling),
+        blocks_(shape_.sizes.size(), 1),
+        sizes_(shape_.sizes) {}
+
+  PerAxis cut(AxisSet shared_axes, double shares, double cache_share) && {
+    const AxisSet all = shape_.is_ordered ? ~shape_.reduction_axes : ~AxisSet{0};
+    while (measure().bytes > cache_share * static_cast<double>(problem_.target.l2_bytes) && halve_one(all)) {
+    }
+    while (count(shared_axes) < shares && halve_one(shared_axes)) {
+    }
+    return std::move(blocks_);
+  }
+
+ private:
+  struct Measure {
+    double bytes = 0;
+    double traffic = 0;
+  };
+
+  double count(AxisSet axes) const {
+    double result = 1;
+    for (int axis = 0; axis < shape_.axis_count(); ++axis) {
+      if (contains(axes, axis)) result *= static_cast<double>(shape_.sizes[axis]) / static_cast<double>(sizes_[axis]);
+    }
+    return result;
+  }
+
+  Measure measure() const {
+    Measure result;
+    for (const Access& access : shape_.accesses) {
+      const Footprint block = footprint(access, sizes_);
+      double elements = 1;
+      for (int axis : access.by_stride) elements *= static_cast<double>(sizes_[axis]);
+      // Packing widens elements, and leaves out the gaps between them.
+      const double packed = std::min(elements, block.bytes() / access.bytes) * shape_.widest_bytes;
+      result.bytes += std::max(packed, block.bytes() / 2);
+      result.traffic += (block.lines + (6 * block.runs)) * (access.role == Access::Role::kStore ? 0.7 : 1);
+    }
+    result.traffic *= count(~AxisSet{0});
+    return result;
+  }
+
+  bool halve_one(AxisSet axes) {
+    const Measure before = measure();
+    double least = kInfinity;
+    int best = kNoAxis;
+    for (int axis = 0; axis < shape_.axis_count(); ++axis) {
+      if (!contains(axes, axis) || halved(axis) >= sizes_[axis]) continue;
+      const int64_t size = std::exchange(sizes_[axis], halved(axis));
+      const Measure after = measure();
+      sizes_[axis] = size;
+      const double price = (after.traffic - (0.999 * before.traffic)) / std::max(1.0, before.bytes - after.bytes);
+      if (price < std::exchange(least, std::min(least, price))) best = axis;
+    }
+    if (best == kNoAxis) return false;
+    sizes_[best] = halved(best);
+    blocks_[best] *= 2;
+    return true;
+  }
+
+  int64_t halved(int axis) const { return cut_axis(shape_.sizes[axis], tiling_.tile[axis], 2 * blocks_[axis]).block; }
+
+  const Problem& problem_;
+  const NestShape& shape_;
+  const Tiling& tiling_;
+  PerAxis blocks_;
+  PerAxis sizes_;
+};
+
+class Search {
+ public:
+  Search(const Problem& problem, bool may_split_reduction)
+      : problem_(problem),
+        shape_(problem.shape),
+        may_split_(may_split_reduction && problem.target.threads > 1 && shape_.reductions > 0 && !shape_.is_ordered),
+        groups_(tiles_for(problem)) {
+    for (const auto& group : groups_) {
+      for (const RatedTiling& tile : group) ideal_cycles_ = std::min(ideal_cycles_, tile.cycles);
+    }
+    ideal_cycles_ += problem.bytes / 16;
+  }
+
+  std::vector<Candidate> rank() {
+    const bool is_small = ideal_cycles_ < kSmallCycles;
+    std::vector<Candidate> candidates;
+    for (const auto& group : groups_) {
+      std::vector<Candidate> starts;
+      for (const RatedTiling& tile : group) {
+        if (tile.cycles < 5 * ideal_cycles_) starts.push_back(start(tile.tiling, false));
+      }
+      sort_by_score(starts);
+      starts.resize(std::min(starts.size(), is_small ? 1 : kStartsPerVectorAxis));
+      for (Candidate& candidate : starts) {
+        if (may_split_ && !is_small) keep_better(candidate, start(candidate.plan.tiling, true));
+        flip_switches(candidate);
+        candidates.push_back(std::move(candidate));
+      }
+    }
+    sort_by_score(candidates);
+    STEPPE_INVARIANT(!candidates.empty());
+    const int trials = static_cast<int>(std::min<double>(candidates[0].cost.cycles / kCyclesPerTrial, kMaxTrials));
+    for (size_t i = 0; i < std::min(kFinalists, candidates.size()); ++i) {
+      if (i == 0 || candidates[i].cost.score < 2 * candidates[0].cost.score)
+        refine(candidates[i], trials_ + (trials / int{kFinalists}));
+    }
+    sort_by_score(candidates);
+    return candidates;
+  }
+
+  Candidate random(uint64_t seed) {
+    std::mt19937_64 engine(seed);
+    const auto below = [&](auto count) { return static_cast<int>(engine() % static_cast<uint64_t>(count)); };
+    std::vector<Tiling> tilings = general_tilings(shape_, problem_.target);
+    for (const auto& group : groups_) {
+      for (const RatedTiling& tile : group) tilings.push_back(tile.tiling);
+    }
+    for (int attempt = 0; attempt < 200; ++attempt) {
+      Plan plan{.tiling = tilings[below(tilings.size())], .loop_lead = below(3) - 1, .task_lead = below(3) - 1};
+      plan.tiling.splits_borders = below(2) == 0;
+      for (int axis = 0; axis < shape_.axis_count(); ++axis) {
+        const bool is_whole = below(2) == 0 || (shape_.is_ordered && shape_.is_reduction(axis));
+        plan.blocks.push_back(is_whole ? 1 : 2 + below(4));
+        if (shape_.is_reduction(axis) && below(3) == 0) plan.inner_reduction = axis;
+      }
+      for (bool& packs : plan.packs) packs = !problem_.operands.empty() && below(2) == 0;
+      plan.is_staged = shape_.reductions > 0 && below(2) == 0;
+      plan.parts = may_split_ && below(3) == 0 ? 2 + below(2) : 1;
+      Candidate candidate = judge(plan);
+      candidate.cost.threads = problem_.target.threads;
+      if (candidate.cost.score < kInfinity) return candidate;
+    }
+    return rank()[0];
+  }
+
+ private:
+  Candidate judge(Plan plan) {
+    ++trials_;
+    const std::optional<Layout> layout = lay_out(problem_, plan);
+    const PlanCost cost = layout ? plan_cost(problem_, plan, *layout) : PlanCost{kInfinity, kInfinity};
+    return {std::move(plan), cost};
+  }
+
+  static bool keep_better(Candidate& best, Candidate other) {
+    if (other.cost.score >= best.cost.score * 0.999) return false;
+    best = std::move(other);
+    return true;
+  }
+
+  bool try_change(Candidate& best, const std::function<void(Plan&)>& change) {
+    Plan plan = best.plan;
+    change(plan);
+    settle(plan);
+    return keep_better(best, judge(std::move(plan)));
+  }
+
+  // Makes the sums' place fit the other choices.
+  void settle(Plan& plan) const {
+    bool has_steps = false;
+    for (int axis = 0; axis < shape_.axis_count(); ++axis) {
+      has_steps = has_steps || (shape_.is_reduction(axis) && plan.blocks[axis] > 1);
+    }
+    plan.is_staged = plan.parts == 1 && (plan.is_staged || (has_steps && !problem_.stores_plain_sums));
+  }
+
+  // A good guess at everything but the tile.
+  Candidate start(const Tiling& tiling, bool splits_reduction) {
+    Plan plan{.tiling = tiling, .loop_lead = shape_.reductions > 0 ? 0 : -1};
+    plan.tiling.splits_borders = true;
+    const auto is_strided = [&](const Access& access) {
+      return tiling.vector_axis != kNoAxis && access.strides[tiling.vector_axis] != 0 &&
+             access.strides[tiling.vector_axis] != 1;
+    };
+    int64_t longest = 1;
+    AxisSet tiled = 0;
+    for (int axis = 0; axis < shape_.axis_count(); ++axis) {
+      tiled |= tiling.tile[axis] > 1 ? axis_bit(axis) : 0;
+      const int64_t trips = shape_.sizes[axis] / tiling.tile[axis];
+      if (shape_.is_reduction(axis) && trips > std::exchange(longest, std::max(longest, trips)))
+        plan.inner_reduction = axis;
+    }
+    for (size_t i = 0; i < problem_.operands.size(); ++i) {
+      const Operand& operand = problem_.operands[i];
+      plan.packs[i] = operand.axes != 0 &&
+                      (!operand.is_plain_load || is_strided(operand.layout) || (operand.layout.guarded & tiled) != 0);
+    }
+    plan.is_staged = !problem_.operands.empty() && is_strided(shape_.accesses.back());
+    const int threads = ideal_cycles_ < kSmallCycles ? 1 : problem_.target.threads;
+    plan.parts = splits_reduction ? threads : 1;
+    const AxisSet shared_axes = splits_reduction ? shape_.reduction_axes : ~shape_.reduction_axes;
+    // Packed blocks can be larger than they look, so try smaller ones until they fit.
+    Candidate candidate;
+    for (double cache_share : {0.4, 0.1, 0.02, 0.0}) {
+      plan.blocks = BlockCutter(problem_, tiling).cut(shared_axes, threads == 1 ? 1 : 2 * threads, cache_share);
+      settle(plan);
+      candidate = judge(plan);
+      if (candidate.cost.score < kInfinity || splits_reduction) break;
+    }
+    return candidate;
+  }
+
+  bool flip_switches(Candidate& best) {
+    bool improved = false;
+    const auto attempt = [&](const std::function<void(Plan&)>& change) {
+      improved = try_change(best, change) || improved;
+    };
+    for (size_t i = 0; i < problem_.operands.size(); ++i) attempt([&](Plan& plan) { plan.packs[i] = !plan.packs[i]; });
+    if (shape_.reductions > 0) attempt([](Plan& plan) { plan.is_staged = !plan.is_staged; });
+    if (!shape_.borders.empty()) attempt([](Plan& plan) { plan.tiling.splits_borders = !plan.tiling.splits_borders; });
+    const int leads = shape_.reductions == 0 ? 0 : problem_.operands.empty() ? 1 : 2;
+    for (int lead = -1; lead < leads; ++lead) {
+      if (lead != best.plan.loop_lead) attempt([&](Plan& plan) { plan.loop_lead = lead; });
+      if (lead != best.plan.task_lead) attempt([&](Plan& plan) { plan.task_lead = lead; });
+    }
+    for (int axis = 0; axis < shape_.axis_count(); ++axis) {
+      if (!shape_.is_reduction(axis) || axis == best.plan.inner_reduction) continue;
+      if (shape_.sizes[axis] > best.plan.tiling.tile[axis]) attempt([&](Plan& plan) { plan.inner_reduction = axis; });
+    }
+    return improved;
+  }
+
+  bool can_cut(const Plan& plan, int axis) const {
+    return 2 * plan.blocks[axis] * plan.tiling.tile[axis] <= shape_.sizes[axis] * 3 / 2 + 1;
+  }
+
+  bool resize_blocks(Candidate& best, int last_trial) {
+    bool improved = false;
+    for (int axis = 0; axis < shape_.axis_count() && trials_ < last_trial; ++axis) {
+      while (can_cut(best.plan, axis) && try_change(best, [&](Plan& plan) { plan.blocks[axis] *= 2; })) improved = true;
+      while (best.plan.blocks[axis] > 1 && try_change(best, [&](Plan& plan) { plan.blocks[axis] /= 2; }))
+        improved = true;
+    }
+    return improved;
+  }
+
+  bool trade_blocks(Candidate& best, int last_trial) {
+    bool improved = false;
+    for (int cut = 0; cut < shape_.axis_count(); ++cut) {
+      for (int joined = 0; joined < shape_.axis_count() && trials_ < last_trial; ++joined) {
+        const auto trade = [&](Plan& plan) {
+          plan.blocks[cut] *= 2;
+          plan.blocks[joined] /= 2;
+        };
+        while (cut != joined && can_cut(best.plan, cut) && best.plan.blocks[joined] > 1 && try_change(best, trade))
+          improved = true;
+      }
+    }
+    return improved;
+  }
+
+  bool swap_tile(Candidate& best, int last_trial) {
+    bool improved = false;
+    for (const auto& group : groups_) {
+      for (const RatedTiling& tile : group) {
+        if (tile.tiling.vector_axis != best.plan.tiling.vector_axis || trials_ >= last_trial) continue;
+        improved = try_change(best,
+                              [&](Plan& plan) {
+                                plan.tiling.tile = tile.tiling.tile;
+                                plan.tiling.lanes = tile.tiling.lanes;
+                              }) ||
+                   improved;
+      }
+    }
+    return improved;
+  }
+
+  // Changes one choice at a time while that helps.
+  void refine(Candidate& best, int last_trial) {
+    for (bool improved = true; improved && trials_ < last_trial;) {
+      improved = resize_blocks(best, last_trial);
+      improved = trade_blocks(best, last_trial) || improved;
+      improved = (trials_ < last_trial && flip_switches(best)) || improved;
+      improved = swap_tile(best, last_trial) || improved;
+    }
+  }
+
+  const Problem& problem_;
+  const NestShape& shape_;
+  bool may_split_;
+  TileGroups groups_;
+  double ideal_cycles_ = kInfinity;
+  int trials_ = 0;
+};
+
+}  // namespace
+
+std::vector<Candidate> rank_plans(const Problem& problem, bool may_split_reduction) {
+  return Search(problem, may_split_reduction).rank();
+}
+
+Candidate random_plan(const Problem& problem, bool may_split_reduction, uint64_t seed) {
+  return Search(problem, may_split_reduction).random(seed);
+}
+
+}  // namespace steppe::schedule::cpu

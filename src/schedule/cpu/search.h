@@ -1,0 +1,21 @@
+// Finds the plan that the cost model likes best. It measures nothing, so its answer is always the same.
+#pragma once
+
+#include <cstdint>
+
+#include "schedule/cpu/plan.h"
+
+namespace steppe::schedule::cpu {
+
+struct Candidate {
+  Plan plan;
+  PlanCost cost;
+};
+
+// The best plans of several kinds, cheapest first. Never empty.
+std::vector<Candidate> rank_plans(const Problem& problem, bool may_split_reduction);
+
+// Any valid plan, for tests.
+Candidate random_plan(const Problem& problem, bool may_split_reduction, uint64_t seed);
+
+}  // namespace steppe::schedule::cpu

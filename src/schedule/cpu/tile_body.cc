@@ -1,0 +1,154 @@
+#include "schedule/cpu/tile_body.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace steppe::schedule::cpu {
+
+using ir::Scalar;
+using ir::ScalarId;
+
+int NestContext::buffer_of(ir::TensorId tensor, ElementType type) {
+  const auto known = std::ranges::find(tensors, tensor);
+  if (known != tensors.end()) return static_cast<int>(known - tensors.begin());
+  tensors.push_back(tensor);
+  return builder.add_buffer({.element = type,
+                             .space = is_scratch(tensor) ? kernel::MemorySpace::kBlock : kernel::MemorySpace::kGlobal,
+                             .written = std::ranges::count(nest.compute.stores, tensor, &ir::Store::tensor) != 0});
+}
+
+bool NestContext::is_assumed(const Expr& margin) const {
+  return std::ranges::any_of(
+      assumed, [&](const Expr& known) { return known.terms() == margin.terms() && known.offset() <= margin.offset(); });
+}
+
+std::vector<Expr> NestContext::open_margins(const ir::Condition& condition, AxisSet axes) const {
+  std::vector<Expr> margins = condition.margins();
+  for (const Expr& tail : tails) {
+    if ((tail.axes() & axes) != 0) margins.push_back(tail);
+  }
+  std::erase_if(margins, [&](const Expr& margin) { return is_assumed(margin); });
+  return margins;
+}
+
+std::vector<Point> NestContext::points(AxisSet axes) const {
+  const Tiling& tiling = nest.tiling;
+  std::vector<int> order = tiling.order;
+  if (std::erase(order, tiling.vector_axis) != 0) order.push_back(tiling.vector_axis);
+  std::vector<Point> result{Point(order.size())};
+  for (int axis : order) {
+    if (!contains(axes, axis) || tiling.copies(axis) == 1) continue;
+    for (Point& point : std::exchange(result, {})) {
+      for (; point[axis] < tiling.tile[axis]; point[axis] += tiling.tile[axis] / tiling.copies(axis)) {
+        result.push_back(point);
+      }
+    }
+  }
+  return result;
+}
+
+int64_t NestContext::number_of(const Point& point, AxisSet axes) const {
+  int64_t number = 0;
+  for (int axis = 0; axis < nest.compute.axis_count(); ++axis) {
+    number = (number * nest.tiling.tile[axis]) + (contains(axes, axis) ? point[axis] : 0);
+  }
+  return number;
+}
+
+int64_t TileBody::key_of(ScalarId id, const Point& point) const {
+  const ir::Body& body = context_.nest.compute.body;
+  return (context_.number_of(point, body[id].axes) * body.size()) + id;
+}
+
+Value TileBody::value_of(ScalarId id, const Point& point) {
+  const int64_t key = key_of(id, point);
+  if (const auto known = values_.find(key); known != values_.end()) return known->second;
+  const Value value = compute(id, point);
+  return values_[key] = value;
+}
+
+Value TileBody::apply(ScalarOp op, std::vector<Value> operands) {
+  kernel::Builder& builder = context_.builder;
+  int lanes = 1;
+  for (Value operand : operands) lanes = std::max(lanes, builder.type_of(operand).lanes);
+  for (Value& operand : operands) operand = builder.splat(operand, lanes);
+  return builder.apply(op, std::move(operands));
+}
+
+Value TileBody::compute(ScalarId id, const Point& point) {
+  const Scalar& scalar = context_.nest.compute.body[id];
+  kernel::Builder& builder = context_.builder;
+  Indexer& indexer = context_.indexer;
+  switch (scalar.kind) {
+    case Scalar::Kind::kConstant: return builder.constant({scalar.type, 1}, scalar.bits);
+    case Scalar::Kind::kLoad: return load(id, point);
+    case Scalar::Kind::kReduced: return reduced_(scalar.source, point);
+    case Scalar::Kind::kIndex: {
+      const Expr& expr = scalar.indices[0];
+      if ((scalar.axes & indexer.vector_axis()) != 0) return builder.convert(indexer.vector(expr, point), scalar.type);
+      const Placed placed = indexer.place(expr, point);
+      return builder.convert(indexer.scalar(placed.base + placed.delta), scalar.type);
+    }
+    case Scalar::Kind::kHolds: {
+      const Lanes on = indexer.test(context_.open_margins(scalar.guard, 0), point);
+      return on.mask && !on.none ? *on.mask : builder.constant({ElementType::kBool, 1}, on.none ? 0 : 1);
+    }
+    case Scalar::Kind::kArithmetic: break;
+  }
+  std::vector<Value> operands;
+  operands.reserve(scalar.operands.size());
+  for (ScalarId operand : scalar.operands) operands.push_back(value_of(operand, point));
+  if (scalar.op == ScalarOp::kConvert) return builder.convert(operands[0], scalar.type);
+  if (scalar.op == ScalarOp::kBitcast) return builder.bitcast(operands[0], scalar.type);
+  return apply(scalar.op, std::move(operands));
+}
+
+TileAccess TileBody::access(ir::TensorId tensor, ElementType type, const Expr& offset, const ir::Condition& guard) {
+  return {context_.nest,
+          context_.builder,
+          context_.indexer,
+          context_.buffer_of(tensor, type),
+          type,
+          offset,
+          context_.open_margins(guard, offset.axes() | guard.axes())};
+}
+
+Value TileBody::load(ScalarId id, const Point& point) {
+  const Scalar& scalar = context_.nest.compute.body[id];
+  auto entry = loads_.find(id);
+  if (entry == loads_.end()) {
+    entry = loads_.emplace(id, access(scalar.source, scalar.type, scalar.indices[0], scalar.guard)).first;
+  }
+  const std::vector<Point> group = entry->second.group_of(point);
+  const std::vector<Value> loaded = entry->second.load(group);
+  for (size_t i = 0; i < group.size(); ++i) values_[key_of(id, group[i])] = loaded[i];
+  return values_[key_of(id, point)];
+}
+
+void TileBody::for_each_group(const ir::Store& store,
+                              const std::function<void(TileAccess&, const std::vector<Point>&)>& visit) {
+  const ir::Compute& compute = context_.nest.compute;
+  TileAccess target = access(store.tensor, compute.body[store.value].type, store.indices[0], store.guard);
+  for (const Point& point : context_.points(compute.output_axes())) {
+    const std::vector<Point> group = target.group_of(point);
+    if (group[0] == point) visit(target, group);
+  }
+}
+
+void TileBody::store(const ir::Store& store) {
+  for_each_group(store, [&](TileAccess& target, const std::vector<Point>& group) {
+    std::vector<Value> values;
+    values.reserve(group.size());
+    for (const Point& point : group) values.push_back(value_of(store.value, point));
+    target.store(group, std::move(values));
+  });
+}
+
+void TileBody::load_stored(const ir::Store& store, const std::function<void(const Point&, Value)>& use) {
+  for_each_group(store, [&](TileAccess& target, const std::vector<Point>& group) {
+    const std::vector<Value> values = target.load(group);
+    for (size_t i = 0; i < group.size(); ++i) use(group[i], values[i]);
+  });
+}
+
+}  // namespace steppe::schedule::cpu

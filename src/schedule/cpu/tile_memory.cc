@@ -1,0 +1,183 @@
+#include "schedule/cpu/tile_memory.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "schedule/cpu/shuffles.h"
+
+namespace steppe::schedule::cpu {
+
+using enum AccessPattern::Kind;
+
+TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, int buffer, ElementType type,
+                       Expr offset, std::vector<Expr> margins)
+    : builder_(builder),
+      indexer_(indexer),
+      buffer_(buffer),
+      type_(type),
+      offset_(std::move(offset)),
+      margins_(std::move(margins)),
+      lanes_(nest.tiling.lanes) {
+  const Tiling& tiling = nest.tiling;
+  if ((offset_.nonlinear_axes() & indexer.vector_axis()) != 0) return;
+  if (tiling.vector_axis != kNoAxis) stride_ = offset_.coefficient(tiling.vector_axis);
+  AxisSet divided = offset_.nonlinear_axes();
+  for (const Expr& margin : margins_) divided |= margin.nonlinear_axes();
+  if ((divided & indexer.vector_axis()) != 0 && stride_ != 0 && stride_ != 1) return;
+
+  int64_t neighbours = 1;
+  for (int axis = 0; axis < nest.compute.axis_count(); ++axis) {
+    if (axis == tiling.vector_axis || contains(divided, axis) || std::abs(offset_.coefficient(axis)) != 1) continue;
+    if (tiling.tile[axis] <= neighbours) continue;
+    neighbours = tiling.tile[axis];
+    across_axis_ = axis;
+    across_step_ = offset_.coefficient(axis);
+  }
+  pattern_ = access_pattern(stride_, neighbours, lanes_);
+  if (pattern_.rows == 1) across_axis_ = kNoAxis;
+}
+
+std::vector<Point> TileAccess::group_of(const Point& point) const {
+  std::vector<Point> group(pattern_.rows, point);
+  for (int row = 0; row < pattern_.rows && across_axis_ != kNoAxis; ++row) {
+    group[row][across_axis_] = across_step_ > 0 ? row : pattern_.rows - 1 - row;
+  }
+  return group;
+}
+
+kernel::Address TileAccess::address_of(const Point& point) {
+  const Placed placed = indexer_.place(offset_, point);
+  return {buffer_, indexer_.scalar(placed.base), placed.delta};
+}
+
+std::pair<kernel::Address, Value> TileAccess::scattered_address(const Point& point) {
+  if ((offset_.nonlinear_axes() & indexer_.vector_axis()) == 0) {
+    const bool is_narrow = std::abs(stride_) < (int64_t{1} << 24U);
+    std::vector<int64_t> steps(lanes_);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      steps[lane] = is_narrow ? int64_t{static_cast<std::uint32_t>(lane * stride_)} : lane * stride_;
+    }
+    return {address_of(point), builder_.constant(is_narrow ? ElementType::kInt32 : ElementType::kInt64, steps)};
+  }
+  Expr varying;
+  for (const index::Term& term : offset_.terms())
+    varying += (term.atom->axes & indexer_.vector_axis()) != 0 ? Expr(term) : 0;
+  const Placed rest = indexer_.place(offset_ - varying, point);
+  return {{buffer_, indexer_.scalar(rest.base), rest.delta}, indexer_.vector(varying, point)};
+}
+
+std::vector<TileAccess::Chunk> TileAccess::chunks_of(const Point& first) {
+  const int64_t stride = std::abs(stride_);
+  kernel::Address lowest = address_of(first);
+  lowest.displacement += ascending(0) * stride_;
+  const bool is_transposed = pattern_.kind == kTransposed;
+  const int64_t width = is_transposed ? std::bit_ceil(static_cast<unsigned>(pattern_.rows)) : lanes_;
+  std::vector<Chunk> chunks;
+  for (int64_t i = 0; i < pattern_.accesses; ++i) {
+    Chunk& chunk = chunks.emplace_back(Chunk{lowest, std::vector<std::optional<Owner>>(width)});
+    chunk.address.displacement += i * (is_transposed ? stride : width);
+    for (int64_t slot = 0; slot < width; ++slot) {
+      const int64_t lane = is_transposed ? i : ((i * width) + slot) / stride;
+      const int64_t row = is_transposed ? slot : ((i * width) + slot) % stride;
+      if (lane < lanes_ && row < pattern_.rows) chunk.owners[slot] = Owner{ascending(lane), row * across_step_};
+    }
+  }
+  return chunks;
+}
+
+Lanes TileAccess::test(const Point& first, const Chunk& chunk) {
+  return indexer_.test(margins_, first, across_axis_, chunk.owners);
+}
+
+Value TileAccess::load_alone(const Point& point) {
+  const Lanes on = indexer_.test(margins_, point);
+  if (on.none) return zeros(1);
+  if (pattern_.kind == kScattered) {
+    const auto [address, offsets] = scattered_address(point);
+    return builder_.gather(address, offsets, on.mask);
+  }
+  if (pattern_.kind == kConsecutive) return builder_.load(address_of(point), lanes_, on.mask);
+  if (!on.mask || builder_.type_of(*on.mask).lanes == 1) return builder_.load(address_of(point), 1, on.mask);
+  const Value element = builder_.load(address_of(point), 1, builder_.reduce_lanes(ScalarOp::kOr, *on.mask));
+  return builder_.apply(ScalarOp::kSelect, {*on.mask, builder_.splat(element, lanes_), zeros(lanes_)});
+}
+
+void TileAccess::store_alone(const Point& point, Value value) {
+  const Lanes on = indexer_.test(margins_, point);
+  if (on.none) return;
+  if (pattern_.kind == kScattered) {
+    const auto [address, offsets] = scattered_address(point);
+    builder_.scatter(address, offsets, builder_.splat(value, lanes_), on.mask);
+  } else {
+    builder_.store(address_of(point), builder_.splat(value, pattern_.kind == kUniform ? 1 : lanes_), on.mask);
+  }
+}
+
+std::vector<Value> TileAccess::load(const std::vector<Point>& group) {
+  if (pattern_.kind == kScattered || stride_ == 0 || stride_ == 1) return {load_alone(group[0])};
+  std::vector<Chunk> chunks = chunks_of(group[0]);
+  std::vector<Value> loaded;
+  for (const Chunk& chunk : chunks) {
+    const int width = static_cast<int>(chunk.owners.size());
+    const Lanes on = test(group[0], chunk);
+    // What lies between two elements that exist may be read too.
+    const bool is_enclosed = margins_.empty() && &chunk != &chunks.back();
+    loaded.push_back(on.none ? zeros(width)
+                             : builder_.load(chunk.address, width, is_enclosed ? std::nullopt : on.mask));
+  }
+
+  std::vector<Value> rows;
+  if (pattern_.kind == kTransposed) {
+    const size_t width = chunks[0].owners.size();
+    for (size_t i = 0; i < width; ++i) {
+      std::vector<Value> pieces;
+      for (auto lane = static_cast<int64_t>(i); lane < lanes_; lane += static_cast<int64_t>(width)) {
+        pieces.push_back(loaded[ascending(lane)]);
+      }
+      rows.push_back(concatenate(builder_, pieces));
+    }
+    rows = transpose(builder_, rows);
+    rows.resize(pattern_.rows);
+    return rows;
+  }
+  for (int row = 0; row < pattern_.rows; ++row) {
+    std::vector<std::optional<LaneSource>> sources;
+    for (int64_t lane = 0; lane < lanes_; ++lane) {
+      const int64_t element = (ascending(lane) * std::abs(stride_)) + row;
+      sources.emplace_back(LaneSource{static_cast<size_t>(element / lanes_), element % lanes_});
+    }
+    rows.push_back(pick_lanes(builder_, loaded, sources));
+  }
+  return rows;
+}
+
+void TileAccess::store(const std::vector<Point>& group, std::vector<Value> values) {
+  if (pattern_.kind == kScattered || stride_ == 0 || stride_ == 1) {
+    store_alone(group[0], values[0]);
+    return;
+  }
+  for (Value& value : values) value = builder_.splat(value, lanes_);
+  const std::vector<Chunk> chunks = chunks_of(group[0]);
+  const int width = static_cast<int>(chunks[0].owners.size());
+  if (pattern_.kind == kTransposed) {
+    values.resize(width, values.back());
+    values = transpose(builder_, values);
+  }
+  for (const Chunk& chunk : chunks) {
+    const Lanes on = test(group[0], chunk);
+    if (on.none) continue;
+    if (pattern_.kind == kTransposed) {
+      const auto lane = static_cast<int>(chunk.owners[0]->lane);
+      builder_.store(chunk.address, extract(builder_, values[lane % width], lane - (lane % width), width), on.mask);
+      continue;
+    }
+    std::vector<std::optional<LaneSource>> sources(width);
+    for (int slot = 0; slot < width; ++slot) {
+      const std::optional<Owner>& owner = chunk.owners[slot];
+      if (owner) sources[slot] = LaneSource{static_cast<size_t>(std::abs(owner->across)), owner->lane};
+    }
+    builder_.store(chunk.address, pick_lanes(builder_, values, sources), on.mask);
+  }
+}
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,56 @@
+// Loads and stores of a tile's vectors, in whatever pattern their offsets make.
+#pragma once
+
+#include <functional>
+
+#include "schedule/cpu/access_pattern.h"
+#include "schedule/cpu/indexer.h"
+
+namespace steppe::schedule::cpu {
+
+// One load or store of a nest, at all the points of a tile.
+class TileAccess {
+ public:
+  // Only elements where all `margins` hold are touched.
+  TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, int buffer, ElementType type, Expr offset,
+             std::vector<Expr> margins);
+
+  // The points that move together with this one, by ascending address.
+  std::vector<Point> group_of(const Point& point) const;
+
+  // One value for each point of a group.
+  std::vector<Value> load(const std::vector<Point>& group);
+  void store(const std::vector<Point>& group, std::vector<Value> values);
+
+ private:
+  // Consecutive elements, and which of the group's each one is.
+  struct Chunk {
+    kernel::Address address;
+    std::vector<std::optional<Owner>> owners;
+  };
+
+  kernel::Address address_of(const Point& point);
+  std::vector<Chunk> chunks_of(const Point& first);
+  Lanes test(const Point& first, const Chunk& chunk);
+  // The address that the lanes' offsets count from, and those offsets.
+  std::pair<kernel::Address, Value> scattered_address(const Point& point);
+  Value load_alone(const Point& point);
+  void store_alone(const Point& point, Value value);
+  Value zeros(int lanes) { return builder_.constant({type_, lanes}, 0); }
+  // The lanes by ascending address; its own inverse.
+  int64_t ascending(int64_t lane) const { return stride_ < 0 ? lanes_ - 1 - lane : lane; }
+
+  kernel::Builder& builder_;
+  Indexer& indexer_;
+  int buffer_;
+  ElementType type_;
+  Expr offset_;
+  std::vector<Expr> margins_;
+  int lanes_;
+  int64_t stride_ = 0;
+  AccessPattern pattern_;
+  int across_axis_ = kNoAxis;
+  int64_t across_step_ = 1;
+};
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,274 @@
+#include "schedule/cpu/tilings.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+#include "base/arithmetic.h"
+
+namespace steppe::schedule::cpu {
+namespace {
+
+// Bounds the code of a tile, in roughly its instructions, and so the time that it takes to compile.
+constexpr double kMaxTileWork = 700;
+constexpr int64_t kMaxMultiplyAdds = 128;
+constexpr int64_t kMaxUnrolledTaps = 13;
+constexpr size_t kTilesPerVectorAxis = 14;
+constexpr int kNarrowestVectorBytes = 16;
+
+Tiling scalar_tiling(const NestShape& shape) { return {.tile = PerAxis(shape.sizes.size(), 1)}; }
+
+// A short axis takes a narrower vector, which needs fewer masks and is no slower.
+std::vector<int> lane_counts(const NestShape& shape, int axis, const CpuTarget& target) {
+  const int widest = target.vector_bytes / shape.widest_bytes;
+  const int narrowest = kNarrowestVectorBytes / shape.widest_bytes;
+  const int64_t size = shape.sizes[axis];
+  if (size <= widest) return {std::max(narrowest, static_cast<int>(std::bit_ceil(static_cast<uint64_t>(size))))};
+  const bool half_fits_better = size < 3 * widest && round_up(size, widest / 2) < round_up(size, widest);
+  return half_fits_better && widest > narrowest ? std::vector{widest, widest / 2} : std::vector{widest};
+}
+
+// The least count that covers `size` in as many tiles as `count` does.
+int64_t balanced(int64_t size, int64_t count) { return ceil_div(size, ceil_div(size, count)); }
+
+bool may_be_vector(const NestShape& shape, int axis) {
+  return shape.sizes[axis] > 1 && !(shape.is_ordered && shape.is_reduction(axis));
+}
+
+// Axes along which an access that is strided in the lanes has consecutive elements.
+AxisSet neighbour_axes(const NestShape& shape, int vector_axis) {
+  AxisSet axes = 0;
+  for (const Access& access : shape.accesses) {
+    if (std::abs(access.strides[vector_axis]) <= 1) continue;
+    for (int axis : access.by_stride) {
+      // Unrolling keeps a fold's order only along its last axis.
+      const bool breaks_order =
+          shape.is_ordered && shape.is_reduction(axis) && (shape.reduction_axes >> 1U) >= axis_bit(axis);
+      if (std::abs(access.strides[axis]) == 1 && shape.sizes[axis] > 1 && !breaks_order) axes |= axis_bit(axis);
+    }
+  }
+  return axes;
+}
+
+void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<Tiling>& tilings) {
+  double work = 1 + static_cast<double>(shape.accesses.size());
+  for (const Work& part : shape.work) work += part.cost;
+  Tiling tiling = scalar_tiling(shape);
+  tiling.vector_axis = axis;
+  tiling.lanes = lanes;
+  const auto add = [&](int64_t vectors, int other, int64_t count) {
+    Tiling candidate = tiling;
+    candidate.tile[axis] = lanes * balanced(ceil_div(shape.sizes[axis], lanes), vectors);
+    if (other != kNoAxis) candidate.tile[other] = count;
+    const auto copies = static_cast<double>(candidate.copies(axis) * count);
+    if ((copies > 1 && copies * work > kMaxTileWork) || std::ranges::count(tilings, candidate.tile, &Tiling::tile) != 0)
+      return;
+    tilings.push_back(std::move(candidate));
+  };
+  const AxisSet neighbours = neighbour_axes(shape, axis);
+  add(1, kNoAxis, 1);
+  if (neighbours == 0 || shape.reductions > 0) add(shape.reductions > 0 ? 4 : 2, kNoAxis, 1);
+  if (neighbours == 0 && shape.reductions > 0) add(ceil_div(8, shape.reductions), kNoAxis, 1);
+  for (int other = 0; other < shape.axis_count(); ++other) {
+    if (!contains(neighbours, other)) continue;
+    const int64_t size = shape.sizes[other];
+    add(1, other, std::min<int64_t>(size, lanes));
+    if (size > lanes / 2 && lanes > 4) add(1, other, lanes / 2);
+    if (size > 4 && lanes > 8) add(1, other, 4);
+  }
+}
+
+class ProductTiles {
+ public:
+  ProductTiles(const NestShape& shape, const Access& lhs, const Access& rhs, const CpuTarget& target)
+      : shape_(shape), operands_{&lhs, &rhs}, target_(target) {}
+
+  std::vector<RatedTiling> along(int axis) {
+    best_.clear();
+    for (int lanes : lane_counts(shape_, axis, target_)) {
+      tiling_ = scalar_tiling(shape_);
+      tiling_.vector_axis = axis;
+      tiling_.lanes = lanes;
+      rates_ = rates_of(target_, lanes * shape_.widest_bytes);
+      const int64_t all_vectors = ceil_div(shape_.sizes[axis], lanes);
+      for (int64_t vectors = 1; vectors <= std::min<int64_t>(all_vectors, 8); ++vectors) {
+        if (balanced(all_vectors, vectors) != vectors) continue;
+        tiling_.tile[axis] = vectors * lanes;
+        add_rows(0, 2, vectors);
+      }
+    }
+    std::vector<RatedTiling> tiles;
+    for (auto& [key, tile] : best_) tiles.push_back(std::move(tile));
+    std::ranges::sort(tiles, {}, [](const RatedTiling& tile) { return std::tie(tile.cycles, tile.tiling.tile); });
+    // Unrolled taps cannot be trimmed or hold a strict border, so tiles without them keep half of the places.
+    std::array<size_t, 2> kept{};
+    std::erase_if(tiles, [&](const RatedTiling& tile) {
+      return ++kept[(unrolled_axes(tile.tiling) & shape_.reduction_axes) != 0 ? 1 : 0] > kTilesPerVectorAxis / 2;
+    });
+    return tiles;
+  }
+
+ private:
+  static AxisSet unrolled_axes(const Tiling& tiling) {
+    AxisSet axes = 0;
+    for (int axis = 0; axis < std::ssize(tiling.tile); ++axis) {
+      if (axis != tiling.vector_axis && tiling.tile[axis] > 1) axes |= axis_bit(axis);
+    }
+    return axes;
+  }
+
+  void add_rows(int first_axis, int axes_left, int64_t accumulators) {
+    add_taps(accumulators);
+    for (int axis = first_axis; axis < shape_.axis_count() && axes_left > 0; ++axis) {
+      if (axis == tiling_.vector_axis || shape_.is_reduction(axis)) continue;
+      for (int64_t wanted : {2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24}) {
+        const int64_t rows = balanced(shape_.sizes[axis], wanted);
+        if (rows == tiling_.tile[axis] || rows * accumulators > target_.vector_registers - 2) continue;
+        tiling_.tile[axis] = rows;
+        add_rows(axis + 1, axes_left - 1, rows * accumulators);
+      }
+      tiling_.tile[axis] = 1;
+    }
+  }
+
+  void add_taps(int64_t accumulators) {
+    rate(accumulators, 1);
+    for (int axis = 0; axis < shape_.axis_count(); ++axis) {
+      const int64_t taps = shape_.sizes[axis];
+      if (axis == tiling_.vector_axis || !shape_.is_reduction(axis)) continue;
+      if (taps > kMaxUnrolledTaps || taps * accumulators > kMaxMultiplyAdds) continue;
+      tiling_.tile[axis] = taps;
+      rate(accumulators, taps);
+      tiling_.tile[axis] = 1;
+    }
+  }
+
+  void rate(int64_t accumulators, int64_t taps) {
+    const int64_t left = distinct_values(*operands_[0], tiling_);
+    const int64_t right = distinct_values(*operands_[1], tiling_);
+    // One operand's values stay in registers while the other's pass through; for all taps, if those share values.
+    const Access& passing = *operands_[left > right ? 0 : 1];
+    double tiles = 1;
+    double steps = 1;
+    double longest = 1;
+    int64_t unshared = 1;
+    for (int axis = 0; axis < shape_.axis_count(); ++axis) {
+      const auto trips = static_cast<double>(
+          tiling_.tile[axis] == 1 ? shape_.sizes[axis] : ceil_div(shape_.sizes[axis], tiling_.tile[axis]));
+      (shape_.is_reduction(axis) ? steps : tiles) *= trips;
+      if (shape_.is_reduction(axis)) longest = std::max(longest, trips);
+      if (tiling_.tile[axis] > 1 && contains(passing.axes, axis)) unshared *= tiling_.copies(axis);
+    }
+    const bool shares = std::max(left, right) < unshared;
+    const bool is_reused = std::min(left, right) < accumulators * taps;
+    const int64_t held = is_reused ? ceil_div(std::min(left, right), shares ? 1 : taps) : 1;
+    if (accumulators + held + 1 > target_.vector_registers) return;
+
+    const auto products = static_cast<double>(accumulators * taps);
+    const auto loads = static_cast<double>(left + right);
+    const double step =
+        std::max({products / rates_.multiply_adds, loads / rates_.loads, (products + loads + 4) / kIssueWidth,
+                  kArithmeticLatency * static_cast<double>(taps)}) +
+        (0.15 * (loads + 4) / rates_.loads) + (6 / longest);
+    const double finish =
+        (shape_.is_reduction(tiling_.vector_axis) ? 4 : 1) * static_cast<double>(accumulators) / rates_.stores;
+    const double cycles = tiles * ((steps * step) + finish + 16);
+    const auto [entry, is_new] =
+        best_.try_emplace({unrolled_axes(tiling_), tiling_.lanes, tiling_.copies(tiling_.vector_axis) > 2});
+    if (is_new || cycles < entry->second.cycles) entry->second = {tiling_, cycles};
+  }
+
+  const NestShape& shape_;
+  std::array<const Access*, 2> operands_;
+  const CpuTarget& target_;
+  Tiling tiling_;
+  Rates rates_{};
+  std::map<std::tuple<AxisSet, int, bool>, RatedTiling> best_;  // of each kind
+};
+
+}  // namespace
+
+std::vector<Tiling> general_tilings(const NestShape& shape, const CpuTarget& target) {
+  std::vector<Tiling> tilings;
+  for (int axis = 0; axis < shape.axis_count(); ++axis) {
+    if (!may_be_vector(shape, axis)) continue;
+    for (int lanes : lane_counts(shape, axis, target)) add_tilings_along(shape, axis, lanes, tilings);
+  }
+  tilings.push_back(scalar_tiling(shape));
+  return tilings;
+}
+
+std::vector<std::vector<RatedTiling>> product_tilings(const NestShape& shape, const Access& lhs, const Access& rhs,
+                                                      const CpuTarget& target) {
+  ProductTiles tiles(shape, lhs, rhs, target);
+  std::vector<std::vector<RatedTiling>> result;
+  result.reserve(shape.sizes.size());
+  for (int axis = 0; axis < shape.axis_count(); ++axis) result.push_back(tiles.along(axis));
+  return result;
+}
+
+std::vector<int> loop_order(const NestShape& shape, const Access& lead) {
+  const Access* largest_term = &lead;
+  for (const Access& access : shape.accesses) {
+    const bool is_larger =
+        largest_term->role != Access::Role::kTerm || access.tensor_bytes > largest_term->tensor_bytes;
+    if (lead.role != Access::Role::kTerm && access.role == Access::Role::kTerm && is_larger) largest_term = &access;
+  }
+  std::vector<int> order(shape.sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int axis) {
+    if (!shape.is_reduction(axis)) {
+      return std::tuple(0, -std::abs(lead.strides[axis]), -std::abs(shape.accesses.back().strides[axis]), axis);
+    }
+    return std::tuple(1, shape.is_ordered ? 0 : -std::abs(largest_term->strides[axis]), int64_t{0}, axis);
+  });
+  return order;
+}
+
+CopyCost best_copy(const NestShape& shape, double runs, const CpuTarget& target, double kernel_bytes) {
+  CopyCost best;
+  double least = std::numeric_limits<double>::infinity();
+  const auto consider = [&](const Tiling& tiling) {
+    const NestCost cost = nest_cost(shape, tiling, target);
+    double memory = 0;
+    for (const Access& access : shape.accesses) memory += memory_cycles(shape, tiling, access, target, kernel_bytes);
+    const double cycles = overlap(cost.cycles, memory);
+    const double total = (cycles * runs) + (cost.instructions * kCyclesPerCompiledInstruction);
+    if (total >= least) return;
+    least = total;
+    best = {tiling, cycles, cost.instructions};
+  };
+  // Worth trying as the vector: the axes that make up the first vector of the source or of the target.
+  std::vector<Tiling> tilings;
+  AxisSet tried = 0;
+  for (const Access* access : {&shape.accesses.back(), &shape.accesses.front()}) {
+    int64_t elements = 1;
+    for (int axis : access->by_stride) {
+      if (shape.sizes[axis] == 1) continue;
+      if (elements >= target.vector_bytes / shape.widest_bytes) break;
+      elements *= shape.sizes[axis];
+      if (contains(std::exchange(tried, tried | axis_bit(axis)), axis)) continue;
+      for (int lanes : lane_counts(shape, axis, target)) add_tilings_along(shape, axis, lanes, tilings);
+    }
+  }
+  if (tilings.empty()) tilings.push_back(scalar_tiling(shape));
+  const std::vector<int> target_order = loop_order(shape, shape.accesses.back());
+  for (Tiling& tiling : tilings) {
+    tiling.order = target_order;
+    consider(tiling);
+  }
+  Tiling variant = best.tiling;
+  variant.order = loop_order(shape, shape.accesses.front());
+  if (variant.order != target_order) consider(variant);
+  variant = best.tiling;
+  variant.splits_borders = true;
+  if (!shape.borders.empty()) consider(variant);
+  return best;
+}
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,35 @@
+// The register tiles worth a closer look.
+#pragma once
+
+#include "schedule/cpu/nest_cost.h"
+
+namespace steppe::schedule::cpu {
+
+// For any nest: each axis as the vector, with the neighbours that turn strided accesses into shuffles. No orders yet.
+std::vector<Tiling> general_tilings(const NestShape& shape, const CpuTarget& target);
+
+struct RatedTiling {
+  Tiling tiling;
+  double cycles = 0;  // if the operands were laid out ideally
+};
+
+// For a sum of products of these operands: for each vector axis, the best few tiles that fit in the registers.
+std::vector<std::vector<RatedTiling>> product_tilings(const NestShape& shape, const Access& lhs, const Access& rhs,
+                                                      const CpuTarget& target);
+
+// Walks `lead` by ascending address, and keeps its data still in the innermost loops where it can.
+std::vector<int> loop_order(const NestShape& shape, const Access& lead);
+
+// Compiling takes about this many cycles for each instruction, spread over a couple of thousand runs.
+constexpr double kCyclesPerCompiledInstruction = 20;
+
+struct CopyCost {
+  Tiling tiling;
+  double cycles = 0;  // of one run, memory included
+  double instructions = 0;
+};
+
+// The cheapest tiling for a nest without reductions, such as one that packs, that runs `runs` times.
+CopyCost best_copy(const NestShape& shape, double runs, const CpuTarget& target, double kernel_bytes);
+
+}  // namespace steppe::schedule::cpu

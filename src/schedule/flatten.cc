@@ -1,0 +1,114 @@
+#include "schedule/flatten.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace steppe::schedule {
+namespace {
+
+using ir::Compute;
+using ir::Expr;
+
+Compute with_offsets(const ir::Graph& graph, const Compute& compute) {
+  Compute flat{.axes = compute.axes, .sources = compute.sources};
+  ir::BodyCopier copy(compute.body, flat.body, flat.variables());
+  copy.replace_with([&](ir::ScalarId id) -> std::optional<ir::ScalarId> {
+    const ir::Scalar& load = compute.body[id];
+    if (load.kind != ir::Scalar::Kind::kLoad) return std::nullopt;
+    const Expr offset = index::flatten(load.indices, graph.type_of(load.source).shape);
+    return flat.body.load(load.source, load.type, {offset}, load.guard);
+  });
+  copy_reductions(compute, flat, copy);
+  copy_stores(compute, flat, copy);
+  for (ir::Store& store : flat.stores)
+    store.indices = {index::flatten(store.indices, graph.type_of(store.tensor).shape)};
+  return flat;
+}
+
+struct Split {
+  int axis;
+  int64_t inner;
+};
+
+// A split that takes the outer part of an axis out of a division.
+std::optional<Split> find_split(const Compute& compute, const Expr& expr) {
+  for (const index::Term& term : expr.terms()) {
+    const index::Atom& atom = *term.atom;
+    if (atom.kind == index::Atom::Kind::kVariable) continue;
+    if (const auto nested = find_split(compute, atom.dividend)) return nested;
+    for (int axis = 0; axis < compute.axis_count(); ++axis) {
+      const int64_t step = std::abs(atom.dividend.coefficient(axis));
+      if (step == 0 || atom.divisor % step != 0) continue;
+      const int64_t inner = atom.divisor / step;
+      const int64_t extent = compute.axes[axis].extent;
+      if (inner > 1 && inner < extent && extent % inner == 0) return Split{axis, inner};
+    }
+  }
+  return std::nullopt;
+}
+
+Compute split_axes(Compute compute) {
+  while (true) {
+    std::optional<Split> split;
+    for_each_expr(compute, [&](const Expr& expr) { split = split ? split : find_split(compute, expr); });
+    if (!split) return compute;
+    Compute shape;
+    std::vector<Expr> values;
+    for (const auto& [extent, is_reduction] : compute.axes) {
+      const int64_t inner = std::ssize(values) == split->axis ? split->inner : 1;
+      const Expr outer = shape.add_axis(extent / inner, is_reduction);
+      values.push_back(outer * inner + shape.add_axis(inner, is_reduction));
+    }
+    compute = change_axes(compute, shape.axes, values);
+  }
+}
+
+bool walk_as_one(const std::vector<Expr>& exprs, int outer, int inner, int64_t inner_extent) {
+  return std::ranges::all_of(exprs, [&](const Expr& expr) {
+    const ir::AxisSet both = index::axis_bit(outer) | index::axis_bit(inner);
+    return (expr.nonlinear_axes() & both) == 0 &&
+           expr.coefficient(outer) == static_cast<__int128_t>(expr.coefficient(inner)) * inner_extent;
+  });
+}
+
+std::optional<std::pair<int, int>> find_merge(const Compute& compute, const std::vector<Expr>& sizes) {
+  std::vector<Expr> exprs;
+  for_each_expr(compute, [&](const Expr& expr) { exprs.push_back(expr); });
+  for (int outer = 0; outer < compute.axis_count(); ++outer) {
+    const bool is_reduction = compute.axes[outer].is_reduction;
+    for (int inner = 0; inner < compute.axis_count(); ++inner) {
+      if (inner == outer || compute.axes[inner].is_reduction != is_reduction || !sizes[inner].is_constant()) continue;
+      if (is_reduction && compute.is_ordered() && inner != outer + 1) continue;
+      if (walk_as_one(exprs, outer, inner, compute.axes[inner].extent)) return std::pair(outer, inner);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Compute merge_axes(Compute compute, std::vector<Expr>& sizes) {
+  while (const auto merge = find_merge(compute, sizes)) {
+    const auto [outer, inner] = *merge;
+    sizes[inner] = sizes[outer] * compute.axes[inner].extent;
+    sizes.erase(sizes.begin() + outer);
+    Compute shape;
+    std::vector<Expr> values;
+    for (int axis = 0; axis < compute.axis_count(); ++axis) {
+      const int64_t extent = compute.axes[axis].extent * (axis == inner ? compute.axes[outer].extent : 1);
+      values.push_back(axis == outer ? 0 : shape.add_axis(extent, compute.axes[axis].is_reduction));
+    }
+    compute = change_axes(compute, shape.axes, values);
+  }
+  return compute;
+}
+
+Compute flatten(const ir::Graph& graph, const Compute& compute) {
+  Compute split = split_axes(with_offsets(graph, compute));
+  std::vector<Expr> sizes;
+  sizes.reserve(split.axes.size());
+  for (const ir::Axis& axis : split.axes) sizes.emplace_back(axis.extent);
+  return merge_axes(std::move(split), sizes);
+}
+
+}  // namespace steppe::schedule
