@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "codegen/cpu/jit.h"
 #include "compiler/explain.h"
@@ -27,6 +28,14 @@ auto run(std::string_view name, Step step, Inputs&&... inputs) {
     if (is_logged(LogLevel::kDebug)) log(LogLevel::kDebug, "after {}:\n{}", name, to_string(output));
   }
   return output;
+}
+
+schedule::PlanChooser chooser_for(const Settings& settings) {
+  if (!settings.schedule_seed) return schedule::cpu::rank_plans;
+  return [seed = *settings.schedule_seed](const schedule::cpu::Problem& problem, bool may_split_reduction) mutable {
+    seed = hash_combine(seed, 1);
+    return std::vector{schedule::cpu::random_plan(problem, may_split_reduction, seed)};
+  };
 }
 
 std::vector<runtime::LoadedFunction> generate_code(const std::vector<kernel::Function>& functions,
@@ -62,7 +71,7 @@ CompiledProgram compile_module(const stablehlo::Module& module, const Settings& 
   graph = run("tabulate", optimize::tabulate, std::move(graph));
   graph = run("fuse_consumers", optimize::fuse_consumers, std::move(graph));
   schedule::Schedule schedule =
-      run("schedule", schedule::schedule_graph, std::move(graph), settings.target, settings.schedule_seed);
+      run("schedule", schedule::schedule_graph, std::move(graph), settings.target, chooser_for(settings));
   std::vector<runtime::LoadedFunction> code = run("generate_code", generate_code, schedule.functions, settings.target);
 
   const Statistics statistics = statistics_of(schedule);

@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <utility>
 
-#include "base/hash.h"
 #include "schedule/cpu/describe.h"
 #include "schedule/flatten.h"
 #include "schedule/memory_plan.h"
@@ -16,8 +15,7 @@ using ir::TensorId;
 
 class Scheduler {
  public:
-  Scheduler(ir::Graph graph, const kernel::CpuTarget& target, std::optional<uint64_t> seed)
-      : graph_(std::move(graph)), target_(target), seed_(seed) {}
+  Scheduler(ir::Graph graph, const kernel::CpuTarget& target, const PlanChooser& choose) : graph_(std::move(graph)), target_(target), choose_(choose) {}
 
   Schedule run() && {
     LaunchList& list = schedule_.list;
@@ -41,9 +39,7 @@ class Scheduler {
     std::optional<ir::Compute> flat = flatten(graph_, compute);
     for (bool is_first = true; flat; is_first = false) {
       const cpu::Problem problem(graph_, *flat, target_);
-      const std::vector<cpu::Candidate> candidates =
-          seed_ ? std::vector{cpu::random_plan(problem, is_first, hash_combine(*seed_, schedule_.list.launches.size()))}
-                : cpu::rank_plans(problem, is_first);
+      const std::vector<cpu::Candidate> candidates = choose_(problem, is_first);
       cpu::LoweredLaunch lowered = cpu::lower(graph_, problem, candidates[0]);
       if (is_first) {
         report.schedule = cpu::describe(problem, candidates, lowered);
@@ -111,7 +107,7 @@ class Scheduler {
 
   ir::Graph graph_;
   const kernel::CpuTarget& target_;
-  std::optional<uint64_t> seed_;
+  const PlanChooser& choose_;
   Schedule schedule_;
   std::unordered_map<TensorId, BufferRef> places_;
   std::vector<Lifetime> temporaries_;
@@ -120,8 +116,7 @@ class Scheduler {
 
 }  // namespace
 
-Schedule schedule_graph(ir::Graph graph, const kernel::CpuTarget& target, std::optional<uint64_t> seed) {
-  return Scheduler(std::move(graph), target, seed).run();
+Schedule schedule_graph(ir::Graph graph, const kernel::CpuTarget& target, const PlanChooser& choose) { return Scheduler(std::move(graph), target, choose).run();
 }
 
 }  // namespace steppe::schedule

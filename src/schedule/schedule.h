@@ -1,11 +1,12 @@
 #pragma once
 
-#include <optional>
+#include <functional>
 
 #include "base/launch.h"
 #include "ir/graph.h"
 #include "kernel/function.h"
 #include "kernel/target.h"
+#include "schedule/cpu/search.h"
 #include "schedule/report.h"
 
 namespace steppe::schedule {
@@ -16,7 +17,10 @@ struct Schedule {
   std::vector<KernelReport> kernels;
 };
 
-// Gives one kernel for each compute. With a seed, each takes a random valid plan in place of the cheapest.
-Schedule schedule_graph(ir::Graph graph, const kernel::CpuTarget& target, std::optional<uint64_t> seed);
+// Gives the plan to take, followed by any that lost.
+using PlanChooser = std::function<std::vector<cpu::Candidate>(const cpu::Problem&, bool may_split_reduction)>;
+
+// Gives one kernel for each compute.
+Schedule schedule_graph(ir::Graph graph, const kernel::CpuTarget& target, const PlanChooser& choose);
 
 }  // namespace steppe::schedule

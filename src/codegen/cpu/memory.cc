@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <optional>
 #include <string>
 
@@ -122,6 +123,19 @@ Access Memory::part(const Access& access, int first, int lanes) const {
   return {{element, lanes}, advance(access.pointer, element, emitter_.index(first)), nullptr, access.buffer};
 }
 
+// Left to split a masked move for AVX2 itself, LLVM 22 can drop the mask of a half that is all off.
+bool Memory::needs_halving(const Access& access) const {
+  constexpr int kAvx2Bytes = 32;
+  return emitter_.isa() == Isa::kAvx2 && has_masked_moves(Isa::kAvx2, access.type) && bytes_of(access.type) > kAvx2Bytes;
+}
+
+Access Memory::half(const Access& access, int side) const {
+  const int lanes = access.type.lanes / 2;
+  Access result = part(access, side * lanes, lanes);
+  result.mask = emitter_.slice(vector_mask(access), side * lanes, lanes);
+  return result;
+}
+
 Access Memory::lane_of(const Access& access, LLVMValueRef offsets, int lane) const {
   const ElementType element = access.type.element;
   return {{element, 1},
@@ -182,6 +196,12 @@ LLVMValueRef Memory::load_stored(Access access) {
   LLVMTypeRef type = stored_type(access.type);
   if (known == 0) return LLVMConstNull(type);
   if (known == first_lanes(access.type.lanes)) return plain_load(access);
+  if (needs_halving(access)) {
+    std::vector<int64_t> lanes(access.type.lanes);
+    std::iota(lanes.begin(), lanes.end(), 0);
+    LLVMValueRef low = load_stored(half(access, 0));
+    return emitter_.shuffle(low, load_stored(half(access, 1)), lanes);
+  }
   if (has_masked_moves(emitter_.isa(), access.type)) {
     return describe(emitter_.intrinsic("llvm.masked.load", {type, emitter_.pointer_type()},
                                        {access.pointer, vector_mask(access), LLVMConstNull(type)}),
@@ -243,6 +263,9 @@ void Memory::store_stored(Access access, LLVMValueRef value) {
     for (const Piece piece : pieces_of(*known)) {
       plain_store(part(access, piece.first, piece.lanes), emitter_.slice(value, piece.first, piece.lanes));
     }
+  } else if (needs_halving(access)) {
+    const int lanes = access.type.lanes / 2;
+    for (int side : {0, 1}) store_stored(half(access, side), emitter_.slice(value, side * lanes, lanes));
   } else if (has_fast_masks) {
     masked_store(access, value);
   } else if (lanes_of(access.mask) == 1) {

@@ -37,6 +37,8 @@ class Memory {
   LLVMValueRef vector_mask(const Access& access) const;
   LLVMValueRef mask_bits(const Access& access) const;
   Access part(const Access& access, int first, int lanes) const;
+  bool needs_halving(const Access& access) const;
+  Access half(const Access& access, int side) const;
   Access lane_of(const Access& access, LLVMValueRef offsets, int lane) const;
 
   LLVMValueRef load_stored(Access access);

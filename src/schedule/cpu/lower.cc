@@ -1,6 +1,9 @@
 #include "schedule/cpu/lower.h"
 
+#include <fmt/format.h>
+
 #include "base/arithmetic.h"
+#include "base/log.h"
 #include "schedule/cpu/tilings.h"
 #include "schedule/flatten.h"
 
@@ -58,6 +61,10 @@ class Lowering {
   }
 
   void add_stage(const Nest& nest, Stage stage) {
+    if (is_logged(LogLevel::kDebug)) {
+      log(LogLevel::kDebug, "nest with {} lanes along i{}, tile [{}], loops [{}]{}: {}", nest.tiling.lanes, nest.tiling.vector_axis,
+          fmt::join(nest.tiling.tile, ", "), fmt::join(nest.tiling.order, ", "), nest.tiling.splits_borders ? ", borders apart" : "", to_string(nest.compute));
+    }
     result_.nests.push_back(emit_nest(nest));
     result_.launch.stages.push_back(std::move(stage));
   }

@@ -30,7 +30,10 @@ class NestEmitter {
         accumulator_axes_(compute_.output_axes() | indexer_.vector_axis()) {
     for (int axis = 0; axis < compute_.axis_count(); ++axis) {
       if (has_whole_tiles(axis) || shifts_last_tile(axis)) continue;
-      context_.tails.push_back(nest.sizes[axis] - 1 - index::axis(axis, compute_.axes[axis].extent));
+      const int64_t largest = compute_.axes[axis].extent;
+      context_.tails.push_back(nest.sizes[axis] - 1 - index::axis(axis, largest));
+      // A tile larger than any block overhangs in the interior too.
+      if (largest < tiling_.tile[axis] && !nest.sizes[axis].is_constant()) context_.tails.push_back(Expr(largest - 1) - index::axis(axis, largest));
     }
   }
 
