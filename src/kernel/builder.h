@@ -54,7 +54,8 @@ class Builder {
   void write(Value variable, Value value);
 
   void loop(Value begin, Value end, int64_t step, const std::function<void(Value counter)>& body);
-  void branch(Value condition, const std::function<void()>& if_true, const std::function<void()>& if_false = {});
+  void branch(Value condition, const std::function<void()>& if_true, const std::function<void()>& if_false = {},
+ bool mostly_true = false);
 
   // Appends any instruction but control flow.
   Value append(Instruction instruction);

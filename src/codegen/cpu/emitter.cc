@@ -81,6 +81,12 @@ void Emitter::add_attribute(LLVMValueRef function, std::string_view name) const 
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(context(), kind, 0));
 }
 
+void Emitter::branch(LLVMValueRef condition, LLVMBasicBlockRef if_true, LLVMBasicBlockRef if_false, unsigned true_weight, unsigned false_weight) const {
+  const auto weight = [&](unsigned value) { return LLVMValueAsMetadata(LLVMConstInt(integer_type(32), value, 0)); };
+  set_metadata(LLVMBuildCondBr(ir(), condition, if_true, if_false), "prof",
+               node({text("branch_weights"), weight(true_weight), weight(false_weight)}));
+}
+
 void Emitter::set_metadata(LLVMValueRef instruction, std::string_view kind, LLVMMetadataRef node) const {
   LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(context(), kind.data(), kind.size()),
                   LLVMMetadataAsValue(context(), node));

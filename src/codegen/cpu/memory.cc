@@ -59,15 +59,6 @@ std::vector<Piece> pieces_of(uint64_t lanes) {
   return pieces;
 }
 
-void branch_seldom(const Emitter& emitter, LLVMValueRef condition, LLVMBasicBlockRef seldom, LLVMBasicBlockRef mostly) {
-  constexpr unsigned kOdds = 100;
-  const auto weight = [&](unsigned value) {
-    return LLVMValueAsMetadata(LLVMConstInt(emitter.integer_type(32), value, 0));
-  };
-  emitter.set_metadata(LLVMBuildCondBr(emitter.ir(), condition, seldom, mostly), "prof",
-                       emitter.node({emitter.text("branch_weights"), weight(1), weight(kOdds)}));
-}
-
 }  // namespace
 
 LLVMTypeRef Memory::stored_type(kernel::Type type) const {
@@ -239,7 +230,7 @@ LLVMValueRef Memory::load_within_page(const Access& access) {
   LLVMBasicBlockRef before = emitter_.current_block();
   LLVMBasicBlockRef by_lanes = emitter_.new_block();
   LLVMBasicBlockRef after = emitter_.new_block();
-  branch_seldom(emitter_, crosses, by_lanes, after);
+  emitter_.branch(crosses, by_lanes, after, 1, 100);
 
   emitter_.continue_in(by_lanes);
   copy_lanes(access.type.element, pointer, spare(), lanes);
@@ -340,10 +331,10 @@ void Memory::scatter(Access access, LLVMValueRef offsets, LLVMValueRef value) {
 void Memory::prefetch(LLVMValueRef pointer) const {
   const auto number = [&](unsigned value) { return LLVMConstInt(emitter_.integer_type(32), value, 0); };
   constexpr unsigned kForReading = 0;
-  constexpr unsigned kIntoAllLevels = 3;
+  constexpr unsigned kIntoSecondLevel = 2;
   constexpr unsigned kData = 1;
   emitter_.intrinsic("llvm.prefetch", {emitter_.pointer_type()},
-                     {pointer, number(kForReading), number(kIntoAllLevels), number(kData)});
+                     {pointer, number(kForReading), number(kIntoSecondLevel), number(kData)});
 }
 
 }  // namespace steppe::codegen

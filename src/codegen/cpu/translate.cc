@@ -182,7 +182,7 @@ class Translator {
   void begin_branch(const Instruction& branch) {
     LLVMBasicBlockRef if_true = emitter_.new_block();
     regions_.push_back({emitter_.new_block(), emitter_.new_block()});
-    LLVMBuildCondBr(ir_, operand(branch, 0), if_true, regions_.back().turn);
+    emitter_.branch(operand(branch, 0), if_true, regions_.back().turn, branch.immediates[0] != 0 ? 30 : 1, 1);
     emitter_.continue_in(if_true);
   }
 

@@ -65,7 +65,7 @@ class Expander {
     const auto copy_else = [&] {
       if (skip(Opcode::kElse)) copy_region();
     };
-    builder_.branch(branch.operands[0], [&] { copy_region(); }, copy_else);
+    builder_.branch(branch.operands[0], [&] { copy_region(); }, copy_else, branch.immediates[0] != 0);
     STEPPE_INVARIANT(skip(Opcode::kEnd));
   }
 

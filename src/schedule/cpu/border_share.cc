@@ -87,6 +87,7 @@ BorderShare border_share(const NestShape& shape, const Tiling& tiling, bool is_i
   for (const Dimension& dimension : dimensions) {
     const double visited = std::max(0.02, 1 - dimension.skipped);
     share.visited *= visited;
+    share.masked_dimensions += dimension.masked > 0 ? 1 : 0;
     share.interior *= std::max(0.0, 1 - (dimension.masked / visited));
   }
   return share;

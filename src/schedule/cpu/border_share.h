@@ -10,6 +10,7 @@ struct BorderShare {
   double interior = 1;  // of the visited ones
   double trimmed_margins = 0;
   double masked_margins = 0;
+  double masked_dimensions = 0;
   double masks = 0;  // that a border tile computes
   AxisSet masked_axes = 0;
   bool is_strict = false;

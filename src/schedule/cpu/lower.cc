@@ -60,7 +60,15 @@ class Lowering {
     return tensor;
   }
 
-  void add_stage(const Nest& nest, Stage stage) {
+  void add_stage(Nest nest, Stage stage) {
+    const auto note = [&](TensorId tensor) {
+      if (!is_scratch(tensor) && is_far(problem_.bytes_of(tensor), problem_.target)) nest.far_tensors.push_back(tensor);
+    };
+    for (const ir::Store& store : nest.compute.stores) note(store.tensor);
+    for (const ir::Scalar& scalar : nest.compute.body.scalars()) {
+      if (scalar.kind == ir::Scalar::Kind::kLoad) note(scalar.source);
+    }
+    
     if (is_logged(LogLevel::kDebug)) {
       log(LogLevel::kDebug, "nest with {} lanes along i{}, tile [{}], loops [{}]{}: {}", nest.tiling.lanes, nest.tiling.vector_axis,
           fmt::join(nest.tiling.tile, ", "), fmt::join(nest.tiling.order, ", "), nest.tiling.splits_borders ? ", borders apart" : "", to_string(nest.compute));
@@ -72,7 +80,7 @@ class Lowering {
   void add_copy_stage(Nest nest, double runs, Stage stage) {
     nest.compute = merge_axes(std::move(nest.compute), nest.sizes);
     nest.tiling = best_copy(shape_of(nest.compute, problem_.bytes_of), runs, problem_.target, problem_.bytes).tiling;
-    add_stage(nest, std::move(stage));
+    add_stage(std::move(nest), std::move(stage));
   }
 
   // What is added to a dimension's sum of axes so that its least place is 0, and how many places it has.
@@ -171,7 +179,7 @@ class Lowering {
                               : packed_offset(*layout_.sums, global, whole_sizes()) + part * layout_.sums->elements;
       main.stores.push_back({sums_[i], {offset}, {}, main.body.reduced(i, main.body[main.reductions[i].term].type)});
     }
-    add_stage(nest, {});
+    add_stage(std::move(nest), {});
   }
 
   // Gives `to` the stores, with `sum_of` each reduction in its place.

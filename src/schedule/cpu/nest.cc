@@ -130,7 +130,7 @@ class NestEmitter {
       if ((margin.axes() & indexer_.tiled_axes()) == 0) settled.push_back(margin);
     }
     const Code loops = [&] { assuming(settled, [&] { reduction_loops(level, tiling_.splits_borders); }); };
-    has_terms ? builder_.branch(*has_terms, loops) : loops();
+    has_terms ? builder_.branch(*has_terms, loops, {}, true) : loops();
     if ((indexer_.vector_axis() & compute_.reduction_axes()) != 0) combine_lanes();
   }
 
@@ -220,7 +220,7 @@ class NestEmitter {
     for (const Expr& margin : margins) {
       is_interior = builder_.both(is_interior, indexer_.not_negative(indexer_.extreme(margin, false)));
     }
-    is_interior ? builder_.branch(*is_interior, [&] { assuming(margins, code); }, code) : code();
+    is_interior ? builder_.branch(*is_interior, [&] { assuming(margins, code); }, code, true) : code();
   }
 
   // The factors of a sum's term, if it is a product.

@@ -14,6 +14,7 @@ using index::contains;
 using index::Expr;
 
 constexpr int kNoAxis = -1;
+constexpr int kLineBytes = 64;
 
 // What one trip through the innermost loop does.
 struct Tiling {
@@ -23,6 +24,8 @@ struct Tiling {
   std::vector<int> order;     // of the loops, outermost first, with the reductions last
   // Whether tiles that meet every condition get a copy of the code without masks.
   bool splits_borders = false;
+  // Whether accesses to far tensors ask for the lines that follow theirs.
+  bool prefetches = false;
 
   // How many vectors or scalars of a tile lie along an axis.
   int64_t copies(int axis) const { return axis == vector_axis ? tile[axis] / lanes : tile[axis]; }
@@ -41,6 +44,7 @@ struct Nest {
   Tiling tiling;
   // Store i takes reduction i, and after a task's first step combines it with what is there.
   bool accumulates = false;
+  std::vector<ir::TensorId> far_tensors;  // too large for a core's own caches
 };
 
 struct EmittedNest {

@@ -1,6 +1,7 @@
 #include "schedule/cpu/nest_cost.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -14,18 +15,8 @@ namespace {
 
 using Role = Access::Role;
 
-// Cycles for a cache line to reach one core, and the stall at the start of a run that no prefetcher foresaw.
-struct Level {
-  double line;
-  double start;
-};
-constexpr Level kL2{2, 0};
-constexpr Level kL3{4.5, 12};
-constexpr Level kMemory{11, 70};
 // Hardware prefetchers follow about this many runs at once.
 constexpr double kPrefetchedRuns = 24;
-constexpr double kLoopEntryCycles = 4;
-constexpr double kCallCycles = 40;
 
 // Instructions, by the unit that runs them.
 struct Mix {
@@ -40,8 +31,7 @@ struct Mix {
     const double busiest =
         std::max({multiply_adds / rates.multiply_adds, (multiply_adds + arithmetic) / rates.arithmetic,
                   loads / rates.loads, stores / rates.stores});
-    // No unit is kept busy all the time while others work too.
-    return std::max(busiest, instructions() / kIssueWidth) + (0.15 * (instructions() - multiply_adds) / kIssueWidth);
+    return std::max(busiest, instructions() / kCost.issue_width) + (kCost.friction * (instructions() - multiply_adds) / kCost.issue_width);
   }
 };
 
@@ -88,8 +78,12 @@ class NestModel {
     }
     if ((vector_axis & shape_.reduction_axes) != 0) {
       const int rounds = std::countr_zero(static_cast<unsigned>(tiling_.lanes));
-      tile.arithmetic += shape_.reductions * (accumulators + (1.7 * rounds * outputs));
+      tile.arithmetic += shape_.reductions * (accumulators + (kCost.lane_sum_round * rounds * outputs));
     }
+
+    const double spills = std::max(0.0, registers_needed(accumulators) - target_.vector_registers);
+    step.stores += spills * kCost.spill / 3;
+    step.loads += spills * kCost.spill / 3;
 
     const double latency = kArithmeticLatency * points / accumulators * (shape_.is_ordered ? 2 : 1);
     const BorderShare share = border_share(shape_, tiling_, true);
@@ -97,14 +91,26 @@ class NestModel {
     step_cost.cycles = std::max(step_cost.cycles, latency);
     const NestCost tile_cost = with_borders(tile, false, border_share(shape_, tiling_, false));
 
-    const double loops = (loop_entries_ * (kLoopEntryCycles + share.trimmed_margins)) + (3 * kArithmeticLatency);
+    const double loops = (loop_entries_ * (kCost.loop_entry + (kCost.trimmed_margin * share.trimmed_margins))) + kCost.tile_drain;
     const double reduction = shape_.reductions == 0 ? 0 : ((steps_ * step_cost.cycles) + loops) * share.visited;
-    const double core = (tiles_ * (reduction + tile_cost.cycles)) + (output_loop_entries_ * kLoopEntryCycles);
-    return {kCallCycles + overlap(core, l2_cycles(share.visited)),
+    const double core = (tiles_ * (reduction + tile_cost.cycles)) + (output_loop_entries_ * kCost.loop_entry);
+    return {kCost.call + overlap(core, l2_cycles(share.visited), kCost.l2_overlap),
             tile_cost.instructions + (shape_.reductions == 0 ? 0 : step_cost.instructions)};
   }
 
  private:
+  double registers_needed(double accumulators) const {
+    std::array<const Access*, 2> operands{};
+    double temporaries = 0;
+    for (const Access& access : shape_.accesses) {
+      if (access.operand < 0) continue;
+      operands[access.operand] = &access;
+      temporaries += tiling_.vector_axis != kNoAxis && std::abs(access.strides[tiling_.vector_axis]) > 1 ? 3 : 0;
+    }
+    if (operands[0] == nullptr || operands[1] == nullptr) return accumulators;
+    return accumulators + temporaries + static_cast<double>(operand_registers(*operands[0], *operands[1], tiling_, shape_.reduction_axes));
+  }
+
   bool is_aligned(const Access& access, int lanes) const {
     int64_t bits = access.offset;
     for (int axis : access.by_stride) {
@@ -134,16 +140,17 @@ class NestModel {
           pattern.kind == kTransposed ? static_cast<int>(std::bit_ceil(unsigned(pattern.rows))) : tiling_.lanes;
       // An access that straddles two cache lines takes two turns.
       if (!is_aligned(access, width) || (pattern.kind == kTransposed && stride % width != 0)) {
-        each += static_cast<double>(width * access.bytes) / kLineBytes;
+        each += kCost.straddling * width * access.bytes / kLineBytes;
       }
       const bool is_masked = (pattern.has_holes && is_store) || shape_.sizes[along] < tiling_.tile[along];
-      if (is_masked && !target_.mask_registers) each += is_store || access.bytes < 4 ? 2 : 0.5;
+      if (is_masked) mix.scalar += groups * pattern.accesses * masked_cost(access) / static_cast<double>(2 * tiling_.copies(along));
     }
-    // Without two-input permutes, picking lanes takes two permutes and a blend.
-    const double per_shuffle = pattern.kind == kInterleaved && !target_.mask_registers ? 2.5 : 1;
+    const double per_shuffle = pattern.kind == kInterleaved && !target_.mask_registers ? kCost.shuffle_without_masks : kCost.shuffle;
     mix.arithmetic += groups * ((pattern.shuffles * per_shuffle) + (is_divided ? 16 : 0));
-    // Narrow pieces move at the rate of scalars.
-    if (pattern.kind == kScattered) each = std::min(1.0, 1.5 * rates_.loads / 2);
+    if (pattern.kind == kScattered) each = kCost.scattered_lane * rates_.loads;
+    if (tiling_.prefetches && is_far(access.tensor_bytes, target_) && pattern.kind != kScattered) {
+      mix.loads += groups * pattern.accesses * rates_.loads / 2;
+    }
     (is_store ? mix.stores : mix.loads) += groups * pattern.accesses * each;
     if (is_store && shape_.accumulates) {
       mix.loads += groups * pattern.accesses * each;
@@ -152,21 +159,28 @@ class NestModel {
     mix.scalar += access.divided == 0 ? 1 : 6;
   }
 
+  double masked_cost(const Access& access) const {
+    if (target_.mask_registers) return kCost.masked_vector;
+    return access.bytes < 4 || access.role == Role::kStore ? kCost.masked_emulated : kCost.masked_vector_without_masks;
+  }
+
   NestCost with_borders(const Mix& interior, bool is_in_term, const BorderShare& share) const {
     if (share.masked_axes == 0) return {interior.cycles(rates_), interior.instructions()};
     Mix border = interior;
     const int inner = is_in_term ? inner_reduction_ : inner_output_;
     const bool varies_inside = inner == kNoAxis || contains(share.masked_axes, inner);
-    border.arithmetic += share.masks * (varies_inside ? 2 : 0.7);
+    border.arithmetic += share.masks * (varies_inside ? kCost.mask_in_loop : kCost.mask_before_loop);
     for (const Access& access : shape_.accesses) {
       if ((access.role == Role::kTerm) != is_in_term || (access.guarded & share.masked_axes) == 0) continue;
       const auto values = static_cast<double>(distinct_values(access, tiling_));
       const int64_t stride = tiling_.vector_axis == kNoAxis ? 0 : std::abs(access.strides[tiling_.vector_axis]);
-      const double unsupported = target_.mask_registers ? 0 : access.bytes < 4 || access.role == Role::kStore ? 5 : 1;
-      border.scalar +=
-          values * (stride == 0 ? 5 : (unsupported + 1) * static_cast<double>(std::min<int64_t>(stride, 4)));
+      const double each = stride == 0 ? kCost.masked_scalar : masked_cost(access) * static_cast<double>(std::min<int64_t>(stride, 4));
+      // Each further border's mask is combined with the first.
+      border.scalar += values * each * std::max(1.0, (share.masked_dimensions + 1) / 2);
     }
-    if (share.is_strict) border.arithmetic += copies(tiling_, ~AxisSet{0}) * (target_.mask_registers ? 0.2 : 2.5);
+    if (share.is_strict) {
+      border.arithmetic += copies(tiling_, ~AxisSet{0}) * (target_.mask_registers ? kCost.masked_term : kCost.masked_term_without_masks);
+    }
     if (!tiling_.splits_borders || (!is_in_term && shape_.reductions > 0)) {
       return {border.cycles(rates_), border.instructions()};
     }
@@ -198,11 +212,11 @@ class NestModel {
       const Footprint in_pass = footprint(access, pass);
       const Footprint in_sweep = footprint(access, sweep);
       const Footprint in_block = footprint(access, shape_.sizes);
-      const double weight = access.role == Role::kStore ? 1.5 : access.role == Role::kTerm ? visited : 1;
+      const double weight = access.role == Role::kStore ? kCost.l2_store : access.role == Role::kTerm ? visited : 1;
       const bool is_crowded = in_block.ways_needed(static_cast<double>(target_.l2_bytes) / 8) > 8;
       const auto cycles = [&](double lines) {
         const double again = std::max(0.0, lines - in_block.lines);
-        return weight * ((lines * kL2.line) + (is_crowded ? again * kL3.line : 0));
+        return weight * ((lines * kCost.l2_line) + (is_crowded ? again * kCost.crowded_line : 0));
       };
       pass_ways += in_pass.ways_needed(way_bytes);
       sweep_ways += in_sweep.ways_needed(way_bytes);
@@ -234,7 +248,7 @@ Rates rates_of(const CpuTarget& target, int vector_bytes) {
   const double narrower = vector_bytes < target.vector_bytes ? 2 : 1;
   const double multiply_adds = std::min(2.0, target.multiply_adds_per_cycle * narrower);
   const double loads = std::min(2.0, target.loads_per_cycle * narrower);
-  return {multiply_adds, std::min(3.0, multiply_adds * 1.7), loads, loads / 2};
+  return {multiply_adds, multiply_adds * kCost.arithmetic_per_multiply_add, loads, loads / 2};
 }
 
 int64_t distinct_values(const Access& access, const Tiling& tiling) {
@@ -257,6 +271,22 @@ int64_t distinct_values(const Access& access, const Tiling& tiling) {
   return count * steps;
 }
 
+int64_t operand_registers(const Access& lhs, const Access& rhs, const Tiling& tiling, AxisSet reduction_axes) {
+  const int along = tiling.vector_axis;
+  const int64_t left = distinct_values(lhs, tiling);
+  const int64_t right = distinct_values(rhs, tiling);
+  const bool left_passes = left != right ? left > right : along == kNoAxis || !contains(lhs.axes, along);
+  const Access& passing = left_passes ? lhs : rhs;
+  const auto taps = static_cast<int64_t>(copies(tiling, reduction_axes & ~(along == kNoAxis ? 0 : axis_bit(along))));
+  const bool taps_share_values = static_cast<double>(std::max(left, right)) < copies(tiling, passing.axes);
+  const bool is_reused = static_cast<double>(std::min(left, right)) < copies(tiling, ~AxisSet{0});
+  const bool has_steps_in_lanes = along != kNoAxis && contains(reduction_axes, along);
+  const int64_t steps = taps_share_values ? 1 : taps * (has_steps_in_lanes ? tiling.copies(along) : 1);
+  // LLVM loads up to four neighbouring vectors at once.
+  const int64_t in_flight = along != kNoAxis && contains(passing.axes, along) ? std::min<int64_t>(4, tiling.copies(along)) : 1;
+  return in_flight + (is_reused ? ceil_div(std::min(left, right), steps) : 1);
+}
+
 NestCost nest_cost(const NestShape& shape, const Tiling& tiling, const CpuTarget& target) {
   return NestModel(shape, tiling, target).run();
 }
@@ -269,27 +299,23 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
   };
   if (fits(target.l2_bytes)) return 0;
   // Other cores and other programs take much of a shared cache.
-  const Level level = fits(target.l3_bytes / 2) ? kL3 : kMemory;
+  const CacheLevel level = fits(target.l3_bytes / 2) ? kCost.l3 : kCost.memory;
 
   // A run counts as far as it gets before the loops have started more runs than the prefetcher follows.
   const Footprint block = footprint(access, shape.sizes);
   PerAxis reached = shape.sizes;
-  double runs = 1;
-  for (int axis : access.by_stride) {
-    reached[axis] = std::min(reached[axis], tiling.tile[axis]);
-    if (!contains(block.run_axes, axis)) runs *= static_cast<double>(reached[axis]);
-  }
-  for (auto axis = tiling.order.rbegin(); axis != tiling.order.rend() && runs <= kPrefetchedRuns; ++axis) {
+  for (int axis : access.by_stride) reached[axis] = std::min(reached[axis], tiling.tile[axis]);
+  Footprint walked = footprint(access, reached);
+  for (auto axis = tiling.order.rbegin(); axis != tiling.order.rend() && walked.runs <= kPrefetchedRuns; ++axis) {
     if (!contains(access.axes, *axis) || reached[*axis] == shape.sizes[*axis]) continue;
     reached[*axis] = shape.sizes[*axis];
-    if (!contains(block.run_axes, *axis)) runs = footprint(access, reached).runs;
+    walked = footprint(access, reached);
   }
-  const double run_lines = std::max(1.0, footprint(access, reached).run_bytes / kLineBytes);
-  // Short runs overlap their stalls, as the core reaches the next ones early.
-  const double start = level.start * std::min(1.0, 0.25 + (run_lines / 8));
-  return block.lines * (level.line + (start / run_lines)) * (access.role == Role::kStore ? 1.4 : 1);
+  const double run_lines = std::max(1.0, walked.run_bytes / kLineBytes);
+  double start = level.start * std::min(1.0, kCost.short_run_share + (run_lines / 8));
+  // Prefetching runs on past the end of a short run, where it helps little.
+  if (tiling.prefetches && is_far(access.tensor_bytes, target) && block.run_bytes > 1024) start *= kCost.prefetched_share;
+  return block.lines * (level.line + (start / run_lines)) * (access.role == Role::kStore ? kCost.far_store : 1);
 }
-
-double overlap(double first, double second) { return std::max(first, second) + (0.3 * std::min(first, second)); }
 
 }  // namespace steppe::schedule::cpu

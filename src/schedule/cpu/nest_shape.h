@@ -78,7 +78,7 @@ void merge_sizes(NestShape& shape, AxisSet constant_sizes);
 struct Footprint {
   double run_bytes = 0;  // of one contiguous piece
   double runs = 1;
-  AxisSet run_axes = 0;
+  
   double lines = 0;
   // Strides that are powers of two crowd the runs into few of a cache's sets.
   int64_t run_alignment = 0;
@@ -88,7 +88,7 @@ struct Footprint {
   double ways_needed(double way_bytes) const;
 };
 
-constexpr int kLineBytes = 64;
+
 
 Footprint footprint(const Access& access, const PerAxis& sizes);
 

@@ -13,7 +13,7 @@ namespace {
 using Role = Access::Role;
 
 constexpr double kMaxPartialBytes = 4 << 20;
-constexpr double kStepCycles = 60;
+
 // Waking the other threads and waiting for the last.
 constexpr double kParallelCycles = 9000;
 constexpr double kLaunchCycles = 1000;
@@ -119,28 +119,39 @@ class PlanModel {
     return std::max(changes_of(layout_, axes), std::min<double>(target_.threads, layout_.tasks * plan_.parts));
   }
 
+  // Whether a loop that the access ignores runs around one that moves it, so that only its first trip fetches.
+  bool arrives_in_bursts(const Access& access) const {
+    bool is_repeated = false;
+    for (int axis : layout_.tiling.order) {
+      if (layout_.sizes[axis] <= layout_.tiling.tile[axis]) continue;
+      if (is_repeated && contains(access.axes, axis)) return true;
+      is_repeated = is_repeated || !contains(access.axes, axis);
+    }
+    return false;
+  }
+
   void add_main() {
     const NestShape& shape = layout_.main;
     const NestCost cost = nest_cost(shape, layout_.tiling, target_);
     const double runs = layout_.tasks * layout_.steps;
-    double memory = 0;
+    double streamed = 0;
+    double reused = 0;
     auto block_bytes = static_cast<double>(layout_.scratch_bytes);
     double streamed_bytes = 0;
     for (const Access& access : shape.accesses) {
       if (access.tensor_bytes == 0) continue;
-      const double fetches = access.role == Role::kTerm ? loads_of(access.axes) : layout_.tasks;
-      memory += memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes) * fetches *
-                fullness(access.axes, false);
-      const bool is_reused = access.role == Role::kTerm
-                                 ? volume(shape.sizes) > 1.5 * footprint(access, shape.sizes).bytes() / access.bytes
-                                 : shape.accumulates;
-      (is_reused ? block_bytes : streamed_bytes) += footprint(access, shape.sizes).bytes();
+      const double fetches = (access.role == Role::kTerm ? loads_of(access.axes) : layout_.tasks) * fullness(access.axes, false);
+      const double bytes = footprint(access, shape.sizes).bytes();
+      const bool stays = access.role == Role::kTerm ? volume(shape.sizes) > 1.5 * bytes / access.bytes : shape.accumulates;
+      (stays ? block_bytes : streamed_bytes) += bytes;
+      (arrives_in_bursts(access) ? reused : streamed) += fetches * memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
     }
     // Data that passes through pushes out what is to stay, but only if there is any.
     block_bytes += std::min(block_bytes, streamed_bytes) / 2;
-    const double excess = std::max(0.0, (block_bytes / static_cast<double>(target_.l2_bytes)) - 0.6);
-    crowding_ = 1 + (0.5 * excess);
-    cycles_ += (overlap(cost.cycles * runs * fullness(~AxisSet{0}, true), memory) * crowding_) + (runs * kStepCycles);
+    crowding_ = 1 + (kCost.overfull_l2 * std::max(0.0, (block_bytes / static_cast<double>(target_.l2_bytes)) - kCost.usable_l2));
+    const double core = cost.cycles * runs * fullness(~AxisSet{0}, true);
+    const double exposed = std::lerp(kCost.memory_overlap, kCost.reused_overlap, reused / std::max(1.0, reused + streamed));
+    cycles_ += (overlap(core, reused + streamed, exposed) * crowding_) + (runs * kCost.step);
     instructions_ += cost.instructions;
   }
 

@@ -10,13 +10,12 @@ namespace steppe::schedule::cpu {
 using enum AccessPattern::Kind;
 
 TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, int buffer, ElementType type,
-                       Expr offset, std::vector<Expr> margins)
-    : builder_(builder),
+                       Expr offset, std::vector<Expr> margins, bool prefetches) : builder_(builder),
       indexer_(indexer),
       buffer_(buffer),
       type_(type),
       offset_(std::move(offset)),
-      margins_(std::move(margins)),
+      margins_(std::move(margins)), prefetches_(prefetches),
       lanes_(nest.tiling.lanes) {
   const Tiling& tiling = nest.tiling;
   if ((offset_.nonlinear_axes() & indexer.vector_axis()) != 0) return;
@@ -50,6 +49,15 @@ kernel::Address TileAccess::address_of(const Point& point) {
   return {buffer_, indexer_.scalar(placed.base), placed.delta};
 }
 
+void TileAccess::prefetch_after(kernel::Address address) {
+  // Enough for main memory to answer before a tile of a few vectors gets there.
+  constexpr int64_t kAheadBytes = 384;
+  const int64_t line = floor_div(address.displacement * size_of(type_), kLineBytes);
+  if (!prefetches_ || !prefetched_lines_.emplace(address.offset, line).second) return;
+  address.displacement += kAheadBytes / size_of(type_);
+  builder_.prefetch(address);
+}
+
 std::pair<kernel::Address, Value> TileAccess::scattered_address(const Point& point) {
   if ((offset_.nonlinear_axes() & indexer_.vector_axis()) == 0) {
     const bool is_narrow = std::abs(stride_) < (int64_t{1} << 24U);
@@ -66,7 +74,7 @@ std::pair<kernel::Address, Value> TileAccess::scattered_address(const Point& poi
   return {{buffer_, indexer_.scalar(rest.base), rest.delta}, indexer_.vector(varying, point)};
 }
 
-std::vector<TileAccess::Chunk> TileAccess::chunks_of(const Point& first) {
+std::vector<TileAccess::Chunk> TileAccess::chunks_of(const Point& first, bool may_overlap) {
   const int64_t stride = std::abs(stride_);
   kernel::Address lowest = address_of(first);
   lowest.displacement += ascending(0) * stride_;
@@ -75,10 +83,13 @@ std::vector<TileAccess::Chunk> TileAccess::chunks_of(const Point& first) {
   std::vector<Chunk> chunks;
   for (int64_t i = 0; i < pattern_.accesses; ++i) {
     Chunk& chunk = chunks.emplace_back(Chunk{lowest, std::vector<std::optional<Owner>>(width)});
-    chunk.address.displacement += i * (is_transposed ? stride : width);
+    const int64_t last_start = may_overlap ? ((lanes_ - 1) * stride) + pattern_.rows - width : i * width;
+    const int64_t start = is_transposed ? i * stride : std::min(i * width, last_start);
+    chunk.address.displacement += start;
+    prefetch_after(chunk.address);
     for (int64_t slot = 0; slot < width; ++slot) {
-      const int64_t lane = is_transposed ? i : ((i * width) + slot) / stride;
-      const int64_t row = is_transposed ? slot : ((i * width) + slot) % stride;
+      const int64_t lane = is_transposed ? i : (start + slot) / stride;
+      const int64_t row = is_transposed ? slot : (start + slot) % stride;
       if (lane < lanes_ && row < pattern_.rows) chunk.owners[slot] = Owner{ascending(lane), row * across_step_};
     }
   }
@@ -96,6 +107,7 @@ Value TileAccess::load_alone(const Point& point) {
     const auto [address, offsets] = scattered_address(point);
     return builder_.gather(address, offsets, on.mask);
   }
+  prefetch_after(address_of(point));
   if (pattern_.kind == kConsecutive) return builder_.load(address_of(point), lanes_, on.mask);
   if (!on.mask || builder_.type_of(*on.mask).lanes == 1) return builder_.load(address_of(point), 1, on.mask);
   const Value element = builder_.load(address_of(point), 1, builder_.reduce_lanes(ScalarOp::kOr, *on.mask));
@@ -109,19 +121,20 @@ void TileAccess::store_alone(const Point& point, Value value) {
     const auto [address, offsets] = scattered_address(point);
     builder_.scatter(address, offsets, builder_.splat(value, lanes_), on.mask);
   } else {
-    builder_.store(address_of(point), builder_.splat(value, pattern_.kind == kUniform ? 1 : lanes_), on.mask);
+    prefetch_after(address_of(point));
+ builder_.store(address_of(point), builder_.splat(value, pattern_.kind == kUniform ? 1 : lanes_), on.mask);
   }
 }
 
 std::vector<Value> TileAccess::load(const std::vector<Point>& group) {
   if (pattern_.kind == kScattered || stride_ == 0 || stride_ == 1) return {load_alone(group[0])};
-  std::vector<Chunk> chunks = chunks_of(group[0]);
+  const std::vector<Chunk> chunks = chunks_of(group[0], margins_.empty());
   std::vector<Value> loaded;
   for (const Chunk& chunk : chunks) {
     const int width = static_cast<int>(chunk.owners.size());
     const Lanes on = test(group[0], chunk);
     // What lies between two elements that exist may be read too.
-    const bool is_enclosed = margins_.empty() && &chunk != &chunks.back();
+    const bool is_enclosed = margins_.empty() && (&chunk != &chunks.back() || chunk.owners.back());
     loaded.push_back(on.none ? zeros(width)
                              : builder_.load(chunk.address, width, is_enclosed ? std::nullopt : on.mask));
   }
@@ -144,7 +157,8 @@ std::vector<Value> TileAccess::load(const std::vector<Point>& group) {
     std::vector<std::optional<LaneSource>> sources;
     for (int64_t lane = 0; lane < lanes_; ++lane) {
       const int64_t element = (ascending(lane) * std::abs(stride_)) + row;
-      sources.emplace_back(LaneSource{static_cast<size_t>(element / lanes_), element % lanes_});
+      const auto chunk = static_cast<size_t>(element / lanes_);
+      sources.emplace_back(LaneSource{chunk, element - (chunks[chunk].address.displacement - chunks[0].address.displacement)});
     }
     rows.push_back(pick_lanes(builder_, loaded, sources));
   }
@@ -157,7 +171,7 @@ void TileAccess::store(const std::vector<Point>& group, std::vector<Value> value
     return;
   }
   for (Value& value : values) value = builder_.splat(value, lanes_);
-  const std::vector<Chunk> chunks = chunks_of(group[0]);
+  const std::vector<Chunk> chunks = chunks_of(group[0], false);
   const int width = static_cast<int>(chunks[0].owners.size());
   if (pattern_.kind == kTransposed) {
     values.resize(width, values.back());

@@ -1,7 +1,7 @@
 // Loads and stores of a tile's vectors, in whatever pattern their offsets make.
 #pragma once
 
-#include <functional>
+#include <set>
 
 #include "schedule/cpu/access_pattern.h"
 #include "schedule/cpu/indexer.h"
@@ -13,7 +13,7 @@ class TileAccess {
  public:
   // Only elements where all `margins` hold are touched.
   TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, int buffer, ElementType type, Expr offset,
-             std::vector<Expr> margins);
+             std::vector<Expr> margins, bool prefetches);
 
   // The points that move together with this one, by ascending address.
   std::vector<Point> group_of(const Point& point) const;
@@ -30,7 +30,9 @@ class TileAccess {
   };
 
   kernel::Address address_of(const Point& point);
-  std::vector<Chunk> chunks_of(const Point& first);
+  void prefetch_after(kernel::Address address);
+  // With `may_overlap`, the last chunk ends with the last element and so needs no mask.
+  std::vector<Chunk> chunks_of(const Point& first, bool may_overlap);
   Lanes test(const Point& first, const Chunk& chunk);
   // The address that the lanes' offsets count from, and those offsets.
   std::pair<kernel::Address, Value> scattered_address(const Point& point);
@@ -46,6 +48,8 @@ class TileAccess {
   ElementType type_;
   Expr offset_;
   std::vector<Expr> margins_;
+  bool prefetches_;
+  std::set<std::pair<Value, int64_t>> prefetched_lines_;
   int lanes_;
   int64_t stride_ = 0;
   AccessPattern pattern_;

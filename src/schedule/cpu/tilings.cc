@@ -151,28 +151,24 @@ class ProductTiles {
   void rate(int64_t accumulators, int64_t taps) {
     const int64_t left = distinct_values(*operands_[0], tiling_);
     const int64_t right = distinct_values(*operands_[1], tiling_);
-    // One operand's values stay in registers while the other's pass through; for all taps, if those share values.
-    const Access& passing = *operands_[left > right ? 0 : 1];
+    const int64_t registers = operand_registers(*operands_[0], *operands_[1], tiling_, shape_.reduction_axes);
+    if (accumulators + registers > target_.vector_registers) return;
     double tiles = 1;
     double steps = 1;
     double longest = 1;
-    int64_t unshared = 1;
+    
     for (int axis = 0; axis < shape_.axis_count(); ++axis) {
       const auto trips = static_cast<double>(
           tiling_.tile[axis] == 1 ? shape_.sizes[axis] : ceil_div(shape_.sizes[axis], tiling_.tile[axis]));
       (shape_.is_reduction(axis) ? steps : tiles) *= trips;
       if (shape_.is_reduction(axis)) longest = std::max(longest, trips);
-      if (tiling_.tile[axis] > 1 && contains(passing.axes, axis)) unshared *= tiling_.copies(axis);
+      
     }
-    const bool shares = std::max(left, right) < unshared;
-    const bool is_reused = std::min(left, right) < accumulators * taps;
-    const int64_t held = is_reused ? ceil_div(std::min(left, right), shares ? 1 : taps) : 1;
-    if (accumulators + held + 1 > target_.vector_registers) return;
 
     const auto products = static_cast<double>(accumulators * taps);
     const auto loads = static_cast<double>(left + right);
     const double step =
-        std::max({products / rates_.multiply_adds, loads / rates_.loads, (products + loads + 4) / kIssueWidth,
+        std::max({products / rates_.multiply_adds, loads / rates_.loads, (products + loads + 4) / kCost.issue_width,
                   kArithmeticLatency * static_cast<double>(taps)}) +
         (0.15 * (loads + 4) / rates_.loads) + (6 / longest);
     const double finish =
@@ -237,7 +233,7 @@ CopyCost best_copy(const NestShape& shape, double runs, const CpuTarget& target,
     const NestCost cost = nest_cost(shape, tiling, target);
     double memory = 0;
     for (const Access& access : shape.accesses) memory += memory_cycles(shape, tiling, access, target, kernel_bytes);
-    const double cycles = overlap(cost.cycles, memory);
+    const double cycles = overlap(cost.cycles, memory, kCost.memory_overlap);
     const double total = (cycles * runs) + (cost.instructions * kCyclesPerCompiledInstruction);
     if (total >= least) return;
     least = total;
@@ -268,6 +264,9 @@ CopyCost best_copy(const NestShape& shape, double runs, const CpuTarget& target,
   variant = best.tiling;
   variant.splits_borders = true;
   if (!shape.borders.empty()) consider(variant);
+  variant = best.tiling;
+  variant.prefetches = true;
+  if (is_far(kernel_bytes, target)) consider(variant);
   return best;
 }
 
