@@ -55,7 +55,7 @@ class Builder {
 
   void loop(Value begin, Value end, int64_t step, const std::function<void(Value counter)>& body);
   void branch(Value condition, const std::function<void()>& if_true, const std::function<void()>& if_false = {},
- bool mostly_true = false);
+              bool mostly_true = false);
 
   // Appends any instruction but control flow.
   Value append(Instruction instruction);

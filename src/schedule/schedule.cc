@@ -15,7 +15,8 @@ using ir::TensorId;
 
 class Scheduler {
  public:
-  Scheduler(ir::Graph graph, const kernel::CpuTarget& target, const PlanChooser& choose) : graph_(std::move(graph)), target_(target), choose_(choose) {}
+  Scheduler(ir::Graph graph, const kernel::CpuTarget& target, const PlanChooser& choose)
+      : graph_(std::move(graph)), target_(target), choose_(choose) {}
 
   Schedule run() && {
     LaunchList& list = schedule_.list;
@@ -116,7 +117,8 @@ class Scheduler {
 
 }  // namespace
 
-Schedule schedule_graph(ir::Graph graph, const kernel::CpuTarget& target, const PlanChooser& choose) { return Scheduler(std::move(graph), target, choose).run();
+Schedule schedule_graph(ir::Graph graph, const kernel::CpuTarget& target, const PlanChooser& choose) {
+  return Scheduler(std::move(graph), target, choose).run();
 }
 
 }  // namespace steppe::schedule

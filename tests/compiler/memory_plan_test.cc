@@ -22,7 +22,8 @@ TEST(MemoryPlan, KeepsApartWhatIsAliveTogether) {
       ASSERT_LE(plan.offsets[i] + lives[i].bytes, plan.bytes);
       for (size_t j = 0; j < i; ++j) {
         if (lives[i].last < lives[j].first || lives[j].last < lives[i].first) continue;
-        ASSERT_TRUE(plan.offsets[i] + lives[i].bytes <= plan.offsets[j] || plan.offsets[j] + lives[j].bytes <= plan.offsets[i])
+        ASSERT_TRUE(plan.offsets[i] + lives[i].bytes <= plan.offsets[j] ||
+                    plan.offsets[j] + lives[j].bytes <= plan.offsets[i])
             << "seed " << seed;
       }
     }

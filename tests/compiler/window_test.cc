@@ -55,7 +55,8 @@ Walk walk(const ir::Compute& compute, const WindowIndices& indices, const Window
 TEST(Window, ReachesEachOutputAndEachTermOnce) {
   for (uint64_t seed = 0; seed < 5000; ++seed) {
     test::Dice dice(seed);
-    const Window window{dice.between(1, 7), dice.between(-9, 30), dice.between(1, 12), dice.between(1, 9), dice.percent(50)};
+    const Window window{dice.between(1, 7), dice.between(-9, 30), dice.between(1, 12), dice.between(1, 9),
+                        dice.percent(50)};
     const WindowExtents extents{dice.between(1, 14), dice.between(1, 25), dice.between(1, 30)};
     ir::Compute compute;
     const WindowIndices indices = add_window_axes(compute, window, extents);

@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-
 #include "compiler/harness.h"
 #include "stablehlo/read.h"
 #include "support/arrays.h"
@@ -18,7 +17,8 @@ using testing::HasSubstr;
 // Fills in the $NAMES of a program.
 std::string with(std::string text, const std::vector<std::pair<std::string, std::string>>& values) {
   for (const auto& [name, value] : values) {
-    for (size_t at = text.find(name); at != std::string::npos; at = text.find(name, at)) text.replace(at, name.size(), value);
+    for (size_t at = text.find(name); at != std::string::npos; at = text.find(name, at))
+      text.replace(at, name.size(), value);
   }
   return text;
 }
@@ -137,8 +137,9 @@ func.func @main(%x: tensor<1x8x8x128xf32>, %w: tensor<32x32x128x32xf32>) -> tens
 }
 
 std::string layers(int count) {
-  std::string text = "func.func @main(%x0: $T, %w: $T, %bias: tensor<96xf32>) -> $T {\n"
-                     "%b = stablehlo.broadcast_in_dim %bias, dims = [1] : (tensor<96xf32>) -> $T\n";
+  std::string text =
+      "func.func @main(%x0: $T, %w: $T, %bias: tensor<96xf32>) -> $T {\n"
+      "%b = stablehlo.broadcast_in_dim %bias, dims = [1] : (tensor<96xf32>) -> $T\n";
   for (int i = 0; i < count; ++i) {
     text += fmt::format(
         "%p{0} = stablehlo.dot_general %x{0}, %w, contracting_dims = [1] x [0] : ($T, $T) -> $T\n"
@@ -177,7 +178,8 @@ func.func @main(%x: $T, %scale: tensor<300xf32>) -> $T {
 TEST_P(Work, ALongChainIsAFewKernels) {
   std::string text = "func.func @main(%x0: $T) -> $T {\n";
   for (int i = 0; i < 3000; ++i) {
-    text += fmt::format("%x{} = stablehlo.{} %x{}, %x{} : $T\n", i + 1, i % 2 == 0 ? "add" : "xor", i, std::max(0, i - 1));
+    text +=
+        fmt::format("%x{} = stablehlo.{} %x{}, %x{} : $T\n", i + 1, i % 2 == 0 ? "add" : "xor", i, std::max(0, i - 1));
   }
   const std::string source = with(text + "return %x3000 : $T }", {{"$T", "tensor<37xi32>"}});
   EXPECT_LT(count(source).kernels, 30);

@@ -81,7 +81,8 @@ void Emitter::add_attribute(LLVMValueRef function, std::string_view name) const 
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(context(), kind, 0));
 }
 
-void Emitter::branch(LLVMValueRef condition, LLVMBasicBlockRef if_true, LLVMBasicBlockRef if_false, unsigned true_weight, unsigned false_weight) const {
+void Emitter::branch(LLVMValueRef condition, LLVMBasicBlockRef if_true, LLVMBasicBlockRef if_false,
+                     unsigned true_weight, unsigned false_weight) const {
   const auto weight = [&](unsigned value) { return LLVMValueAsMetadata(LLVMConstInt(integer_type(32), value, 0)); };
   set_metadata(LLVMBuildCondBr(ir(), condition, if_true, if_false), "prof",
                node({text("branch_weights"), weight(true_weight), weight(false_weight)}));

@@ -58,7 +58,8 @@ class Emitter {
 
   LLVMBasicBlockRef current_block() const { return LLVMGetInsertBlock(ir()); }
   // With the odds of its two ways, which tell register allocation where spills hurt least.
-  void branch(LLVMValueRef condition, LLVMBasicBlockRef if_true, LLVMBasicBlockRef if_false, unsigned true_weight, unsigned false_weight) const;
+  void branch(LLVMValueRef condition, LLVMBasicBlockRef if_true, LLVMBasicBlockRef if_false, unsigned true_weight,
+              unsigned false_weight) const;
   LLVMBasicBlockRef new_block() const { return LLVMAppendBasicBlockInContext(context(), function_, ""); }
   void continue_in(LLVMBasicBlockRef block) const;
   LLVMValueRef phi(LLVMTypeRef type, LLVMValueRef first, LLVMBasicBlockRef from) const;

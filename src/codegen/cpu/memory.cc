@@ -90,7 +90,12 @@ LLVMValueRef Memory::describe(LLVMValueRef instruction, int buffer) const {
 LLVMValueRef Memory::plain_load(const Access& access) const {
   LLVMValueRef load = LLVMBuildLoad2(emitter_.ir(), stored_type(access.type), access.pointer, "");
   LLVMSetAlignment(load, size_of(access.type.element));
-  if (!buffers_[access.buffer].written) emitter_.set_metadata(load, "invariant.load", emitter_.node({}));
+  // Instruction selection would issue neighbouring vector loads together, and spill a register tile to hold them.
+  if (access.varies && access.type.lanes > 1) {
+    LLVMSetVolatile(load, 1);
+  } else if (!buffers_[access.buffer].written) {
+    emitter_.set_metadata(load, "invariant.load", emitter_.node({}));
+  }
   return describe(load, access.buffer);
 }
 
@@ -117,7 +122,8 @@ Access Memory::part(const Access& access, int first, int lanes) const {
 // Left to split a masked move for AVX2 itself, LLVM 22 can drop the mask of a half that is all off.
 bool Memory::needs_halving(const Access& access) const {
   constexpr int kAvx2Bytes = 32;
-  return emitter_.isa() == Isa::kAvx2 && has_masked_moves(Isa::kAvx2, access.type) && bytes_of(access.type) > kAvx2Bytes;
+  return emitter_.isa() == Isa::kAvx2 && has_masked_moves(Isa::kAvx2, access.type) &&
+         bytes_of(access.type) > kAvx2Bytes;
 }
 
 Access Memory::half(const Access& access, int side) const {

@@ -12,6 +12,7 @@ struct Access {
   LLVMValueRef pointer = nullptr;
   LLVMValueRef mask = nullptr;  // none, a vector, or one bool for all lanes
   int buffer = 0;
+  bool varies = false;  // in the innermost loop around it
 };
 
 // Emits loads and stores, with the best form of masking that the instruction set has.

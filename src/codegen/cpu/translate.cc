@@ -154,6 +154,7 @@ class Translator {
 
   Access access(const Instruction& instruction, size_t mask_position) {
     Access result{instruction.type, address(instruction), nullptr, static_cast<int>(instruction.immediates[0])};
+    result.varies = open_loops_ > 0 && levels_[instruction.operands[0]] == open_loops_;
     const bool writes = instruction.opcode == Opcode::kStore || instruction.opcode == Opcode::kScatter;
     STEPPE_INVARIANT(!writes || function_.buffers[result.buffer].written);
     if (mask_position < instruction.operands.size()) {

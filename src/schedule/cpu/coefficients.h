@@ -50,6 +50,7 @@ struct Coefficients {
   double usable_l2 = 0.3;
   double overfull_l2 = 0.3;
   double step = 60;
+  double copy = 1;  // a copy has no arithmetic to hide its stalls behind
 };
 
 inline Coefficients kCost;

@@ -68,10 +68,11 @@ class Lowering {
     for (const ir::Scalar& scalar : nest.compute.body.scalars()) {
       if (scalar.kind == ir::Scalar::Kind::kLoad) note(scalar.source);
     }
-    
+
     if (is_logged(LogLevel::kDebug)) {
-      log(LogLevel::kDebug, "nest with {} lanes along i{}, tile [{}], loops [{}]{}: {}", nest.tiling.lanes, nest.tiling.vector_axis,
-          fmt::join(nest.tiling.tile, ", "), fmt::join(nest.tiling.order, ", "), nest.tiling.splits_borders ? ", borders apart" : "", to_string(nest.compute));
+      log(LogLevel::kDebug, "nest with {} lanes along i{}, tile [{}], loops [{}]{}: {}", nest.tiling.lanes,
+          nest.tiling.vector_axis, fmt::join(nest.tiling.tile, ", "), fmt::join(nest.tiling.order, ", "),
+          nest.tiling.splits_borders ? ", borders apart" : "", to_string(nest.compute));
     }
     result_.nests.push_back(emit_nest(nest));
     result_.launch.stages.push_back(std::move(stage));

@@ -27,13 +27,14 @@ class NestEmitter {
         builder_(context_.builder),
         indexer_(context_.indexer),
         bounds_(compute_.domain & compute_.unpadded),
-        accumulator_axes_(compute_.output_axes() | indexer_.vector_axis()) {
+        accumulator_axes_(tiling_.accumulator_axes(compute_.reduction_axes())) {
     for (int axis = 0; axis < compute_.axis_count(); ++axis) {
       if (has_whole_tiles(axis) || shifts_last_tile(axis)) continue;
       const int64_t largest = compute_.axes[axis].extent;
       context_.tails.push_back(nest.sizes[axis] - 1 - index::axis(axis, largest));
       // A tile larger than any block overhangs in the interior too.
-      if (largest < tiling_.tile[axis] && !nest.sizes[axis].is_constant()) context_.tails.push_back(Expr(largest - 1) - index::axis(axis, largest));
+      if (largest < tiling_.tile[axis] && !nest.sizes[axis].is_constant())
+        context_.tails.push_back(Expr(largest - 1) - index::axis(axis, largest));
     }
   }
 
@@ -296,7 +297,8 @@ class NestEmitter {
         const ScalarOp combiner = *compute_.reductions[i].combiner;
         Value sum = builder_.read(accumulator(i, output));
         Point point = output;
-        for (int64_t copy = 1; copy < tiling_.copies(tiling_.vector_axis); ++copy) {
+        const int64_t sums = contains(accumulator_axes_, tiling_.vector_axis) ? tiling_.copies(tiling_.vector_axis) : 1;
+        for (int64_t copy = 1; copy < sums; ++copy) {
           point[tiling_.vector_axis] += tiling_.lanes;
           sum = builder_.apply(combiner, {sum, builder_.read(accumulator(i, point))});
         }

@@ -29,6 +29,15 @@ struct Tiling {
 
   // How many vectors or scalars of a tile lie along an axis.
   int64_t copies(int axis) const { return axis == vector_axis ? tile[axis] / lanes : tile[axis]; }
+
+  // The axes along which a tile has separate sums. The vectors of a reduction share one if there are enough outputs.
+  AxisSet accumulator_axes(AxisSet reduction_axes) const {
+    // Two multipliers with four cycles of latency need eight independent sums.
+    constexpr int64_t kEnoughSums = 8;
+    int64_t outputs = 1;
+    for (int axis = 0; axis < std::ssize(tile); ++axis) outputs *= contains(reduction_axes, axis) ? 1 : tile[axis];
+    return ~reduction_axes | (vector_axis != kNoAxis && outputs < kEnoughSums ? axis_bit(vector_axis) : 0);
+  }
 };
 
 // A slot of the block's description, as a symbol.

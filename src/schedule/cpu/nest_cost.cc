@@ -31,7 +31,8 @@ struct Mix {
     const double busiest =
         std::max({multiply_adds / rates.multiply_adds, (multiply_adds + arithmetic) / rates.arithmetic,
                   loads / rates.loads, stores / rates.stores});
-    return std::max(busiest, instructions() / kCost.issue_width) + (kCost.friction * (instructions() - multiply_adds) / kCost.issue_width);
+    return std::max(busiest, instructions() / kCost.issue_width) +
+           (kCost.friction * (instructions() - multiply_adds) / kCost.issue_width);
   }
 };
 
@@ -65,7 +66,7 @@ class NestModel {
   NestCost run() const {
     const AxisSet vector_axis = tiling_.vector_axis == kNoAxis ? 0 : axis_bit(tiling_.vector_axis);
     const double outputs = copies(tiling_, ~shape_.reduction_axes);
-    const double accumulators = copies(tiling_, ~shape_.reduction_axes | vector_axis);
+    const double accumulators = copies(tiling_, tiling_.accumulator_axes(shape_.reduction_axes));
     const double points = copies(tiling_, ~AxisSet{0});
 
     Mix tile{.arithmetic = accumulators * shape_.reductions / 2, .scalar = 3};
@@ -91,7 +92,8 @@ class NestModel {
     step_cost.cycles = std::max(step_cost.cycles, latency);
     const NestCost tile_cost = with_borders(tile, false, border_share(shape_, tiling_, false));
 
-    const double loops = (loop_entries_ * (kCost.loop_entry + (kCost.trimmed_margin * share.trimmed_margins))) + kCost.tile_drain;
+    const double loops =
+        (loop_entries_ * (kCost.loop_entry + (kCost.trimmed_margin * share.trimmed_margins))) + kCost.tile_drain;
     const double reduction = shape_.reductions == 0 ? 0 : ((steps_ * step_cost.cycles) + loops) * share.visited;
     const double core = (tiles_ * (reduction + tile_cost.cycles)) + (output_loop_entries_ * kCost.loop_entry);
     return {kCost.call + overlap(core, l2_cycles(share.visited), kCost.l2_overlap),
@@ -108,7 +110,8 @@ class NestModel {
       temporaries += tiling_.vector_axis != kNoAxis && std::abs(access.strides[tiling_.vector_axis]) > 1 ? 3 : 0;
     }
     if (operands[0] == nullptr || operands[1] == nullptr) return accumulators;
-    return accumulators + temporaries + static_cast<double>(operand_registers(*operands[0], *operands[1], tiling_, shape_.reduction_axes));
+    return accumulators + temporaries +
+           static_cast<double>(operand_registers(*operands[0], *operands[1], tiling_, shape_.reduction_axes));
   }
 
   bool is_aligned(const Access& access, int lanes) const {
@@ -143,9 +146,11 @@ class NestModel {
         each += kCost.straddling * width * access.bytes / kLineBytes;
       }
       const bool is_masked = (pattern.has_holes && is_store) || shape_.sizes[along] < tiling_.tile[along];
-      if (is_masked) mix.scalar += groups * pattern.accesses * masked_cost(access) / static_cast<double>(2 * tiling_.copies(along));
+      if (is_masked)
+        mix.scalar += groups * pattern.accesses * masked_cost(access) / static_cast<double>(2 * tiling_.copies(along));
     }
-    const double per_shuffle = pattern.kind == kInterleaved && !target_.mask_registers ? kCost.shuffle_without_masks : kCost.shuffle;
+    const double per_shuffle =
+        pattern.kind == kInterleaved && !target_.mask_registers ? kCost.shuffle_without_masks : kCost.shuffle;
     mix.arithmetic += groups * ((pattern.shuffles * per_shuffle) + (is_divided ? 16 : 0));
     if (pattern.kind == kScattered) each = kCost.scattered_lane * rates_.loads;
     if (tiling_.prefetches && is_far(access.tensor_bytes, target_) && pattern.kind != kScattered) {
@@ -174,12 +179,14 @@ class NestModel {
       if ((access.role == Role::kTerm) != is_in_term || (access.guarded & share.masked_axes) == 0) continue;
       const auto values = static_cast<double>(distinct_values(access, tiling_));
       const int64_t stride = tiling_.vector_axis == kNoAxis ? 0 : std::abs(access.strides[tiling_.vector_axis]);
-      const double each = stride == 0 ? kCost.masked_scalar : masked_cost(access) * static_cast<double>(std::min<int64_t>(stride, 4));
+      const double each =
+          stride == 0 ? kCost.masked_scalar : masked_cost(access) * static_cast<double>(std::min<int64_t>(stride, 4));
       // Each further border's mask is combined with the first.
       border.scalar += values * each * std::max(1.0, (share.masked_dimensions + 1) / 2);
     }
     if (share.is_strict) {
-      border.arithmetic += copies(tiling_, ~AxisSet{0}) * (target_.mask_registers ? kCost.masked_term : kCost.masked_term_without_masks);
+      border.arithmetic +=
+          copies(tiling_, ~AxisSet{0}) * (target_.mask_registers ? kCost.masked_term : kCost.masked_term_without_masks);
     }
     if (!tiling_.splits_borders || (!is_in_term && shape_.reductions > 0)) {
       return {border.cycles(rates_), border.instructions()};
@@ -282,9 +289,7 @@ int64_t operand_registers(const Access& lhs, const Access& rhs, const Tiling& ti
   const bool is_reused = static_cast<double>(std::min(left, right)) < copies(tiling, ~AxisSet{0});
   const bool has_steps_in_lanes = along != kNoAxis && contains(reduction_axes, along);
   const int64_t steps = taps_share_values ? 1 : taps * (has_steps_in_lanes ? tiling.copies(along) : 1);
-  // LLVM loads up to four neighbouring vectors at once.
-  const int64_t in_flight = along != kNoAxis && contains(passing.axes, along) ? std::min<int64_t>(4, tiling.copies(along)) : 1;
-  return in_flight + (is_reused ? ceil_div(std::min(left, right), steps) : 1);
+  return 1 + (is_reused ? ceil_div(std::min(left, right), steps) : 1);
 }
 
 NestCost nest_cost(const NestShape& shape, const Tiling& tiling, const CpuTarget& target) {
@@ -314,7 +319,8 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
   const double run_lines = std::max(1.0, walked.run_bytes / kLineBytes);
   double start = level.start * std::min(1.0, kCost.short_run_share + (run_lines / 8));
   // Prefetching runs on past the end of a short run, where it helps little.
-  if (tiling.prefetches && is_far(access.tensor_bytes, target) && block.run_bytes > 1024) start *= kCost.prefetched_share;
+  if (tiling.prefetches && is_far(access.tensor_bytes, target) && block.run_bytes > 1024)
+    start *= kCost.prefetched_share;
   return block.lines * (level.line + (start / run_lines)) * (access.role == Role::kStore ? kCost.far_store : 1);
 }
 

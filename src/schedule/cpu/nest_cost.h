@@ -30,7 +30,9 @@ int64_t distinct_values(const Access& access, const Tiling& tiling);
 // That a tile of products needs for its operands. One's values stay in registers while the other's pass through.
 int64_t operand_registers(const Access& lhs, const Access& rhs, const Tiling& tiling, AxisSet reduction_axes);
 
-inline bool is_far(double tensor_bytes, const CpuTarget& target) { return tensor_bytes > 2 * static_cast<double>(target.l2_bytes); }
+inline bool is_far(double tensor_bytes, const CpuTarget& target) {
+  return tensor_bytes > 2 * static_cast<double>(target.l2_bytes);
+}
 
 struct NestCost {
   double cycles = 0;        // with all its data in the second-level cache
@@ -44,6 +46,8 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
                      double kernel_bytes);
 
 // Two kinds of work that run at once, where `exposed` of the shorter one is not hidden.
-inline double overlap(double first, double second, double exposed) { return std::max(first, second) + (exposed * std::min(first, second)); }
+inline double overlap(double first, double second, double exposed) {
+  return std::max(first, second) + (exposed * std::min(first, second));
+}
 
 }  // namespace steppe::schedule::cpu

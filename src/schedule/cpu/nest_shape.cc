@@ -176,7 +176,7 @@ Footprint footprint(const Access& access, const PerAxis& sizes) {
     if (size == 1) continue;
     if (step == 0 && stride < run + kLineBytes) {
       run += stride * (size - 1);
-      
+
       continue;
     }
     result.run_alignment |= stride;

@@ -78,7 +78,7 @@ void merge_sizes(NestShape& shape, AxisSet constant_sizes);
 struct Footprint {
   double run_bytes = 0;  // of one contiguous piece
   double runs = 1;
-  
+
   double lines = 0;
   // Strides that are powers of two crowd the runs into few of a cache's sets.
   int64_t run_alignment = 0;
@@ -87,8 +87,6 @@ struct Footprint {
   double bytes() const;
   double ways_needed(double way_bytes) const;
 };
-
-
 
 Footprint footprint(const Access& access, const PerAxis& sizes);
 

@@ -82,8 +82,9 @@ Packing pack(const Access& source, std::span<const Window> windows, const PerAxi
   };
   for (PackedDimension& dimension : dimensions) {
     dimension.stride = stride;
-    const bool is_vector = pads && dimension.axis == tiling.vector_axis;
-    grow(round_up(dimension.size, is_vector ? tiling.lanes : 1), stride == 1 ? kCrowdingBytes : 4 * kCrowdingBytes);
+    const bool is_long_row = stride == 1 && dimension.partner != kNoAxis && dimension.size > tiling.lanes;
+    const bool is_aligned = pads && (dimension.axis == tiling.vector_axis || is_long_row);
+    grow(round_up(dimension.size, is_aligned ? tiling.lanes : 1), stride == 1 ? kCrowdingBytes : 4 * kCrowdingBytes);
     dimension.phase_stride = stride;
     if (dimension.phases > 1) grow(dimension.phases, 4 * kCrowdingBytes);
   }

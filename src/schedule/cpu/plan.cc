@@ -140,17 +140,22 @@ class PlanModel {
     double streamed_bytes = 0;
     for (const Access& access : shape.accesses) {
       if (access.tensor_bytes == 0) continue;
-      const double fetches = (access.role == Role::kTerm ? loads_of(access.axes) : layout_.tasks) * fullness(access.axes, false);
+      const double fetches =
+          (access.role == Role::kTerm ? loads_of(access.axes) : layout_.tasks) * fullness(access.axes, false);
       const double bytes = footprint(access, shape.sizes).bytes();
-      const bool stays = access.role == Role::kTerm ? volume(shape.sizes) > 1.5 * bytes / access.bytes : shape.accumulates;
+      const bool stays =
+          access.role == Role::kTerm ? volume(shape.sizes) > 1.5 * bytes / access.bytes : shape.accumulates;
       (stays ? block_bytes : streamed_bytes) += bytes;
-      (arrives_in_bursts(access) ? reused : streamed) += fetches * memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
+      (arrives_in_bursts(access) ? reused : streamed) +=
+          fetches * memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
     }
     // Data that passes through pushes out what is to stay, but only if there is any.
     block_bytes += std::min(block_bytes, streamed_bytes) / 2;
-    crowding_ = 1 + (kCost.overfull_l2 * std::max(0.0, (block_bytes / static_cast<double>(target_.l2_bytes)) - kCost.usable_l2));
+    crowding_ = 1 + (kCost.overfull_l2 *
+                     std::max(0.0, (block_bytes / static_cast<double>(target_.l2_bytes)) - kCost.usable_l2));
     const double core = cost.cycles * runs * fullness(~AxisSet{0}, true);
-    const double exposed = std::lerp(kCost.memory_overlap, kCost.reused_overlap, reused / std::max(1.0, reused + streamed));
+    const double exposed =
+        std::lerp(kCost.memory_overlap, kCost.reused_overlap, reused / std::max(1.0, reused + streamed));
     cycles_ += (overlap(core, reused + streamed, exposed) * crowding_) + (runs * kCost.step);
     instructions_ += cost.instructions;
   }

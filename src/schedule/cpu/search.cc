@@ -165,7 +165,7 @@ class Search {
     for (int attempt = 0; attempt < 200; ++attempt) {
       Plan plan{.tiling = tilings[below(tilings.size())], .loop_lead = below(3) - 1, .task_lead = below(3) - 1};
       plan.tiling.splits_borders = below(2) == 0;
- plan.tiling.prefetches = below(2) == 0;
+      plan.tiling.prefetches = below(2) == 0;
       for (int axis = 0; axis < shape_.axis_count(); ++axis) {
         const bool is_whole = below(2) == 0 || (shape_.is_ordered && shape_.is_reduction(axis));
         plan.blocks.push_back(is_whole ? 1 : 2 + below(4));
@@ -255,7 +255,8 @@ class Search {
     for (size_t i = 0; i < problem_.operands.size(); ++i) attempt([&](Plan& plan) { plan.packs[i] = !plan.packs[i]; });
     if (shape_.reductions > 0) attempt([](Plan& plan) { plan.is_staged = !plan.is_staged; });
     if (!shape_.borders.empty()) attempt([](Plan& plan) { plan.tiling.splits_borders = !plan.tiling.splits_borders; });
-    if (is_far(problem_.bytes, problem_.target)) attempt([](Plan& plan) { plan.tiling.prefetches = !plan.tiling.prefetches; });
+    if (is_far(problem_.bytes, problem_.target))
+      attempt([](Plan& plan) { plan.tiling.prefetches = !plan.tiling.prefetches; });
     const int leads = shape_.reductions == 0 ? 0 : problem_.operands.empty() ? 1 : 2;
     for (int lead = -1; lead < leads; ++lead) {
       if (lead != best.plan.loop_lead) attempt([&](Plan& plan) { plan.loop_lead = lead; });

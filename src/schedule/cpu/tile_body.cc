@@ -111,7 +111,7 @@ TileAccess TileBody::access(ir::TensorId tensor, ElementType type, const Expr& o
           type,
           offset,
           context_.open_margins(guard, offset.axes() | guard.axes()),
- context_.nest.tiling.prefetches && std::ranges::count(context_.nest.far_tensors, tensor) != 0};
+          context_.nest.tiling.prefetches && std::ranges::count(context_.nest.far_tensors, tensor) != 0};
 }
 
 Value TileBody::load(ScalarId id, const Point& point) {

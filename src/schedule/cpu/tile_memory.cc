@@ -10,12 +10,14 @@ namespace steppe::schedule::cpu {
 using enum AccessPattern::Kind;
 
 TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, int buffer, ElementType type,
-                       Expr offset, std::vector<Expr> margins, bool prefetches) : builder_(builder),
+                       Expr offset, std::vector<Expr> margins, bool prefetches)
+    : builder_(builder),
       indexer_(indexer),
       buffer_(buffer),
       type_(type),
       offset_(std::move(offset)),
-      margins_(std::move(margins)), prefetches_(prefetches),
+      margins_(std::move(margins)),
+      prefetches_(prefetches),
       lanes_(nest.tiling.lanes) {
   const Tiling& tiling = nest.tiling;
   if ((offset_.nonlinear_axes() & indexer.vector_axis()) != 0) return;
@@ -122,7 +124,7 @@ void TileAccess::store_alone(const Point& point, Value value) {
     builder_.scatter(address, offsets, builder_.splat(value, lanes_), on.mask);
   } else {
     prefetch_after(address_of(point));
- builder_.store(address_of(point), builder_.splat(value, pattern_.kind == kUniform ? 1 : lanes_), on.mask);
+    builder_.store(address_of(point), builder_.splat(value, pattern_.kind == kUniform ? 1 : lanes_), on.mask);
   }
 }
 
@@ -158,7 +160,8 @@ std::vector<Value> TileAccess::load(const std::vector<Point>& group) {
     for (int64_t lane = 0; lane < lanes_; ++lane) {
       const int64_t element = (ascending(lane) * std::abs(stride_)) + row;
       const auto chunk = static_cast<size_t>(element / lanes_);
-      sources.emplace_back(LaneSource{chunk, element - (chunks[chunk].address.displacement - chunks[0].address.displacement)});
+      sources.emplace_back(
+          LaneSource{chunk, element - (chunks[chunk].address.displacement - chunks[0].address.displacement)});
     }
     rows.push_back(pick_lanes(builder_, loaded, sources));
   }

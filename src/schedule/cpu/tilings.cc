@@ -20,6 +20,7 @@ constexpr int64_t kMaxMultiplyAdds = 128;
 constexpr int64_t kMaxUnrolledTaps = 13;
 constexpr size_t kTilesPerVectorAxis = 14;
 constexpr int kNarrowestVectorBytes = 16;
+constexpr int64_t kShortRowVectors = 6;
 
 Tiling scalar_tiling(const NestShape& shape) { return {.tile = PerAxis(shape.sizes.size(), 1)}; }
 
@@ -74,6 +75,8 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
   add(1, kNoAxis, 1);
   if (neighbours == 0 || shape.reductions > 0) add(shape.reductions > 0 ? 4 : 2, kNoAxis, 1);
   if (neighbours == 0 && shape.reductions > 0) add(ceil_div(8, shape.reductions), kNoAxis, 1);
+  // A short row in one tile needs no loop, and knows its masks.
+  if (neighbours == 0 && shape.sizes[axis] <= kShortRowVectors * lanes) add(kShortRowVectors, kNoAxis, 1);
   for (int other = 0; other < shape.axis_count(); ++other) {
     if (!contains(neighbours, other)) continue;
     const int64_t size = shape.sizes[other];
@@ -99,7 +102,7 @@ class ProductTiles {
       for (int64_t vectors = 1; vectors <= std::min<int64_t>(all_vectors, 8); ++vectors) {
         if (balanced(all_vectors, vectors) != vectors) continue;
         tiling_.tile[axis] = vectors * lanes;
-        add_rows(0, 2, vectors);
+        add_rows(0, 2, shape_.is_reduction(axis) ? 1 : vectors);
       }
     }
     std::vector<RatedTiling> tiles;
@@ -136,14 +139,21 @@ class ProductTiles {
     }
   }
 
-  void add_taps(int64_t accumulators) {
-    rate(accumulators, 1);
+  // `outputs` counts the tile's vectors, or its scalars if the lanes run along the reduction.
+  void add_taps(int64_t outputs) {
+    const int along = tiling_.vector_axis;
+    const int64_t vectors = shape_.is_reduction(along) ? tiling_.copies(along) : 1;
+    const int64_t accumulators =
+        outputs * (contains(tiling_.accumulator_axes(shape_.reduction_axes), along) ? vectors : 1);
+    const int64_t products = outputs * vectors;
+    if (products > kMaxMultiplyAdds) return;
+    rate(accumulators, products / accumulators);
     for (int axis = 0; axis < shape_.axis_count(); ++axis) {
       const int64_t taps = shape_.sizes[axis];
-      if (axis == tiling_.vector_axis || !shape_.is_reduction(axis)) continue;
-      if (taps > kMaxUnrolledTaps || taps * accumulators > kMaxMultiplyAdds) continue;
+      if (axis == along || !shape_.is_reduction(axis) || taps > kMaxUnrolledTaps || taps * products > kMaxMultiplyAdds)
+        continue;
       tiling_.tile[axis] = taps;
-      rate(accumulators, taps);
+      rate(accumulators, taps * products / accumulators);
       tiling_.tile[axis] = 1;
     }
   }
@@ -156,13 +166,12 @@ class ProductTiles {
     double tiles = 1;
     double steps = 1;
     double longest = 1;
-    
+
     for (int axis = 0; axis < shape_.axis_count(); ++axis) {
       const auto trips = static_cast<double>(
           tiling_.tile[axis] == 1 ? shape_.sizes[axis] : ceil_div(shape_.sizes[axis], tiling_.tile[axis]));
       (shape_.is_reduction(axis) ? steps : tiles) *= trips;
       if (shape_.is_reduction(axis)) longest = std::max(longest, trips);
-      
     }
 
     const auto products = static_cast<double>(accumulators * taps);
@@ -233,7 +242,7 @@ CopyCost best_copy(const NestShape& shape, double runs, const CpuTarget& target,
     const NestCost cost = nest_cost(shape, tiling, target);
     double memory = 0;
     for (const Access& access : shape.accesses) memory += memory_cycles(shape, tiling, access, target, kernel_bytes);
-    const double cycles = overlap(cost.cycles, memory, kCost.memory_overlap);
+    const double cycles = overlap(cost.cycles * kCost.copy, memory, kCost.memory_overlap);
     const double total = (cycles * runs) + (cost.instructions * kCyclesPerCompiledInstruction);
     if (total >= least) return;
     least = total;
