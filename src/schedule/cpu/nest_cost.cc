@@ -82,12 +82,15 @@ class NestModel {
       tile.arithmetic += shape_.reductions * (accumulators + (kCost.lane_sum_round * rounds * outputs));
     }
 
-    const double spills = std::max(0.0, registers_needed(accumulators) - target_.vector_registers);
+    const BorderShare share = border_share(shape_, tiling_, true);
+    const bool has_masks = share.masked_axes != 0 ||
+                           (vector_axis != 0 && shape_.sizes[tiling_.vector_axis] < tiling_.tile[tiling_.vector_axis]);
+    const double mask_registers = has_masks && !target_.mask_registers ? 1 : 0;
+    const double spills = std::max(0.0, registers_needed(accumulators) + mask_registers - target_.vector_registers);
     step.stores += spills * kCost.spill / 3;
     step.loads += spills * kCost.spill / 3;
 
     const double latency = kArithmeticLatency * points / accumulators * (shape_.is_ordered ? 2 : 1);
-    const BorderShare share = border_share(shape_, tiling_, true);
     NestCost step_cost = with_borders(step, true, share);
     step_cost.cycles = std::max(step_cost.cycles, latency);
     const NestCost tile_cost = with_borders(tile, false, border_share(shape_, tiling_, false));

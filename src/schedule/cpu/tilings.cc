@@ -242,7 +242,7 @@ CopyCost best_copy(const NestShape& shape, double runs, const CpuTarget& target,
     const NestCost cost = nest_cost(shape, tiling, target);
     double memory = 0;
     for (const Access& access : shape.accesses) memory += memory_cycles(shape, tiling, access, target, kernel_bytes);
-    const double cycles = overlap(cost.cycles * kCost.copy, memory, kCost.memory_overlap);
+    const double cycles = overlap(cost.cycles, memory, kCost.memory_overlap);
     const double total = (cycles * runs) + (cost.instructions * kCyclesPerCompiledInstruction);
     if (total >= least) return;
     least = total;
