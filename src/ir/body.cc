@@ -24,6 +24,23 @@ uint64_t hash_of(const Scalar& scalar) {
 bool is_zero(const Scalar& scalar) { return scalar.kind == Kind::kConstant && scalar.bits == 0; }
 bool is_op(const Scalar& scalar, ScalarOp op) { return scalar.kind == Kind::kArithmetic && scalar.op == op; }
 
+// The margins that share an axis with the indices, directly or through one another. A broadcast needs no others, and
+// stays one that way.
+Condition part_that_bounds(const Condition& guard, const std::vector<Expr>& indices) {
+  AxisSet axes = 0;
+  for (const Expr& expr : indices) axes |= expr.axes();
+  Condition part;
+  for (std::optional<AxisSet> before; before != axes;) {
+    before = axes;
+    for (const Expr& margin : guard.margins()) {
+      if (margin.axes() != 0 && (margin.axes() & axes) == 0) continue;
+      part.require(margin);
+      axes |= margin.axes();
+    }
+  }
+  return part;
+}
+
 }  // namespace
 
 ScalarId Body::constant(ElementType type, uint64_t bits) { return add({.type = type, .bits = bits}); }
@@ -160,7 +177,7 @@ ScalarId BodyCopier::operator()(ScalarId id) {
   for (ScalarId operand : original.operands) copy.operands.push_back((*this)(operand));
   copy.indices = (*this)(original.indices);
   copy.guard = (*this)(original.guard);
-  if (copy.kind == Kind::kLoad) copy.guard &= guard_;
+  if (copy.kind == Kind::kLoad) copy.guard &= part_that_bounds(guard_, copy.indices);
   return known.emplace(to_.add(std::move(copy)));
 }
 

@@ -34,16 +34,20 @@ struct Use {
   ScalarId load;
 };
 
-// Whether an element of the compute's tensor is its stored value, with the indices put in for the axes.
-bool is_pointwise(const ir::Graph& graph, const Compute& compute) {
-  if (!compute.reductions.empty() || compute.stores.size() != 1 || !compute.stores[0].guard.always()) return false;
-  const ir::Store& store = compute.stores[0];
-  const std::vector<int64_t>& shape = graph.type_of(store.tensor).shape;
+// Whether the indices walk a whole tensor with the compute's axes, one for each dimension and in order.
+bool walks_whole(const Compute& compute, const std::vector<ir::Expr>& indices, const std::vector<int64_t>& shape) {
   int axis = 0;
   for (size_t i = 0; i < shape.size(); ++i) {
-    if (shape[i] > 1 && store.indices[i] != index::axis(axis++, shape[i])) return false;
+    if (shape[i] > 1 && indices[i] != index::axis(axis++, shape[i])) return false;
   }
-  return axis == compute.axis_count();
+  return axis == compute.axis_count() && compute.reductions.empty();
+}
+
+// Whether an element of the compute's tensor is its stored value, with the indices put in for the axes.
+bool is_pointwise(const ir::Graph& graph, const Compute& compute) {
+  const ir::Store& store = compute.stores[0];
+  return compute.stores.size() == 1 && store.guard.always() &&
+         walks_whole(compute, store.indices, graph.type_of(store.tensor).shape);
 }
 
 class ProducerFuser {
@@ -64,6 +68,11 @@ class ProducerFuser {
         continue;
       if (should_inline(compute)) {
         for (const Use& use : uses_[compute.stores[0].tensor]) inline_at(compute, use);
+      } else if (const auto use = use_that_can_store(compute)) {
+        Compute& reader = groups_[use->group].compute;
+        reader.stores.insert(reader.stores.begin(),
+                             {compute.stores[0].tensor, reader.body[use->load].indices, {}, use->load});
+        inline_at(compute, *use);
       } else {
         groups_.push_back({.compute = std::move(compute)});
         note_uses(groups_.size() - 1, 0);
@@ -116,6 +125,18 @@ class ProducerFuser {
     const Compute& reader = groups_[uses[0].group].compute;
     const double repeats = reader.volume() / producer.volume();
     return repeats < 2 || (!reader.reductions.empty() && *full_cost <= kPackedCost);
+  }
+
+  // A tensor that must be stored can still be made by its first reader, if that visits each element once.
+  std::optional<Use> use_that_can_store(const Compute& producer) const {
+    const TensorId tensor = producer.stores[0].tensor;
+    const auto is_first = [&](const Use& use) { return use.group + 1 == groups_.size(); };
+    if (!is_pointwise(graph_, producer) || std::ranges::count_if(uses_[tensor], is_first) != 1) return std::nullopt;
+    const Use use = *std::ranges::find_if(uses_[tensor], is_first);
+    const Compute& reader = groups_.back().compute;
+    const Scalar& load = reader.body[use.load];
+    const bool visits_each = load.guard.always() && walks_whole(reader, load.indices, graph_.type_of(tensor).shape);
+    return visits_each && fits(producer, use) ? std::optional(use) : std::nullopt;
   }
 
   static bool is_view(const Compute& compute) {

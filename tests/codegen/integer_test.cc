@@ -64,8 +64,10 @@ std::vector<ScalarOp> ops_for(ElementType element) {
   std::vector ops{kNot, kAdd,   kMultiply, kMinimum, kMaximum,   kAnd,    kOr,
                   kXor, kEqual, kNotEqual, kLess,    kLessEqual, kSelect, kMultiplyAdd};
   if (element != ElementType::kBool) {
-    ops.insert(ops.end(), {kAbs, kNegate, kSign, kPopcount, kCountLeadingZeros, kPower, kRemainder, kSubtract, kDivide,
-                           kShiftLeft, kShiftRightArithmetic, kShiftRightLogical});
+    for (ScalarOp op : {kAbs, kNegate, kSign, kPopcount, kCountLeadingZeros, kPower, kRemainder, kSubtract, kDivide,
+                        kShiftLeft, kShiftRightArithmetic, kShiftRightLogical}) {
+      ops.push_back(op);
+    }
   }
   return ops;
 }

@@ -119,11 +119,31 @@ Access Memory::part(const Access& access, int first, int lanes) const {
   return {{element, lanes}, advance(access.pointer, element, emitter_.index(first)), nullptr, access.buffer};
 }
 
-// Left to split a masked move for AVX2 itself, LLVM 22 can drop the mask of a half that is all off.
 bool Memory::needs_halving(const Access& access) const {
   constexpr int kAvx2Bytes = 32;
   return emitter_.isa() == Isa::kAvx2 && has_masked_moves(Isa::kAvx2, access.type) &&
          bytes_of(access.type) > kAvx2Bytes;
+}
+
+// Names the instruction itself. LLVM 22 can turn its general masked load into a plain one for AVX2, when the mask
+// becomes a constant late and has lanes that are off.
+LLVMValueRef Memory::avx2_masked_move(const Access& access, LLVMValueRef value) const {
+  LLVMBuilderRef ir = emitter_.ir();
+  const int bytes = size_of(access.type.element);
+  const int lanes = std::max(access.type.lanes, 16 / bytes);
+  LLVMTypeRef words = emitter_.integer_type(8 * bytes, lanes);
+  std::vector<int64_t> padded(lanes);
+  for (int i = 0; i < lanes; ++i) padded[i] = std::min(i, access.type.lanes);
+  LLVMValueRef mask = vector_mask(access);
+  mask = LLVMBuildSExt(ir, emitter_.shuffle(mask, LLVMConstNull(LLVMTypeOf(mask)), padded), words, "");
+  const std::string name = std::string(value == nullptr ? "llvm.x86.avx2.maskload." : "llvm.x86.avx2.maskstore.") +
+                           (bytes == 4 ? "d" : "q") + (lanes * bytes == 16 ? "" : ".256");
+  if (value != nullptr) {
+    value = LLVMBuildBitCast(ir, emitter_.slice(value, 0, lanes), words, "");
+    return describe(emitter_.intrinsic(name, {}, {access.pointer, mask, value}), access.buffer);
+  }
+  LLVMValueRef loaded = describe(emitter_.intrinsic(name, {}, {access.pointer, mask}), access.buffer);
+  return LLVMBuildBitCast(ir, emitter_.slice(loaded, 0, access.type.lanes), stored_type(access.type), "");
 }
 
 Access Memory::half(const Access& access, int side) const {
@@ -200,6 +220,7 @@ LLVMValueRef Memory::load_stored(Access access) {
     return emitter_.shuffle(low, load_stored(half(access, 1)), lanes);
   }
   if (has_masked_moves(emitter_.isa(), access.type)) {
+    if (emitter_.isa() == Isa::kAvx2) return avx2_masked_move(access, nullptr);
     return describe(emitter_.intrinsic("llvm.masked.load", {type, emitter_.pointer_type()},
                                        {access.pointer, vector_mask(access), LLVMConstNull(type)}),
                     access.buffer);
@@ -294,7 +315,7 @@ void Memory::store_whole_if_possible(const Access& access, LLVMValueRef value) {
 
   emitter_.continue_in(partial);
   if (has_masked_moves(emitter_.isa(), access.type)) {
-    masked_store(access, value);
+    avx2_masked_move(access, value);
   } else {
     LLVMBasicBlockRef by_lanes = emitter_.new_block();
     LLVMBuildCondBr(ir, LLVMBuildIsNull(ir, lanes, ""), after, by_lanes);

@@ -38,6 +38,8 @@ class Memory {
   LLVMValueRef vector_mask(const Access& access) const;
   LLVMValueRef mask_bits(const Access& access) const;
   Access part(const Access& access, int first, int lanes) const;
+  // Stores `value`, or loads if that is null.
+  LLVMValueRef avx2_masked_move(const Access& access, LLVMValueRef value) const;
   bool needs_halving(const Access& access) const;
   Access half(const Access& access, int side) const;
   Access lane_of(const Access& access, LLVMValueRef offsets, int lane) const;
