@@ -104,6 +104,12 @@ Value Builder::shuffle(Value first, Value second, std::vector<int64_t> lanes) {
       {.opcode = Opcode::kShuffle, .type = type, .operands = {first, second}, .immediates = std::move(lanes)});
 }
 
+Value Builder::add_pair_products(Value sums, Value left, Value right) {
+  const Type pairs{ElementType::kBFloat16, 2 * type_of(sums).lanes};
+  STEPPE_INVARIANT(type_of(sums).element == ElementType::kFloat32 && type_of(left) == pairs && type_of(right) == pairs);
+  return append({.opcode = Opcode::kAddPairProducts, .type = type_of(sums), .operands = {sums, left, right}});
+}
+
 Value Builder::reduce_lanes(ScalarOp op, Value vector) {
   const Type type = type_of(vector);
   if (type.lanes == 1) return vector;

@@ -38,24 +38,25 @@ struct Buffer {
 
 // Offsets count elements. Where a mask is false nothing is touched, and a load gives zero bits.
 enum class Opcode : std::uint8_t {
-  kConstant,     // immediates: the bits of each lane, or of one for all
-  kParameter,    // immediates: slot. The launch's parameter: an int64, or a scalar in its low bits
-  kBlockValue,   // immediates: slot. An int64 that describes the block
-  kArithmetic,   // `op` on each lane of the operands
-  kFloorDivide,  // operands: an integer. immediates: a positive divisor
-  kSplat,        // operands: a scalar
-  kShuffle,      // operands: two vectors of one type. immediates: for each result lane, one of theirs or -1 for any
-  kReduceLanes,  // operands: a vector. Combines its lanes by `op`, in a fixed order
-  kLoad,         // operands: int64 offset, optional mask. immediates: buffer, displacement. Lanes are consecutive
-  kStore,        // operands: int64 offset, value, optional mask. immediates: as kLoad
-  kGather,       // operands: int64 offset, int32 or int64 offsets of the lanes from it, optional mask. As kLoad
-  kScatter,      // operands: int64 offset, offsets of the lanes, value, optional mask. immediates: as kLoad
-  kPrefetch,     // operands: int64 offset, which may lie outside the buffer. immediates: as kLoad
-  kVariable,     // operands: its first value
-  kRead,         // operands: variable
-  kWrite,        // operands: variable, value
-  kLoop,         // operands: int64 begin, end. immediates: a positive step. Gives the counter; may run zero times
-  kIf,           // operands: a scalar bool. immediates: 1 if it mostly holds, else 0
+  kConstant,         // immediates: the bits of each lane, or of one for all
+  kParameter,        // immediates: slot. The launch's parameter: an int64, or a scalar in its low bits
+  kBlockValue,       // immediates: slot. An int64 that describes the block
+  kArithmetic,       // `op` on each lane of the operands
+  kFloorDivide,      // operands: an integer. immediates: a positive divisor
+  kSplat,            // operands: a scalar
+  kShuffle,          // operands: two vectors of one type. immediates: for each result lane, one of theirs or -1 for any
+  kAddPairProducts,  // operands: float32 sums, and two bfloat16 vectors of twice the lanes. May flush subnormals
+  kReduceLanes,      // operands: a vector. Combines its lanes by `op`, in a fixed order
+  kLoad,             // operands: int64 offset, optional mask. immediates: buffer, displacement. Lanes are consecutive
+  kStore,            // operands: int64 offset, value, optional mask. immediates: as kLoad
+  kGather,           // operands: int64 offset, int32 or int64 offsets of the lanes from it, optional mask. As kLoad
+  kScatter,          // operands: int64 offset, offsets of the lanes, value, optional mask. immediates: as kLoad
+  kPrefetch,         // operands: int64 offset, which may lie outside the buffer. immediates: as kLoad
+  kVariable,         // operands: its first value
+  kRead,             // operands: variable
+  kWrite,            // operands: variable, value
+  kLoop,             // operands: int64 begin, end. immediates: a positive step. Gives the counter; may run zero times
+  kIf,               // operands: a scalar bool. immediates: 1 if it mostly holds, else 0
   kElse,
   kEnd,  // of a loop or branch
 };

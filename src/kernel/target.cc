@@ -118,6 +118,11 @@ Isa host_isa() {
   return kIsa;
 }
 
+bool host_has_pair_products() {
+  static const bool kHas = host_isa() == Isa::kAvx512 && has_all(cpuid(7, 1).eax, bit_AVX512BF16);
+  return kHas;
+}
+
 CpuTarget host_target(Isa cap, int threads) {
   // Asked once, since each cpuid leaves a virtual machine.
   static const CpuTarget kProcessor = detect_processor();
@@ -128,6 +133,8 @@ CpuTarget host_target(Isa cap, int threads) {
   target.threads = threads;
   target.vector_bytes = static_cast<int>(16U << static_cast<unsigned>(target.isa));
   target.mask_registers = target.isa == Isa::kAvx512;
+  // Taken on Zen only, the one family where it was measured.
+  target.pair_products = target.isa == Isa::kAvx512 && host_has_pair_products() && kUnits.separate_adders;
   target.vector_registers = target.isa == Isa::kAvx512 ? 32 : 16;
   const double turns = std::max(1, target.vector_bytes / kUnits.bytes);
   target.loads_per_cycle = 2 / turns;

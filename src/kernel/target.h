@@ -17,6 +17,7 @@ struct CpuTarget {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool mask_registers = false;
+  bool pair_products = false;  // of bfloat16, at the rate of float32 multiply-adds
   // Per cycle and core, at the full vector width. Zen 4 splits each 512-bit operation in two, so it has 1 and 1.
   double multiply_adds_per_cycle = 2;
   double loads_per_cycle = 2;
@@ -29,6 +30,8 @@ struct CpuTarget {
 
 // The best level that this processor and its operating system support.
 Isa host_isa();
+// Whether it has AVX-512's bfloat16 dot instruction.
+bool host_has_pair_products();
 
 // This machine, using no more than `cap`.
 CpuTarget host_target(Isa cap, int threads);

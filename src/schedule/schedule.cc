@@ -39,8 +39,14 @@ class Scheduler {
     for (const ir::Store& store : compute.stores) report.results.push_back(graph_.type_of(store.tensor));
     std::optional<ir::Compute> flat = flatten(graph_, compute);
     for (bool is_first = true; flat; is_first = false) {
-      const cpu::Problem problem(graph_, *flat, target_);
-      const std::vector<cpu::Candidate> candidates = choose_(problem, is_first);
+      const std::vector<cpu::Problem> problems = cpu::problems_of(graph_, *flat, target_);
+      std::vector<std::vector<cpu::Candidate>> rankings;
+      rankings.reserve(problems.size());
+      for (const cpu::Problem& problem : problems) rankings.push_back(choose_(problem, is_first));
+      const auto best =
+          std::ranges::min_element(rankings, {}, [](const auto& ranking) { return ranking[0].cost.score; });
+      const cpu::Problem& problem = problems[best - rankings.begin()];
+      const std::vector<cpu::Candidate>& candidates = *best;
       cpu::LoweredLaunch lowered = cpu::lower(graph_, problem, candidates[0]);
       if (is_first) {
         report.schedule = cpu::describe(problem, candidates, lowered);

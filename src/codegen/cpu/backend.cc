@@ -70,8 +70,9 @@ std::unique_ptr<llvm::TargetMachine> make_machine(kernel::Isa isa) {
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
   if (target == nullptr) STEPPE_BUG(error);
   constexpr std::array kLevels{"x86-64", "x86-64-v3", "x86-64-v4"};
+  const char* features = isa == kernel::Isa::kAvx512 && kernel::host_has_pair_products() ? "+avx512bf16" : "";
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      triple, kLevels.at(static_cast<size_t>(isa)), "", {}, llvm::Reloc::PIC_, llvm::CodeModel::Small));
+      triple, kLevels.at(static_cast<size_t>(isa)), features, {}, llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }
 
 // Setting up a machine and its passes costs more than compiling a small function, so both are kept.

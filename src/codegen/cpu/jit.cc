@@ -12,7 +12,9 @@ namespace {
 std::string generate(const kernel::Function& function, kernel::Isa isa, Output output) {
   const bool has_avx2 = isa >= kernel::Isa::kAvx2;
   Emitter emitter(isa);
-  translate(expand(function, {.rounding = has_avx2, .float16_conversion = has_avx2}), emitter);
+  const bool has_pairs = isa == kernel::Isa::kAvx512 && kernel::host_has_pair_products();
+  translate(expand(function, {.rounding = has_avx2, .float16_conversion = has_avx2, .pair_products = has_pairs}),
+            emitter);
   return run_backend(emitter.module(), isa, output);
 }
 

@@ -58,6 +58,7 @@ class Translator {
       case Opcode::kSplat: return emitter_.splat(operand(instruction, 0), type.lanes);
       case Opcode::kShuffle:
         return emitter_.shuffle(operand(instruction, 0), operand(instruction, 1), instruction.immediates);
+      case Opcode::kAddPairProducts: return add_pair_products(instruction);
       case Opcode::kLoad: return memory_.load(access(instruction, 1));
       case Opcode::kGather: return memory_.gather(access(instruction, 2), operand(instruction, 1));
       case Opcode::kVariable: return variable(instruction);
@@ -107,6 +108,14 @@ class Translator {
     for (Value value : instruction.operands) operands.push_back(values_[value]);
     const ElementType from = type_of(instruction.operands.back()).element;
     return emit_primitive(emitter_, instruction.op, from, instruction.type, operands);
+  }
+
+  LLVMValueRef add_pair_products(const Instruction& instruction) const {
+    const auto lanes = static_cast<unsigned>(instruction.type.lanes);
+    LLVMTypeRef pairs = LLVMVectorType(LLVMBFloatTypeInContext(emitter_.context()), 2 * lanes);
+    const auto factor = [&](size_t i) { return LLVMBuildBitCast(ir_, operand(instruction, i), pairs, ""); };
+    return emitter_.intrinsic("llvm.x86.avx512bf16.dpbf16ps." + std::to_string(32 * lanes), {},
+                              {operand(instruction, 0), factor(1), factor(2)});
   }
 
   LLVMValueRef variable(const Instruction& instruction) const {

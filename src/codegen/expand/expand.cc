@@ -73,6 +73,8 @@ class Expander {
     const auto first = [&] { return Term(builder_, copy.operands[0]); };
     if (copy.opcode == Opcode::kFloorDivide) return floor_divide(first(), copy.immediates[0]).value();
     if (copy.opcode == Opcode::kReduceLanes) return reduce_lanes(copy.op, first()).value();
+    const bool is_native = available_.pair_products && copy.type.lanes >= 4 && copy.type.lanes <= 16;
+    if (copy.opcode == Opcode::kAddPairProducts && !is_native) return add_pair_products(copy);
     if (copy.opcode != Opcode::kArithmetic) return builder_.append(std::move(copy));
 
     const ElementType to = copy.type.element;
@@ -86,6 +88,21 @@ class Expander {
     arguments.reserve(original.operands.size());
     for (Value operand : original.operands) arguments.push_back({Term(builder_, values_[operand]), constant(operand)});
     return arithmetic(copy.op, arguments, available_).value();
+  }
+
+  Value add_pair_products(const Instruction& instruction) {
+    Value sums = instruction.operands[0];
+    for (int side : {1, 0}) {
+      std::vector<int64_t> lanes(instruction.type.lanes);
+      for (int i = 0; i < instruction.type.lanes; ++i) lanes[i] = (2 * i) + side;
+      const auto widen = [&](Value pairs) {
+        return convert(Term(builder_, builder_.shuffle(pairs, pairs, lanes)), ElementType::kFloat32, available_)
+            .value();
+      };
+      sums = builder_.apply(ScalarOp::kMultiplyAdd,
+                            {widen(instruction.operands[1]), widen(instruction.operands[2]), sums});
+    }
+    return sums;
   }
 
   std::optional<uint64_t> constant(Value value) const {

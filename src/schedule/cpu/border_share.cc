@@ -23,6 +23,7 @@ struct Spread {
   double wide = 0;    // how far the axis that moves it most does so, from tile to tile
   double narrow = 0;  // the others
   double within = 0;  // one tile
+  double widest_within = 0;
   double masks = 1;
   bool has_trimmed_loop = false;
 };
@@ -38,6 +39,7 @@ Spread spread_of(const Border& border, const NestShape& shape, const Tiling& til
     spread.narrow += std::min(spread.wide, width);
     spread.wide = std::max(spread.wide, width);
     spread.within += slope * static_cast<double>(tile - 1);
+    spread.widest_within = std::max(spread.widest_within, slope * static_cast<double>(tile));
     spread.masks *= static_cast<double>(tiling.copies(axis));
     spread.has_trimmed_loop = spread.has_trimmed_loop || (shape.is_reduction(axis) && tile == 1);
   }
@@ -63,7 +65,14 @@ BorderShare border_share(const NestShape& shape, const Tiling& tiling, bool is_i
   for (const Border& border : shape.borders) {
     if (border.is_in_term != is_in_term) continue;
     const Spread spread = spread_of(border, shape, tiling);
-    if (spread.wide == 0) continue;  // its masks are constants
+    if (spread.wide == 0) {
+      // Its masks are constants, and the terms beyond it are left out unless they share a vector with others.
+      if (border.bounds_terms && (tiling.vector_axis == kNoAxis || !contains(border.axes, tiling.vector_axis))) {
+        share.emitted -= share.emitted * chance_below(-0.5 - border.middle, spread.widest_within,
+                                                      std::max(0.0, spread.within + 2 - spread.widest_within));
+      }
+      continue;
+    }
     const auto chance = [&](double shift) {
       return chance_below(shift - 0.5 - border.middle, spread.wide, spread.narrow);
     };

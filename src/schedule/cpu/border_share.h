@@ -8,6 +8,7 @@ namespace steppe::schedule::cpu {
 struct BorderShare {
   double visited = 1;   // of all steps
   double interior = 1;  // of the visited ones
+  double emitted = 1;   // of a tile's terms
   double trimmed_margins = 0;
   double masked_margins = 0;
   double masked_dimensions = 0;

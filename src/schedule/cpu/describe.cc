@@ -34,6 +34,7 @@ std::string tile_text(const Tiling& tiling) {
 
 std::string schedule_text(const Plan& plan, const Layout& layout) {
   std::string text = tile_text(plan.tiling);
+  if (layout.main.multiplies_pairs) text += "; multiplies pairs of bfloat16";
   if (plan.packs[0] || plan.packs[1]) {
     text += fmt::format("; packs {}", plan.packs[0] && plan.packs[1] ? "both operands"
                                       : plan.packs[0]                ? "the left operand"

@@ -154,7 +154,10 @@ class Lowering {
   std::vector<Expr> whole_sizes() const { return {problem_.shape.sizes.begin(), problem_.shape.sizes.end()}; }
 
   void add_main() {
-    Nest nest{.sizes = sizes_, .tiling = layout_.tiling, .accumulates = layout_.main.accumulates};
+    Nest nest{.sizes = sizes_,
+              .tiling = layout_.tiling,
+              .accumulates = layout_.main.accumulates,
+              .multiplies_pairs = layout_.main.multiplies_pairs};
     Compute& main = nest.compute;
     main.axes = compute_.axes;
     for (int axis = 0; axis < main.axis_count(); ++axis) main.axes[axis].extent = layout_.sizes[axis];

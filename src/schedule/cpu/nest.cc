@@ -118,7 +118,8 @@ class NestEmitter {
     for (const Point& point : context_.points(accumulator_axes_)) {
       for (int i = 0; i < reduction_count(); ++i) {
         const Value initial = body.value_of(compute_.reductions[i].initial, point);
-        accumulator(i, point) = builder_.variable(builder_.splat(initial, tiling_.lanes));
+        accumulator(i, point) =
+            builder_.variable(builder_.splat(initial, tiling_.lanes / (nest_.multiplies_pairs ? 2 : 1)));
       }
     }
     // A margin that no reduction loop moves can rule out the whole tile.
@@ -273,12 +274,37 @@ class NestEmitter {
     return op.combiner ? body.apply(*op.combiner, {so_far, term}) : builder_.splat(term, tiling_.lanes);
   }
 
+  bool is_all_padding(const Point& point) const {
+    return std::ranges::any_of(compute_.unpadded.margins(), [&](const Expr& margin) {
+      if ((margin.axes() & indexer_.vector_axis()) != 0) return false;
+      const Placed placed = indexer_.place(margin, point);
+      return placed.base.range().high < -placed.delta;
+    });
+  }
+
+  // Two terms share a lane of the sum, so one that does not exist is switched off in both its factors.
+  void add_pair_products(TileBody& body, const Point& point, kernel::Mask exists) {
+    const auto factor = [&](size_t i) {
+      const ScalarId narrow = compute_.body[factors_of(compute_.reductions[0])[i]].operands[0];
+      const Value value = builder_.splat(body.value_of(narrow, point), tiling_.lanes);
+      return exists ? body.apply(kSelect, {*exists, value, builder_.constant({ElementType::kBFloat16, 1}, 0)}) : value;
+    };
+    const Value left = factor(0);
+    const Value right = factor(1);
+    builder_.write(accumulator(0, point),
+                   builder_.add_pair_products(builder_.read(accumulator(0, point)), left, right));
+  }
+
   void add_terms() {
     TileBody body = make_body();
     const std::vector<Expr> margins = context_.open_margins(compute_.domain, compute_.reduction_axes());
     for (const Point& point : term_points()) {
       const Lanes on = indexer_.test(margins, point);
-      if (on.none) continue;
+      if (on.none || is_all_padding(point)) continue;
+      if (nest_.multiplies_pairs) {
+        add_pair_products(body, point, on.mask);
+        continue;
+      }
       // A fold's terms read all the values so far, so none is written before all are known.
       std::vector<Value> next;
       for (int i = 0; i < reduction_count(); ++i) {

@@ -53,6 +53,8 @@ struct Nest {
   Tiling tiling;
   // Store i takes reduction i, and after a task's first step combines it with what is there.
   bool accumulates = false;
+  // Its term multiplies two widened bfloat16 values, and each sum takes two neighbouring lanes of them at once.
+  bool multiplies_pairs = false;
   std::vector<ir::TensorId> far_tensors;  // too large for a core's own caches
 };
 

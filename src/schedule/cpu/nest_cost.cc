@@ -69,9 +69,10 @@ class NestModel {
     const double accumulators = copies(tiling_, tiling_.accumulator_axes(shape_.reduction_axes));
     const double points = copies(tiling_, ~AxisSet{0});
 
+    const BorderShare share = border_share(shape_, tiling_, true);
     Mix tile{.arithmetic = accumulators * shape_.reductions / 2, .scalar = 3};
     Mix step{.scalar = 3};
-    (shape_.multiplies ? step.multiply_adds : step.arithmetic) = points * shape_.reductions;
+    (shape_.multiplies ? step.multiply_adds : step.arithmetic) = points * shape_.reductions * share.emitted;
     for (const Access& access : shape_.accesses) add(access, access.role == Role::kTerm ? step : tile);
     for (const Work& work : shape_.work) {
       (work.is_in_term ? step : tile).arithmetic +=
@@ -82,7 +83,6 @@ class NestModel {
       tile.arithmetic += shape_.reductions * (accumulators + (kCost.lane_sum_round * rounds * outputs));
     }
 
-    const BorderShare share = border_share(shape_, tiling_, true);
     const bool has_masks = share.masked_axes != 0 ||
                            (vector_axis != 0 && shape_.sizes[tiling_.vector_axis] < tiling_.tile[tiling_.vector_axis]);
     const double mask_registers = has_masks && !target_.mask_registers ? 1 : 0;
@@ -112,7 +112,7 @@ class NestModel {
       operands[access.operand] = &access;
       temporaries += tiling_.vector_axis != kNoAxis && std::abs(access.strides[tiling_.vector_axis]) > 1 ? 3 : 0;
     }
-    if (operands[0] == nullptr || operands[1] == nullptr) return accumulators;
+    if (operands[0] == nullptr || operands[1] == nullptr) return (accumulators + 2) * shape_.reductions;
     return accumulators + temporaries +
            static_cast<double>(operand_registers(*operands[0], *operands[1], tiling_, shape_.reduction_axes));
   }

@@ -54,7 +54,8 @@ struct NestShape {
   AxisSet reduction_axes = 0;
   int reductions = 0;
   bool is_ordered = false;
-  bool multiplies = false;  // its terms are multiply-adds
+  bool multiplies = false;        // its terms are multiply-adds
+  bool multiplies_pairs = false;  // as in Nest; the lanes must then run along a reduction
   bool accumulates = false;
   int widest_bytes = 4;
   std::vector<Access> accesses;

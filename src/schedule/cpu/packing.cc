@@ -100,7 +100,7 @@ NestShape copy_shape(const Packing& packing, const NestShape& whole, const std::
     for (int i = 0; i < phase; ++i) result |= (axes_of(packing.dimensions[i]) & axes) != 0 ? axis_bit(i) : 0;
     return result | (phase > 0 && contains(result, 0) ? axis_bit(phase) : 0);
   };
-  NestShape shape{.sizes = PerAxis(phase + 1, 1), .widest_bytes = whole.widest_bytes};
+  NestShape shape{.sizes = PerAxis(phase + 1, 1), .widest_bytes = std::max(4, whole.widest_bytes)};
   Access scratch{.role = Access::Role::kStore, .bytes = packing.element_bytes, .strides = PerAxis(phase + 1)};
   for (int i = 0; i < phase; ++i) {
     shape.sizes[i] = packing.dimensions[i].size;

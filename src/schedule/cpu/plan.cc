@@ -223,13 +223,15 @@ std::optional<Layout> lay_out(const Problem& problem, const Plan& plan) {
 
   const int bytes = sum_bytes(problem);
   const auto reserve = [&](const Packing& packing) {
-    layout.scratch_bytes += round_up(packing.elements * bytes, kLineBytes);
+    layout.scratch_bytes += round_up(packing.elements * packing.element_bytes, kLineBytes);
   };
   for (int i = 0; i < 2; ++i) {
     if (!plan.packs[i]) continue;
     if (problem.operands.empty() || problem.operands[i].axes == 0) return std::nullopt;
     const Operand& operand = problem.operands[i];
-    reserve(layout.operands[i].emplace(pack(operand.layout, operand.windows, layout.sizes, plan.tiling, bytes, true)));
+    const int operand_bytes = size_of(problem.compute.body[operand.value].type);
+    reserve(layout.operands[i].emplace(
+        pack(operand.layout, operand.windows, layout.sizes, plan.tiling, operand_bytes, true)));
   }
   if (keeps_sums_apart) {
     const Access& result = whole.accesses.back();

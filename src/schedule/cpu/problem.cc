@@ -77,12 +77,15 @@ Operand operand_of(const ir::Compute& compute, const NestShape& shape, ScalarId 
 
 }  // namespace
 
-Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& cpu)
+Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& cpu, bool multiplies_pairs)
     : compute(flat),
       target(cpu),
       bytes_of([&graph](ir::TensorId tensor) { return static_cast<double>(graph.type_of(tensor).byte_size()); }) {
-  const std::vector<ScalarId> factors = factors_of(flat);
+  std::vector<ScalarId> factors = factors_of(flat);
+  for (ScalarId& factor : factors) factor = multiplies_pairs ? flat.body[factor].operands[0] : factor;
   shape = shape_of(flat, bytes_of, factors);
+  shape.multiplies_pairs = multiplies_pairs;
+  if (multiplies_pairs) shape.widest_bytes = size_of(ElementType::kBFloat16);
   for (int i = 0; i < std::ssize(factors); ++i) operands.push_back(operand_of(flat, shape, factors[i], i));
   for (const Access& access : shape.accesses)
     bytes += std::min(access.tensor_bytes, footprint(access, shape.sizes).bytes());
@@ -92,6 +95,19 @@ Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const CpuTarge
     const Scalar& value = flat.body[flat.stores[i].value];
     stores_plain_sums = stores_plain_sums && value.kind == Scalar::Kind::kReduced && value.source == i;
   }
+}
+
+std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& target) {
+  std::vector<Problem> problems;
+  const Problem& plain = problems.emplace_back(graph, flat, target, false);
+  const auto is_widened = [&](const Operand& operand) {
+    const Scalar& scalar = flat.body[operand.value];
+    return scalar.kind == Scalar::Kind::kArithmetic && scalar.op == ScalarOp::kConvert &&
+           scalar.type == ElementType::kFloat32 && flat.body[scalar.operands[0]].type == ElementType::kBFloat16;
+  };
+  if (target.pair_products && std::ranges::count_if(plain.operands, is_widened) == 2)
+    problems.emplace_back(graph, flat, target, true);
+  return problems;
 }
 
 }  // namespace steppe::schedule::cpu

@@ -24,8 +24,7 @@ struct Operand {
 };
 
 struct Problem {
-  // Needs: a flat compute.
-  Problem(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& cpu);
+  Problem(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& cpu, bool multiplies_pairs);
 
   const ir::Compute& compute;
   const CpuTarget& target;
@@ -36,5 +35,8 @@ struct Problem {
   // Store i takes reduction i as it is, so the result can hold the partial sums.
   bool stores_plain_sums = false;
 };
+
+// The ways to see a flat compute, which are planned apart.
+std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& target);
 
 }  // namespace steppe::schedule::cpu

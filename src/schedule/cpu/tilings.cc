@@ -38,7 +38,7 @@ std::vector<int> lane_counts(const NestShape& shape, int axis, const CpuTarget& 
 int64_t balanced(int64_t size, int64_t count) { return ceil_div(size, ceil_div(size, count)); }
 
 bool may_be_vector(const NestShape& shape, int axis) {
-  return shape.sizes[axis] > 1 && !(shape.is_ordered && shape.is_reduction(axis));
+  return shape.sizes[axis] > 1 && (shape.is_reduction(axis) ? !shape.is_ordered : !shape.multiplies_pairs);
 }
 
 // Axes along which an access that is strided in the lanes has consecutive elements.
@@ -78,6 +78,15 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
   // A short row in one tile needs no loop, and knows its masks.
   if (neighbours == 0 && shape.sizes[axis] <= kShortRowVectors * lanes) add(kShortRowVectors, kNoAxis, 1);
   for (int other = 0; other < shape.axis_count(); ++other) {
+    // Rows of outputs that a term's load does not move share that load.
+    const auto is_shared = [&](const Access& access) {
+      return access.role == Access::Role::kTerm && !contains(access.axes, other);
+    };
+    if (other != axis && !shape.is_reduction(other) && shape.sizes[other] > 1 &&
+        std::ranges::any_of(shape.accesses, is_shared)) {
+      const int64_t rows = balanced(shape.sizes[other], 4);
+      for (int64_t sums : {12, 24}) add(std::max<int64_t>(1, sums / rows / shape.reductions), other, rows);
+    }
     if (!contains(neighbours, other)) continue;
     const int64_t size = shape.sizes[other];
     add(1, other, std::min<int64_t>(size, lanes));
@@ -204,7 +213,7 @@ std::vector<Tiling> general_tilings(const NestShape& shape, const CpuTarget& tar
     if (!may_be_vector(shape, axis)) continue;
     for (int lanes : lane_counts(shape, axis, target)) add_tilings_along(shape, axis, lanes, tilings);
   }
-  tilings.push_back(scalar_tiling(shape));
+  if (!shape.multiplies_pairs) tilings.push_back(scalar_tiling(shape));
   return tilings;
 }
 
@@ -213,7 +222,9 @@ std::vector<std::vector<RatedTiling>> product_tilings(const NestShape& shape, co
   ProductTiles tiles(shape, lhs, rhs, target);
   std::vector<std::vector<RatedTiling>> result;
   result.reserve(shape.sizes.size());
-  for (int axis = 0; axis < shape.axis_count(); ++axis) result.push_back(tiles.along(axis));
+  for (int axis = 0; axis < shape.axis_count(); ++axis) {
+    if (may_be_vector(shape, axis)) result.push_back(tiles.along(axis));
+  }
   return result;
 }
 
