@@ -1,5 +1,6 @@
 # demo      run the programs in examples/, with their times and a check
 # test      run the C++ and Python tests
+# test-jax  run JAX programs on Steppe, against JAX's CPU backend
 # install   build the package and install it in .venv
 # sanitize  run the C++ tests under the address and undefined-behaviour sanitizers
 # lint      check formatting and types, and run the linters
@@ -11,6 +12,7 @@ JOBS ?= $(shell nproc)
 BIN := .venv/bin
 BUILD := build/release
 SANITIZED := build/sanitize
+JAX_TESTS := tests/python/test_jax.py
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS) --timeout 1500
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
@@ -24,7 +26,7 @@ LINT_PACKAGES := clang-22 clang-format-22 clang-tidy-22
 pip_install = $(BIN)/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer); print(*$(1), sep="\n")' \
   < pyproject.toml > $@.txt && $(BIN)/python -m pip install --quiet --requirement $@.txt && touch $@
 
-.PHONY: demo test install sanitize lint build-packages
+.PHONY: demo test test-jax install sanitize lint build-packages
 .NOTPARALLEL:
 
 demo: install
@@ -36,7 +38,10 @@ demo: install
 test: install .venv/steppe-test
 	cmake --build $(BUILD)
 	$(CTEST) --test-dir $(BUILD)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --ignore $(JAX_TESTS)
+
+test-jax: install .venv/steppe-test .venv/steppe-jax
+	$(BIN)/python -m pytest $(JAX_TESTS)
 
 # pip configures the build folder and links the Python sources once. After that only the extension changes.
 install: $(BUILD)/installed
@@ -70,7 +75,7 @@ $(BIN)/python: | build-packages
 	@echo 'Installing the Python packages for the build'
 	@$(call pip_install,p["build-system"]["requires"] + p["project"]["dependencies"])
 
-.venv/steppe-test .venv/steppe-lint: .venv/steppe-%: pyproject.toml | $(BIN)/python
+.venv/steppe-test .venv/steppe-jax .venv/steppe-lint: .venv/steppe-%: pyproject.toml | $(BIN)/python
 	@echo 'Installing the Python packages for make $*'
 	@$(call pip_install,p["dependency-groups"]["$*"])
 

@@ -18,6 +18,7 @@ set(runtime_test_needs steppe_runtime)
 set(reference_test_needs steppe_test_support)
 set(codegen_test_needs steppe_codegen)
 set(cli_test_needs steppe_cli)
+set(pjrt_test_needs steppe_pjrt)
 
 file(GLOB test_sources CONFIGURE_DEPENDS tests/*/*.cc)
 foreach(source IN LISTS test_sources)

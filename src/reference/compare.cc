@@ -16,8 +16,12 @@ namespace {
 
 struct IntervalArithmetic {
   using Element = Interval;
+  static constexpr bool kHasChoices = true;
 
   static Interval exactly(ElementType type, Scalar value) { return Interval::point(type, value); }
+  static Interval bounds(ElementType /*type*/, const Interval& element) { return element; }
+  static Interval either(ElementType type, const Interval& a, const Interval& b) { return hull(type, a, b); }
+  static Interval anything(ElementType type) { return Interval::anything(type); }
   static IntervalFunction function(const stablehlo::Op& op, Signature types) { return interval_function(op, types); }
   static Interval sum(ElementType type, std::span<const Interval> terms) { return bound_sum(type, terms); }
   static Interval product(ElementType type, std::span<const Interval> factors) { return bound_product(type, factors); }

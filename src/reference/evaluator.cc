@@ -1,6 +1,7 @@
 #include "reference/evaluator.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <string_view>
 
@@ -64,6 +65,19 @@ const Op* single_combiner(const Region& region) {
   const Op& op = region.ops[0];
   const bool combines = std::ranges::is_permutation(op.operands, region.arguments) && op.results == region.results;
   return combines && std::ranges::find(kCommutative, op.name) != kCommutative.end() ? &op : nullptr;
+}
+
+std::vector<size_t> possible_branches(const Op& op, const Interval& selector) {
+  const int64_t low = selector.low.as_signed();
+  const int64_t high = selector.high.as_signed();
+  const int64_t last = std::ssize(op.regions) - 1;
+  std::vector<size_t> branches;
+  for (int64_t i = 0; i <= last; ++i) {
+    const int64_t value = op.name == "if" ? 1 - i : i;
+    const bool is_default = op.name == "case" && i == last && (low < 0 || high > last);
+    if ((low <= value && value <= high) || is_default) branches.push_back(i);
+  }
+  return branches;
 }
 
 }  // namespace steppe::reference

@@ -1,14 +1,18 @@
 // Walks a module's ops. The arithmetic is a parameter, so that one walk serves values and their error bounds.
 #pragma once
 
-#include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "reference/elementwise.h"
+#include "reference/indexed_ops.h"
 #include "reference/indexing.h"
+#include "reference/reduction_ops.h"
+#include "reference/scalar_region.h"
+#include "reference/sort_ops.h"
 #include "reference/tensor.h"
 #include "stablehlo/op_list.h"
 #include "steppe/array.h"
@@ -24,16 +28,22 @@ std::vector<std::vector<stablehlo::ValueId>> dead_after_each_op(const stablehlo:
 // The op, if the region only applies one commutative op to its two arguments. Otherwise null.
 const stablehlo::Op* single_combiner(const stablehlo::Region& region);
 
+// The regions of a case or an if that a selector within these bounds could choose.
+std::vector<size_t> possible_branches(const stablehlo::Op& op, const Interval& selector);
+
 // An Arithmetic has a type Element and these static functions:
 //   exactly(type, scalar)             the element for a known value
 //   function(op, signature)           an elementwise op, as a callable that takes a span of elements
 //   sum(type, terms), product(...)    of floats, in no particular order
 //   contract(op, lhs, rhs, result)    fills in a dot_general or a convolution
+//   bounds(type, element)             the interval of the values that it stands for
+//   either(type, a, b)                an element for both, or `a` unless the constant kHasChoices is true
+//   anything(type)                    an element for every value, needed only where `bounds` gave more than a point
 template <typename Arithmetic>
 class Evaluator {
  public:
   using Element = Arithmetic::Element;
-  using Value = std::shared_ptr<const Tensor<Element>>;
+  using Value = SharedTensor<Element>;
   using Values = std::vector<Value>;
 
   static Values run_main(const stablehlo::Module& module, std::span<const ArrayView> arguments) {
@@ -51,6 +61,14 @@ class Evaluator {
 
   static Value share(TensorType type, std::vector<Element> elements) {
     return std::make_shared<const Tensor<Element>>(Tensor<Element>{std::move(type), std::move(elements)});
+  }
+
+  static Value share(Tensor<Element> tensor) { return std::make_shared<const Tensor<Element>>(std::move(tensor)); }
+
+  static Values share_all(std::vector<Tensor<Element>> tensors) {
+    Values values;
+    for (Tensor<Element>& tensor : tensors) values.push_back(share(std::move(tensor)));
+    return values;
   }
 
   static Value read(const TensorType& type, const void* data, bool splat) {
@@ -94,12 +112,15 @@ class Evaluator {
     Values operands = look_up(op.operands);
     if (op.name == "call") return Evaluator(module_, module_.callee(op)).run_body(std::move(operands));
     if (op.name == "optimization_barrier") return operands;
-    if (op.name == "reduce") return reduce(op, operands);
+    if (op.name == "while") return loop(op, std::move(operands));
+    if (op.is_control_flow()) return branch(op, *operands[0]);
+    if (!op.regions.empty()) return share_all(apply_regions(op, std::move(operands)));
+    if (op.name == "chlo.top_k") return top_k(op, operands[0]);
 
     const TensorType& type = function_.value_types[op.results.at(0)];
     if (type.element_count() == 0) return {share(type, {})};
     if (op.name == "constant") return {read(type, op.literal("value").bytes->data(), op.literal("value").splat)};
-    if (op.name == "iota") return {iota(op, type)};
+    if (op.name == "iota") return {iota(op.integer("iota_dimension"), type)};
     if (op.name == "reshape") return {share(type, operands[0]->elements)};
     if (op.name == "broadcast_in_dim" || op.name == "transpose" || op.name == "slice" || op.name == "reverse") {
       return {rearrange(op, *operands[0], type)};
@@ -107,11 +128,15 @@ class Evaluator {
     if (op.name == "pad") return {pad(op, *operands[0], operands[1]->elements[0], type)};
     if (op.name == "concatenate") return {concatenate(op, operands, type)};
     if (op.name == "dot_general" || op.name == "convolution") return {contract(op, operands, type)};
+    if (op.name == "gather") return {share(IndexedOps<Arithmetic>::gather(op, operands, type))};
+    if (op.name == "dynamic_slice") return {share(IndexedOps<Arithmetic>::dynamic_slice(operands, type))};
+    if (op.name == "dynamic_update_slice") return {share(IndexedOps<Arithmetic>::dynamic_update_slice(operands))};
     return {elementwise(op, operands, type)};
   }
 
-  static Value iota(const Op& op, const TensorType& type) {
-    const std::vector<int64_t> counted = {op.integer("iota_dimension")};
+  static Value iota(int64_t dimension, const TensorType& type) {
+    if (type.element_count() == 0) return share(type, {});
+    const std::vector<int64_t> counted = {dimension};
     const std::vector<int64_t> steps = positions_along(type.shape, counted);
     std::vector<Element> elements(type.element_count());
     for (int64_t start : positions_along(type.shape, other_dimensions(type.shape, counted))) {
@@ -180,55 +205,79 @@ class Evaluator {
     return share(type, std::move(result.elements));
   }
 
-  Values reduce(const Op& op, Values operands) {
+  static Values top_k(const Op& op, const Value& operand) {
+    const Shape& shape = operand->type.shape;
+    const Values operand_and_indices = {operand, iota(std::ssize(shape) - 1, {ElementType::kInt32, shape})};
+    return share_all(SortOps<Arithmetic>::top_k(op, operand_and_indices));
+  }
+
+  ScalarRegion<Arithmetic> scalar_region(const stablehlo::Region& region) {
+    const auto run = [this, &region](const std::vector<Element>& elements) {
+      Values arguments;
+      for (size_t i = 0; i < elements.size(); ++i) {
+        arguments.push_back(share(function_.value_types[region.arguments[i]], {elements[i]}));
+      }
+      std::vector<Element> results;
+      for (const Value& result : run_region(region, std::move(arguments))) results.push_back(result->elements[0]);
+      return results;
+    };
+    return {run, single_combiner(region), function_.value_types[region.arguments[0]].element};
+  }
+
+  // The regions that combine elements may be of a wider type than the operands.
+  std::vector<Tensor<Element>> apply_regions(const Op& op, Values operands) {
+    const ScalarRegion<Arithmetic> first = scalar_region(op.regions[0]);
+    if (op.name == "sort") return SortOps<Arithmetic>::sort(op, operands, first);
+
     const size_t count = op.results.size();
-    std::vector<Tensor<Element>> results;
-    for (size_t k = 0; k < count; ++k) {
-      results.push_back({function_.value_types[op.results[k]], {}});
-      operands[k] = converted(operands[k], results[k].type.element);
-      operands[count + k] = converted(operands[count + k], results[k].type.element);
+    const auto widen_from = [&](size_t start) {
+      for (size_t k = 0; k < count; ++k) {
+        operands[start + k] = converted(operands[start + k], function_.value_types[op.results[k]].element);
+      }
+    };
+    widen_from(operands.size() - count);
+    if (op.name == "select_and_scatter") {
+      widen_from(1);
+      return {ReductionOps<Arithmetic>::select_and_scatter(op, operands, first, scalar_region(op.regions[1]))};
     }
-    if (results[0].type.element_count() != 0) {
-      const Shape& shape = operands[0]->type.shape;
-      const std::vector<int64_t>& dimensions = op.integers("dimensions");
-      const std::vector<int64_t> steps = positions_along(shape, dimensions);
-      // For each input, its init value and then one slice of it.
-      std::vector<std::vector<Element>> slices(count);
-      for (int64_t start : positions_along(shape, other_dimensions(shape, dimensions))) {
-        for (size_t k = 0; k < count; ++k) {
-          slices[k] = operands[count + k]->elements;
-          for (int64_t step : steps) slices[k].push_back(operands[k]->elements[start + step]);
+    widen_from(0);
+    if (op.name == "scatter") return IndexedOps<Arithmetic>::scatter(op, operands, first);
+    const Shape& shape = function_.value_types[op.results[0]].shape;
+    if (op.name == "reduce_window") return ReductionOps<Arithmetic>::reduce_window(op, operands, first, shape);
+    STEPPE_INVARIANT(op.name == "reduce");
+    return ReductionOps<Arithmetic>::reduce(op, operands, first, shape);
+  }
+
+  // If rounding could change the number of trips, nothing is known of the values that the body changes.
+  Values loop(const Op& op, Values carried) {
+    const stablehlo::Region& body = op.regions[1];
+    std::optional<bool> goes_on;
+    while (true) {
+      goes_on = truth_of(Arithmetic::bounds(ElementType::kBool, run_region(op.regions[0], carried)[0]->elements[0]));
+      if (goes_on != true) break;
+      carried = run_region(body, std::move(carried));
+    }
+    for (size_t i = 0; !goes_on && i < carried.size(); ++i) {
+      if (body.results[i] != body.arguments[i]) carried[i] = share(unknown_tensor<Arithmetic>(carried[i]->type));
+    }
+    return carried;
+  }
+
+  // Runs each branch that the selector could choose.
+  Values branch(const Op& op, const Tensor<Element>& selector) {
+    const Interval bounds = Arithmetic::bounds(selector.type.element, selector.elements[0]);
+    Values results;
+    for (size_t index : possible_branches(op, bounds)) {
+      Values others = std::exchange(results, run_region(op.regions[index], {}));
+      for (size_t k = 0; k < others.size(); ++k) {
+        Tensor<Element> both = *results[k];
+        for (size_t i = 0; i < both.elements.size(); ++i) {
+          both.elements[i] = Arithmetic::either(both.type.element, both.elements[i], others[k]->elements[i]);
         }
-        const std::vector<Element> folded = fold(op.regions[0], slices);
-        for (size_t k = 0; k < count; ++k) results[k].elements.push_back(folded[k]);
+        results[k] = share(std::move(both));
       }
     }
-    Values values;
-    for (Tensor<Element>& result : results) values.push_back(share(result.type, std::move(result.elements)));
-    return values;
-  }
-
-  static Element combine(const Op& combiner, ElementType type, const std::vector<Element>& slice) {
-    if (is_float(type) && combiner.name == "add") return Arithmetic::sum(type, slice);
-    if (is_float(type) && combiner.name == "multiply") return Arithmetic::product(type, slice);
-    const auto function = Arithmetic::function(combiner, {type, type});
-    Element total = slice[0];
-    for (size_t i = 1; i < slice.size(); ++i) total = function(std::array{total, slice[i]});
-    return total;
-  }
-
-  std::vector<Element> fold(const stablehlo::Region& region, const std::vector<std::vector<Element>>& slices) {
-    const auto type_of = [&](size_t k) { return function_.value_types[region.arguments[k]]; };
-    if (const Op* combiner = single_combiner(region)) return {combine(*combiner, type_of(0).element, slices[0])};
-
-    Values totals;
-    for (size_t i = 0; i < slices[0].size(); ++i) {
-      for (size_t k = 0; k < slices.size(); ++k) totals.push_back(share(type_of(k), {slices[k][i]}));
-      if (i > 0) totals = run_region(region, std::move(totals));
-    }
-    std::vector<Element> folded;
-    for (const Value& total : totals) folded.push_back(total->elements[0]);
-    return folded;
+    return results;
   }
 
   const stablehlo::Module& module_;

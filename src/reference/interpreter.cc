@@ -8,8 +8,12 @@ namespace {
 // Every op rounds to its type, and a sum or product of many floats rounds once.
 struct PlainArithmetic {
   using Element = Scalar;
+  static constexpr bool kHasChoices = false;
 
   static Scalar exactly(ElementType /*type*/, Scalar value) { return value; }
+  static Interval bounds(ElementType type, Scalar value) { return Interval::point(type, value); }
+  static Scalar either(ElementType /*type*/, Scalar first, Scalar /*second*/) { return first; }
+  static Scalar anything(ElementType /*type*/) { STEPPE_BUG("a plain value is uncertain"); }
 
   static ScalarFunction function(const stablehlo::Op& op, Signature types) {
     ScalarFunction unrounded = unrounded_function(op, types);

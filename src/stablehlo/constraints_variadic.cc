@@ -12,16 +12,21 @@ std::vector<TensorType> types_of(const Function& function, std::span<const Value
   return types;
 }
 
-bool is_promotable(ElementType from, ElementType to) {
-  return is_float(from) == is_float(to) && is_integer(from) == is_integer(to) && size_of(from) <= size_of(to);
-}
-
 bool is_namespaced(std::string_view name) {
   constexpr auto kNone = std::string_view::npos;
   constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$";
   constexpr std::string_view kLetters = kAllowed.substr(0, kAllowed.find('0'));
   return name.find_first_not_of(kAllowed) == kNone && name.find_first_of(kLetters) == 0 &&
          name.find('.') < name.find('$') && name.find("..") == kNone && !name.ends_with('.');
+}
+
+void check_branches(OpChecker& checker, ElementType selector) {
+  const Op& op = checker.op();
+  checker.expect_operand(0, {selector, {}});
+  const std::vector<TensorType> results = checker.types_of(op.results);
+  for (size_t i = 0; i < op.regions.size(); ++i) {
+    checker.expect_region(fmt::format("branch {}", i), op.regions[i], {}, results);
+  }
 }
 
 }  // namespace
@@ -47,41 +52,39 @@ void check_composite(OpChecker& checker) {
 }
 
 void check_optimization_barrier(OpChecker& checker) {
-  std::vector<TensorType> types;
-  for (const ValueId operand : checker.op().operands) types.push_back(checker.type_of(operand));
-  checker.expect_types("result", checker.op().results, types);
+  checker.expect_types("result", checker.op().results, checker.types_of(checker.op().operands));
 }
 
-void check_reduce(OpChecker& checker) {
+// On one device a sharding changes nothing.
+void check_sharding(OpChecker& checker) {
+  check_optimization_barrier(checker);
+  checker.op().name = "optimization_barrier";
+  checker.op().attributes.clear();
+}
+
+void check_custom_call_target(const Op& op) {
+  const std::string& target = op.text("call_target_name");
+  if (target != "Sharding") throw SourceError(op.location, "unsupported custom call @{}", printable(target));
+}
+
+void check_custom_call(OpChecker& checker) {
+  check_custom_call_target(checker.op());
+  check_sharding(checker);
+}
+
+void check_while(OpChecker& checker) {
   const Op& op = checker.op();
-  const size_t count = op.results.size();
-  if (count == 0 || op.operands.size() != 2 * count) {
-    checker.fail("got {} and {}, expected an input and an initial value for each of 1 or more results",
-                 counted(op.operands.size(), "operand"), counted(count, "result"));
-  }
-  const std::vector<int64_t>& shape = checker.operand(0).shape;
-  const std::vector<int64_t> kept = without_axes(shape, checker.axes("dimensions", shape.size()));
-
-  std::vector<TensorType> results;
-  std::vector<TensorType> scalars;
-  for (size_t i = 0; i < count; ++i) {
-    const ElementType input = checker.operand(i).element;
-    const ElementType accumulator = checker.result(i).element;
-    checker.expect_operand(i, {input, shape});
-    checker.expect_operand(count + i, {input, {}});
-    if (!is_promotable(input, accumulator)) {
-      checker.fail("result {} has element type {}, expected {} or a wider type of its kind", i, short_name(accumulator),
-                   short_name(input));
-    }
-    results.push_back({accumulator, kept});
-    scalars.push_back({accumulator, {}});
-  }
-  checker.expect_types("result", op.results, results);
-
-  std::vector<TensorType> arguments = scalars;
-  arguments.insert(arguments.end(), scalars.begin(), scalars.end());
-  checker.expect_types("reducer argument", op.regions[0].arguments, arguments);
-  checker.expect_types("reducer result", op.regions[0].results, scalars);
+  const std::vector<TensorType> carried = checker.types_of(op.operands);
+  checker.expect_types("result", op.results, carried);
+  checker.expect_region("cond", op.regions[0], carried, {{ElementType::kBool, {}}});
+  checker.expect_region("body", op.regions[1], carried, carried);
 }
+
+void check_case(OpChecker& checker) {
+  if (checker.op().regions.empty()) checker.fail("got 0 branches, expected 1 or more");
+  check_branches(checker, ElementType::kInt32);
+}
+
+void check_if(OpChecker& checker) { check_branches(checker, ElementType::kBool); }
 
 }  // namespace steppe::stablehlo

@@ -7,6 +7,20 @@
 #include "stablehlo/spelling.h"
 
 namespace steppe::stablehlo {
+namespace {
+
+bool is_promotable(ElementType from, ElementType to) {
+  return is_float(from) == is_float(to) && is_integer(from) == is_integer(to) && size_of(from) <= size_of(to);
+}
+
+}  // namespace
+
+std::vector<TensorType> OpChecker::types_of(std::span<const ValueId> values) const {
+  std::vector<TensorType> types;
+  types.reserve(values.size());
+  for (const ValueId value : values) types.push_back(type_of(value));
+  return types;
+}
 
 void OpChecker::expect_operand(size_t index, const TensorType& expected) const {
   if (operand(index) != expected) {
@@ -50,6 +64,31 @@ void OpChecker::expect_one_of(std::string_view what, std::string_view name,
   std::string choices;
   for (const std::string_view choice : expected) choices += fmt::format("{}{}", choices.empty() ? "" : " or ", choice);
   fail("{} is {}, expected {}", what, printable(name), choices);
+}
+
+void OpChecker::expect_region(std::string_view noun, const Region& region, const std::vector<TensorType>& arguments,
+                              const std::vector<TensorType>& results) const {
+  expect_types(fmt::format("{} argument", noun), region.arguments, arguments);
+  expect_types(fmt::format("{} result", noun), region.results, results);
+}
+
+void OpChecker::expect_combined(const std::vector<int64_t>& shape, std::string_view noun, const Region& region) const {
+  std::vector<TensorType> results;
+  std::vector<TensorType> scalars;
+  for (size_t i = 0; i < op_.results.size(); ++i) {
+    const ElementType accumulator = result(i).element;
+    if (!is_promotable(operand(i).element, accumulator)) {
+      fail("result {} has element type {}, expected {} or a wider type of its kind", i, short_name(accumulator),
+           short_name(operand(i).element));
+    }
+    results.push_back({accumulator, shape});
+    scalars.push_back({accumulator, {}});
+  }
+  expect_types("result", op_.results, results);
+
+  std::vector<TensorType> arguments = scalars;
+  arguments.insert(arguments.end(), scalars.begin(), scalars.end());
+  expect_region(noun, region, arguments, scalars);
 }
 
 void OpChecker::expect_axes(std::string_view what, std::span<const int64_t> axes, size_t rank) const {
@@ -113,6 +152,11 @@ void OpChecker::set(std::string_view name, Attribute value) {
 
 void OpChecker::set_default(std::string_view name, Attribute value) {
   if (!has(name)) set(name, std::move(value));
+}
+
+void OpChecker::default_flag(std::string_view name) {
+  set_default(name, int64_t{0});
+  integer(name, 0, 1);
 }
 
 void OpChecker::throw_error(std::string_view message) const {

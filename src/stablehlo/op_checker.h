@@ -21,6 +21,7 @@ class OpChecker {
   const TensorType& type_of(ValueId value) const { return function_.value_types[value]; }
   const TensorType& operand(size_t index) const { return type_of(op_.operands[index]); }
   const TensorType& result(size_t index = 0) const { return type_of(op_.results[index]); }
+  std::vector<TensorType> types_of(std::span<const ValueId> values) const;
 
   template <typename... Args>
   [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) const {
@@ -33,6 +34,13 @@ class OpChecker {
   void expect_elements(std::string_view what, const TensorType& type, Elements expected) const;
   void expect_one_of(std::string_view what, std::string_view name,
                      std::initializer_list<std::string_view> expected) const;
+
+  void expect_region(std::string_view noun, const Region& region, const std::vector<TensorType>& arguments,
+                     const std::vector<TensorType>& results) const;
+
+  // Result i has this shape and the element type of operand i, or a wider one. The region combines two elements of
+  // each result into one.
+  void expect_combined(const std::vector<int64_t>& shape, std::string_view noun, const Region& region) const;
 
   // Distinct, and less than `rank`.
   void expect_axes(std::string_view what, std::span<const int64_t> axes, size_t rank) const;
@@ -50,6 +58,7 @@ class OpChecker {
   bool has(std::string_view name) const;
   void set(std::string_view name, Attribute value);
   void set_default(std::string_view name, Attribute value);
+  void default_flag(std::string_view name);  // a boolean that is false unless given
 
  private:
   [[noreturn]] void throw_error(std::string_view message) const;

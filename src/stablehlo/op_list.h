@@ -46,6 +46,9 @@ struct Op {
   // Verification fills in the defaults.
   std::map<std::string, Attribute, std::less<>> attributes;
 
+  // Only these ops' regions hold tensors with axes. Any region may use the values around it.
+  bool is_control_flow() const { return name == "while" || name == "case" || name == "if"; }
+
   // These throw SourceError if the attribute is missing or of another kind.
   int64_t integer(std::string_view attribute) const;
   const std::vector<int64_t>& integers(std::string_view attribute) const;

@@ -133,6 +133,55 @@ void add_contractions(Table& table) {
                            precision}});
 }
 
+void add_indexed_ops(Table& table) {
+  add_rows(table, {"dynamic_slice"},
+           {.check = check_dynamic_slice, .operands = kVariadic, .attributes = {{"slice_sizes", kIntegers, "sizes"}}});
+  add_rows(table, {"dynamic_update_slice"}, {.check = check_dynamic_update_slice, .operands = kVariadic});
+  add_rows(table, {"gather"},
+           {.check = check_gather,
+            .operands = 2,
+            .attributes = {{"dimension_numbers", kFields},
+                           {"offset_dims", kIntegers},
+                           {"collapsed_slice_dims", kIntegers},
+                           {"operand_batching_dims", kIntegers},
+                           {"start_indices_batching_dims", kIntegers},
+                           {"start_index_map", kIntegers},
+                           {"index_vector_dim", kInteger},
+                           {"slice_sizes", kIntegers},
+                           {"indices_are_sorted", kInteger}}});
+  add_rows(table, {"scatter"},
+           {.check = check_scatter,
+            .operands = kVariadic,
+            .results = kVariadic,
+            .regions = 1,
+            .attributes = {{"scatter_dimension_numbers", kFields},
+                           {"update_window_dims", kIntegers},
+                           {"inserted_window_dims", kIntegers},
+                           {"input_batching_dims", kIntegers},
+                           {"scatter_indices_batching_dims", kIntegers},
+                           {"scatter_dims_to_operand_dims", kIntegers},
+                           {"index_vector_dim", kInteger},
+                           {"indices_are_sorted", kInteger},
+                           {"unique_indices", kInteger}}});
+  add_rows(table, {"select_and_scatter"},
+           {.check = check_select_and_scatter,
+            .operands = 3,
+            .regions = 2,
+            .attributes = {{"window_dimensions", kIntegers}, {"window_strides", kIntegers}, {"padding", kPairs}}});
+  add_rows(table, {"chlo.top_k"},
+           {.check = check_top_k,
+            .results = 2,
+            .syntax = Syntax::kTopK,
+            .attributes = {{"k", kInteger, "k"}, {"is_stable", kIgnored, "is_stable"}}});
+}
+
+void add_control_flow(Table& table) {
+  add_rows(table, {"case"}, {.check = check_case, .results = kVariadic, .regions = kVariadic});
+  add_rows(table, {"if"}, {.check = check_if, .results = kVariadic, .regions = 2});
+  add_rows(table, {"while"},
+           {.check = check_while, .operands = kVariadic, .results = kVariadic, .regions = 2, .syntax = Syntax::kWhile});
+}
+
 void add_variadic_ops(Table& table) {
   const auto add = [&](std::string_view name, OpSpec spec) {
     spec.operands = spec.results = kVariadic;
@@ -150,9 +199,29 @@ void add_variadic_ops(Table& table) {
        .syntax = Syntax::kComposite,
        .attributes = {
            {"name", kName}, {"decomposition", kName}, {"composite_attributes", kIgnored}, {"version", kIgnored}}});
+  add("custom_call", {.check = check_custom_call,
+                      .syntax = Syntax::kCustomCall,
+                      .attributes = {{"call_target_name", kName},
+                                     {"api_version", kIgnored},
+                                     {"backend_config", kIgnored},
+                                     {"called_computations", kIgnored},
+                                     {"has_side_effect", kIgnored},
+                                     {"operand_layouts", kIgnored},
+                                     {"output_operand_aliases", kIgnored},
+                                     {"result_layouts", kIgnored}}});
   add("optimization_barrier", {.check = check_optimization_barrier, .syntax = Syntax::kBarrier});
   add("reduce",
       {.check = check_reduce, .regions = 1, .syntax = Syntax::kReduce, .attributes = {{"dimensions", kIntegers}}});
+  add("reduce_window", {.check = check_reduce_window,
+                        .regions = 1,
+                        .attributes = {{"window_dimensions", kIntegers},
+                                       {"window_strides", kIntegers},
+                                       {"base_dilations", kIntegers},
+                                       {"window_dilations", kIntegers},
+                                       {"padding", kPairs}}});
+  add("sdy.sharding_constraint",
+      {.check = check_sharding, .syntax = Syntax::kSharding, .attributes = {{"sharding", kIgnored}}});
+  add("sort", {.check = check_sort, .regions = 1, .attributes = {{"dimension", kInteger}, {"is_stable", kInteger}}});
 }
 
 Table make_table() {
@@ -160,6 +229,8 @@ Table make_table() {
   add_elementwise_ops(table);
   add_shape_ops(table);
   add_contractions(table);
+  add_indexed_ops(table);
+  add_control_flow(table);
   add_variadic_ops(table);
   return table;
 }
@@ -183,7 +254,8 @@ const OpSpec* find_op(std::string_view name) {
 }
 
 const OpSpec* find_qualified_op(std::string_view name) {
-  const OpSpec* spec = find_op(name.starts_with("chlo.") ? name : name.substr(name.find('.') + 1));
+  const OpSpec* spec = find_op(name);
+  if (spec == nullptr) spec = find_op(name.substr(name.find('.') + 1));
   return spec != nullptr && qualified_name(spec->name) == name ? spec : nullptr;
 }
 

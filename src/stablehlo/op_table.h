@@ -36,11 +36,15 @@ enum class Syntax : std::uint8_t {
   kComposite,
   kConstant,
   kConvolution,
+  kCustomCall,
   kDotGeneral,
   kReduce,
   kReducePrecision,
   kSelect,
+  kSharding,
   kSlice,
+  kTopK,
+  kWhile,
 };
 
 // The element types that an op's first operand may have.

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "stablehlo/constraints.h"
 #include "stablehlo/parse_attribute.h"
 #include "stablehlo/parse_type.h"
 #include "stablehlo/spelling.h"
@@ -19,15 +20,19 @@ class PrettyOpParser {
       case Syntax::kBarrier: parse_barrier(); return;
       case Syntax::kConstant: parse_constant(); return;
       case Syntax::kReduce: parse_reduce(); return;
+      case Syntax::kWhile: parse_while(); return;
       case Syntax::kPlain:
       case Syntax::kSelect: parse_operands_and_keywords(); break;
       case Syntax::kCall: parse_call(); break;
       case Syntax::kCompare: parse_compare(); break;
       case Syntax::kComposite: parse_composite(); break;
       case Syntax::kConvolution: parse_convolution(); break;
+      case Syntax::kCustomCall: parse_custom_call(); break;
       case Syntax::kDotGeneral: parse_dot_general(); break;
       case Syntax::kReducePrecision: parse_reduce_precision(); break;
+      case Syntax::kSharding: parse_sharding(); break;
       case Syntax::kSlice: parse_slice(); break;
+      case Syntax::kTopK: parse_top_k(); break;
     }
     parse_attributes_and_types();
   }
@@ -61,7 +66,12 @@ class PrettyOpParser {
   Signature parse_signature() {
     if (scanner_.at("(")) return parse_function_type(scanner_);
     const std::vector<TensorType> types = parse_types(scanner_);
-    if (scanner_.accept("->")) return {types, {parse_type(scanner_)}};
+    if (scanner_.accept("->")) {
+      if (!scanner_.accept("(")) return {types, {parse_type(scanner_)}};
+      Signature signature = {types, parse_types(scanner_)};
+      scanner_.expect(")");
+      return signature;
+    }
     if (spec_.syntax == Syntax::kBarrier) return {types, types};
     if (spec_.syntax == Syntax::kSelect && types.size() == 2) return {{types[0], types[1], types[1]}, {types[1]}};
     if (types.size() > 1) scanner_.fail_expected("'->' and the result's type");
@@ -93,6 +103,48 @@ class PrettyOpParser {
   void parse_call() {
     attributes_.set("callee", scanner_.symbol());
     uses_ = body_.parse_parenthesized_uses();
+  }
+
+  // @target(%a, %b)
+  void parse_custom_call() {
+    attributes_.set("call_target_name", scanner_.symbol());
+    check_custom_call_target(op_);
+    uses_ = body_.parse_parenthesized_uses();
+  }
+
+  // %a <@mesh, [{}]>
+  void parse_sharding() {
+    parse_operand();
+    if (!scanner_.at("<")) scanner_.fail_expected("a sharding such as <@mesh, []>");
+    scanner_.skip_item();
+  }
+
+  // (%a, k = 3)
+  void parse_top_k() {
+    scanner_.expect("(");
+    parse_operands_and_keywords();
+    scanner_.expect(")");
+  }
+
+  // (%i = %a, %j = %b) : A, B attributes {...} cond {...} do {...}
+  void parse_while() {
+    std::vector<BodyParser::Argument> arguments;
+    scanner_.list("(", ")", [&] {
+      arguments.push_back({.location = scanner_.location(), .name = scanner_.sigil_name('%')});
+      scanner_.expect("=");
+      parse_operand();
+    });
+    if (!arguments.empty()) scanner_.expect(":");
+    const Location location = scanner_.location();
+    const std::vector<TensorType> types = arguments.empty() ? std::vector<TensorType>() : parse_types(scanner_);
+    op_.operands = body_.resolve(uses_, types, location);
+    for (size_t i = 0; i < types.size(); ++i) arguments[i].type = types[i];
+    if (scanner_.accept_word("attributes")) attributes_.parse_optional_dictionary();
+    for (const std::string_view keyword : {"cond", "do"}) {
+      scanner_.expect_word(keyword);
+      op_.regions.push_back(body_.parse_region(arguments));
+    }
+    for (const TensorType& type : types) op_.results.push_back(body_.add_value(type));
   }
 
   // LT, %a, %b, FLOAT

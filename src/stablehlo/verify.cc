@@ -90,7 +90,7 @@ class CallChecker {
       }
       for (const Region& inner : op.regions) {
         const Summary inner_summary = summarize(function, inner, depth + 1);
-        if (op.name == "reduce") check_scalar_reducer(op, inner_summary);
+        if (!op.is_control_flow()) check_scalar_region(op, inner_summary);
         include(inner_summary);
       }
       if (summary.size > kMaxInlinedSize) {
@@ -101,11 +101,11 @@ class CallChecker {
     return summary;
   }
 
-  static void check_scalar_reducer(const Op& reduce, const Summary& reducer) {
-    if (reducer.tensor_op == nullptr) return;
-    throw SourceError(reducer.tensor_op->location,
-                      "{}: unsupported tensor with axes in the reducer of the op at {}:{}, expected rank 0",
-                      qualified_name(reducer.tensor_op->name), reduce.location.line, reduce.location.column);
+  static void check_scalar_region(const Op& op, const Summary& region) {
+    if (region.tensor_op == nullptr) return;
+    throw SourceError(region.tensor_op->location,
+                      "{}: unsupported tensor with axes in the region of the op at {}:{}, expected rank 0",
+                      qualified_name(region.tensor_op->name), op.location.line, op.location.column);
   }
 
   const Module& module_;

@@ -274,8 +274,8 @@ assert child == 0 or os.waitpid(child, 0)[1] == 0
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
-def test_the_extension_exports_only_its_entry() -> None:
+def test_the_extension_exports_only_its_entries() -> None:
     library = sys.modules["steppe._native"].__file__
     assert library
     symbols = subprocess.check_output(["nm", "--dynamic", "--defined-only", "--format=just-symbols", library])
-    assert symbols.split() == [b"PyInit__native"]
+    assert sorted(symbols.split()) == [b"GetPjrtApi", b"PyInit__native"]

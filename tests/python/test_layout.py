@@ -25,7 +25,8 @@ MAY_INCLUDE = {
     "runtime": "",
     "compiler": "steppe/ index/ ir/ ops/ stablehlo/ import/ optimize/ kernel/ schedule/ codegen/ runtime/",
     "cli": "steppe/ reference/ stablehlo/read.h",
-    "python": "steppe/ cli/cli.h",
+    "pjrt": "steppe/ runtime/arguments.h",
+    "python": "steppe/ cli/cli.h pjrt/plugin.h",
 }
 
 # Libraries that only one folder may include.

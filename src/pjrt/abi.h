@@ -1,0 +1,254 @@
+// The binary layout of PJRT's C interface, as far as the plugin uses it. The specification is
+// xla/pjrt/c/pjrt_c_api.h in openxla/xla. Each function takes a pointer to one struct, which holds its results too.
+// The structs grow at their ends, so those here stop at the last field that the plugin touches.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <string_view>
+
+namespace steppe::pjrt {
+
+// Callers see only pointers to these.
+class Buffer;
+class LoadedExecutable;
+class Memory;
+struct Client;
+struct Device;
+struct Event;
+struct Executable;
+struct Failure;
+
+namespace abi {
+
+constexpr int kMajorVersion = 0;
+constexpr int kMinorVersion = 112;
+
+struct Header {
+  std::size_t struct_size;
+  const void* extensions;
+};
+
+template <typename Item>
+struct List {
+  const Item* data;
+  std::size_t size;
+
+  std::span<const Item> span() const { return {data, size}; }
+};
+
+template <typename Range>
+auto list_of(const Range& range) {
+  return List<typename Range::value_type>{std::data(range), std::size(range)};
+}
+
+template <typename Item>
+struct SizeFirstList {
+  std::size_t size;
+  const Item* data;
+};
+
+// The caller passes `owner` to `release` when it has read the items.
+template <typename Item>
+struct LentList {
+  List<Item> items;
+  void* owner = nullptr;
+  void (*release)(void* owner) = [](void*) {};
+};
+
+using Text = List<char>;
+inline std::string_view view_of(Text text) { return {text.data, text.size}; }
+
+// Most functions have one of these two forms.
+template <typename Subject>
+struct Command {
+  Header header;
+  Subject* subject;
+};
+
+template <typename Subject, typename Answer>
+struct Query {
+  Header header;
+  Subject* subject;
+  Answer answer;
+};
+
+enum class Status : int {
+  kInvalidArgument = 3,
+  kResourceExhausted = 8,
+  kUnimplemented = 12,
+  kInternal = 13,
+};
+
+// A Failure starts with a pointer to this.
+struct FailureMethods {
+  std::size_t struct_size;
+  std::size_t instance_size;
+  const void* extensions;
+  void (*destroy)(Failure*);
+  void (*message)(const Failure*, const char** data, std::size_t* size);
+  Status (*status)(const Failure*);
+  void (*visit_payloads)(const Failure*, void* visitor, void* context);
+};
+
+// A Memory starts with a pointer to this.
+struct MemoryMethods {
+  Header header;
+  std::size_t instance_size;
+  void* (*attachment)(Memory*, const void* key);
+  void (*attach)(Memory*, const void* key, void* data, void (*destroy)(void*));
+};
+
+struct NamedValue {
+  enum class Kind : int { kText, kInteger, kIntegers };
+
+  Header header = {sizeof(NamedValue), nullptr};
+  Text name;
+  Kind kind;
+  union {
+    const void* items;
+    std::int64_t integer;
+  };
+  std::size_t item_count;
+};
+
+struct PluginAttributes {
+  Header header;
+  List<NamedValue> attributes;
+};
+
+using Callback = void (*)(Failure*, void* context);
+
+struct OnReady {
+  Header header;
+  Event* event;
+  Callback callback;
+  void* context;
+};
+
+struct CreateClient {
+  Header header;
+  List<NamedValue> options;
+  void* key_value_store[4];
+  Client* client;
+};
+
+struct LookUpDevice {
+  Header header;
+  Client* client;
+  int id;
+  Device* device;
+};
+
+struct AssignDevices {
+  Header header;
+  Client* client;
+  int replicas;
+  int partitions;
+  std::size_t capacity;
+  int* device_ids;
+};
+
+struct TrackAsyncWork {
+  Header header;
+  Device* device;
+  Text description;
+  void* tracker;
+};
+
+// An index into the table in element_code.cc.
+enum class ElementCode : int {};
+
+// The specification has a union of two structs here. The second is a prefix of the first.
+struct Layout {
+  enum class Kind : int { kDimensionOrder, kByteStrides };
+
+  Header header;
+  Header inner_header;
+  List<std::int64_t> values;  // the dimensions from the innermost out, or their strides
+  const void* tiles[2];
+  std::size_t tile_count;
+  Kind kind;
+};
+
+// How long the caller keeps its array unchanged.
+enum class Loan : int { kForTheCall, kUntilCopied, kForTheBuffersLife, kWritableForTheBuffersLife };
+
+struct BufferFromHost {
+  Header header;
+  Client* client;
+  const void* data;
+  ElementCode element;
+  List<std::int64_t> shape;
+  List<std::int64_t> byte_strides;
+  Loan loan;
+  Device* device;
+  Memory* memory;
+  const Layout* layout;
+  Event* loan_ended;
+  Buffer* buffer;
+};
+
+struct BufferToHost {
+  Header header;
+  Buffer* buffer;
+  const Layout* layout;
+  void* destination;  // null asks for the size
+  std::size_t size;
+  Event* copied;
+};
+
+struct CopyBuffer {
+  Header header;
+  Buffer* buffer;
+  Memory* memory;
+  Buffer* copy;
+};
+
+struct Source {
+  Header header;
+  Text code;
+  Text format;
+};
+
+struct Compile {
+  Header header;
+  Client* client;
+  const Source* source;
+  Text options;
+  LoadedExecutable* executable;
+};
+
+// The lists have one entry for each device.
+struct Execute {
+  Header header;
+  LoadedExecutable* executable;
+  const void* options;
+  Buffer* const* const* argument_lists;
+  std::size_t device_count;
+  std::size_t argument_count;
+  Buffer** const* result_lists;
+  Event** finished;  // may be null
+};
+
+struct LogicalDevice {
+  int replica;
+  int partition;
+};
+
+struct ResultShapes {
+  std::size_t count;
+  const std::int64_t* joined_shapes;
+  const std::size_t* ranks;
+};
+
+struct ResultMemoryKinds {
+  std::size_t count;
+  const char* const* names;
+  const std::size_t* name_sizes;
+};
+
+}  // namespace abi
+}  // namespace steppe::pjrt

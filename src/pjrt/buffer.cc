@@ -1,0 +1,168 @@
+#include "pjrt/buffer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <utility>
+
+#include "pjrt/client.h"
+#include "pjrt/element_code.h"
+#include "pjrt/event.h"
+#include "pjrt/table.h"
+#include "runtime/arguments.h"
+
+namespace steppe::pjrt {
+namespace {
+
+using abi::List;
+
+constexpr const char* kDeleted = "the array has been deleted";
+
+// As on JAX's CPU backend, so that a script which overwrites its NumPy arrays sees the same on both.
+constexpr std::uintptr_t kSharingAlignment = 64;
+
+void require_row_major(const abi::Layout* layout, const TensorType& type) {
+  if (layout == nullptr) return;
+  const auto values = layout->values.span();
+  const bool has_strides = layout->kind == abi::Layout::Kind::kByteStrides;
+  const bool is_tiled = !has_strides && layout->tile_count > 0;
+  if (values.size() == type.shape.size() && !is_tiled) {
+    if (has_strides && runtime::is_dense({nullptr, type, {values.begin(), values.end()}})) return;
+    if (!has_strides && std::ranges::is_sorted(values, std::greater())) return;
+  }
+  throw Unsupported(fmt::format("{} is wanted with {} [{}]{}, but Steppe's arrays are dense and row-major",
+                                to_string(type), has_strides ? "the strides" : "the minor-to-major order",
+                                fmt::join(values, ", "), is_tiled ? " and tiles" : ""));
+}
+
+ArrayView view_of(const abi::BufferFromHost& arguments) {
+  const auto shape = arguments.shape.span();
+  const auto strides = arguments.byte_strides.span();
+  const TensorType type = {element_type_of(arguments.element), {shape.begin(), shape.end()}};
+  ArrayView view = {arguments.data, type, {strides.begin(), strides.end()}};
+  runtime::check_arguments({&view, 1}, {&type, 1});
+  return view;
+}
+
+bool can_share(const ArrayView& view, abi::Loan loan) {
+  const bool lasts = loan == abi::Loan::kForTheBuffersLife || loan == abi::Loan::kWritableForTheBuffersLife;
+  return lasts && view.type.element_count() > 0 &&
+         reinterpret_cast<std::uintptr_t>(view.data) % kSharingAlignment == 0 && runtime::is_dense(view);
+}
+
+void from_host(abi::BufferFromHost& arguments) {
+  ArrayView view = view_of(arguments);
+  require_row_major(arguments.layout, view.type);
+  auto loan_ended = std::make_unique<Event>();
+  if (can_share(view, arguments.loan)) {
+    loan_ended->pending = std::make_shared<Signal>();
+    Storage storage(view.data, [signal = loan_ended->pending](const void*) { signal->fire(); });
+    arguments.buffer = new Buffer(arguments.client, std::move(view.type), std::move(storage));
+  } else {
+    arguments.buffer = new Buffer(arguments.client, runtime::dense_copy(view));
+  }
+  arguments.loan_ended = loan_ended.release();
+}
+
+void to_host(abi::BufferToHost& arguments) {
+  const TensorType& type = arguments.buffer->type();
+  require_row_major(arguments.layout, type);
+  const auto size = static_cast<size_t>(type.byte_size());
+  if (arguments.destination == nullptr) {
+    arguments.size = size;
+  } else if (arguments.size >= size) {
+    std::memcpy(arguments.destination, arguments.buffer->storage().get(), size);
+  } else {
+    throw InputError(
+        fmt::format("{} takes {} bytes, but its destination has {}", to_string(type), size, arguments.size));
+  }
+  arguments.copied = new Event;
+}
+
+void copy(abi::CopyBuffer& arguments) {
+  const Storage storage = arguments.buffer->storage();
+  arguments.copy =
+      new Buffer(&arguments.memory->client(), runtime::dense_copy({storage.get(), arguments.buffer->type()}));
+}
+
+}  // namespace
+
+Buffer::Buffer(Client* client, TensorType type, Storage storage)
+    : client_(client), type_(std::move(type)), storage_(std::move(storage)) {}
+
+Buffer::Buffer(Client* client, Array array) : client_(client), type_(array.type()) {
+  const void* data = array.data();
+  storage_ = Storage(std::make_shared<Array>(std::move(array)), data);
+}
+
+Storage Buffer::storage() {
+  const std::scoped_lock lock(mutex_);
+  if (dropped_) throw InputError(kDeleted);
+  return storage_;
+}
+
+// Freeing borrowed storage calls the lender, so that waits until the lock is released.
+Storage Buffer::take_if_unused() { return dropped_ && external_references_ == 0 ? std::move(storage_) : nullptr; }
+
+void Buffer::drop() {
+  Storage unused;
+  const std::scoped_lock lock(mutex_);
+  dropped_ = true;
+  unused = take_if_unused();
+}
+
+bool Buffer::is_dropped() {
+  const std::scoped_lock lock(mutex_);
+  return dropped_;
+}
+
+void Buffer::add_external_reference() {
+  const std::scoped_lock lock(mutex_);
+  if (dropped_) throw InputError(kDeleted);
+  ++external_references_;
+}
+
+void Buffer::remove_external_reference() {
+  Storage unused;
+  const std::scoped_lock lock(mutex_);
+  if (external_references_ == 0) throw InputError("the array has no external reference to remove");
+  --external_references_;
+  unused = take_if_unused();
+}
+
+void define_buffer_functions(Table& table) {
+  table.define<"Client_BufferFromHostBuffer", abi::BufferFromHost>([](auto& arguments) { from_host(arguments); });
+  table.define<"Buffer_ToHostBuffer", abi::BufferToHost>([](auto& arguments) { to_host(arguments); });
+  table.define<"Buffer_CopyToMemory", abi::CopyBuffer>([](auto& arguments) { copy(arguments); });
+
+  table.command<"Buffer_Destroy", Buffer>([](Buffer* buffer) { delete buffer; });
+  table.command<"Buffer_Delete", Buffer>([](Buffer* buffer) { buffer->drop(); });
+  table.query<"Buffer_IsDeleted", Buffer, bool>([](Buffer& buffer) { return buffer.is_dropped(); });
+  table.query<"Buffer_ReadyEvent", Buffer, Event*>(
+      [](Buffer& buffer) { return new Event{.mistake = buffer.is_dropped() ? kDeleted : nullptr}; });
+
+  const auto shape = [](Buffer& buffer) { return abi::list_of(buffer.type().shape); };
+  table.query<"Buffer_Dimensions", Buffer, List<std::int64_t>>(shape);
+  table.query<"Buffer_UnpaddedDimensions", Buffer, List<std::int64_t>>(shape);
+  table.query<"Buffer_DynamicDimensionIndices", Buffer, List<size_t>>([](Buffer&) { return List<size_t>{}; });
+  table.query<"Buffer_ElementType", Buffer, abi::ElementCode>(
+      [](Buffer& buffer) { return code_of(buffer.type().element); });
+  table.query<"Buffer_OnDeviceSizeInBytes", Buffer, size_t>([](Buffer& buffer) { return buffer.type().byte_size(); });
+  table.query<"Buffer_Device", Buffer, Device*>([](Buffer& buffer) { return &buffer.client().device; });
+  table.query<"Buffer_Memory", Buffer, Memory*>([](Buffer& buffer) { return &buffer.client().memory; });
+
+  // With these, NumPy reads the elements where they are.
+  table.constant<"Buffer_IsOnCpu", true>();
+  const auto address = [](Buffer& buffer) { return buffer.storage().get(); };
+  table.query<"Buffer_UnsafePointer", Buffer, const void*>(address);
+  table.query<"Buffer_OpaqueDeviceMemoryDataPointer", Buffer, const void*>(address);
+  table.command<"Buffer_IncreaseExternalReferenceCount", Buffer>(
+      [](Buffer* buffer) { buffer->add_external_reference(); });
+  table.command<"Buffer_DecreaseExternalReferenceCount", Buffer>(
+      [](Buffer* buffer) { buffer->remove_external_reference(); });
+}
+
+}  // namespace steppe::pjrt

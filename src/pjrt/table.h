@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "pjrt/abi.h"
+#include "pjrt/failure.h"
+#include "pjrt/slots.h"
+
+namespace steppe::pjrt {
+
+// The table of functions that a caller of the plugin gets, in PJRT's layout.
+class Table {
+ public:
+  // Each slot starts as a function that fails with its own name.
+  Table();
+
+  // The lambda gets Arguments& if the caller's struct is long enough, and what it throws becomes a Failure.
+  template <Slot Where, typename Arguments, typename Lambda>
+  void define(Lambda /*stateless*/) {
+    define_unguarded<Where>(+[](Arguments* arguments) noexcept -> Failure* {
+      try {
+        check_size(Where, *reinterpret_cast<const abi::Header*>(arguments), sizeof(Arguments));
+        Lambda()(*arguments);
+        return nullptr;
+      } catch (...) {
+        return failure_from_exception();
+      }
+    });
+  }
+
+  // The lambda gets Subject*.
+  template <Slot Where, typename Subject, typename Lambda>
+  void command(Lambda /*stateless*/) {
+    define<Where, abi::Command<Subject>>([](auto& arguments) { Lambda()(arguments.subject); });
+  }
+
+  // The lambda gets Subject& and returns the answer.
+  template <Slot Where, typename Subject, typename Answer, typename Lambda>
+  void query(Lambda /*stateless*/) {
+    define<Where, abi::Query<Subject, Answer>>(
+        [](auto& arguments) { arguments.answer = Lambda()(*arguments.subject); });
+  }
+
+  template <Slot Where, auto Answer>
+  void constant() {
+    define<Where, abi::Query<void, decltype(Answer)>>([](auto& arguments) { arguments.answer = Answer; });
+  }
+
+  template <Slot Where, typename Function>
+  void define_unguarded(Function* function) {
+    functions_[Where.index] = reinterpret_cast<AnyFunction>(function);
+  }
+
+ private:
+  using AnyFunction = void (*)();
+
+  static void check_size(Slot slot, const abi::Header& header, std::size_t needed);
+
+  struct Version {
+    abi::Header header = {sizeof(Version), nullptr};
+    int major = abi::kMajorVersion;
+    int minor = abi::kMinorVersion;
+  };
+
+  [[maybe_unused]] abi::Header header_ = {sizeof(Table), nullptr};
+  [[maybe_unused]] Version version_;
+  std::array<AnyFunction, kSlotNames.size()> functions_;
+};
+
+// Each is in the file of its subject.
+void define_failure_functions(Table& table);
+void define_event_functions(Table& table);
+void define_client_functions(Table& table);
+void define_buffer_functions(Table& table);
+void define_executable_functions(Table& table);
+
+}  // namespace steppe::pjrt
