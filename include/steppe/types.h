@@ -7,7 +7,7 @@
 
 namespace steppe {
 
-// Later releases add types at the end. A bool is stored as one byte.
+// Later releases add types at the end. A type of fewer than 8 bits takes the low bits of a byte, as in ml_dtypes.
 enum class ElementType : std::uint8_t {
   kBool,
   kInt8,
@@ -22,6 +22,23 @@ enum class ElementType : std::uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+  kComplex64,
+  kComplex128,
+  kInt2,
+  kInt4,
+  kUInt2,
+  kUInt4,
+  kFloat4E2M1FN,
+  kFloat6E2M3FN,
+  kFloat6E3M2FN,
+  kFloat8E3M4,
+  kFloat8E4M3,
+  kFloat8E4M3FN,
+  kFloat8E4M3FNUZ,
+  kFloat8E4M3B11FNUZ,
+  kFloat8E5M2,
+  kFloat8E5M2FNUZ,
+  kFloat8E8M0FNU,
 };
 
 // NumPy's name for the type, such as "float32".

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,21 +11,25 @@
 
 namespace steppe {
 
-// A place in a program's text, counted from 1.
+// A place in a program's text, counted from 1. Bytecode has no text, so there `column` is 0 and `line` counts ops.
 struct Location {
   int line = 0;
   int column = 0;
+  // The code that the program was traced from, such as "train.py:12 (loss)", if the program says.
+  std::shared_ptr<const std::string> origin;
 
   auto operator<=>(const Location&) const = default;
 };
 
-// The message starts with "LINE:COLUMN: ". Whoever knows the source's name puts it in front.
+// The message with its place, starting with "LINE:COLUMN: " for text.
+std::string at_location(const Location& where, std::string_view message);
+
+// Whoever knows the source's name puts it in front.
 class SourceError : public InputError {
  public:
   template <typename... Args>
-  SourceError(Location where, fmt::format_string<Args...> format, Args&&... args)
-      : InputError(
-            fmt::format("{}:{}: {}", where.line, where.column, fmt::format(format, std::forward<Args>(args)...))) {}
+  SourceError(const Location& where, fmt::format_string<Args...> format, Args&&... args)
+      : InputError(at_location(where, fmt::format(format, std::forward<Args>(args)...))) {}
 };
 
 [[noreturn]] void report_bug(std::string_view what, const char* file, int line);

@@ -3,13 +3,13 @@
 namespace steppe::ops {
 namespace {
 
-struct FloatFormat {
+struct FloatFields {
   ElementType integer;  // of the same size
   unsigned exponent_bits;
   unsigned mantissa_bits;
 };
 
-FloatFormat format_of(ElementType type) {
+FloatFields format_of(ElementType type) {
   switch (type) {
     case ElementType::kFloat16: return {ElementType::kInt16, 5, 10};
     case ElementType::kBFloat16: return {ElementType::kInt16, 8, 7};
@@ -44,7 +44,7 @@ ScalarId arithmetic(Body& body, ScalarOp op, std::vector<ScalarId> operands) {
 }
 
 ScalarId total_order_key(Body& body, ScalarId value) {
-  const FloatFormat format = format_of(body[value].type);
+  const FloatFields format = format_of(body[value].type);
   const unsigned sign_position = format.exponent_bits + format.mantissa_bits;
   const ScalarId bits = body.bitcast(value, format.integer);
   const ScalarId negative = body.apply(ScalarOp::kLess, {bits, body.constant(format.integer, 0)});
@@ -54,7 +54,7 @@ ScalarId total_order_key(Body& body, ScalarId value) {
 
 ScalarId reduce_precision(Body& body, ScalarId value, int64_t exponent_bits, int64_t mantissa_bits) {
   const ElementType type = body[value].type;
-  const FloatFormat format = format_of(type);
+  const FloatFields format = format_of(type);
   const auto with = [&](ScalarOp op, ScalarId left, uint64_t right) {
     return body.apply(op, {left, body.constant(format.integer, right)});
   };

@@ -188,8 +188,8 @@ Scalar next_after(ElementType type, Scalar from, Scalar towards) {
 }
 
 ScalarFunction reduce_precision(const Op& op, ElementType type) {
-  const FloatFormat own = format_of(type);
-  const FloatFormat reduced = {
+  const BinaryFormat own = format_of(type);
+  const BinaryFormat reduced = {
       .exponent_bits = static_cast<int>(std::min<int64_t>(op.integer("exponent_bits"), own.exponent_bits)),
       .mantissa_bits = static_cast<int>(std::min<int64_t>(op.integer("mantissa_bits"), own.mantissa_bits))};
   return [=](Operands operands) {

@@ -200,7 +200,7 @@ class Bounds {
 
   Interval with_own_error(const Interval& exact) const {
     if (rule_.ulps == 0 || exact.is_nan()) return exact;
-    const FloatFormat format = format_of(working_type(types_.result));
+    const BinaryFormat format = format_of(working_type(types_.result));
     // A math function may also give zero for a subnormal result.
     const auto error = [&](double y) {
       if (std::isinf(y)) return 0.0;

@@ -19,7 +19,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 uint64_t low_bits(int count) { return count == 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
-double decode_float(FloatFormat format, uint64_t bits) {
+double decode_float(BinaryFormat format, uint64_t bits) {
   const uint64_t mantissa = bits & low_bits(format.mantissa_bits);
   const uint64_t exponent = (bits >> format.mantissa_bits) & low_bits(format.exponent_bits);
   const bool negative = ((bits >> (format.mantissa_bits + format.exponent_bits)) & 1U) != 0;
@@ -36,7 +36,7 @@ double decode_float(FloatFormat format, uint64_t bits) {
   return negative ? -magnitude : magnitude;
 }
 
-uint64_t encode_float(FloatFormat format, double value) {
+uint64_t encode_float(BinaryFormat format, double value) {
   const double magnitude = std::fabs(value);
   uint64_t exponent = 0;
   uint64_t mantissa = 0;
@@ -63,11 +63,11 @@ Scalar Scalar::integer(ElementType type, uint64_t value) {
   return Scalar(negative ? value | ~mask : value & mask);
 }
 
-double FloatFormat::largest() const { return std::ldexp(2 - epsilon(), max_exponent()); }
-double FloatFormat::smallest_normal() const { return std::ldexp(1.0, min_exponent()); }
-double FloatFormat::epsilon() const { return std::ldexp(1.0, -mantissa_bits); }
+double BinaryFormat::largest() const { return std::ldexp(2 - epsilon(), max_exponent()); }
+double BinaryFormat::smallest_normal() const { return std::ldexp(1.0, min_exponent()); }
+double BinaryFormat::epsilon() const { return std::ldexp(1.0, -mantissa_bits); }
 
-FloatFormat format_of(ElementType type) {
+BinaryFormat format_of(ElementType type) {
   switch (type) {
     case ElementType::kFloat16: return {.exponent_bits = 5, .mantissa_bits = 10};
     case ElementType::kBFloat16: return {.exponent_bits = 8, .mantissa_bits = 7};
@@ -77,7 +77,6 @@ FloatFormat format_of(ElementType type) {
   }
 }
 
-int bit_width(ElementType type) { return type == ElementType::kBool ? 1 : 8 * size_of(type); }
 
 Scalar lowest_integer(ElementType type) { return Scalar::integer(type, highest_integer(type).as_unsigned() + 1); }
 
@@ -95,7 +94,7 @@ double round_to(ElementType type, long double value) {
   if (type == ElementType::kFloat64) return static_cast<double>(value);
   if (type == ElementType::kFloat32) return static_cast<float>(value);
   if (std::isnan(value)) return std::copysign(std::numeric_limits<double>::quiet_NaN(), static_cast<double>(value));
-  const FloatFormat format = format_of(type);
+  const BinaryFormat format = format_of(type);
   const auto rounded = static_cast<double>(round_mantissa(value, format.mantissa_bits, format.min_exponent()));
   return std::fabs(rounded) > format.largest() ? std::copysign(kInfinity, rounded) : rounded;
 }

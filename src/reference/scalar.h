@@ -31,7 +31,7 @@ class Scalar {
   uint64_t word_ = 0;
 };
 
-struct FloatFormat {
+struct BinaryFormat {
   int exponent_bits;
   int mantissa_bits;
 
@@ -42,8 +42,7 @@ struct FloatFormat {
   double epsilon() const;  // the gap above 1
 };
 
-FloatFormat format_of(ElementType type);
-int bit_width(ElementType type);
+BinaryFormat format_of(ElementType type);
 
 // The ends of an integer or bool type.
 Scalar lowest_integer(ElementType type);

@@ -26,7 +26,7 @@ Interval multiply(const Interval& a, const Interval& b) {
 }
 
 // The most that one rounding changes a value by, relatively. The bounds are computed in double, which rounds too.
-double unit_roundoff(FloatFormat format) { return (format.epsilon() + std::numeric_limits<double>::epsilon()) / 2; }
+double unit_roundoff(BinaryFormat format) { return (format.epsilon() + std::numeric_limits<double>::epsilon()) / 2; }
 
 // How often a typical term occurs: the sum of the squared counts of the distinct values, over the number of terms.
 // A count sketch estimates that to within about a tenth.
@@ -176,7 +176,7 @@ Interval bound_sum(ElementType type, std::span<const Interval> terms) {
 
 Interval bound_product(ElementType type, std::span<const Interval> factors) {
   if (std::ranges::any_of(factors, &Interval::is_nan)) return Interval::some_nan();
-  const FloatFormat format = format_of(working_type(type));
+  const BinaryFormat format = format_of(working_type(type));
   const double error = 2 * unit_roundoff(format);
   Interval product = Interval::between(1, 1);
   double growth = 1;  // the largest partial product in any order

@@ -7,7 +7,6 @@
 namespace steppe::stablehlo {
 namespace {
 
-int bit_width(ElementType type) { return type == ElementType::kBool ? 1 : 8 * size_of(type); }
 
 void expect_scalar_or(const OpChecker& checker, size_t index, const TensorType& full) {
   const TensorType scalar{full.element, {}};

@@ -56,11 +56,15 @@ struct Op {
   const Literal& literal(std::string_view attribute) const;
 };
 
+constexpr int kAnyResult = -1;
+
 struct Function {
   std::string name;
   Location location;
   std::vector<TensorType> value_types;
   Region body;
+  // For each argument that the caller gives up, the result that it should become, or kAnyResult.
+  std::map<int, int> donations;
 };
 
 struct Module {

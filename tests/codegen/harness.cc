@@ -17,15 +17,15 @@ namespace {
 
 constexpr size_t kPage = 4096;
 
-struct FloatFormat {
+struct BinaryFormat {
   unsigned fraction_bits;
   int bias;
 };
 
-FloatFormat format_of(ElementType element) {
+BinaryFormat format_of(ElementType element) {
   if (element == ElementType::kFloat16) return {10, 15};
   if (element == ElementType::kBFloat16) return {7, 127};
-  return element == ElementType::kFloat32 ? FloatFormat{23, 127} : FloatFormat{52, 1023};
+  return element == ElementType::kFloat32 ? BinaryFormat{23, 127} : BinaryFormat{52, 1023};
 }
 
 uint64_t top_bit(ElementType element) { return (all_bits(element) >> 1U) + 1; }
