@@ -1,0 +1,17 @@
+// The ops that become calls of routines: sorting, transforms and linear algebra.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "import/scalar_region.h"
+#include "ops/builder.h"
+
+namespace steppe::import {
+
+// Gives nothing for any other op, and for a custom call whose target is not known here.
+std::optional<std::vector<ir::TensorId>> import_routine(const ops::Builder& builder, const Enclosure& enclosure,
+                                                        const stablehlo::Op& op,
+                                                        const std::vector<ir::TensorId>& operands);
+
+}  // namespace steppe::import
