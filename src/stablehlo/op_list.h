@@ -71,6 +71,7 @@ struct Module {
   std::vector<Function> functions;
   size_t entry = 0;  // `main`, or the only public function
   std::map<std::string, size_t, std::less<>> function_index;
+  std::string name;  // of the outermost module, such as "jit_loss", if it has one
 
   const Function& main() const { return functions[entry]; }
   const Function& callee(const Op& call) const;
