@@ -38,3 +38,6 @@ foreach(source IN LISTS test_sources)
   endif()
   target_sources(${name}_test PRIVATE ${source})
 endforeach()
+
+set_source_files_properties(tests/stablehlo/bytecode_test.cc PROPERTIES
+  COMPILE_DEFINITIONS STEPPE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/stablehlo/fixtures")

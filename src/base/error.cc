@@ -3,7 +3,9 @@
 namespace steppe {
 
 std::string at_location(const Location& where, std::string_view message) {
-  return fmt::format("{}:{}: {}", where.line, where.column, message);
+  if (where.column != 0) return fmt::format("{}:{}: {}", where.line, where.column, message);
+  if (where.origin) return fmt::format("op {}, traced at {}: {}", where.line, *where.origin, message);
+  return where.line == 0 ? std::string(message) : fmt::format("op {}: {}", where.line, message);
 }
 
 void report_bug(std::string_view what, const char* file, int line) {

@@ -1,8 +1,7 @@
 #include <gmock/gmock.h>
 
-#include <map>
-
 #include "stablehlo/module_limits.h"
+#include "stablehlo/print_module.h"
 #include "stablehlo/programs.h"
 #include "stablehlo/spelling.h"
 
@@ -12,42 +11,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
-
-struct AttributePrinter {
-  std::string operator()(const auto& value) const { return ::testing::PrintToString(value); }
-  std::string operator()(const Literal& value) const { return spell(value.type) + (*this)(*value.bytes); }
-};
-
-// Numbers the values in order of appearance, so that equal programs print alike.
-std::string print(const Function& function, const Region& region, std::map<ValueId, size_t>& numbers) {
-  std::string text;
-  const auto print_values = [&](const std::vector<ValueId>& values) {
-    for (const ValueId value : values) {
-      text += fmt::format("%{}:{} ", numbers.emplace(value, numbers.size()).first->second,
-                          spell(function.value_types[value]));
-    }
-  };
-  print_values(region.arguments);
-  for (const Op& op : region.ops) {
-    text += "\n";
-    print_values(op.results);
-    text += op.name;
-    print_values(op.operands);
-    for (const auto& [name, value] : op.attributes) text += name + "=" + std::visit(AttributePrinter(), value);
-    for (const Region& inner : op.regions) text += "{" + print(function, inner, numbers) + "}";
-  }
-  print_values(region.results);
-  return text;
-}
-
-std::string print(const Module& module) {
-  std::string text;
-  for (const Function& function : module.functions) {
-    std::map<ValueId, size_t> numbers;
-    text += function.name + print(function, function.body, numbers);
-  }
-  return text;
-}
 
 // Function i calls function i + 1 `calls` times.
 std::string call_chain(int length, int calls, bool callers_first) {
@@ -120,7 +83,6 @@ TEST(Syntax, ModuleErrors) {
       {"", "1:1: got 0 public functions and no @main"},
       {"func.func @f() { return } func.func @g() { return }", "1:1: got 2 public functions and no @main"},
       {"HloModule jit_f, entry_computation_layout={()->()}", "1:1: got classic HLO text, expected StableHLO: export"},
-      {"ML\xEFR\x01", "1:1: got MLIR bytecode"},
       {"\xFF\xFE", "1:1: expected a StableHLO module or func.func, got '\\xFF'"},
       {"module {\n", "2:1: expected '}' to end the module, got the end of the text"},
       {"module attributes {a = [1}", "1:26: expected ']' in the brackets opened at 1:19, got '}'"},
