@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <variant>
 #include <vector>
 
-#include "base/element_type.h"
+#include "base/routine.h"
 
 namespace steppe {
 
@@ -63,13 +65,37 @@ struct Launch {
   std::vector<Stage> stages;
 };
 
+struct RoutineCall {
+  int routine = 0;
+  std::vector<BufferRef> operands;
+  std::vector<BufferRef> results;
+};
+
+// Goes on at the step that a value in memory picks from `targets`; at the last if it is out of range, or there is none.
+struct Jump {
+  std::vector<int> targets;
+  std::optional<BufferRef> selector;
+  ElementType selector_type = ElementType::kInt32;  // or bool
+};
+
+using Step = std::variant<Launch, RoutineCall, Jump>;
+
+// A result whose buffer must hold an argument at the start.
+struct InPlace {
+  int argument = 0;
+  int result = 0;
+};
+
 struct LaunchList {
   std::vector<TensorType> arguments;
   std::vector<TensorType> results;
   std::vector<std::shared_ptr<const std::vector<std::byte>>> constants;
-  std::vector<Launch> launches;
+  std::vector<Step> steps;
   int64_t arena_bytes = 0;
   int64_t scratch_bytes = 0;  // for each thread
+  std::vector<Routine> routines;
+  std::vector<int> donations;  // the arguments that the program asks the caller to give up
+  std::vector<InPlace> in_place;
 };
 
 }  // namespace steppe

@@ -10,6 +10,8 @@ namespace steppe::compiler {
 namespace {
 
 constexpr size_t kMaxListedSources = 16;
+constexpr size_t kMaxListedOrigins = 4;
+constexpr size_t kMaxListedResults = 8;
 
 std::string scaled(double value, double base, const std::array<std::string_view, 5>& units) {
   size_t unit = 0;
@@ -23,20 +25,31 @@ std::string counted(int count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string sources_text(const std::vector<ir::Source>& sources) {
-  const std::set<ir::Source> distinct(sources.begin(), sources.end());
-  std::vector<std::string> parts;
-  size_t left = distinct.size();
-  for (const ir::Source& source : distinct) {
-    // The last op is the one that the kernel is for, so it is always shown.
-    if (--left > 0 && parts.size() >= kMaxListedSources) {
-      if (parts.size() == kMaxListedSources) parts.push_back(fmt::format("{} more", left));
-      continue;
-    }
-    parts.push_back(fmt::format("{} (line {})", source.op, source.location.line));
+// The last is the one that the kernel is for, so it is always shown.
+std::string abridged(std::vector<std::string> parts, size_t most) {
+  if (parts.size() > most + 2) {
+    parts[most] = fmt::format("{} more", parts.size() - most - 1);
+    parts.erase(parts.begin() + static_cast<std::ptrdiff_t>(most) + 1, parts.end() - 1);
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
+
+std::string op_text(const ir::Source& source) {
+  return source.location.column == 0 ? source.op : fmt::format("{} (line {})", source.op, source.location.line);
+}
+
+// In the program's order, each text once.
+std::vector<std::string> texts_of(const std::vector<ir::Source>& sources,
+                                  const std::function<std::string(const ir::Source&)>& text_of) {
+  std::set<std::string> seen{""};
+  std::vector<std::string> texts;
+  for (const ir::Source& source : std::set(sources.begin(), sources.end())) {
+    if (const auto [text, is_new] = seen.insert(text_of(source)); is_new) texts.push_back(*text);
+  }
+  return texts;
+}
+
+std::string origin_text(const ir::Source& source) { return source.location.origin ? *source.location.origin : ""; }
 
 double bytes_of(const std::vector<TensorType>& types) {
   double bytes = 0;
@@ -62,10 +75,15 @@ std::string explain(const schedule::Schedule& schedule, const Statistics& statis
   for (const schedule::KernelReport& kernel : schedule.kernels) {
     std::vector<std::string> results(kernel.results.size());
     std::ranges::transform(kernel.results, results.begin(), [](const TensorType& type) { return to_string(type); });
-    text += fmt::format("\nkernel {}: {}\n", ++number, fmt::join(results, ", "));
-    line("source ops", sources_text(kernel.sources));
+    text += fmt::format("\nkernel {}: {}\n", ++number, abridged(results, kMaxListedResults));
+    line("source ops", abridged(texts_of(kernel.sources, op_text), kMaxListedSources));
+    if (const auto origins = texts_of(kernel.sources, origin_text); !origins.empty())
+      line("from", abridged(origins, kMaxListedOrigins));
+    if (kernel.loop)
+      line("repeats in",
+           kernel.loop->location.origin ? "the loop at " + origin_text(*kernel.loop) : op_text(*kernel.loop));
     for (const auto& [label, value] : kernel.schedule) line(label, value);
-    line("operations", count_text(kernel.operations));
+    if (kernel.schedule[0].label != "routine") line("operations", count_text(kernel.operations));
     line("bytes", bytes_text(kernel.bytes));
   }
   return text;

@@ -9,6 +9,7 @@
 #include "codegen/cpu/jit.h"
 #include "compiler/explain.h"
 #include "import/import.h"
+#include "library/library.h"
 #include "optimize/passes.h"
 #include "runtime/thread_pool.h"
 #include "schedule/schedule.h"
@@ -57,7 +58,9 @@ Statistics statistics_of(const schedule::Schedule& schedule) {
   for (const kernel::Function& function : schedule.functions) statistics.instructions += std::ssize(function.code);
   for (const schedule::KernelReport& kernel : schedule.kernels) statistics.operations += kernel.operations;
   int threads = 1;
-  for (const Launch& launch : schedule.list.launches) threads = std::max(threads, launch.threads);
+  for (const Step& step : schedule.list.steps) {
+    if (const auto* launch = std::get_if<Launch>(&step)) threads = std::max(threads, launch->threads);
+  }
   statistics.temporary_bytes = schedule.list.arena_bytes + (schedule.list.scratch_bytes * threads);
   return statistics;
 }
@@ -66,17 +69,24 @@ Statistics statistics_of(const schedule::Schedule& schedule) {
 
 CompiledProgram compile_module(const stablehlo::Module& module, const Settings& settings) {
   ir::Graph graph = run("import", import::import_module, module);
+  graph = run("order_updates", optimize::order_updates, std::move(graph));
   graph = run("fuse_producers", optimize::fuse_producers, std::move(graph));
   graph = run("factor_sums", optimize::factor_sums, std::move(graph));
   graph = run("tabulate", optimize::tabulate, std::move(graph));
   graph = run("fuse_consumers", optimize::fuse_consumers, std::move(graph));
+  graph = run("share_storage", optimize::share_storage, std::move(graph));
   schedule::Schedule schedule =
       run("schedule", schedule::schedule_graph, std::move(graph), settings.target, chooser_for(settings));
   std::vector<runtime::LoadedFunction> code = run("generate_code", generate_code, schedule.functions, settings.target);
 
+  std::vector<RoutineFunction> routines;
+  for (const Routine& routine : schedule.list.routines)
+    routines.push_back(library::prepare(routine, settings.target.threads));
+
   const Statistics statistics = statistics_of(schedule);
   std::string explanation = explain(schedule, statistics, settings.target);
-  return {runtime::Executable(std::move(schedule.list), std::move(code)), statistics, std::move(explanation)};
+  return {runtime::Executable(std::move(schedule.list), std::move(code), std::move(routines)), statistics,
+          std::move(explanation)};
 }
 
 }  // namespace steppe::compiler

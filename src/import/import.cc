@@ -2,72 +2,46 @@
 
 #include <set>
 
-#include "import/scalar_ops.h"
-#include "import/scalar_region.h"
-#include "ops/contraction.h"
-#include "ops/movement.h"
-#include "ops/reduce.h"
+#include "import/known_values.h"
+#include "import/routines.h"
+#include "import/tensor_ops.h"
+#include "ops/control.h"
+#include "ops/elementwise.h"
 
 namespace steppe::import {
 namespace {
 
 using ir::TensorId;
+using ops::Tensors;
 using stablehlo::Op;
-using Tensors = std::vector<TensorId>;
+using stablehlo::Region;
 
-ops::Convolution convolution_of(const Op& op) {
-  ops::Convolution convolution{
-      .input = {op.integer("input_batch_dimension"), op.integer("input_feature_dimension"),
-                op.integers("input_spatial_dimensions")},
-      .kernel = {op.integer("kernel_output_feature_dimension"), op.integer("kernel_input_feature_dimension"),
-                 op.integers("kernel_spatial_dimensions")},
-      .output = {op.integer("output_batch_dimension"), op.integer("output_feature_dimension"),
-                 op.integers("output_spatial_dimensions")},
-      .feature_groups = op.integer("feature_group_count"),
-      .batch_groups = op.integer("batch_group_count"),
-  };
-  for (size_t i = 0; i < convolution.input.spatial.size(); ++i) {
-    convolution.windows.push_back({.stride = op.integers("window_strides")[i],
-                                   .padding_low = op.integers("padding")[2 * i],
-                                   .input_dilation = op.integers("lhs_dilation")[i],
-                                   .kernel_dilation = op.integers("rhs_dilation")[i],
-                                   .reversed = op.integers("window_reversal")[i] != 0});
-  }
-  return convolution;
-}
+// One call of a function.
+struct Frame {
+  const stablehlo::Function& function;
+  Tensors tensors;  // by value
 
-TensorId import_single(const ops::Builder& builder, const Op& op, const TensorType& type, const Tensors& x) {
-  if (const auto function = scalar_function(op, type.element)) return ops::map(builder, type, x, *function);
-  const std::string& name = op.name;
-  if (name == "constant") return ops::constant(builder, type, op.literal("value").bytes);
-  if (name == "iota") return ops::iota(builder, type, op.integer("iota_dimension"));
-  if (name == "broadcast_in_dim") return ops::broadcast(builder, type, x[0], op.integers("broadcast_dimensions"));
-  if (name == "transpose") return ops::transpose(builder, type, x[0], op.integers("permutation"));
-  if (name == "reshape") return ops::reshape(builder, type, x[0]);
-  if (name == "slice") return ops::slice(builder, type, x[0], op.integers("start_indices"), op.integers("strides"));
-  if (name == "reverse") return ops::reverse(builder, type, x[0], op.integers("dimensions"));
-  if (name == "pad") {
-    return ops::pad(builder, type, x[0], x[1], op.integers("edge_padding_low"), op.integers("interior_padding"));
+  Tensors operator[](const std::vector<stablehlo::ValueId>& values) const {
+    Tensors result;
+    result.reserve(values.size());
+    for (stablehlo::ValueId value : values) result.push_back(tensors[value]);
+    return result;
   }
-  if (name == "concatenate") return ops::concatenate(builder, type, x, op.integer("dimension"));
-  if (name == "dot_general") {
-    return ops::dot(builder, type, x[0], x[1],
-                    {op.integers("lhs_batching_dimensions"), op.integers("rhs_batching_dimensions"),
-                     op.integers("lhs_contracting_dimensions"), op.integers("rhs_contracting_dimensions")});
-  }
-  if (name == "convolution") return ops::convolution(builder, type, x[0], x[1], convolution_of(op));
-  throw SourceError(op.location, "{} is not supported", name);
-}
+};
 
-Tensors import_reduce(const ops::Builder& builder, const Enclosure& enclosure, const Op& op, const Tensors& operands) {
-  ops::Reduce reduce{.inputs = std::span(operands).first(op.results.size()),
-                     .initials = std::span(operands).last(op.results.size()),
-                     .dimensions = op.integers("dimensions")};
-  for (stablehlo::ValueId result : op.results) reduce.results.push_back(enclosure.function.value_types[result]);
-  if (const auto combiners = combiners_of(op.regions[0])) return ops::reduce(builder, reduce, *combiners);
-  return ops::fold(builder, reduce, [&](ir::Compute& compute, const std::vector<ir::ScalarId>& arguments) {
-    return inline_region(enclosure, op.regions[0], compute, arguments);
-  });
+// Those that ask for a result come first, and the others take any of their type that is left.
+std::map<int, std::optional<int>> pair_donations(const ir::Graph& graph, const std::map<int, int>& asked) {
+  std::map<std::string, std::set<int>> free_results;
+  for (int i = 0; i < std::ssize(graph.results); ++i) free_results[to_string(graph.result_types[i])].insert(i);
+  std::map<int, std::optional<int>> pairs;
+  for (const bool takes_any : {false, true}) {
+    for (const auto& [argument, wanted] : asked) {
+      std::set<int>& results = free_results[to_string(graph.argument_types[argument])];
+      const auto result = takes_any ? results.begin() : results.find(wanted);
+      if (!pairs[argument] && result != results.end()) pairs[argument] = results.extract(result).value();
+    }
+  }
+  return pairs;
 }
 
 class Importer {
@@ -77,43 +51,57 @@ class Importer {
   ir::Graph run() && {
     const stablehlo::Function& main = module_.main();
     for (stablehlo::ValueId argument : main.body.arguments) {
-      graph_.arguments.push_back(graph_.add_tensor(main.value_types[argument]));
+      graph_.argument_types.push_back(main.value_types[argument]);
+      graph_.arguments.push_back(graph_.add_tensor(storage_type(main.value_types[argument])));
     }
+    for (stablehlo::ValueId result : main.body.results) graph_.result_types.push_back(main.value_types[result]);
     // Each result is a buffer of its own, so one that is already something else gets a copy.
     std::set<TensorId> taken(graph_.arguments.begin(), graph_.arguments.end());
     for (TensorId result : import_function(main, graph_.arguments)) {
-      if (!taken.insert(result).second || graph_.tensors[result].constant) {
-        const TensorType type = graph_.type_of(result);
-        result = ops::reshape({graph_, {main.location, "return"}}, type, result);
-      }
-      graph_.results.push_back(result);
+      const bool is_own = taken.insert(result).second && !graph_.tensors[result].constant;
+      graph_.results.push_back(is_own ? result : ops::Builder{graph_, {main.location, "return"}}.copy(result));
     }
+    graph_.donations = pair_donations(graph_, main.donations);
     return std::move(graph_);
   }
 
  private:
   Tensors import_function(const stablehlo::Function& function, const Tensors& arguments) {
-    Tensors tensors(function.value_types.size());
-    const auto tensors_of = [&](const std::vector<stablehlo::ValueId>& values) {
-      Tensors result;
-      for (stablehlo::ValueId value : values) result.push_back(tensors[value]);
-      return result;
-    };
-    for (size_t i = 0; i < arguments.size(); ++i) tensors[function.body.arguments[i]] = arguments[i];
-    for (const Op& op : function.body.ops) {
-      const Tensors results = import_op({module_, function, graph_, tensors}, op, tensors_of(op.operands));
-      for (size_t i = 0; i < results.size(); ++i) tensors[op.results[i]] = results[i];
-    }
-    return tensors_of(function.body.results);
+    Frame frame{function, Tensors(function.value_types.size())};
+    return import_region(frame, function.body, arguments);
   }
 
-  Tensors import_op(const Enclosure& enclosure, const Op& op, const Tensors& operands) {
+  Tensors import_region(Frame& frame, const Region& region, const Tensors& arguments) {
+    for (size_t i = 0; i < arguments.size(); ++i) frame.tensors[region.arguments[i]] = arguments[i];
+    for (const Op& op : region.ops) {
+      const Tensors results = import_op(frame, op, frame[op.operands]);
+      for (size_t i = 0; i < results.size(); ++i) frame.tensors[op.results[i]] = results[i];
+    }
+    return frame[region.results];
+  }
+
+  Tensors import_scope(Frame& frame, const Region& region, const Tensors& arguments = {}) {
+    const size_t known = known_.size();
+    Tensors results = import_region(frame, region, arguments);
+    known_.forget_after(known);
+    return results;
+  }
+
+  Tensors import_op(Frame& frame, const Op& op, const Tensors& operands) {
     if (op.name == "call") return import_function(module_.callee(op), operands);
-    if (op.name == "optimization_barrier") return operands;
+    if (op.name == "optimization_barrier" || op.name == "reinterpret") return operands;
     const ops::Builder builder{graph_, {op.location, op.name}};
+    if (op.name == "while") return import_while(builder, frame, op, operands);
+    if (op.is_control_flow()) return import_case(builder, frame, op, operands);
+    const Enclosure enclosure{module_, frame.function, graph_, frame.tensors};
     try {
-      if (op.name == "reduce") return import_reduce(builder, enclosure, op, operands);
-      return {import_single(builder, op, enclosure.function.value_types[op.results[0]], operands)};
+      if (auto results = import_routine(builder, enclosure, op, operands)) return *std::move(results);
+      if (!op.regions.empty() || op.results.size() != 1) return import_tensor_op(builder, enclosure, op, operands);
+      KnownValues::Key key{&op, &frame.function.value_types[op.results[0]], operands};
+      if (const auto known = known_.find(key)) return {*known};
+      Tensors results = import_tensor_op(builder, enclosure, op, operands);
+      known_.add(std::move(key), results[0]);
+      return results;
     } catch (const SourceError&) {
       throw;
     } catch (const InputError& error) {
@@ -121,8 +109,42 @@ class Importer {
     }
   }
 
+  // A value that the body hands on unchanged is no variable: the loop reads it where it is.
+  Tensors import_while(const ops::Builder& builder, Frame& frame, const Op& op, const Tensors& operands) {
+    const Region& body = op.regions[1];
+    std::vector<size_t> changing;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (body.results[i] != body.arguments[i] && graph_.type_of(operands[i]).element_count() > 0)
+        changing.push_back(i);
+    }
+    const auto variables_among = [&](const Tensors& all) {
+      Tensors variables;
+      for (size_t i : changing) variables.push_back(all[i]);
+      return variables;
+    };
+    const auto all_with = [&](const Tensors& variables) {
+      Tensors all = operands;
+      for (size_t i = 0; i < changing.size(); ++i) all[changing[i]] = variables[i];
+      return all;
+    };
+    return all_with(ops::loop(
+        builder, variables_among(operands),
+        [&](const Tensors& variables) { return import_scope(frame, op.regions[0], all_with(variables))[0]; },
+        [&](const Tensors& variables) { return variables_among(import_scope(frame, body, all_with(variables))); }));
+  }
+
+  Tensors import_case(const ops::Builder& builder, Frame& frame, const Op& op, const Tensors& operands) {
+    const auto branch_number = [](ir::Body& body, const std::vector<ir::ScalarId>& is_first) {
+      return body.convert(body.apply(ScalarOp::kNot, is_first), ElementType::kInt32);
+    };
+    const TensorId index =
+        op.name == "if" ? ops::map(builder, {ElementType::kInt32, {}}, operands, branch_number) : operands[0];
+    return ops::choose(builder, index, op.regions.size(), [&](size_t i) { return import_scope(frame, op.regions[i]); });
+  }
+
   const stablehlo::Module& module_;
   ir::Graph graph_;
+  KnownValues known_;
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "ir/body.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "base/error.h"
@@ -43,13 +42,19 @@ Condition part_that_bounds(const Condition& guard, const std::vector<Expr>& indi
 
 }  // namespace
 
+Shifts Scalar::shifts() const {
+  Shifts result;
+  for (int dimension = 0; result.size() < operands.size(); ++dimension) {
+    if (index::contains(bits, dimension)) result.emplace(dimension, operands[result.size()]);
+  }
+  return result;
+}
+
 ScalarId Body::constant(ElementType type, uint64_t bits) { return add({.type = type, .bits = bits}); }
 
 ScalarId Body::index_value(const Expr& value) {
-  // With room for the lanes that overhang the end of an axis.
-  constexpr int64_t kNarrowLimit = std::numeric_limits<std::int32_t>::max() / 2;
   const auto [low, high] = value.range();
-  const ElementType type = low > -kNarrowLimit && high < kNarrowLimit ? ElementType::kInt32 : ElementType::kInt64;
+  const ElementType type = index_type(std::max(high, -(low + 1)));
   return add({.kind = Kind::kIndex, .type = type, .indices = {value}});
 }
 
@@ -57,9 +62,16 @@ ScalarId Body::holds(const Condition& condition) {
   return add({.kind = Kind::kHolds, .type = ElementType::kBool, .guard = condition});
 }
 
-ScalarId Body::load(TensorId tensor, ElementType type, std::vector<Expr> indices, Condition guard) {
-  return add(
-      {.kind = Kind::kLoad, .type = type, .source = tensor, .indices = std::move(indices), .guard = std::move(guard)});
+ScalarId Body::load(TensorId tensor, ElementType type, std::vector<Expr> indices, Condition guard,
+                    const Shifts& shifts) {
+  Scalar load{
+      .kind = Kind::kLoad, .type = type, .source = tensor, .indices = std::move(indices), .guard = std::move(guard)};
+  for (const auto& [dimension, shift] : shifts) {
+    if (is_zero(scalars_[shift])) continue;
+    load.bits |= index::axis_bit(dimension);
+    load.operands.push_back(shift);
+  }
+  return add(std::move(load));
 }
 
 ScalarId Body::reduced(int reduction, ElementType type) {
@@ -82,6 +94,13 @@ ScalarId Body::bitcast(ScalarId value, ElementType type) {
 ScalarId Body::zero_unless(const Condition& condition, ScalarId value) {
   if (condition.always()) return value;
   return apply(ScalarOp::kSelect, {holds(condition), value, constant(scalars_[value].type, 0)});
+}
+
+ScalarId Body::add_multiple(std::optional<ScalarId> sum, ScalarId value, int64_t factor, ElementType type) {
+  value = convert(value, type);
+  const uint64_t bits = type == ElementType::kInt32 ? static_cast<std::uint32_t>(factor) : factor;
+  if (factor != 1) value = apply(ScalarOp::kMultiply, {value, constant(type, bits)});
+  return sum ? apply(ScalarOp::kAdd, {convert(*sum, type), value}) : value;
 }
 
 std::optional<ScalarId> Body::simplify_select(ScalarId predicate, ScalarId if_true, ScalarId if_false) {
@@ -167,18 +186,43 @@ std::vector<Expr> BodyCopier::operator()(const std::vector<Expr>& indices) const
   return result;
 }
 
+Shifts BodyCopier::operator()(Shifts shifts) {
+  for (auto& [dimension, shift] : shifts) shift = (*this)(shift);
+  return shifts;
+}
+
+std::optional<ScalarId> BodyCopier::with_axis_shifts(std::optional<ScalarId> sum, const Expr& expr, ElementType type) {
+  for (const auto& [axis, shift] : axis_shifts_) {
+    if (expr.coefficient(axis) != 0) sum = to_.add_multiple(sum, shift, expr.coefficient(axis), type);
+  }
+  return sum;
+}
+
+ScalarId BodyCopier::copy_load(const Scalar& load) {
+  Shifts shifts = (*this)(load.shifts());
+  for (int i = 0; i < std::ssize(load.indices) && !axis_shifts_.empty(); ++i) {
+    const auto own = shifts.contains(i) ? std::optional(shifts[i]) : std::nullopt;
+    if (const auto sum = with_axis_shifts(own, load.indices[i], ElementType::kInt32)) shifts[i] = *sum;
+  }
+  std::vector<Expr> indices = (*this)(load.indices);
+  Condition guard = (*this)(load.guard) & part_that_bounds(guard_, indices);
+  return to_.load(load.source, load.type, std::move(indices), std::move(guard), shifts);
+}
+
 ScalarId BodyCopier::operator()(ScalarId id) {
   std::optional<ScalarId>& known = copies_[id];
   if (!known && replacer_) known = replacer_(id);
   if (known) return *known;
   const Scalar& original = from_[id];
+  if (original.kind == Kind::kLoad) return known.emplace(copy_load(original));
   Scalar copy{.kind = original.kind, .type = original.type, .op = original.op, .bits = original.bits};
   copy.source = original.source;
   for (ScalarId operand : original.operands) copy.operands.push_back((*this)(operand));
   copy.indices = (*this)(original.indices);
   copy.guard = (*this)(original.guard);
-  if (copy.kind == Kind::kLoad) copy.guard &= part_that_bounds(guard_, copy.indices);
-  return known.emplace(to_.add(std::move(copy)));
+  known = to_.add(std::move(copy));
+  if (original.kind == Kind::kIndex) known = with_axis_shifts(known, original.indices[0], original.type);
+  return *known;
 }
 
 }  // namespace steppe::ir

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -19,12 +20,16 @@ using index::Expr;
 using ScalarId = int;
 using TensorId = int;
 
+// The part of some indices that is known only at run time: an int32 or int64 to add, by dimension. Whoever makes one
+// keeps the sum inside the tensor, whatever values its own loads give.
+using Shifts = std::map<int, ScalarId>;
+
 struct Scalar {
   enum class Kind : std::uint8_t {
     kConstant,
     kIndex,       // indices[0] as an integer
     kHolds,       // whether `guard` holds
-    kLoad,        // tensor[indices] where `guard` holds, else zero
+    kLoad,        // tensor[indices + shifts] where `guard` holds, else zero
     kReduced,     // the value of a reduction: so far in its own term, final elsewhere
     kArithmetic,  // `op` on `operands`
   };
@@ -32,13 +37,15 @@ struct Scalar {
   Kind kind = Kind::kConstant;
   ElementType type = ElementType::kFloat32;
   ScalarOp op = ScalarOp::kAdd;
-  std::vector<ScalarId> operands;
-  uint64_t bits = 0;
-  int source = 0;  // the tensor or the reduction
+  std::vector<ScalarId> operands;  // for a load, its shifts
+  uint64_t bits = 0;               // for a load, one for each dimension that has a shift
+  int source = 0;                  // the tensor or the reduction
   std::vector<Expr> indices;
   Condition guard;
   AxisSet axes = 0;  // that it varies with; all for kReduced
 
+  Shifts shifts() const;
+  bool is_plain_load() const { return kind == Kind::kLoad && operands.empty(); }
   bool operator==(const Scalar&) const = default;
 };
 
@@ -53,12 +60,16 @@ class Body {
   ScalarId number(ElementType type, double value) { return constant(type, bits_of(type, value)); }
   ScalarId index_value(const Expr& value);
   ScalarId holds(const Condition& condition);
-  ScalarId load(TensorId tensor, ElementType type, std::vector<Expr> indices, Condition guard = {});
+  ScalarId load(TensorId tensor, ElementType type, std::vector<Expr> indices, Condition guard = {},
+                const Shifts& shifts = {});
   ScalarId reduced(int reduction, ElementType type);
   ScalarId apply(ScalarOp op, std::vector<ScalarId> operands);
   ScalarId convert(ScalarId value, ElementType type);
   ScalarId bitcast(ScalarId value, ElementType type);
   ScalarId zero_unless(const Condition& condition, ScalarId value);
+
+  // sum + factor * value, for integers, in `type`.
+  ScalarId add_multiple(std::optional<ScalarId> sum, ScalarId value, int64_t factor, ElementType type);
 
   // Adds any scalar, or finds a simpler one with exactly the same value.
   ScalarId add(Scalar scalar);
@@ -73,6 +84,11 @@ class Body {
   std::vector<Scalar> scalars_;
   std::unordered_multimap<uint64_t, ScalarId> by_hash_;
 };
+
+// The narrower of int32 and int64 that holds indices up to this size, with room for lanes that overhang an axis.
+constexpr ElementType index_type(int64_t largest) {
+  return largest < (int64_t{1} << 30U) - 1 ? ElementType::kInt32 : ElementType::kInt64;
+}
 
 // A rough count of vector instructions, loads aside.
 int cost_of(const Scalar& scalar);
@@ -90,16 +106,25 @@ class BodyCopier {
   void replace_with(Replacer replacer) { replacer_ = std::move(replacer); }
   void replace(ScalarId original, ScalarId replacement) { copies_[original] = replacement; }
 
+  // Adds scalars of `to` to some axes. Needs: those are in no guard and no division, and no tensor is too large for
+  // 32-bit indices.
+  void shift_axes(Shifts by_axis) { axis_shifts_ = std::move(by_axis); }
+
   ScalarId operator()(ScalarId id);
+  Shifts operator()(Shifts shifts);
   Condition operator()(const Condition& condition) const { return substitute(condition, axes_); }
   std::vector<Expr> operator()(const std::vector<Expr>& indices) const;
 
  private:
+  std::optional<ScalarId> with_axis_shifts(std::optional<ScalarId> sum, const Expr& expr, ElementType type);
+  ScalarId copy_load(const Scalar& load);
+
   const Body& from_;
   Body& to_;
   std::vector<Expr> axes_;
   Condition guard_;
   Replacer replacer_;
+  Shifts axis_shifts_;
   std::vector<std::optional<ScalarId>> copies_;
 };
 

@@ -1,20 +1,22 @@
 #include "ir/compute.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace steppe::ir {
 
-Expr Compute::add_axis(int64_t extent, bool is_reduction) {
+Expr Compute::add_axis(Axis axis) {
+  const int64_t extent = axis.extent;
   if (extent == 1) return 0;
   if (extent == 0) {
-    STEPPE_INVARIANT(is_reduction);
+    STEPPE_INVARIANT(axis.is_reduction);
     domain.require(-1);
     return 0;
   }
   // This also keeps the axes, which have two elements or more, fewer than index::kMaxAxes.
   constexpr double kMaxVolume = 0x1p62;
   if (volume() * static_cast<double>(extent) > kMaxVolume) throw InputError("this op needs more than 2^62 steps");
-  axes.push_back({extent, is_reduction});
+  axes.push_back(axis);
   return index::axis(axis_count() - 1, extent);
 }
 
@@ -51,6 +53,22 @@ AxisSet Compute::reduction_axes() const {
 
 AxisSet Compute::output_axes() const { return (index::axis_bit(axis_count()) - 1) & ~reduction_axes(); }
 
+AxisSet Compute::sequential_axes() const {
+  AxisSet result = 0;
+  for (int i = 0; i < axis_count(); ++i) result |= axes[i].is_sequential ? index::axis_bit(i) : 0;
+  return result;
+}
+
+bool Compute::is_scan() const {
+  const auto follows_steps = [&](const Expr& expr) { return (expr.axes() & reduction_axes()) != 0; };
+  return is_ordered() && !stores.empty() && std::ranges::any_of(stores[0].indices, follows_steps);
+}
+
+bool Compute::reads_what_it_stores() const {
+  return std::ranges::any_of(
+      loads(), [&](ScalarId id) { return std::ranges::count(stores, body[id].source, &Store::tensor) != 0; });
+}
+
 double Compute::volume(AxisSet of) const {
   double result = 1;
   for (int i = 0; i < axis_count(); ++i) result *= index::contains(of, i) ? static_cast<double>(axes[i].extent) : 1;
@@ -65,14 +83,23 @@ std::vector<ScalarId> Compute::term_roots() const {
 
 std::vector<ScalarId> Compute::store_roots() const {
   std::vector<ScalarId> result;
-  result.reserve(stores.size());
-  for (const Store& store : stores) result.push_back(store.value);
+  for (const Store& store : stores) {
+    result.push_back(store.value);
+    for (const auto& [dimension, shift] : store.shifts) result.push_back(shift);
+    if (store.predicate) result.push_back(*store.predicate);
+  }
   return result;
 }
 
 std::vector<ScalarId> Compute::roots() const {
   std::vector<ScalarId> result = term_roots();
-  for (const Store& store : stores) result.push_back(store.value);
+  for (ScalarId root : store_roots()) result.push_back(root);
+  return result;
+}
+
+std::vector<ScalarId> Compute::loads() const {
+  std::vector<ScalarId> result = body.needed_by(roots());
+  std::erase_if(result, [&](ScalarId id) { return body[id].kind != Scalar::Kind::kLoad; });
   return result;
 }
 
@@ -86,7 +113,8 @@ void copy_reductions(const Compute& from, Compute& to, BodyCopier& copy) {
 
 void copy_stores(const Compute& from, Compute& to, BodyCopier& copy) {
   for (const Store& store : from.stores) {
-    to.stores.push_back({store.tensor, copy(store.indices), copy(store.guard), copy(store.value)});
+    to.stores.push_back({store.tensor, copy(store.indices), copy(store.guard), copy(store.value), copy(store.shifts),
+                         store.predicate ? std::optional(copy(*store.predicate)) : std::nullopt});
   }
 }
 

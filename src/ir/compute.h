@@ -13,6 +13,8 @@ namespace steppe::ir {
 struct Axis {
   int64_t extent = 1;
   bool is_reduction = false;
+  // An output axis whose points may store to one element. All such axes run in row-major order.
+  bool is_sequential = false;
 };
 
 // With a combiner, the terms combine in any order, starting from its identity. Without one this is an ordered fold:
@@ -28,6 +30,10 @@ struct Store {
   std::vector<Expr> indices;
   Condition guard;
   ScalarId value = 0;
+  Shifts shifts;
+  std::optional<ScalarId> predicate;  // the store is made only where this is true
+
+  bool is_plain() const { return shifts.empty() && !predicate; }
 };
 
 // The op of the user's program that some work comes from.
@@ -39,7 +45,9 @@ struct Source {
 };
 
 // At each point of the output axes: run the reductions over the reduction axes, then make the stores. No two points
-// store to the same element. Every load's own guard keeps it inside its tensor.
+// store to the same element, unless they differ only along sequential axes. A point may load an element that it stores
+// to, and gets the old value. Every load's own guard keeps it inside its tensor.
+// A scan is a fold whose stores' indices vary with the reduction axes: it stores after each step.
 struct Compute {
   std::vector<Axis> axes;
   Body body;
@@ -52,7 +60,8 @@ struct Compute {
   std::vector<Source> sources;
 
   // An axis of one element is just the index 0, and is not added.
-  Expr add_axis(int64_t extent, bool is_reduction = false);
+  Expr add_axis(int64_t extent, bool is_reduction = false) { return add_axis({extent, is_reduction}); }
+  Expr add_axis(Axis axis);
   std::vector<Expr> add_axes(std::span<const int64_t> extents, bool is_reduction = false);
   // Gives its final value.
   ScalarId reduce(ScalarOp combiner, ScalarId term);
@@ -62,13 +71,19 @@ struct Compute {
   std::vector<Expr> variables() const;
   AxisSet reduction_axes() const;
   AxisSet output_axes() const;
+  AxisSet sequential_axes() const;
   double volume(AxisSet of = ~AxisSet{0}) const;
   bool is_ordered() const { return !reductions.empty() && !reductions[0].combiner; }
 
-  // The reductions' terms and initial values; the stored values; both.
+  bool is_scan() const;
+  bool reads_what_it_stores() const;
+
+  // The reductions' terms and initial values; the stores' values, shifts and predicates; both.
   std::vector<ScalarId> term_roots() const;
   std::vector<ScalarId> store_roots() const;
   std::vector<ScalarId> roots() const;
+  // Those that the roots need.
+  std::vector<ScalarId> loads() const;
 };
 
 // Gives `to` the reductions and conditions, or the stores, of `from`. `copy` goes from one's body to the other's.

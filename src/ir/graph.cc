@@ -5,8 +5,25 @@
 
 namespace steppe::ir {
 
+std::vector<TensorId> reads_of(const Node& node) {
+  if (const auto* call = std::get_if<Call>(&node)) return call->operands;
+  if (const auto* control = std::get_if<Control>(&node)) return control->operands;
+  const auto& compute = std::get<Compute>(node);
+  std::vector<TensorId> tensors = compute.loads();
+  for (int& id : tensors) id = compute.body[id].source;
+  return tensors;
+}
+
+std::vector<TensorId> writes_of(const Node& node) {
+  if (const auto* call = std::get_if<Call>(&node)) return call->results;
+  if (const auto* control = std::get_if<Control>(&node)) return control->results;
+  std::vector<TensorId> tensors;
+  for (const Store& store : std::get<Compute>(node).stores) tensors.push_back(store.tensor);
+  return tensors;
+}
+
 TensorId Graph::add_tensor(TensorType type) {
-  tensors.push_back({.type = std::move(type)});
+  tensors.push_back({.type = std::move(type), .storage = static_cast<TensorId>(tensors.size())});
   return static_cast<TensorId>(tensors.size()) - 1;
 }
 
@@ -16,13 +33,12 @@ void Graph::add(const Compute& compute) {
   });
   Compute trimmed{.sources = compute.sources};
   std::vector<Expr> axes;
-  for (const auto& [extent, is_reduction] : compute.axes) {
-    axes.push_back(is_reduction && !reduces ? 0 : trimmed.add_axis(extent, is_reduction));
-  }
+  axes.reserve(compute.axes.size());
+  for (const Axis& axis : compute.axes) axes.push_back(axis.is_reduction && !reduces ? 0 : trimmed.add_axis(axis));
   BodyCopier copy(compute.body, trimmed.body, std::move(axes));
   if (reduces) copy_reductions(compute, trimmed, copy);
   copy_stores(compute, trimmed, copy);
-  computes.push_back(std::move(trimmed));
+  nodes.emplace_back(std::move(trimmed));
 }
 
 TensorId Graph::define(TensorType type, Compute compute, std::vector<Expr> indices, ScalarId value) {
@@ -32,10 +48,33 @@ TensorId Graph::define(TensorType type, Compute compute, std::vector<Expr> indic
   return tensor;
 }
 
-ScalarId Graph::load(Compute& compute, TensorId tensor, std::vector<Expr> indices, Condition guard) const {
+void Graph::add_copy(TensorId from, TensorId to, const Source& source) {
+  if (type_of(to).element_count() == 0) return;
+  Compute compute{.sources = {source}};
+  const std::vector<Expr> indices = compute.add_axes(type_of(to).shape);
+  compute.stores.push_back({.tensor = to, .indices = indices, .value = load(compute, from, indices)});
+  nodes.emplace_back(std::move(compute));
+}
+
+ScalarId Graph::load(Compute& compute, TensorId tensor, std::vector<Expr> indices, Condition guard,
+                     const Shifts& shifts) const {
   const TensorType& type = type_of(tensor);
   if (type.element_count() == 0) return compute.body.constant(type.element, 0);
-  return compute.body.load(tensor, type.element, std::move(indices), std::move(guard));
+  return compute.body.load(tensor, type.element, std::move(indices), std::move(guard), shifts);
+}
+
+std::optional<TensorId> copied_by(const Graph& graph, const Compute& compute) {
+  const Store& store = compute.stores[0];
+  const Scalar& load = compute.body[store.value];
+  if (compute.stores.size() > 1 || !store.is_plain() || !load.is_plain_load()) return std::nullopt;
+  const TensorType& from = graph.type_of(load.source);
+  const TensorType& to = graph.type_of(store.tensor);
+  const bool is_whole = store.guard.always() && load.guard.always() && from.element_count() == to.element_count() &&
+                        compute.volume() == static_cast<double>(to.element_count());
+  if (!is_whole || index::flatten(load.indices, from.shape) != index::flatten(store.indices, to.shape)) {
+    return std::nullopt;
+  }
+  return load.source;
 }
 
 }  // namespace steppe::ir

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <string>
+#include <variant>
 #include <vector>
 
+#include "base/routine.h"
 #include "ir/compute.h"
 
 namespace steppe::ir {
@@ -12,15 +15,55 @@ namespace steppe::ir {
 struct Tensor {
   TensorType type;
   std::shared_ptr<const std::vector<std::byte>> constant;  // row-major elements, if it is one
+  // The tensor whose memory it uses, once that is decided: itself, or one of the same element type and count.
+  TensorId storage = 0;
 };
 
-// Each element of a computed tensor is stored once, by one of the computes before its first reader. Empty tensors
-// are neither stored nor loaded.
+struct Call {
+  Routine routine;
+  std::vector<TensorId> operands;
+  std::vector<TensorId> results;
+  Source source;
+};
+
+// Brackets around the nodes of a loop or of a choice. What is computed inside is seen only inside, and each operand
+// that becomes a result is a tensor made for that alone.
+struct Control {
+  enum class Kind : std::uint8_t {
+    kLoop,    // from the first values to the variables
+    kTest,    // reads a bool and the variables, and leaves the loop if it is false
+    kRepeat,  // reads the next values, and gives the variables as the test left them
+    kCase,    // reads an int32, which picks a branch; the last if it is out of range
+    kElse,    // reads the values of the branch before it
+    kEnd,     // reads the last branch's, and gives those of the branch taken
+  };
+  Kind kind = Kind::kLoop;
+  std::vector<TensorId> operands;
+  std::vector<TensorId> results;
+  Source source;
+
+  bool opens() const { return kind == Kind::kLoop || kind == Kind::kCase; }
+  bool closes() const { return kind == Kind::kRepeat || kind == Kind::kEnd; }
+};
+
+using Node = std::variant<Compute, Call, Control>;
+
+// Each may list a tensor more than once.
+std::vector<TensorId> reads_of(const Node& node);
+std::vector<TensorId> writes_of(const Node& node);
+
+// A tensor is finished before any node reads it that does not write it. Several computes may write one: the pieces of
+// a concatenation, or a copy and then an update. Empty tensors are neither stored nor loaded.
 struct Graph {
   std::vector<Tensor> tensors;
-  std::vector<Compute> computes;
+  std::vector<Node> nodes;
   std::vector<TensorId> arguments;
   std::vector<TensorId> results;  // computed, and all different
+  // As the caller sees them. The tensors have their storage types.
+  std::vector<TensorType> argument_types;
+  std::vector<TensorType> result_types;
+  // From the position of an argument that the caller can give up to that of a result that may take its memory.
+  std::map<int, std::optional<int>> donations;
 
   TensorId add_tensor(TensorType type);
   const TensorType& type_of(TensorId tensor) const { return tensors[tensor].type; }
@@ -29,9 +72,15 @@ struct Graph {
   void add(const Compute& compute);
   // Adds a compute that stores `value` at `indices` of a new tensor.
   TensorId define(TensorType type, Compute compute, std::vector<Expr> indices, ScalarId value);
+  // Adds a compute that copies all elements between two tensors of one type.
+  void add_copy(TensorId from, TensorId to, const Source& source);
 
-  ScalarId load(Compute& compute, TensorId tensor, std::vector<Expr> indices, Condition guard = {}) const;
+  ScalarId load(Compute& compute, TensorId tensor, std::vector<Expr> indices, Condition guard = {},
+                const Shifts& shifts = {}) const;
 };
+
+// The tensor that a compute copies whole, element for element in row-major order, if that is all it does.
+std::optional<TensorId> copied_by(const Graph& graph, const Compute& compute);
 
 // Throws InternalError unless the graph keeps the rules that its types state.
 void verify(const Graph& graph);

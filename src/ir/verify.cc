@@ -1,3 +1,4 @@
+#include <bit>
 #include <utility>
 
 #include "ir/graph.h"
@@ -27,7 +28,7 @@ void verify_access(const TensorType& tensor, ElementType element, const std::vec
   STEPPE_INVARIANT(tensor.element_count() > 0);
 }
 
-void verify_compute(const Graph& graph, const Compute& compute, const std::vector<bool>& is_defined) {
+void verify_compute(const Graph& graph, const Compute& compute) {
   const Body& body = compute.body;
   for (const Axis& axis : compute.axes) STEPPE_INVARIANT(axis.extent > 1);
   for_each_expr(compute,
@@ -39,14 +40,16 @@ void verify_compute(const Graph& graph, const Compute& compute, const std::vecto
       STEPPE_INVARIANT(scalar.type == body[compute.reductions.at(scalar.source).term].type);
     }
     if (scalar.kind == Scalar::Kind::kLoad) {
-      STEPPE_INVARIANT(is_defined[scalar.source] || graph.tensors[scalar.source].constant);
+      STEPPE_INVARIANT(std::popcount(scalar.bits) == std::ssize(scalar.operands));
       verify_access(graph.type_of(scalar.source), scalar.type, scalar.indices);
     }
   }
   STEPPE_INVARIANT(!compute.stores.empty());
   for (const Store& store : compute.stores) {
     verify_access(graph.type_of(store.tensor), body[store.value].type, store.indices);
-    for (const Expr& expr : store.indices) STEPPE_INVARIANT((expr.axes() & compute.reduction_axes()) == 0);
+    for (const Expr& expr : store.indices)
+      STEPPE_INVARIANT(compute.is_scan() || (expr.axes() & compute.reduction_axes()) == 0);
+    STEPPE_INVARIANT(store.is_plain() || compute.reductions.empty());
   }
 }
 
@@ -54,14 +57,22 @@ void verify_compute(const Graph& graph, const Compute& compute, const std::vecto
 
 void verify(const Graph& graph) {
   std::vector<bool> is_defined(graph.tensors.size());
-  for (TensorId argument : graph.arguments) is_defined[argument] = true;
-  for (const Compute& compute : graph.computes) {
-    verify_compute(graph, compute, is_defined);
-    for (const Store& store : compute.stores) is_defined[store.tensor] = true;
+  const auto define = [&](TensorId tensor) { is_defined[graph.tensors[tensor].storage] = true; };
+  const auto require = [&](TensorId tensor) {
+    const TensorId storage = graph.tensors[tensor].storage;
+    STEPPE_INVARIANT(is_defined[storage] || graph.tensors[storage].constant ||
+                     graph.type_of(tensor).element_count() == 0);
+  };
+  for (TensorId argument : graph.arguments) define(argument);
+  int depth = 0;
+  for (const Node& node : graph.nodes) {
+    if (const auto* compute = std::get_if<Compute>(&node)) verify_compute(graph, *compute);
+    if (const auto* control = std::get_if<Control>(&node)) depth += control->opens() ? 1 : control->closes() ? -1 : 0;
+    for (TensorId tensor : reads_of(node)) require(tensor);
+    for (TensorId tensor : writes_of(node)) define(tensor);
   }
-  for (TensorId result : graph.results) {
-    STEPPE_INVARIANT(is_defined[result] || graph.type_of(result).element_count() == 0);
-  }
+  STEPPE_INVARIANT(depth == 0);
+  for (TensorId result : graph.results) require(result);
 }
 
 }  // namespace steppe::ir

@@ -173,6 +173,8 @@ void Builder::loop(Value begin, Value end, int64_t step, const std::function<voi
   push({.opcode = Opcode::kEnd});
 }
 
+void Builder::exit_unless(Value condition) { push({.opcode = Opcode::kExitUnless, .operands = {condition}}); }
+
 void Builder::branch(Value condition, const std::function<void()>& if_true, const std::function<void()>& if_false,
                      bool mostly_true) {
   push({.opcode = Opcode::kIf, .operands = {condition}, .immediates = {mostly_true ? 1 : 0}});

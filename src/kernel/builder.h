@@ -55,6 +55,7 @@ class Builder {
   void write(Value variable, Value value);
 
   void loop(Value begin, Value end, int64_t step, const std::function<void(Value counter)>& body);
+  void exit_unless(Value condition);
   void branch(Value condition, const std::function<void()>& if_true, const std::function<void()>& if_false = {},
               bool mostly_true = false);
 

@@ -56,6 +56,7 @@ enum class Opcode : std::uint8_t {
   kRead,             // operands: variable
   kWrite,            // operands: variable, value
   kLoop,             // operands: int64 begin, end. immediates: a positive step. Gives the counter; may run zero times
+  kExitUnless,       // operands: a scalar bool. Stands directly in a loop, and leaves it
   kIf,               // operands: a scalar bool. immediates: 1 if it mostly holds, else 0
   kElse,
   kEnd,  // of a loop or branch

@@ -13,9 +13,13 @@ using ir::Compute;
 using ir::Condition;
 using ir::Expr;
 using ir::ScalarId;
+using ir::Shifts;
 using ir::TensorId;
 
 using Integers = std::span<const int64_t>;
+
+// Arithmetic on single elements, such as a reduction's region does.
+using RegionFunction = std::function<std::vector<ScalarId>(Compute&, const std::vector<ScalarId>& arguments)>;
 
 // Adds the computes of one source op to a graph.
 struct Builder {
@@ -33,6 +37,18 @@ struct Builder {
     std::vector<Expr> indices = compute.add_axes(type.shape);
     const ScalarId value = element(compute, indices);
     return graph.define(type, std::move(compute), std::move(indices), value);
+  }
+
+  TensorId copy(TensorId tensor) const {
+    const TensorId result = graph.add_tensor(graph.type_of(tensor));
+    graph.add_copy(tensor, result, source);
+    return result;
+  }
+
+  std::vector<TensorId> add_tensors(std::span<const TensorType> types) const {
+    std::vector<TensorId> tensors;
+    for (const TensorType& type : types) tensors.push_back(graph.add_tensor(type));
+    return tensors;
   }
 };
 

@@ -2,72 +2,167 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "ops/elementwise.h"
 
 namespace steppe::ops {
 namespace {
 
 using Scalars = std::vector<ScalarId>;
-// Gives the final values from the initial ones and the elements, all in the results' types.
-using Combine = std::function<Scalars(Compute&, const Scalars& initials, const Scalars& elements)>;
 
-std::vector<TensorId> reduce_with(const Builder& builder, const Reduce& op, const Combine& combine) {
-  std::vector<TensorId> tensors;
-  tensors.reserve(op.results.size());
-  for (const TensorType& type : op.results) tensors.push_back(builder.graph.add_tensor(type));
-  if (op.results[0].element_count() == 0) return tensors;
+// A long scan with few others beside it is cut into blocks, which fill the lanes and the threads.
+constexpr int64_t kScanBlock = 144;
+constexpr int64_t kShortestBlockedScan = 32 * kScanBlock;
+constexpr int64_t kEnoughScans = 8;
 
-  Compute compute = builder.start();
-  std::vector<Expr> indices;
-  std::vector<Expr> kept;
-  for (int64_t extent : builder.shape_of(op.inputs[0])) {
-    const bool is_reduced = std::ranges::count(op.dimensions, std::ssize(indices)) != 0;
-    indices.push_back(compute.add_axis(extent, is_reduced));
-    if (!is_reduced) kept.push_back(indices.back());
-  }
-  Scalars initials;
-  Scalars elements;
+// In the types that the reduction works in.
+Scalars load_all(const Builder& builder, Compute& compute, const Reduce& op, std::span<const TensorId> tensors,
+                 const std::vector<Expr>& indices, const Condition& guard = {}) {
+  Scalars values;
   for (size_t i = 0; i < tensors.size(); ++i) {
     const ElementType type = op.results[i].element;
-    initials.push_back(compute.body.convert(builder.graph.load(compute, op.initials[i], {}), type));
-    elements.push_back(compute.body.convert(builder.graph.load(compute, op.inputs[i], indices), type));
+    const ScalarId value = compute.body.convert(builder.graph.load(compute, tensors[i], indices, guard), type);
+    values.push_back(compute.body.convert(value, op.combiners ? widened(type) : type));
   }
-  const Scalars finals = compute.domain.never() ? initials : combine(compute, initials, elements);
-  for (size_t i = 0; i < tensors.size(); ++i) compute.stores.push_back({tensors[i], kept, {}, finals[i]});
+  return values;
+}
+
+Scalars step(Compute& compute, const Reduce& op, Scalars so_far, const Scalars& elements) {
+  if (!op.combiners) {
+    so_far.insert(so_far.end(), elements.begin(), elements.end());
+    return op.function(compute, so_far);
+  }
+  for (size_t i = 0; i < so_far.size(); ++i)
+    so_far[i] = compute.body.apply((*op.combiners)[i], {so_far[i], elements[i]});
+  return so_far;
+}
+
+// Elements that come last to first are combined from the left, so that the function still sees them in order.
+Scalars fold(Compute& compute, const Reduce& op, const Scalars& initials, const Scalars& elements,
+             bool is_reversed = false) {
+  Body& body = compute.body;
+  if (compute.reduction_axes() == 0) {
+    Scalars next = step(compute, op, initials, elements);
+    for (size_t i = 0; i < next.size(); ++i) {
+      next[i] = body.apply(ScalarOp::kSelect, {body.holds(compute.domain), next[i], initials[i]});
+    }
+    return next;
+  }
+  Scalars so_far;
+  for (ScalarId initial : initials) so_far.push_back(body.reduced(static_cast<int>(so_far.size()), body[initial].type));
+  const Scalars next = is_reversed ? step(compute, op, elements, so_far) : step(compute, op, so_far, elements);
+  for (size_t i = 0; i < next.size(); ++i) compute.reductions.push_back({std::nullopt, next[i], initials[i]});
+  return so_far;
+}
+
+void add_stores(const Builder& builder, Compute& compute, std::span<const TensorId> tensors, const Scalars& values,
+                const std::vector<Expr>& indices, const Condition& guard) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const ScalarId value = compute.body.convert(values[i], builder.graph.type_of(tensors[i]).element);
+    compute.stores.push_back({tensors[i], indices, guard, value});
+  }
   builder.graph.add(compute);
-  return tensors;
+}
+
+// An element of a scan that is cut into blocks along one dimension.
+struct BlockedElement {
+  std::vector<Expr> indices;
+  std::vector<Expr> block;  // the same, with the block's number along that dimension
+  Condition exists;
+};
+
+BlockedElement add_block_axes(Compute& compute, Integers shape, int64_t dimension, int64_t block, bool is_reversed) {
+  BlockedElement element;
+  for (int64_t i = 0; i < std::ssize(shape); ++i) {
+    element.block.push_back(compute.add_axis(i == dimension ? ceil_div(shape[i], block) : shape[i]));
+  }
+  const Expr position = element.block[dimension] * block + compute.add_axis(block, true);
+  element.indices = element.block;
+  element.indices[dimension] = is_reversed ? Expr(shape[dimension] - 1) - position : position;
+  element.exists = Condition::within(position, shape[dimension]);
+  return element;
+}
+
+// For each block, what it and the blocks before it come to, without the initial values.
+std::vector<TensorId> scan_block_totals(const Builder& builder, const Reduce& op, int64_t dimension, bool is_reversed) {
+  Reduce totals = op;
+  std::vector<TensorId> identities;
+  for (size_t i = 0; i < op.results.size(); ++i) {
+    const ElementType type = totals.results[i].element = widened(op.results[i].element);
+    totals.results[i].shape[dimension] = ceil_div(op.results[i].shape[dimension], kScanBlock);
+    identities.push_back(builder.define({type, {}}, [&](Compute& compute, const auto&) {
+      return compute.body.constant(type, identity_bits((*op.combiners)[i], type));
+    }));
+  }
+  totals.initials = identities;
+  const std::vector<TensorId> sums = reduce_over(builder, totals, [&](Compute& compute) {
+    const BlockedElement element = add_block_axes(compute, op.results[0].shape, dimension, kScanBlock, is_reversed);
+    return ReducedElement{element.indices, element.exists, element.block};
+  });
+  totals.inputs = sums;
+  return scan(builder, totals, dimension, false);
 }
 
 }  // namespace
 
-std::vector<TensorId> reduce(const Builder& builder, const Reduce& op, std::span<const ScalarOp> combiners) {
-  return reduce_with(builder, op, [&](Compute& compute, const Scalars& initials, const Scalars& elements) {
-    Body& body = compute.body;
-    Scalars finals;
-    for (size_t i = 0; i < elements.size(); ++i) {
-      const ElementType type = op.results[i].element;
-      ScalarId total = body.convert(elements[i], widened(type));
-      if (compute.reduction_axes() != 0) total = compute.reduce(combiners[i], total);
-      finals.push_back(body.convert(body.apply(combiners[i], {body.convert(initials[i], widened(type)), total}), type));
+std::vector<TensorId> reduce_over(const Builder& builder, const Reduce& op,
+                                  const std::function<ReducedElement(Compute&)>& add_axes) {
+  std::vector<TensorId> tensors = builder.add_tensors(op.results);
+  if (op.results[0].element_count() == 0) return tensors;
+  Compute compute = builder.start();
+  const ReducedElement element = add_axes(compute);
+  compute.domain &= element.exists;
+  Scalars values = load_all(builder, compute, op, op.initials, {});
+  if (!compute.domain.never()) {
+    Scalars elements = load_all(builder, compute, op, op.inputs, element.in_inputs, element.exists);
+    const bool is_any_order = op.combiners && compute.reduction_axes() != 0;
+    for (size_t i = 0; i < elements.size() && is_any_order; ++i) {
+      elements[i] = compute.reduce((*op.combiners)[i], elements[i]);
     }
-    return finals;
+    values = is_any_order ? step(compute, op, values, elements) : fold(compute, op, values, elements);
+  }
+  add_stores(builder, compute, tensors, values, element.in_results, element.has_result);
+  return tensors;
+}
+
+std::vector<TensorId> reduce(const Builder& builder, const Reduce& op, Integers dimensions) {
+  return reduce_over(builder, op, [&](Compute& compute) {
+    ReducedElement element;
+    for (int64_t extent : builder.shape_of(op.inputs[0])) {
+      const bool is_reduced = std::ranges::count(dimensions, std::ssize(element.in_inputs)) != 0;
+      element.in_inputs.push_back(compute.add_axis(extent, is_reduced));
+      if (!is_reduced) element.in_results.push_back(element.in_inputs.back());
+    }
+    return element;
   });
 }
 
-std::vector<TensorId> fold(const Builder& builder, const Reduce& op, const FoldFunction& function) {
-  return reduce_with(builder, op, [&](Compute& compute, const Scalars& initials, const Scalars& elements) {
-    const bool is_one_step = compute.reduction_axes() == 0;
-    Scalars so_far = initials;
-    for (size_t i = 0; i < so_far.size() && !is_one_step; ++i) {
-      so_far[i] = compute.body.reduced(static_cast<int>(i), op.results[i].element);
-    }
-    Scalars arguments = so_far;
-    arguments.insert(arguments.end(), elements.begin(), elements.end());
-    Scalars next = function(compute, arguments);
-    if (is_one_step) return next;
-    for (size_t i = 0; i < next.size(); ++i) compute.reductions.push_back({std::nullopt, next[i], initials[i]});
-    return so_far;
-  });
+std::vector<TensorId> scan(const Builder& builder, const Reduce& op, int64_t dimension, bool is_reversed) {
+  std::vector<TensorId> tensors = builder.add_tensors(op.results);
+  const TensorType& type = op.results[0];
+  if (type.element_count() == 0) return tensors;
+  const int64_t length = type.shape[dimension];
+  const bool is_blocked =
+      op.combiners && length >= kShortestBlockedScan && type.element_count() / length < kEnoughScans;
+  const std::vector<TensorId> totals =
+      is_blocked ? scan_block_totals(builder, op, dimension, is_reversed) : std::vector<TensorId>{};
+
+  Compute compute = builder.start();
+  Body& body = compute.body;
+  BlockedElement element =
+      add_block_axes(compute, type.shape, dimension, is_blocked ? kScanBlock : length, is_reversed);
+  Scalars initials = load_all(builder, compute, op, op.initials, {});
+  Condition has_earlier;
+  has_earlier.require(element.block[dimension] += -1);
+  for (size_t i = 0; i < totals.size(); ++i) {
+    const ScalarId earlier = builder.graph.load(compute, totals[i], element.block, has_earlier);
+    const ScalarId carried = body.apply((*op.combiners)[i], {initials[i], earlier});
+    initials[i] = body.apply(ScalarOp::kSelect, {body.holds(has_earlier), carried, initials[i]});
+  }
+  const Scalars elements = load_all(builder, compute, op, op.inputs, element.indices, element.exists);
+  add_stores(builder, compute, tensors, fold(compute, op, initials, elements, is_reversed), element.indices,
+             element.exists);
+  return tensors;
 }
 
 }  // namespace steppe::ops

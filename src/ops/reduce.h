@@ -4,21 +4,32 @@
 
 namespace steppe::ops {
 
-// Reduces several inputs of one shape together, as in StableHLO.
+// Several inputs of one shape that are reduced together, as in StableHLO.
 struct Reduce {
   std::vector<TensorType> results;
   std::span<const TensorId> inputs;
   std::span<const TensorId> initials;
-  Integers dimensions;
+  // Takes the values so far followed by the elements, and gives the next values. It sees the elements in order.
+  RegionFunction function;
+  // If the function is one associative and commutative op for each input: those, which are then used in its place.
+  std::optional<std::vector<ScalarOp>> combiners;
 };
 
-// With one associative and commutative op for each input.
-std::vector<TensorId> reduce(const Builder& builder, const Reduce& op, std::span<const ScalarOp> combiners);
+std::vector<TensorId> reduce(const Builder& builder, const Reduce& op, Integers dimensions);
 
-// Takes the values so far followed by the elements, and gives the next values.
-using FoldFunction = std::function<std::vector<ScalarId>(Compute&, const std::vector<ScalarId>&)>;
+// Where an element of the inputs lies, and where its result goes.
+struct ReducedElement {
+  std::vector<Expr> in_inputs;
+  Condition exists;
+  std::vector<Expr> in_results;
+  Condition has_result;
+};
 
-// With any function, which sees the elements in order.
-std::vector<TensorId> fold(const Builder& builder, const Reduce& op, const FoldFunction& function);
+// Over the reduction axes that `add_axes` gives a compute. It is not called for empty results.
+std::vector<TensorId> reduce_over(const Builder& builder, const Reduce& op,
+                                  const std::function<ReducedElement(Compute&)>& add_axes);
+
+// Each result is the reduction of the elements up to its own along a dimension, or from its own on if `is_reversed`.
+std::vector<TensorId> scan(const Builder& builder, const Reduce& op, int64_t dimension, bool is_reversed);
 
 }  // namespace steppe::ops

@@ -80,8 +80,7 @@ class Sum {
     Compute outer{.sources = compute_.sources};
     std::vector<ir::Expr> axes;
     for (int i = 0; i < compute_.axis_count(); ++i) {
-      const auto [extent, is_reduction] = compute_.axes[i];
-      axes.push_back(index::contains(inner_axes, i) ? 0 : outer.add_axis(extent, is_reduction));
+      axes.push_back(index::contains(inner_axes, i) ? 0 : outer.add_axis(compute_.axes[i]));
     }
     ir::BodyCopier copy_outer(compute_.body, outer.body, axes);
 
@@ -137,14 +136,15 @@ bool is_large_sum(const Compute& compute) {
 }  // namespace
 
 ir::Graph factor_sums(ir::Graph graph) {
-  for (Compute& compute : std::exchange(graph.computes, {})) {
-    while (is_large_sum(compute)) {
-      const Sum sum(compute);
-      const AxisSet inner_axes = sum.best_inner_axes(largest_table(graph, compute));
+  for (ir::Node& node : std::exchange(graph.nodes, {})) {
+    auto* compute = std::get_if<Compute>(&node);
+    while (compute != nullptr && is_large_sum(*compute)) {
+      const Sum sum(*compute);
+      const AxisSet inner_axes = sum.best_inner_axes(largest_table(graph, *compute));
       if (inner_axes == 0) break;
-      compute = sum.split(graph, inner_axes);
+      *compute = sum.split(graph, inner_axes);
     }
-    graph.computes.push_back(std::move(compute));
+    graph.nodes.push_back(std::move(node));
   }
   return graph;
 }

@@ -71,10 +71,10 @@ std::optional<Compute> fuse(const ir::Graph& graph, const Compute& producer, con
   return fused;
 }
 
-std::vector<ScalarId> loads_of(const Compute& compute) {
-  std::vector<ScalarId> loads = compute.body.needed_by(compute.roots());
-  std::erase_if(loads, [&](ScalarId id) { return compute.body[id].kind != Scalar::Kind::kLoad; });
-  return loads;
+bool may_be_epilogue(const Compute& compute) {
+  return compute.reductions.empty() && compute.sequential_axes() == 0 &&
+         std::ranges::all_of(compute.stores, &ir::Store::is_plain) && !compute.reads_what_it_stores() &&
+         cost_of(compute.body, compute.roots()) <= kMaxEpilogueCost;
 }
 
 }  // namespace
@@ -82,31 +82,36 @@ std::vector<ScalarId> loads_of(const Compute& compute) {
 ir::Graph fuse_consumers(ir::Graph graph) {
   std::vector<int> accesses(graph.tensors.size());
   for (TensorId result : graph.results) ++accesses[result];
-  for (const Compute& compute : graph.computes) {
-    for (ScalarId load : loads_of(compute)) ++accesses[compute.body[load].source];
-    for (const ir::Store& store : compute.stores) ++accesses[store.tensor];
+  for (const ir::Node& node : graph.nodes) {
+    for (TensorId tensor : reads_of(node)) ++accesses[tensor];
+    for (TensorId tensor : writes_of(node)) ++accesses[tensor];
   }
 
   // The fused compute takes the consumer's place, where all its other operands are ready.
-  std::vector<std::optional<size_t>> reduction_of(graph.tensors.size());
-  for (size_t i = 0; i < graph.computes.size(); ++i) {
-    Compute& compute = graph.computes[i];
-    if (compute.reductions.empty() && cost_of(compute.body, compute.roots()) <= kMaxEpilogueCost) {
-      for (ScalarId load : loads_of(compute)) {
-        const Scalar& scalar = compute.body[load];
-        if (!reduction_of[scalar.source] || accesses[scalar.source] != 2 || !scalar.guard.always()) continue;
-        Compute& producer = graph.computes[*reduction_of[scalar.source]];
-        if (auto fused = fuse(graph, producer, compute, load)) {
-          compute = *std::move(fused);
+  std::map<TensorId, Compute*> reductions;
+  for (ir::Node& node : graph.nodes) {
+    if (std::holds_alternative<ir::Control>(node)) reductions.clear();
+    auto* compute = std::get_if<Compute>(&node);
+    if (compute == nullptr) continue;
+    if (!compute->reductions.empty()) {
+      if (compute->stores.size() == 1 && !compute->is_scan()) reductions[compute->stores[0].tensor] = compute;
+    } else if (may_be_epilogue(*compute)) {
+      for (ScalarId load : compute->loads()) {
+        const Scalar& scalar = compute->body[load];
+        if (!reductions.contains(scalar.source) || accesses[scalar.source] != 2) continue;
+        if (!scalar.is_plain_load() || !scalar.guard.always()) continue;
+        Compute& producer = *reductions[scalar.source];
+        if (auto fused = fuse(graph, producer, *compute, load)) {
+          *compute = *std::move(fused);
           producer.stores.clear();
           break;
         }
       }
-    } else if (!compute.reductions.empty() && compute.stores.size() == 1) {
-      reduction_of[compute.stores[0].tensor] = i;
     }
   }
-  std::erase_if(graph.computes, [](const Compute& compute) { return compute.stores.empty(); });
+  std::erase_if(graph.nodes, [](const ir::Node& node) {
+    return std::holds_alternative<Compute>(node) && std::get<Compute>(node).stores.empty();
+  });
   return graph;
 }
 

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "optimize/passes.h"
+#include "optimize/updates.h"
 
 namespace steppe::optimize {
 namespace {
@@ -23,10 +24,28 @@ constexpr int kPackedCost = 24;
 // A second stream of loads makes a producer more than cheap.
 constexpr int kLoadCost = 5;
 
-// A compute that stays, and collects its producers. Its body's loads of them have definitions further down.
+// A node that stays. If it is a compute, it collects its producers, and its loads of them have definitions further
+// down.
 struct Group {
-  Compute compute;
+  ir::Node node;
+  size_t position;
   std::unordered_map<ScalarId, ScalarId> definitions;
+
+  Compute& compute() { return std::get<Compute>(node); }
+  const Compute& compute() const { return std::get<Compute>(node); }
+};
+
+struct TensorFacts {
+  int writers = 0;
+  bool must_be_stored = false;
+  // Of a pointwise tensor: what an element would cost with all its producers inlined; 0 where all are equal.
+  std::optional<int> full_cost;
+  // The part of that which is the same for all elements, and is not known before the program runs.
+  int uniform_cost = 0;
+  // The node from which its memory, or that of a tensor that it is computed from, could be updated in place.
+  std::optional<size_t> overwritten_at;
+  // Whether it is a small part of such a tensor, and so is better kept than read from there later.
+  bool is_excerpt = false;
 };
 
 struct Use {
@@ -43,108 +62,195 @@ bool walks_whole(const Compute& compute, const std::vector<ir::Expr>& indices, c
   return axis == compute.axis_count() && compute.reductions.empty();
 }
 
-// Whether an element of the compute's tensor is its stored value, with the indices put in for the axes.
-bool is_pointwise(const ir::Graph& graph, const Compute& compute) {
-  const ir::Store& store = compute.stores[0];
-  return compute.stores.size() == 1 && store.guard.always() &&
-         walks_whole(compute, store.indices, graph.type_of(store.tensor).shape);
+bool is_view(const Compute& compute) {
+  const Scalar& value = compute.body[compute.stores[0].value];
+  return value.kind == Scalar::Kind::kLoad &&
+         std::ranges::all_of(value.operands, [&](ScalarId shift) { return compute.body[shift].axes == 0; });
+}
+
+// The producer's axis for each dimension of its tensor that has more than one element.
+ir::Shifts shifts_by_axis(const ir::Shifts& by_dimension, const std::vector<int64_t>& shape) {
+  ir::Shifts by_axis;
+  for (int dimension = 0, axis = 0; dimension < std::ssize(shape); ++dimension) {
+    if (shape[dimension] == 1) continue;
+    if (by_dimension.contains(dimension)) by_axis[axis] = by_dimension.at(dimension);
+    ++axis;
+  }
+  return by_axis;
 }
 
 class ProducerFuser {
  public:
   explicit ProducerFuser(ir::Graph graph)
-      : graph_(std::move(graph)),
-        uses_(graph_.tensors.size()),
-        is_result_(graph_.tensors.size()),
-        full_cost_(graph_.tensors.size()) {
-    for (TensorId result : graph_.results) is_result_[result] = true;
+      : graph_(std::move(graph)), uses_(graph_.tensors.size()), facts_(graph_.tensors.size()) {
+    for (TensorId result : graph_.results) facts_[result].must_be_stored = true;
+    const std::vector<std::optional<TensorId>> copied = find_updated_copies(graph_);
+    int depth = 0;
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      const auto* control = std::get_if<ir::Control>(&graph_.nodes[i]);
+      if (control != nullptr && control->kind == ir::Control::Kind::kLoop) ++depth;
+      if (control != nullptr && control->kind == ir::Control::Kind::kRepeat) --depth;
+      loop_depths_.push_back(depth);
+      for (TensorId tensor : writes_of(graph_.nodes[i])) ++facts_[tensor].writers;
+      if (copied[i]) facts_[*copied[i]].overwritten_at = i;
+    }
   }
 
   // Readers come before producers here, so each decision knows all the uses and each op is copied once per use.
   ir::Graph run() && {
-    for (const Compute& compute : graph_.computes) estimate(compute);
-    for (Compute& compute : std::views::reverse(graph_.computes)) {
-      if (std::ranges::none_of(compute.stores, [&](const ir::Store& store) { return is_needed(store.tensor); }))
-        continue;
-      if (should_inline(compute)) {
-        for (const Use& use : uses_[compute.stores[0].tensor]) inline_at(compute, use);
-      } else if (const auto use = use_that_can_store(compute)) {
-        Compute& reader = groups_[use->group].compute;
+    for (const ir::Node& node : graph_.nodes) {
+      if (const auto* compute = std::get_if<Compute>(&node)) estimate(*compute);
+    }
+    for (position_ = graph_.nodes.size(); position_-- > 0;) {
+      ir::Node& node = graph_.nodes[position_];
+      if (!is_needed(node)) continue;
+      const auto* compute = std::get_if<Compute>(&node);
+      if (compute == nullptr) {
+        for (TensorId tensor : reads_of(node)) facts_[tensor].must_be_stored = true;
+        groups_.push_back({std::move(node), position_});
+      } else if (should_inline(*compute)) {
+        for (const Use& use : uses_[compute->stores[0].tensor]) inline_at(*compute, use);
+      } else if (const auto use = use_that_can_store(*compute)) {
+        Compute& reader = groups_[use->group].compute();
         reader.stores.insert(reader.stores.begin(),
-                             {compute.stores[0].tensor, reader.body[use->load].indices, {}, use->load});
-        inline_at(compute, *use);
+                             {compute->stores[0].tensor, reader.body[use->load].indices, {}, use->load});
+        inline_at(*compute, *use);
       } else {
-        groups_.push_back({.compute = std::move(compute)});
+        groups_.push_back({std::move(node), position_});
         note_uses(groups_.size() - 1, 0);
       }
     }
-    graph_.computes.clear();
-    for (const Group& group : std::views::reverse(groups_)) graph_.add(resolve(group));
+    graph_.nodes.clear();
+    for (Group& group : std::views::reverse(groups_)) {
+      if (std::holds_alternative<Compute>(group.node)) {
+        graph_.add(resolve(group));
+      } else {
+        graph_.nodes.push_back(std::move(group.node));
+      }
+    }
     return std::move(graph_);
   }
 
  private:
-  bool is_needed(TensorId tensor) const { return is_result_[tensor] || !uses_[tensor].empty(); }
+  bool is_needed(const ir::Node& node) const {
+    const auto* call = std::get_if<ir::Call>(&node);
+    return std::holds_alternative<ir::Control>(node) || (call != nullptr && call->routine.has_effect) ||
+           std::ranges::any_of(writes_of(node), [&](TensorId tensor) {
+             return facts_[tensor].must_be_stored || !uses_[tensor].empty();
+           });
+  }
 
-  // What an element would cost with all its producers inlined. Broadcast loads cost nothing.
+  // Whether an element of the compute's tensor is its stored value, with the indices put in for the axes.
+  bool is_pointwise(const Compute& compute) const {
+    const ir::Store& store = compute.stores[0];
+    return compute.stores.size() == 1 && store.guard.always() && facts_[store.tensor].writers == 1 &&
+           walks_whole(compute, store.indices, graph_.type_of(store.tensor).shape);
+  }
+
+  // Broadcast loads cost nothing.
   void estimate(const Compute& compute) {
-    if (!is_pointwise(graph_, compute)) return;
+    if (!is_pointwise(compute)) return;
+    TensorFacts& facts = facts_[compute.stores[0].tensor];
     int loads_cost = 0;
+    int uniform_work = 0;
     bool varies = false;
     for (const Scalar& scalar : compute.body.scalars()) {
-      const bool is_load = scalar.kind == Scalar::Kind::kLoad;
-      if (scalar.axes == 0 || (is_load && full_cost_[scalar.source] == 0)) continue;
-      varies = varies || scalar.kind != Scalar::Kind::kArithmetic;
-      if (is_load && scalar.axes == compute.output_axes()) loads_cost += full_cost_[scalar.source].value_or(kLoadCost);
+      if (scalar.axes == 0) uniform_work += cost_of(scalar);
+      if (scalar.kind != Scalar::Kind::kLoad) {
+        varies = varies || (scalar.axes != 0 && scalar.kind != Scalar::Kind::kArithmetic);
+        continue;
+      }
+      const TensorFacts& source = facts_[scalar.source];
+      inherit_overwriting(facts, compute, scalar.source);
+      if (scalar.axes == 0 || source.full_cost == 0) {
+        facts.uniform_cost += source.full_cost == 0 ? source.uniform_cost : 1;
+        continue;
+      }
+      varies = true;
+      if (scalar.axes == compute.output_axes()) loads_cost += source.full_cost.value_or(kLoadCost);
+      if (!scalar.operands.empty() && !is_view(compute)) loads_cost += kLoadCost;
     }
     const int cost = std::clamp(loads_cost + cost_of(compute.body, compute.roots()), 1, kMaxFusedScalars);
-    full_cost_[compute.stores[0].tensor] = varies ? cost : 0;
+    facts.full_cost = varies ? cost : 0;
+    if (facts.uniform_cost > 0) facts.uniform_cost = std::min(facts.uniform_cost + uniform_work, kMaxFusedScalars);
+  }
+
+  void inherit_overwriting(TensorFacts& facts, const Compute& compute, TensorId source) const {
+    const std::optional<size_t> at = facts_[source].overwritten_at;
+    if (!at || facts_[source].is_excerpt) return;
+    facts.overwritten_at = std::min(*at, facts.overwritten_at.value_or(*at));
+    if (compute.volume() < static_cast<double>(graph_.type_of(source).element_count())) facts.is_excerpt = true;
+  }
+
+  bool can_shift(const Compute& producer, const Scalar& load) const {
+    ir::AxisSet shifted = 0;
+    for (const auto& [axis, shift] : shifts_by_axis(load.shifts(), graph_.type_of(load.source).shape)) {
+      shifted |= index::axis_bit(axis);
+    }
+    return shifted == 0 || std::ranges::all_of(producer.body.scalars(), [&](const Scalar& scalar) {
+             ir::AxisSet fixed = scalar.guard.axes();
+             for (const ir::Expr& expr : scalar.indices) fixed |= expr.nonlinear_axes();
+             return (fixed & shifted) == 0 &&
+                    (scalar.kind != Scalar::Kind::kLoad ||
+                     ir::index_type(graph_.type_of(scalar.source).element_count()) == ElementType::kInt32);
+           });
   }
 
   bool fits(const Compute& producer, const Use& use) const {
-    const ir::Body& body = groups_[use.group].compute.body;
+    const ir::Body& body = groups_[use.group].compute().body;
     int outer = 0;
     int inner = 0;
     for (const ir::Expr& expr : body[use.load].indices) outer += expr.divisions();
     for_each_expr(producer, [&](const ir::Expr& expr) { inner += expr.divisions(); });
     return body.size() + producer.body.size() <= kMaxFusedScalars &&
-           (outer == 0 || (outer + 1) * inner <= kMaxDivisions);
+           (outer == 0 || (outer + 1) * inner <= kMaxDivisions) && can_shift(producer, body[use.load]);
+  }
+
+  bool is_in_inner_loop(const Use& use) const {
+    return loop_depths_[groups_[use.group].position] > loop_depths_[position_];
   }
 
   bool should_inline(const Compute& producer) const {
-    const TensorId tensor = producer.stores[0].tensor;
-    const std::optional<int> full_cost = full_cost_[tensor];
-    if (!full_cost || !is_pointwise(graph_, producer)) return false;
-    const std::vector<Use>& uses = uses_[tensor];
-    if (is_result_[tensor]) return false;
+    const TensorFacts& facts = facts_[producer.stores[0].tensor];
+    if (!facts.full_cost || facts.must_be_stored || !is_pointwise(producer)) return false;
+    const std::vector<Use>& uses = uses_[producer.stores[0].tensor];
     // Constants come in whatever the size, so that no splat is ever stored.
     if (producer.body[producer.stores[0].value].kind == Scalar::Kind::kConstant) return true;
+    const auto is_late = [&](const Use& use) { return groups_[use.group].position >= facts.overwritten_at; };
+    if (facts.is_excerpt && std::ranges::any_of(uses, is_late)) return false;
     if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(producer, use); })) return false;
-    if (*full_cost <= kCheapCost || is_view(producer)) return true;
+    const bool is_single = producer.axes.empty();
+    if (is_single ? facts.uniform_cost <= kCheapCost : facts.full_cost == 0 || is_view(producer)) return true;
+    if (std::ranges::any_of(uses, [&](const Use& use) { return is_in_inner_loop(use); })) return false;
+    if (is_single) return uses.size() == 1;
+    if (facts.full_cost <= kCheapCost) return true;
     if (uses.size() > 1) return false;
-    const Compute& reader = groups_[uses[0].group].compute;
+    const Compute& reader = groups_[uses[0].group].compute();
+    // Sequential axes cannot fill the lanes, and a shifted load may become a gather for each of the producer's.
+    if (reader.sequential_axes() != 0 || reader.is_scan()) return false;
     const double repeats = reader.volume() / producer.volume();
-    return repeats < 2 || (!reader.reductions.empty() && *full_cost <= kPackedCost);
+    if (!reader.body[uses[0].load].operands.empty()) return repeats <= 1.0 / kLoadCost;
+    return repeats < 2 || (!reader.reductions.empty() && facts.full_cost <= kPackedCost);
   }
 
   // A tensor that must be stored can still be made by its first reader, if that visits each element once.
   std::optional<Use> use_that_can_store(const Compute& producer) const {
     const TensorId tensor = producer.stores[0].tensor;
     const auto is_first = [&](const Use& use) { return use.group + 1 == groups_.size(); };
-    if (!is_pointwise(graph_, producer) || std::ranges::count_if(uses_[tensor], is_first) != 1) return std::nullopt;
+    if (!is_pointwise(producer) || std::ranges::count_if(uses_[tensor], is_first) != 1) return std::nullopt;
     const Use use = *std::ranges::find_if(uses_[tensor], is_first);
-    const Compute& reader = groups_.back().compute;
+    const Compute& reader = groups_.back().compute();
     const Scalar& load = reader.body[use.load];
-    const bool visits_each = load.guard.always() && walks_whole(reader, load.indices, graph_.type_of(tensor).shape);
+    // What is copied to be updated must stay a plain copy, and the update must read nothing of the original.
+    if (facts_[tensor].overwritten_at <= groups_.back().position && facts_[tensor].overwritten_at) return std::nullopt;
+    const bool visits_each = load.is_plain_load() && load.guard.always() && reader.stores.back().is_plain() &&
+                             reader.sequential_axes() == 0 &&
+                             walks_whole(reader, load.indices, graph_.type_of(tensor).shape);
     return visits_each && fits(producer, use) ? std::optional(use) : std::nullopt;
   }
 
-  static bool is_view(const Compute& compute) {
-    return compute.body[compute.stores[0].value].kind == Scalar::Kind::kLoad;
-  }
-
   void note_uses(size_t group, ScalarId first) {
-    const ir::Body& body = groups_[group].compute.body;
+    const ir::Body& body = groups_[group].compute().body;
     for (ScalarId id = first; id < body.size(); ++id) {
       if (body[id].kind == Scalar::Kind::kLoad) uses_[body[id].source].push_back({group, id});
     }
@@ -152,7 +258,7 @@ class ProducerFuser {
 
   void inline_at(const Compute& producer, const Use& use) {
     Group& group = groups_[use.group];
-    ir::Body& body = group.compute.body;
+    ir::Body& body = group.compute().body;
     const Scalar load = body[use.load];
     std::vector<ir::Expr> axes;
     for (size_t i = 0; i < load.indices.size(); ++i) {
@@ -160,28 +266,31 @@ class ProducerFuser {
     }
     const ScalarId first_new = body.size();
     ir::BodyCopier copy(producer.body, body, std::move(axes), load.guard);
+    copy.shift_axes(shifts_by_axis(load.shifts(), graph_.type_of(load.source).shape));
     group.definitions[use.load] = body.zero_unless(load.guard, copy(producer.stores[0].value));
-    group.compute.sources.insert(group.compute.sources.end(), producer.sources.begin(), producer.sources.end());
+    group.compute().sources.insert(group.compute().sources.end(), producer.sources.begin(), producer.sources.end());
     note_uses(use.group, first_new);
   }
 
   static Compute resolve(const Group& group) {
-    Compute result{.axes = group.compute.axes, .sources = group.compute.sources};
-    ir::BodyCopier copy(group.compute.body, result.body, result.variables());
+    const Compute& compute = group.compute();
+    Compute result{.axes = compute.axes, .sources = compute.sources};
+    ir::BodyCopier copy(compute.body, result.body, result.variables());
     copy.replace_with([&](ScalarId id) -> std::optional<ScalarId> {
       const auto definition = group.definitions.find(id);
       return definition == group.definitions.end() ? std::nullopt : std::optional(copy(definition->second));
     });
-    copy_reductions(group.compute, result, copy);
-    copy_stores(group.compute, result, copy);
+    copy_reductions(compute, result, copy);
+    copy_stores(compute, result, copy);
     return result;
   }
 
   ir::Graph graph_;
   std::vector<Group> groups_;
   std::vector<std::vector<Use>> uses_;
-  std::vector<bool> is_result_;
-  std::vector<std::optional<int>> full_cost_;  // of pointwise tensors; 0 where all elements are equal
+  std::vector<TensorFacts> facts_;
+  std::vector<int> loop_depths_;  // by node
+  size_t position_ = 0;           // of the node in hand
 };
 
 }  // namespace

@@ -5,7 +5,10 @@
 
 namespace steppe::optimize {
 
-// Computes views, and elementwise ops that are cheap or needed once, inside their readers. Drops dead computes.
+// Puts the other readers of a tensor before a node that could then update it in place.
+ir::Graph order_updates(ir::Graph graph);
+
+// Computes views, and elementwise ops that are cheap or needed once, inside their readers. Drops dead nodes.
 ir::Graph fuse_producers(ir::Graph graph);
 
 // Sums axis by axis where a product's factors do not all vary with all axes. Needs: producers fused.
@@ -16,5 +19,9 @@ ir::Graph tabulate(ir::Graph graph);
 
 // Does the cheap elementwise work that alone reads a reduction's result in the reduction's store.
 ir::Graph fuse_consumers(ir::Graph graph);
+
+// Lets a tensor take the memory of one that is no longer needed: a copy that of its source, a loop's next value that of
+// its variable, a result that of a donated argument. Drops the copies that this makes idle. Comes last.
+ir::Graph share_storage(ir::Graph graph);
 
 }  // namespace steppe::optimize

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "optimize/passes.h"
@@ -31,7 +32,7 @@ class Tabulator {
       return graph_.load(result, tensor, table.indices());
     });
     copy_reductions(compute_, result, copy);
-    evaluations = compute_.volume(compute_.output_axes());
+    if (!compute_.is_scan()) evaluations = compute_.volume(compute_.output_axes());
     copy_stores(compute_, result, copy);
     return result;
   }
@@ -43,7 +44,15 @@ class Tabulator {
     // What varies with no axis leaves the loops anyway.
     if (axes == 0 || entries * kMinRepeats > evaluations || entries > largest_table_) return false;
     const int cost = cost_of(compute_.body, std::span(&id, 1));
-    return cost >= kMinCost && cost * evaluations >= kMinSaving;
+    return cost >= kMinCost && cost * evaluations >= kMinSaving && !reads_stored_value(id);
+  }
+
+  bool reads_stored_value(ScalarId value) const {
+    return std::ranges::any_of(compute_.body.needed_by(std::span(&value, 1)), [&](ScalarId id) {
+      const ir::Scalar& scalar = compute_.body[id];
+      return scalar.kind == ir::Scalar::Kind::kLoad &&
+             std::ranges::count(compute_.stores, scalar.source, &ir::Store::tensor) != 0;
+    });
   }
 
   ir::Graph& graph_;
@@ -54,9 +63,10 @@ class Tabulator {
 }  // namespace
 
 ir::Graph tabulate(ir::Graph graph) {
-  for (const Compute& compute : std::exchange(graph.computes, {})) {
-    Compute rest = Tabulator(graph, compute).run();
-    graph.computes.push_back(std::move(rest));
+  for (ir::Node& node : std::exchange(graph.nodes, {})) {
+    const auto* compute = std::get_if<Compute>(&node);
+    if (compute != nullptr && !compute->axes.empty()) node = Tabulator(graph, *compute).run();
+    graph.nodes.push_back(std::move(node));
   }
   return graph;
 }

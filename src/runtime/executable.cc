@@ -1,37 +1,78 @@
 #include "runtime/executable.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/error.h"
 #include "runtime/arguments.h"
 #include "runtime/buffer.h"
+#include "runtime/float_mode.h"
 #include "runtime/prepared_launch.h"
 #include "runtime/work_queue.h"
 
 namespace steppe::runtime {
+namespace {
+
+size_t target_of(const Jump& jump, const CallBuffers& buffers) {
+  size_t choice = jump.targets.size() - 1;
+  if (jump.selector) {
+    const void* value = address_of(*jump.selector, buffers);
+    const bool is_bool = jump.selector_type == ElementType::kBool;
+    choice = std::min<size_t>(
+        choice, is_bool ? *static_cast<const std::uint8_t*>(value) : *static_cast<const std::uint32_t*>(value));
+  }
+  return jump.targets[choice];
+}
+
+void run_routine(const RoutineFunction& routine, const RoutineCall& call, const CallBuffers& buffers) {
+  const auto address = [&](const BufferRef& buffer) { return address_of(buffer, buffers); };
+  std::vector<const void*> operands(call.operands.size());
+  std::vector<void*> results(call.results.size());
+  std::ranges::transform(call.operands, operands.begin(), address);
+  std::ranges::transform(call.results, results.begin(), address);
+  [[maybe_unused]] const DefaultFloatMode float_mode;
+  routine(operands, results);
+}
+
+}  // namespace
 
 struct Executable::State {
   LaunchList list;
   std::vector<LoadedFunction> functions;
-  std::vector<PreparedLaunch> launches;
+  std::vector<RoutineFunction> routines;
+  std::vector<std::variant<PreparedLaunch, const RoutineCall*, const Jump*>> steps;
+  std::vector<std::optional<size_t>> argument_in_result;
   int threads = 1;
 };
 
-Executable::Executable(LaunchList list, std::vector<LoadedFunction> functions) {
-  auto state = std::make_shared<State>();
-  state->list = std::move(list);
-  state->functions = std::move(functions);
-  for (const Launch& launch : state->list.launches) {
-    state->launches.emplace_back(launch, state->list, state->functions);
-    state->threads = std::max(state->threads, state->launches.back().threads());
+Executable::Executable(LaunchList list, std::vector<LoadedFunction> functions, std::vector<RoutineFunction> routines) {
+  auto state = std::make_shared<State>(State{std::move(list), std::move(functions), std::move(routines)});
+  const auto exists = [&](const BufferRef& buffer) { return is_valid(buffer, state->list); };
+  for (const Step& step : state->list.steps) {
+    if (const auto* launch = std::get_if<Launch>(&step)) {
+      PreparedLaunch prepared(*launch, state->list, state->functions);
+      state->threads = std::max(state->threads, prepared.threads());
+      state->steps.emplace_back(std::move(prepared));
+    } else if (const auto* call = std::get_if<RoutineCall>(&step)) {
+      STEPPE_INVARIANT(std::cmp_less(call->routine, state->routines.size()));
+      STEPPE_INVARIANT(std::ranges::all_of(call->operands, exists) && std::ranges::all_of(call->results, exists));
+      state->steps.emplace_back(call);
+    } else {
+      const Jump& jump = std::get<Jump>(step);
+      STEPPE_INVARIANT(!jump.targets.empty() && (!jump.selector || exists(*jump.selector)));
+      state->steps.emplace_back(&jump);
+    }
   }
+  state->argument_in_result.resize(state->list.results.size());
+  for (const auto& [argument, result] : state->list.in_place) state->argument_in_result.at(result) = argument;
   state_ = std::move(state);
 }
 
 const LaunchList& Executable::list() const { return state_->list; }
 
-std::vector<Array> Executable::call(std::span<const ArrayView> arguments) const {
+std::vector<Array> Executable::call(std::span<const ArrayView> arguments,
+                                    std::span<std::optional<Array>> donated) const {
   check_arguments(arguments, list().arguments);
   std::vector<Array> copies;
   std::vector<const void*> inputs;
@@ -39,11 +80,21 @@ std::vector<Array> Executable::call(std::span<const ArrayView> arguments) const 
   for (const ArrayView& argument : arguments) {
     inputs.push_back(is_dense(argument) ? argument.data : copies.emplace_back(dense_copy(argument)).data());
   }
+  std::vector<const void*> sorted = donated.empty() ? std::vector<const void*>{} : inputs;
+  std::ranges::sort(sorted);
+  const auto may_take = [&](size_t i) {
+    return i < donated.size() && donated[i] && donated[i]->data() == inputs[i] &&
+           std::ranges::equal_range(sorted, inputs[i]).size() == 1;
+  };
   std::vector<Array> results;
   std::vector<void*> outputs;
   results.reserve(list().results.size());
   outputs.reserve(list().results.size());
-  for (const TensorType& type : list().results) outputs.push_back(results.emplace_back(type).data());
+  for (const TensorType& type : list().results) {
+    const std::optional<size_t> argument = state_->argument_in_result[results.size()];
+    results.push_back(argument && may_take(*argument) ? *std::exchange(donated[*argument], std::nullopt) : Array(type));
+    outputs.push_back(results.back().data());
+  }
   run(inputs, outputs, allocate_buffer);
   return results;
 }
@@ -55,10 +106,24 @@ void Executable::run(std::span<const void* const> arguments, std::span<void* con
   const std::shared_ptr<void> arena = plan.arena_bytes > 0 ? allocate(plan.arena_bytes) : nullptr;
   std::vector<std::shared_ptr<void>> scratch(plan.scratch_bytes > 0 ? static_cast<size_t>(state_->threads) : 0);
   for (std::shared_ptr<void>& buffer : scratch) buffer = allocate(plan.scratch_bytes);
+  for (const auto& [argument, result] : plan.in_place) {
+    const int64_t bytes = plan.results[result].byte_size();
+    if (bytes > 0 && results[result] != arguments[argument]) std::memcpy(results[result], arguments[argument], bytes);
+  }
 
   const CallBuffers buffers = {arguments, results, plan.constants, arena.get(), scratch};
   WorkQueue queue(state_->threads > 1 ? state_->threads : 0);
-  for (const PreparedLaunch& launch : state_->launches) launch.run(buffers, queue);
+  for (size_t next = 0; next < state_->steps.size();) {
+    const auto& step = state_->steps[next++];
+    if (const auto* launch = std::get_if<PreparedLaunch>(&step)) {
+      launch->run(buffers, queue);
+    } else if (const auto* jump = std::get_if<const Jump*>(&step)) {
+      next = target_of(**jump, buffers);
+    } else {
+      const RoutineCall& call = *std::get<const RoutineCall*>(step);
+      run_routine(state_->routines[call.routine], call, buffers);
+    }
+  }
 
   // Last in, first out: the next call then gives each thread the scratch that is in its cache.
   while (!scratch.empty()) scratch.pop_back();

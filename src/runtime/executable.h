@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -22,12 +23,13 @@ using Allocator = std::function<std::shared_ptr<void>(int64_t bytes)>;
 // Any number of threads may run it at once. Copies share its code.
 class Executable {
  public:
-  Executable(LaunchList list, std::vector<LoadedFunction> functions);
+  Executable(LaunchList list, std::vector<LoadedFunction> functions, std::vector<RoutineFunction> routines = {});
 
   const LaunchList& list() const;
 
   // Checks the arguments, makes dense copies of those that are strided or misaligned, and allocates the results.
-  std::vector<Array> call(std::span<const ArrayView> arguments) const;
+  // Where donated[i] holds argument i's own array, a result may take it over.
+  std::vector<Array> call(std::span<const ArrayView> arguments, std::span<std::optional<Array>> donated = {}) const;
 
   // Needs dense buffers of the right sizes, aligned to their elements.
   void run(std::span<const void* const> arguments, std::span<void* const> results, const Allocator& allocate) const;

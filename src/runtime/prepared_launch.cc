@@ -7,12 +7,9 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "runtime/float_mode.h"
 #include "runtime/grid_cursor.h"
 #include "runtime/thread_pool.h"
-
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
 
 namespace steppe::runtime {
 namespace {
@@ -21,26 +18,13 @@ namespace {
 constexpr int64_t kMaxItemsPerThread = 128;
 constexpr size_t kBuffersOnStack = 64;
 
-// Other libraries leave threads flushing subnormals. Results must not depend on which thread took a task.
-class DefaultFloatMode {
-#ifdef __x86_64__
- public:
-  DefaultFloatMode() {
-    if (is_unusual()) _mm_setcsr(kDefault);
-  }
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-  ~DefaultFloatMode() {
-    if (is_unusual()) _mm_setcsr(saved_);
-  }
+int64_t checked_product(int64_t a, int64_t b) {
+  int64_t product = 0;
+  STEPPE_INVARIANT(a >= 0 && b >= 0 && !__builtin_mul_overflow(a, b, &product));
+  return product;
+}
 
- private:
-  static constexpr unsigned kDefault = _MM_MASK_MASK;
-  bool is_unusual() const { return (saved_ & ~unsigned{_MM_EXCEPT_MASK}) != kDefault; }
-
-  unsigned saved_ = _mm_getcsr();
-#endif
-};
+}  // namespace
 
 bool is_valid(const BufferRef& buffer, const LaunchList& list) {
   if (buffer.position < 0) return false;
@@ -54,7 +38,6 @@ bool is_valid(const BufferRef& buffer, const LaunchList& list) {
   return false;
 }
 
-// Functions take one table for what they read and what they write.
 void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scratch) {
   const auto position = static_cast<size_t>(buffer.position);
   switch (buffer.kind) {
@@ -66,14 +49,6 @@ void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scra
   }
   return nullptr;
 }
-
-int64_t checked_product(int64_t a, int64_t b) {
-  int64_t product = 0;
-  STEPPE_INVARIANT(a >= 0 && b >= 0 && !__builtin_mul_overflow(a, b, &product));
-  return product;
-}
-
-}  // namespace
 
 // One thread's part in one launch.
 class PreparedLaunch::Runner {

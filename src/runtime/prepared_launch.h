@@ -20,6 +20,10 @@ struct CallBuffers {
   std::span<const std::shared_ptr<void>> scratch;  // by worker; empty if there is none
 };
 
+bool is_valid(const BufferRef& buffer, const LaunchList& list);
+// Functions take one table for what they read and what they write, so this is never a pointer to const.
+void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scratch = nullptr);
+
 // A launch, checked, with all that does not depend on the call worked out. It points into the launch.
 class PreparedLaunch {
  public:

@@ -9,20 +9,39 @@ namespace {
 using ir::Compute;
 using ir::Expr;
 
+ir::Shifts flat_shift(ir::Body& body, const ir::Shifts& shifts, const TensorType& type) {
+  std::optional<ir::ScalarId> sum;
+  for (const auto& [dimension, shift] : shifts) {
+    const TensorType inner{type.element, {type.shape.begin() + dimension + 1, type.shape.end()}};
+    sum = body.add_multiple(sum, shift, inner.element_count(), ir::index_type(type.element_count()));
+  }
+  return sum ? ir::Shifts{{0, *sum}} : ir::Shifts{};
+}
+
 Compute with_offsets(const ir::Graph& graph, const Compute& compute) {
   Compute flat{.axes = compute.axes, .sources = compute.sources};
   ir::BodyCopier copy(compute.body, flat.body, flat.variables());
   copy.replace_with([&](ir::ScalarId id) -> std::optional<ir::ScalarId> {
     const ir::Scalar& load = compute.body[id];
     if (load.kind != ir::Scalar::Kind::kLoad) return std::nullopt;
-    const Expr offset = index::flatten(load.indices, graph.type_of(load.source).shape);
-    return flat.body.load(load.source, load.type, {offset}, load.guard);
+    const ir::Tensor& tensor = graph.tensors[load.source];
+    return flat.body.load(tensor.storage, load.type, {index::flatten(load.indices, tensor.type.shape)}, load.guard,
+                          flat_shift(flat.body, copy(load.shifts()), tensor.type));
   });
   copy_reductions(compute, flat, copy);
   copy_stores(compute, flat, copy);
-  for (ir::Store& store : flat.stores)
-    store.indices = {index::flatten(store.indices, graph.type_of(store.tensor).shape)};
+  for (ir::Store& store : flat.stores) {
+    const ir::Tensor& tensor = graph.tensors[store.tensor];
+    store.tensor = tensor.storage;
+    store.indices = {index::flatten(store.indices, tensor.type.shape)};
+    store.shifts = flat_shift(flat.body, store.shifts, tensor.type);
+  }
   return flat;
+}
+
+ir::Axis with_extent(ir::Axis axis, int64_t extent) {
+  axis.extent = extent;
+  return axis;
 }
 
 struct Split {
@@ -54,10 +73,10 @@ Compute split_axes(Compute compute) {
     if (!split) return compute;
     Compute shape;
     std::vector<Expr> values;
-    for (const auto& [extent, is_reduction] : compute.axes) {
+    for (const ir::Axis& axis : compute.axes) {
       const int64_t inner = std::ssize(values) == split->axis ? split->inner : 1;
-      const Expr outer = shape.add_axis(extent / inner, is_reduction);
-      values.push_back(outer * inner + shape.add_axis(inner, is_reduction));
+      const Expr outer = shape.add_axis(with_extent(axis, axis.extent / inner));
+      values.push_back(outer * inner + shape.add_axis(with_extent(axis, inner)));
     }
     compute = change_axes(compute, shape.axes, values);
   }
@@ -75,10 +94,11 @@ std::optional<std::pair<int, int>> find_merge(const Compute& compute, const std:
   std::vector<Expr> exprs;
   for_each_expr(compute, [&](const Expr& expr) { exprs.push_back(expr); });
   for (int outer = 0; outer < compute.axis_count(); ++outer) {
-    const bool is_reduction = compute.axes[outer].is_reduction;
+    const auto [extent, is_reduction, is_sequential] = compute.axes[outer];
+    const bool keeps_order = is_sequential || (is_reduction && compute.is_ordered());
     for (int inner = 0; inner < compute.axis_count(); ++inner) {
       if (inner == outer || compute.axes[inner].is_reduction != is_reduction || !sizes[inner].is_constant()) continue;
-      if (is_reduction && compute.is_ordered() && inner != outer + 1) continue;
+      if (compute.axes[inner].is_sequential != is_sequential || (keeps_order && inner != outer + 1)) continue;
       if (walk_as_one(exprs, outer, inner, compute.axes[inner].extent)) return std::pair(outer, inner);
     }
   }
@@ -96,7 +116,7 @@ Compute merge_axes(Compute compute, std::vector<Expr>& sizes) {
     std::vector<Expr> values;
     for (int axis = 0; axis < compute.axis_count(); ++axis) {
       const int64_t extent = compute.axes[axis].extent * (axis == inner ? compute.axes[outer].extent : 1);
-      values.push_back(axis == outer ? 0 : shape.add_axis(extent, compute.axes[axis].is_reduction));
+      values.push_back(axis == outer ? 0 : shape.add_axis(with_extent(compute.axes[axis], extent)));
     }
     compute = change_axes(compute, shape.axes, values);
   }

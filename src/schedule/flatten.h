@@ -4,8 +4,8 @@
 
 namespace steppe::schedule {
 
-// Gives each load and store one index, its row-major offset. Then splits the axes that a reshape divides, which makes
-// those offsets linear, and merges the axes that every offset walks as one.
+// Gives each load and store one index, its row-major offset, and the tensor that holds its storage. Then splits the
+// axes that a reshape divides, which makes those offsets linear, and merges the axes that every offset walks as one.
 ir::Compute flatten(const ir::Graph& graph, const ir::Compute& compute);
 
 // The merging alone, for axes that run up to `sizes`, which it updates. An inner axis needs a constant size.

@@ -17,6 +17,7 @@ struct KernelReport {
   std::vector<ir::Source> sources;
   std::vector<TensorType> results;
   std::vector<ReportLine> schedule;
+  std::optional<ir::Source> loop;  // the innermost that repeats it
   double operations = 0;
   double bytes = 0;  // read once or written once
 };

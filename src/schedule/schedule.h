@@ -20,7 +20,7 @@ struct Schedule {
 // Gives the plan to take, followed by any that lost.
 using PlanChooser = std::function<std::vector<cpu::Candidate>(const cpu::Problem&, bool may_split_reduction)>;
 
-// Gives one kernel for each compute.
+// Gives one kernel for each compute, but one for many small ones.
 Schedule schedule_graph(ir::Graph graph, const kernel::CpuTarget& target, const PlanChooser& choose);
 
 }  // namespace steppe::schedule

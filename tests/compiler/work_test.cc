@@ -207,7 +207,7 @@ func.func @main(%x: tensor<1000003xf32>) -> tensor<f32> {
     : (tensor<1000003xf32>, tensor<f32>) -> tensor<f32>
   return %sum : tensor<f32>
 })";
-  EXPECT_EQ(compile(source).executable.list().launches[0].threads, 2);
+  EXPECT_EQ(std::get<Launch>(compile(source).executable.list().steps[0]).threads, 2);
   const std::vector<Array> arguments = random_arguments_for(stablehlo::read_module(source), 0);
   const double first = float_at(compile(source).executable.call(views_of(arguments))[0], 0);
   for (int i = 0; i < 5; ++i) EXPECT_EQ(float_at(compile(source).executable.call(views_of(arguments))[0], 0), first);

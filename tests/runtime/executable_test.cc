@@ -50,7 +50,7 @@ Launch adding(int64_t count, BufferRef from, BufferRef to, int64_t addend, int t
 Executable identity(const TensorType& type) {
   return {{.arguments = {type},
            .results = {type},
-           .launches = {adding(type.element_count(), {Kind::kArgument, 0}, {Kind::kResult, 0}, 0)}},
+           .steps = {adding(type.element_count(), {Kind::kArgument, 0}, {Kind::kResult, 0}, 0)}},
           {{add_parameter}}};
 }
 
@@ -160,7 +160,7 @@ std::vector<Event> specified_events(const Launch& launch, const std::vector<Step
 std::map<void*, std::vector<Event>> trace_of(const Launch& launch) {
   Trace trace;
   void* result = &trace;
-  const Executable executable({.results = {int32s({})}, .launches = {launch}, .scratch_bytes = 1}, {{record}});
+  const Executable executable({.results = {int32s({})}, .steps = {launch}, .scratch_bytes = 1}, {{record}});
   executable.run({}, {&result, 1}, allocate_buffer);
   return trace.by_thread;
 }
@@ -208,7 +208,7 @@ TEST(Launch, OneThreadMeansTheCallingThread) {
   void* result = threads.data();
   const Launch launch = {
       .grid = {{10000, 1, 10000}}, .parallel_axes = 1, .stages = {{.buffers = {{Kind::kResult, 0}}}}};
-  Executable({.results = {int32s({})}, .launches = {launch}}, {{note_thread}}).run({}, {&result, 1}, allocate_buffer);
+  Executable({.results = {int32s({})}, .steps = {launch}}, {{note_thread}}).run({}, {&result, 1}, allocate_buffer);
   EXPECT_THAT(threads, Each(std::this_thread::get_id()));
 }
 
@@ -219,7 +219,7 @@ TEST(Launch, TakesManyBuffers) {
   std::vector<BufferRef> buffers(200, {Kind::kResult, 0});
   buffers.push_back({Kind::kArgument, 0});
   const Executable executable(
-      {.arguments = {int32s({})}, .results = {int32s({})}, .launches = {{.stages = {{.buffers = buffers}}}}},
+      {.arguments = {int32s({})}, .results = {int32s({})}, .steps = {Launch{.stages = {{.buffers = buffers}}}}},
       {{copy_last}});
   const int32_t value = 42;
   EXPECT_THAT(elements_of(executable.call({{{&value, int32s({})}}})[0]), ElementsAre(42));
@@ -229,8 +229,8 @@ TEST(Launch, IgnoresAndKeepsTheCallersRoundingMode) {
   const auto add_tiny = [](void* const* buffers, const int64_t*, const int64_t*) {
     *static_cast<float*>(buffers[0]) += 1e-20F;
   };
-  const Executable executable({.results = {int32s({})}, .launches = {{.stages = {{.buffers = {{Kind::kResult, 0}}}}}}},
-                              {{add_tiny}});
+  const Executable executable(
+      {.results = {int32s({})}, .steps = {Launch{.stages = {{.buffers = {{Kind::kResult, 0}}}}}}}, {{add_tiny}});
   float value = 1;
   void* result = &value;
   volatile float afterwards = 1;
@@ -250,8 +250,8 @@ TEST(Executable, PassesDataThroughEveryKindOfBufferForConcurrentCallers) {
   const Executable executable({.arguments = {type},
                                .results = {int32s({2}), type},
                                .constants = {std::make_shared<std::vector<std::byte>>(8, std::byte{1})},
-                               .launches = {adding(2, {Kind::kConstant, 0}, {Kind::kResult, 0}, 1),
-                                            adding(kCount, {Kind::kArgument, 0}, {Kind::kArena, 64}, 1, 2), staged},
+                               .steps = {adding(2, {Kind::kConstant, 0}, {Kind::kResult, 0}, 1),
+                                         adding(kCount, {Kind::kArgument, 0}, {Kind::kArena, 64}, 1, 2), staged},
                                .arena_bytes = 64 + type.byte_size(),
                                .scratch_bytes = 128 + type.byte_size()},
                               {{add_parameter}});
@@ -271,9 +271,9 @@ TEST(Executable, PassesDataThroughEveryKindOfBufferForConcurrentCallers) {
 }
 
 TEST(Executable, RefusesAPlanThatPointsOutsideItsBuffers) {
-  EXPECT_THROW(Executable({.launches = {adding(1, {Kind::kArgument, 0}, {Kind::kArena, 0}, 0)}}, {{add_parameter}}),
+  EXPECT_THROW(Executable({.steps = {adding(1, {Kind::kArgument, 0}, {Kind::kArena, 0}, 0)}}, {{add_parameter}}),
                InternalError);
-  EXPECT_THROW(Executable({.launches = {adding(1, {Kind::kArena, 0}, {Kind::kArena, 0}, 0)}}, {}), InternalError);
+  EXPECT_THROW(Executable({.steps = {adding(1, {Kind::kArena, 0}, {Kind::kArena, 0}, 0)}}, {}), InternalError);
 }
 
 TEST(Arguments, MayHaveAnyStrides) {

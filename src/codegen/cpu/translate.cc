@@ -70,6 +70,7 @@ class Translator {
         break;
       case Opcode::kPrefetch: memory_.prefetch(address(instruction)); break;
       case Opcode::kWrite: LLVMBuildStore(ir_, operand(instruction, 1), operand(instruction, 0)); break;
+      case Opcode::kExitUnless: exit_unless(instruction); break;
       case Opcode::kIf: begin_branch(instruction); break;
       case Opcode::kElse: begin_else(); break;
       case Opcode::kEnd: end_region(); break;
@@ -187,6 +188,13 @@ class Translator {
     regions_.push_back(region);
     deepest_ = std::max(deepest_, ++open_loops_);
     return region.counter;
+  }
+
+  void exit_unless(const Instruction& test) {
+    STEPPE_INVARIANT(!regions_.empty() && regions_.back().loop != nullptr);
+    LLVMBasicBlockRef goes_on = emitter_.new_block();
+    LLVMBuildCondBr(ir_, operand(test, 0), goes_on, regions_.back().after);
+    emitter_.continue_in(goes_on);
   }
 
   void begin_branch(const Instruction& branch) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "codegen/expand/arithmetic.h"
 #include "codegen/expand/convert.h"
+#include "kernel/copy_code.h"
 
 namespace steppe::codegen {
 namespace {
@@ -16,59 +17,16 @@ using kernel::Value;
 
 class Expander {
  public:
-  Expander(const kernel::Function& source, Instructions available)
-      : source_(source), available_(available), values_(source.code.size(), -1) {}
+  Expander(const kernel::Function& source, Instructions available) : source_(source), available_(available) {}
 
   kernel::Function run() {
     for (const kernel::Buffer& buffer : source_.buffers) builder_.add_buffer(buffer);
-    copy_region();
-    STEPPE_INVARIANT(next_ == source_.code.size());
+    copy_code(source_, builder_,
+              [&](const Instruction& original, Instruction copy) { return rewrite(original, std::move(copy)); });
     return builder_.finish();
   }
 
  private:
-  // Stops at the kElse or kEnd that closes the region.
-  void copy_region() {
-    while (next_ < source_.code.size() && source_.code[next_].opcode < Opcode::kElse) {
-      const size_t position = next_++;
-      Instruction instruction = source_.code[position];
-      for (Value& operand : instruction.operands) {
-        operand = values_.at(operand);
-        STEPPE_INVARIANT(operand >= 0);
-      }
-      if (instruction.opcode == Opcode::kLoop) {
-        copy_loop(position, instruction);
-      } else if (instruction.opcode == Opcode::kIf) {
-        copy_branch(instruction);
-      } else {
-        values_[position] = rewrite(source_.code[position], std::move(instruction));
-      }
-    }
-  }
-
-  bool skip(Opcode opcode) {
-    STEPPE_INVARIANT(next_ < source_.code.size());
-    const bool found = source_.code[next_].opcode == opcode;
-    if (found) ++next_;
-    return found;
-  }
-
-  void copy_loop(size_t position, const Instruction& loop) {
-    builder_.loop(loop.operands[0], loop.operands[1], loop.immediates[0], [&](Value counter) {
-      values_[position] = counter;
-      copy_region();
-    });
-    STEPPE_INVARIANT(skip(Opcode::kEnd));
-  }
-
-  void copy_branch(const Instruction& branch) {
-    const auto copy_else = [&] {
-      if (skip(Opcode::kElse)) copy_region();
-    };
-    builder_.branch(branch.operands[0], [&] { copy_region(); }, copy_else, branch.immediates[0] != 0);
-    STEPPE_INVARIANT(skip(Opcode::kEnd));
-  }
-
   Value rewrite(const Instruction& original, Instruction copy) {
     const auto first = [&] { return Term(builder_, copy.operands[0]); };
     if (copy.opcode == Opcode::kFloorDivide) return floor_divide(first(), copy.immediates[0]).value();
@@ -86,7 +44,9 @@ class Expander {
     }
     std::vector<Argument> arguments;
     arguments.reserve(original.operands.size());
-    for (Value operand : original.operands) arguments.push_back({Term(builder_, values_[operand]), constant(operand)});
+    for (size_t i = 0; i < copy.operands.size(); ++i) {
+      arguments.push_back({Term(builder_, copy.operands[i]), constant(original.operands[i])});
+    }
     return arithmetic(copy.op, arguments, available_).value();
   }
 
@@ -114,8 +74,6 @@ class Expander {
   const kernel::Function& source_;
   Instructions available_;
   kernel::Builder builder_;
-  std::vector<Value> values_;  // what each of the source's became
-  size_t next_ = 0;
 };
 
 }  // namespace

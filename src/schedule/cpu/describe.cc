@@ -19,8 +19,12 @@ std::string list_axes(const PerAxis& values, const std::function<bool(int)>& kee
 std::string axes_text(const NestShape& shape) {
   const std::string outputs = list_axes(shape.sizes, [&](int axis) { return !shape.is_reduction(axis); });
   const std::string reduced = list_axes(shape.sizes, [&](int axis) { return shape.is_reduction(axis); });
+  const std::string sequential =
+      list_axes(shape.sizes, [&](int axis) { return contains(shape.sequential_axes, axis); });
+  if (!sequential.empty()) return fmt::format("{}, updating in order over {}", outputs, sequential);
   return fmt::format("{}{}{}", outputs.empty() ? "one element" : outputs,
                      reduced.empty()    ? ""
+                     : shape.is_scan    ? ", scanning over "
                      : shape.is_ordered ? ", folding in order over "
                                         : ", reducing over ",
                      reduced);

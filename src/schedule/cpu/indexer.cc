@@ -81,12 +81,14 @@ Expr Indexer::extreme(const Expr& expr, bool greatest) const {
   return placed.base + placed.delta;
 }
 
+Value Indexer::parameter(int64_t bits, ElementType type) {
+  const auto [entry, is_new] = parameter_slots_.try_emplace(bits, std::ssize(builder_.parameters()));
+  if (is_new) builder_.parameter(bits);
+  return builder_.append({.opcode = kernel::Opcode::kParameter, .type = {type, 1}, .immediates = {entry->second}});
+}
+
 Value Indexer::number(int64_t value, bool is_literal) {
-  if (is_literal || std::abs(value) <= kLargestLiteral) return builder_.index(value);
-  const auto [entry, is_new] = parameter_slots_.try_emplace(value, std::ssize(builder_.parameters()));
-  if (is_new) builder_.parameter(value);
-  return builder_.append(
-      {.opcode = kernel::Opcode::kParameter, .type = kernel::kIndexType, .immediates = {entry->second}});
+  return is_literal || std::abs(value) <= kLargestLiteral ? builder_.index(value) : parameter(value);
 }
 
 Value Indexer::atom_value(const Atom& atom) {

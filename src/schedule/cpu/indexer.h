@@ -52,6 +52,8 @@ class Indexer {
   // The least or greatest value over the tile. Needs: tiled axes are outside all divisions.
   Expr extreme(const Expr& expr, bool greatest) const;
 
+  // Equal bits share a slot.
+  Value parameter(int64_t bits, ElementType type = ElementType::kInt64);
   // At the tile's first element.
   Value scalar(const Expr& expr);
   // In each lane, in 32 bits where the ranges prove that they are enough.

@@ -27,6 +27,8 @@ class NestEmitter {
         builder_(context_.builder),
         indexer_(context_.indexer),
         bounds_(compute_.domain & compute_.unpadded),
+        is_scan_(compute_.is_scan()),
+        updates_(compute_.reads_what_it_stores()),
         accumulator_axes_(tiling_.accumulator_axes(compute_.reduction_axes())) {
     for (int axis = 0; axis < compute_.axis_count(); ++axis) {
       if (has_whole_tiles(axis) || shifts_last_tile(axis)) continue;
@@ -53,7 +55,7 @@ class NestEmitter {
 
   // Moving the last tile back to end with the axis repeats some elements, and needs no masks.
   bool shifts_last_tile(int axis) const {
-    return !compute_.axes[axis].is_reduction && !has_whole_tiles(axis) &&
+    return !compute_.axes[axis].is_reduction && !updates_ && !has_whole_tiles(axis) &&
            nest_.sizes[axis].range().low >= tiling_.tile[axis];
   }
 
@@ -87,9 +89,8 @@ class NestEmitter {
 
   void tile(size_t first_reduction_level) {
     if (!compute_.reductions.empty()) reduce(first_reduction_level);
-    std::vector<Expr> margins = margins_of(compute_.store_roots());
-    for (const ir::Store& store : compute_.stores)
-      add_to(margins, context_.open_margins(store.guard, compute_.output_axes()));
+    if (is_scan_) return;
+    std::vector<Expr> margins = store_margins();
     // After a reduction the stores are a small part of the work, and not worth a second copy.
     if (!compute_.reductions.empty()) margins.clear();
     if (nest_.accumulates) {
@@ -98,8 +99,17 @@ class NestEmitter {
     }
     with_and_without_masks(testable(margins), [&] {
       TileBody body = make_body();
+      if (updates_) body.load_old_values();
       for (const ir::Store& store : compute_.stores) body.store(store);
     });
+  }
+
+  std::vector<Expr> store_margins() const {
+    std::vector<Expr> margins = margins_of(compute_.store_roots());
+    for (const ir::Store& store : compute_.stores) {
+      add_to(margins, context_.open_margins(store.guard, compute_.output_axes()));
+    }
+    return margins;
   }
 
   Value& accumulator(int reduction, const Point& point) {
@@ -157,6 +167,7 @@ class NestEmitter {
     if (may_split) {
       std::vector<Expr> margins = margins_of(compute_.term_roots());
       add_to(margins, context_.open_margins(compute_.domain, compute_.reduction_axes()));
+      if (is_scan_) add_to(margins, store_margins());
       std::erase_if(margins, [&](const Expr& margin) { return is_settled_by_trimming(margin); });
       margins = testable(margins);
       // Choose between interior and border as soon as all the margins are known.
@@ -210,7 +221,7 @@ class NestEmitter {
   // Those that hold all over some tiles and not over others.
   std::vector<Expr> testable(std::vector<Expr> margins) const {
     std::erase_if(margins, [&](const Expr& margin) {
-      if (!tiling_.splits_borders || !is_linear_in_tile(margin)) return true;
+      if (!(tiling_.splits_borders || updates_) || !is_linear_in_tile(margin)) return true;
       const index::Range worst = indexer_.extreme(margin, false).range();
       return worst.low >= 0 || worst.high < 0;
     });
@@ -239,10 +250,11 @@ class NestEmitter {
     std::vector<std::pair<int64_t, int64_t>> best;
     size_t most = 0;
     for (ScalarId factor : factors_of(compute_.reductions[0])) {
-      while (compute_.body[factor].operands.size() == 1) factor = compute_.body[factor].operands[0];
+      while (compute_.body[factor].kind == Scalar::Kind::kArithmetic && compute_.body[factor].operands.size() == 1) {
+        factor = compute_.body[factor].operands[0];
+      }
       const Scalar& load = compute_.body[factor];
-      if (load.kind != Scalar::Kind::kLoad || (load.indices[0].nonlinear_axes() & indexer_.vector_axis()) != 0)
-        continue;
+      if (!load.is_plain_load() || (load.indices[0].nonlinear_axes() & indexer_.vector_axis()) != 0) continue;
       std::vector<std::pair<int64_t, int64_t>> keys;
       std::set<std::pair<uint64_t, int64_t>> offsets;
       for (const Point& point : points) {
@@ -295,25 +307,34 @@ class NestEmitter {
                    builder_.add_pair_products(builder_.read(accumulator(0, point)), left, right));
   }
 
+  void add_term(TileBody& body, const Point& point, const Lanes& on) {
+    if (on.none || is_all_padding(point)) return;
+    if (nest_.multiplies_pairs) {
+      add_pair_products(body, point, on.mask);
+      return;
+    }
+    // A fold's terms read all the values so far, so none is written before all are known.
+    std::vector<Value> next;
+    for (int i = 0; i < reduction_count(); ++i) {
+      const Value so_far = builder_.read(accumulator(i, point));
+      const Value value = next_value(body, i, point, so_far);
+      next.push_back(on.mask ? body.apply(kSelect, {*on.mask, value, so_far}) : value);
+    }
+    for (int i = 0; i < reduction_count(); ++i) builder_.write(accumulator(i, point), next[i]);
+  }
+
   void add_terms() {
     TileBody body = make_body();
     const std::vector<Expr> margins = context_.open_margins(compute_.domain, compute_.reduction_axes());
+    std::map<std::pair<int, Point>, Value> running;
     for (const Point& point : term_points()) {
-      const Lanes on = indexer_.test(margins, point);
-      if (on.none || is_all_padding(point)) continue;
-      if (nest_.multiplies_pairs) {
-        add_pair_products(body, point, on.mask);
-        continue;
-      }
-      // A fold's terms read all the values so far, so none is written before all are known.
-      std::vector<Value> next;
-      for (int i = 0; i < reduction_count(); ++i) {
-        const Value so_far = builder_.read(accumulator(i, point));
-        const Value value = next_value(body, i, point, so_far);
-        next.push_back(on.mask ? body.apply(kSelect, {*on.mask, value, so_far}) : value);
-      }
-      for (int i = 0; i < reduction_count(); ++i) builder_.write(accumulator(i, point), next[i]);
+      add_term(body, point, indexer_.test(margins, point));
+      for (int i = 0; i < reduction_count() && is_scan_; ++i)
+        running[{i, point}] = builder_.read(accumulator(i, point));
     }
+    if (!is_scan_) return;
+    TileBody after(context_, [&](int reduction, const Point& point) { return running.at({reduction, point}); });
+    for (const ir::Store& store : compute_.stores) after.store(store);
   }
 
   // Leaves one scalar accumulator for each output.
@@ -365,12 +386,26 @@ class NestEmitter {
   kernel::Builder& builder_;
   Indexer& indexer_;
   ir::Condition bounds_;
+  bool is_scan_;
+  bool updates_;  // in place, so no element may be visited twice
   AxisSet accumulator_axes_;
   std::map<std::pair<int, int64_t>, Value> accumulators_;
   std::map<int, Value> repeated_;  // by axis, how many elements a shifted tile shares with the one before
 };
 
 }  // namespace
+
+AxisSet dynamic_axes(const ir::Compute& compute, const Scalar& load) {
+  return load.operands.empty() ? 0 : compute.body[load.operands[0]].axes;
+}
+
+// An axis that the offset does not show can only be one that the data tells apart.
+AxisSet dynamic_axes(const ir::Compute& compute, const ir::Store& store) {
+  if (store.is_plain()) return 0;
+  AxisSet axes = compute.output_axes() & ~store.indices[0].axes();
+  for (const auto& [dimension, shift] : store.shifts) axes |= compute.body[shift].axes;
+  return axes | (store.predicate ? compute.body[*store.predicate].axes : 0);
+}
 
 EmittedNest emit_nest(const Nest& nest) { return NestEmitter(nest).run(); }
 

@@ -46,6 +46,10 @@ inline Expr block_symbol(int slot, index::Range range) { return index::variable(
 // Negative tensors are a thread's scratch.
 constexpr bool is_scratch(ir::TensorId tensor) { return tensor < 0; }
 
+// The axes along which data, and not only its index, moves a flat load or store or switches it off.
+AxisSet dynamic_axes(const ir::Compute& compute, const ir::Scalar& load);
+AxisSet dynamic_axes(const ir::Compute& compute, const ir::Store& store);
+
 struct Nest {
   // Flat. Its axes count from the start of the block, and their extents are the largest sizes.
   ir::Compute compute;

@@ -73,7 +73,8 @@ class NestModel {
     Mix tile{.arithmetic = accumulators * shape_.reductions / 2, .scalar = 3};
     Mix step{.scalar = 3};
     (shape_.multiplies ? step.multiply_adds : step.arithmetic) = points * shape_.reductions * share.emitted;
-    for (const Access& access : shape_.accesses) add(access, access.role == Role::kTerm ? step : tile);
+    for (const Access& access : shape_.accesses)
+      add(access, access.role == Role::kTerm || shape_.is_scan ? step : tile);
     for (const Work& work : shape_.work) {
       (work.is_in_term ? step : tile).arithmetic +=
           work.cost * copies(tiling_, work.is_in_term ? work.axes : work.axes & ~shape_.reduction_axes);

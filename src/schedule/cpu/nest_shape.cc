@@ -12,6 +12,7 @@ using ir::Scalar;
 using ir::ScalarId;
 
 constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kFarthestStride = int64_t{1} << 56U;
 
 PerAxis mean_strides(const ir::Compute& compute, const Expr& offset) {
   PerAxis strides(compute.axes.size());
@@ -33,6 +34,8 @@ class ShapeReader {
     shape_.reduction_axes = compute.reduction_axes();
     shape_.reductions = static_cast<int>(compute.reductions.size());
     shape_.is_ordered = compute.is_ordered();
+    shape_.is_scan = compute.is_scan();
+    shape_.sequential_axes = compute.sequential_axes();
   }
 
   NestShape read(std::span<const ScalarId> operands) && {
@@ -42,10 +45,10 @@ class ShapeReader {
     shape_.multiplies = !operands.empty();
     for (int i = 0; i < std::ssize(operands); ++i) add_scalars({operands[i]}, true, i);
     if (operands.empty()) add_scalars(compute_.term_roots(), true, -1);
-    add_scalars(compute_.store_roots(), false, -1);
+    add_scalars(compute_.store_roots(), shape_.is_scan, -1);
     for (const ir::Store& store : compute_.stores) {
       add_access({.role = Access::Role::kStore, .bytes = size_of(compute_.body[store.value].type)}, store.tensor,
-                 store.indices[0], store.guard);
+                 store.indices[0], store.guard, dynamic_axes(compute_, store));
     }
     return std::move(shape_);
   }
@@ -60,7 +63,7 @@ class ShapeReader {
         add_access({.role = is_in_term ? Access::Role::kTerm : Access::Role::kEpilogue,
                     .bytes = size_of(scalar.type),
                     .operand = operand},
-                   scalar.source, scalar.indices[0], scalar.guard);
+                   scalar.source, scalar.indices[0], scalar.guard, dynamic_axes(compute_, scalar));
         continue;
       }
       for (const Expr& margin : scalar.guard.margins()) add_border(margin, is_in_term);
@@ -76,11 +79,18 @@ class ShapeReader {
     }
   }
 
-  void add_access(Access access, ir::TensorId tensor, const Expr& offset, const ir::Condition& guard) {
+  void add_access(Access access, ir::TensorId tensor, const Expr& offset, const ir::Condition& guard, AxisSet dynamic) {
     access.tensor_bytes = is_scratch(tensor) ? 0 : bytes_of_(tensor);
     access.strides = mean_strides(compute_, offset);
     access.offset = offset.offset();
-    access.divided = offset.nonlinear_axes();
+    access.divided = offset.nonlinear_axes() | dynamic;
+    // Data may move an access anywhere, so each step is taken to land on lines of its own.
+    int64_t stride = offset.range().high - offset.range().low + 1 + (kLineBytes / access.bytes);
+    for (int axis = compute_.axis_count() - 1; axis >= 0; --axis) {
+      if (!contains(dynamic, axis) || access.strides[axis] != 0) continue;
+      access.strides[axis] = stride;
+      stride = std::min(kFarthestStride / shape_.sizes[axis], stride) * shape_.sizes[axis];
+    }
     access.guarded = guard.axes();
     access.finish();
     shape_.widest_bytes = std::max(shape_.widest_bytes, access.bytes);

@@ -52,8 +52,10 @@ struct NestShape {
   PerAxis sizes;
   PerAxis extents;  // that the borders refer to
   AxisSet reduction_axes = 0;
+  AxisSet sequential_axes = 0;
   int reductions = 0;
   bool is_ordered = false;
+  bool is_scan = false;
   bool multiplies = false;        // its terms are multiply-adds
   bool multiplies_pairs = false;  // as in Nest; the lanes must then run along a reduction
   bool accumulates = false;
@@ -64,6 +66,8 @@ struct NestShape {
 
   int axis_count() const { return static_cast<int>(sizes.size()); }
   bool is_reduction(int axis) const { return contains(reduction_axes, axis); }
+  // Those that run in order, so that they can neither fill the lanes nor be cut into blocks.
+  AxisSet ordered_axes() const { return is_ordered ? reduction_axes : sequential_axes; }
 };
 
 using TensorBytes = std::function<double(ir::TensorId)>;

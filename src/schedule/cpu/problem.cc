@@ -60,7 +60,7 @@ Operand operand_of(const ir::Compute& compute, const NestShape& shape, ScalarId 
                   .axes = compute.body[value].axes,
                   .layout = {.strides = PerAxis(compute.axes.size())},
                   .windows = windows_of(compute, value),
-                  .is_plain_load = compute.body[value].kind == Scalar::Kind::kLoad};
+                  .is_plain_load = compute.body[value].is_plain_load()};
   for (const Access& access : shape.accesses) {
     if (access.operand == number && compute.volume(access.axes) > compute.volume(operand.layout.axes))
       operand.layout = access;

@@ -51,10 +51,10 @@ class BlockCutter {
         sizes_(shape_.sizes) {}
 
   PerAxis cut(AxisSet shared_axes, double shares, double cache_share) && {
-    const AxisSet all = shape_.is_ordered ? ~shape_.reduction_axes : ~AxisSet{0};
+    const AxisSet all = ~shape_.ordered_axes();
     while (measure().bytes > cache_share * static_cast<double>(problem_.target.l2_bytes) && halve_one(all)) {
     }
-    while (count(shared_axes) < shares && halve_one(shared_axes)) {
+    while (count(shared_axes) < shares && halve_one(shared_axes & all)) {
     }
     return std::move(blocks_);
   }
@@ -167,7 +167,7 @@ class Search {
       plan.tiling.splits_borders = below(2) == 0;
       plan.tiling.prefetches = below(2) == 0;
       for (int axis = 0; axis < shape_.axis_count(); ++axis) {
-        const bool is_whole = below(2) == 0 || (shape_.is_ordered && shape_.is_reduction(axis));
+        const bool is_whole = below(2) == 0 || contains(shape_.ordered_axes(), axis);
         plan.blocks.push_back(is_whole ? 1 : 2 + below(4));
         if (shape_.is_reduction(axis) && below(3) == 0) plan.inner_reduction = axis;
       }

@@ -97,31 +97,46 @@ Value TileBody::compute(ScalarId id, const Point& point) {
   }
   std::vector<Value> operands;
   operands.reserve(scalar.operands.size());
-  for (ScalarId operand : scalar.operands) operands.push_back(value_of(operand, point));
+  for (ScalarId operand : scalar.operands) operands.push_back(operand_value(scalar, operand, point));
   if (scalar.op == ScalarOp::kConvert) return builder.convert(operands[0], scalar.type);
   if (scalar.op == ScalarOp::kBitcast) return builder.bitcast(operands[0], scalar.type);
   return apply(scalar.op, std::move(operands));
 }
 
-TileAccess TileBody::access(ir::TensorId tensor, ElementType type, const Expr& offset, const ir::Condition& guard) {
-  return {context_.nest,
+// Short kernels often differ in a factor alone. With that as a parameter they share code.
+Value TileBody::operand_value(const Scalar& user, ScalarId id, const Point& point) {
+  constexpr int kLargestSharedBody = 6;
+  const ir::Body& body = context_.nest.compute.body;
+  const bool is_coefficient = body[id].kind == Scalar::Kind::kConstant && is_float(user.type) &&
+                              user.op >= ScalarOp::kAdd && user.op <= ScalarOp::kMultiply;
+  if (!is_coefficient || body.size() > kLargestSharedBody) return value_of(id, point);
+  return context_.indexer.parameter(static_cast<int64_t>(body[id].bits), user.type);
+}
+
+TileAccess TileBody::access(ir::TensorId tensor, ElementType type, const Expr& offset, const ir::Condition& guard,
+                            AxisSet dynamic) {
+  const Nest& nest = context_.nest;
+  return {nest,
           context_.builder,
           context_.indexer,
-          context_.buffer_of(tensor, type),
-          type,
-          offset,
-          context_.open_margins(guard, offset.axes() | guard.axes()),
-          context_.nest.tiling.prefetches && std::ranges::count(context_.nest.far_tensors, tensor) != 0};
+          {context_.buffer_of(tensor, type), type, offset,
+           context_.open_margins(guard, offset.axes() | guard.axes() | dynamic), dynamic,
+           nest.tiling.prefetches && std::ranges::count(nest.far_tensors, tensor) != 0}};
 }
 
 Value TileBody::load(ScalarId id, const Point& point) {
   const Scalar& scalar = context_.nest.compute.body[id];
   auto entry = loads_.find(id);
   if (entry == loads_.end()) {
-    entry = loads_.emplace(id, access(scalar.source, scalar.type, scalar.indices[0], scalar.guard)).first;
+    entry = loads_
+                .emplace(id, access(scalar.source, scalar.type, scalar.indices[0], scalar.guard,
+                                    dynamic_axes(context_.nest.compute, scalar)))
+                .first;
   }
   const std::vector<Point> group = entry->second.group_of(point);
-  const std::vector<Value> loaded = entry->second.load(group);
+  DynamicPart part;
+  if (!scalar.operands.empty()) part.shift = value_of(scalar.operands[0], point);
+  const std::vector<Value> loaded = entry->second.load(group, part);
   for (size_t i = 0; i < group.size(); ++i) values_[key_of(id, group[i])] = loaded[i];
   return values_[key_of(id, point)];
 }
@@ -129,10 +144,19 @@ Value TileBody::load(ScalarId id, const Point& point) {
 void TileBody::for_each_group(const ir::Store& store,
                               const std::function<void(TileAccess&, const std::vector<Point>&)>& visit) {
   const ir::Compute& compute = context_.nest.compute;
-  TileAccess target = access(store.tensor, compute.body[store.value].type, store.indices[0], store.guard);
-  for (const Point& point : context_.points(compute.output_axes())) {
+  TileAccess target =
+      access(store.tensor, compute.body[store.value].type, store.indices[0], store.guard, dynamic_axes(compute, store));
+  for (const Point& point : context_.points(compute.output_axes() | store.indices[0].axes())) {
     const std::vector<Point> group = target.group_of(point);
     if (group[0] == point) visit(target, group);
+  }
+}
+
+void TileBody::load_old_values() {
+  const ir::Compute& compute = context_.nest.compute;
+  for (ScalarId id : compute.loads()) {
+    if (std::ranges::count(compute.stores, compute.body[id].source, &ir::Store::tensor) == 0) continue;
+    for (const Point& point : context_.points(compute.body[id].axes)) value_of(id, point);
   }
 }
 
@@ -141,7 +165,10 @@ void TileBody::store(const ir::Store& store) {
     std::vector<Value> values;
     values.reserve(group.size());
     for (const Point& point : group) values.push_back(value_of(store.value, point));
-    target.store(group, std::move(values));
+    DynamicPart part;
+    if (!store.shifts.empty()) part.shift = value_of(store.shifts.at(0), group[0]);
+    if (store.predicate) part.predicate = value_of(*store.predicate, group[0]);
+    target.store(group, std::move(values), part);
   });
 }
 

@@ -42,6 +42,8 @@ class TileBody {
   // Splats scalar operands where others are vectors.
   Value apply(ScalarOp op, std::vector<Value> operands);
 
+  // Of the tensors that the nest stores to, before any store changes them.
+  void load_old_values();
   void store(const ir::Store& store);
   // Calls `use` with what the store would overwrite at each point.
   void load_stored(const ir::Store& store, const std::function<void(const Point&, Value)>& use);
@@ -49,7 +51,9 @@ class TileBody {
  private:
   Value compute(ir::ScalarId id, const Point& point);
   Value load(ir::ScalarId id, const Point& point);
-  TileAccess access(ir::TensorId tensor, ElementType type, const Expr& offset, const ir::Condition& guard);
+  TileAccess access(ir::TensorId tensor, ElementType type, const Expr& offset, const ir::Condition& guard,
+                    AxisSet dynamic);
+  Value operand_value(const ir::Scalar& user, ir::ScalarId id, const Point& point);
   void for_each_group(const ir::Store& store, const std::function<void(TileAccess&, const std::vector<Point>&)>& visit);
   int64_t key_of(ir::ScalarId id, const Point& point) const;
 

@@ -9,20 +9,20 @@ namespace steppe::schedule::cpu {
 
 using enum AccessPattern::Kind;
 
-TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, int buffer, ElementType type,
-                       Expr offset, std::vector<Expr> margins, bool prefetches)
+TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, AccessPlace place)
     : builder_(builder),
       indexer_(indexer),
-      buffer_(buffer),
-      type_(type),
-      offset_(std::move(offset)),
-      margins_(std::move(margins)),
-      prefetches_(prefetches),
+      buffer_(place.buffer),
+      type_(place.type),
+      offset_(std::move(place.offset)),
+      margins_(std::move(place.margins)),
+      prefetches_(place.prefetches),
       lanes_(nest.tiling.lanes) {
   const Tiling& tiling = nest.tiling;
   if ((offset_.nonlinear_axes() & indexer.vector_axis()) != 0) return;
   if (tiling.vector_axis != kNoAxis) stride_ = offset_.coefficient(tiling.vector_axis);
-  AxisSet divided = offset_.nonlinear_axes();
+  if ((place.dynamic_axes & indexer.vector_axis()) != 0) return;
+  AxisSet divided = offset_.nonlinear_axes() | place.dynamic_axes;
   for (const Expr& margin : margins_) divided |= margin.nonlinear_axes();
   if ((divided & indexer.vector_axis()) != 0 && stride_ != 0 && stride_ != 1) return;
 
@@ -46,9 +46,15 @@ std::vector<Point> TileAccess::group_of(const Point& point) const {
   return group;
 }
 
+Value TileAccess::shifted(Value offset) {
+  if (!part_.shift || builder_.type_of(*part_.shift).lanes != builder_.type_of(offset).lanes) return offset;
+  const ElementType type = std::max(builder_.type_of(offset).element, builder_.type_of(*part_.shift).element);
+  return builder_.apply(ScalarOp::kAdd, {builder_.convert(offset, type), builder_.convert(*part_.shift, type)});
+}
+
 kernel::Address TileAccess::address_of(const Point& point) {
   const Placed placed = indexer_.place(offset_, point);
-  return {buffer_, indexer_.scalar(placed.base), placed.delta};
+  return {buffer_, shifted(indexer_.scalar(placed.base)), placed.delta};
 }
 
 void TileAccess::prefetch_after(kernel::Address address) {
@@ -67,13 +73,14 @@ std::pair<kernel::Address, Value> TileAccess::scattered_address(const Point& poi
     for (int lane = 0; lane < lanes_; ++lane) {
       steps[lane] = is_narrow ? int64_t{static_cast<std::uint32_t>(lane * stride_)} : lane * stride_;
     }
-    return {address_of(point), builder_.constant(is_narrow ? ElementType::kInt32 : ElementType::kInt64, steps)};
+    return {address_of(point),
+            shifted(builder_.constant(is_narrow ? ElementType::kInt32 : ElementType::kInt64, steps))};
   }
   Expr varying;
   for (const index::Term& term : offset_.terms())
     varying += (term.atom->axes & indexer_.vector_axis()) != 0 ? Expr(term) : 0;
   const Placed rest = indexer_.place(offset_ - varying, point);
-  return {{buffer_, indexer_.scalar(rest.base), rest.delta}, indexer_.vector(varying, point)};
+  return {{buffer_, shifted(indexer_.scalar(rest.base)), rest.delta}, shifted(indexer_.vector(varying, point))};
 }
 
 std::vector<TileAccess::Chunk> TileAccess::chunks_of(const Point& first, bool may_overlap) {
@@ -99,7 +106,9 @@ std::vector<TileAccess::Chunk> TileAccess::chunks_of(const Point& first, bool ma
 }
 
 Lanes TileAccess::test(const Point& first, const Chunk& chunk) {
-  return indexer_.test(margins_, first, across_axis_, chunk.owners);
+  Lanes on = indexer_.test(margins_, first, across_axis_, chunk.owners);
+  on.mask = builder_.both(on.mask, part_.predicate);
+  return on;
 }
 
 Value TileAccess::load_alone(const Point& point) {
@@ -117,8 +126,9 @@ Value TileAccess::load_alone(const Point& point) {
 }
 
 void TileAccess::store_alone(const Point& point, Value value) {
-  const Lanes on = indexer_.test(margins_, point);
+  Lanes on = indexer_.test(margins_, point);
   if (on.none) return;
+  on.mask = builder_.both(on.mask, part_.predicate);
   if (pattern_.kind == kScattered) {
     const auto [address, offsets] = scattered_address(point);
     builder_.scatter(address, offsets, builder_.splat(value, lanes_), on.mask);
@@ -128,7 +138,8 @@ void TileAccess::store_alone(const Point& point, Value value) {
   }
 }
 
-std::vector<Value> TileAccess::load(const std::vector<Point>& group) {
+std::vector<Value> TileAccess::load(const std::vector<Point>& group, DynamicPart part) {
+  part_ = part;
   if (pattern_.kind == kScattered || stride_ == 0 || stride_ == 1) return {load_alone(group[0])};
   const std::vector<Chunk> chunks = chunks_of(group[0], margins_.empty());
   std::vector<Value> loaded;
@@ -168,7 +179,8 @@ std::vector<Value> TileAccess::load(const std::vector<Point>& group) {
   return rows;
 }
 
-void TileAccess::store(const std::vector<Point>& group, std::vector<Value> values) {
+void TileAccess::store(const std::vector<Point>& group, std::vector<Value> values, DynamicPart part) {
+  part_ = part;
   if (pattern_.kind == kScattered || stride_ == 0 || stride_ == 1) {
     store_alone(group[0], values[0]);
     return;

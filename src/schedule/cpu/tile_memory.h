@@ -8,19 +8,33 @@
 
 namespace steppe::schedule::cpu {
 
+// A load or store of a nest.
+struct AccessPlace {
+  int buffer = 0;
+  ElementType type = ElementType::kFloat32;
+  Expr offset;
+  std::vector<Expr> margins;  // only elements where all hold are touched
+  AxisSet dynamic_axes = 0;
+  bool prefetches = false;
+};
+
+// What data adds to an access at one point.
+struct DynamicPart {
+  std::optional<Value> shift;
+  kernel::Mask predicate;
+};
+
 // One load or store of a nest, at all the points of a tile.
 class TileAccess {
  public:
-  // Only elements where all `margins` hold are touched.
-  TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, int buffer, ElementType type, Expr offset,
-             std::vector<Expr> margins, bool prefetches);
+  TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, AccessPlace place);
 
   // The points that move together with this one, by ascending address.
   std::vector<Point> group_of(const Point& point) const;
 
   // One value for each point of a group.
-  std::vector<Value> load(const std::vector<Point>& group);
-  void store(const std::vector<Point>& group, std::vector<Value> values);
+  std::vector<Value> load(const std::vector<Point>& group, DynamicPart part = {});
+  void store(const std::vector<Point>& group, std::vector<Value> values, DynamicPart part);
 
  private:
   // Consecutive elements, and which of the group's each one is.
@@ -29,6 +43,7 @@ class TileAccess {
     std::vector<std::optional<Owner>> owners;
   };
 
+  Value shifted(Value offset);
   kernel::Address address_of(const Point& point);
   void prefetch_after(kernel::Address address);
   // With `may_overlap`, the last chunk ends with the last element and so needs no mask.
@@ -49,6 +64,7 @@ class TileAccess {
   Expr offset_;
   std::vector<Expr> margins_;
   bool prefetches_;
+  DynamicPart part_;  // of the group in hand
   std::set<std::pair<Value, int64_t>> prefetched_lines_;
   int lanes_;
   int64_t stride_ = 0;

@@ -38,14 +38,15 @@ std::vector<int> lane_counts(const NestShape& shape, int axis, const CpuTarget& 
 int64_t balanced(int64_t size, int64_t count) { return ceil_div(size, ceil_div(size, count)); }
 
 bool may_be_vector(const NestShape& shape, int axis) {
-  return shape.sizes[axis] > 1 && (shape.is_reduction(axis) ? !shape.is_ordered : !shape.multiplies_pairs);
+  return shape.sizes[axis] > 1 && !contains(shape.ordered_axes(), axis) &&
+         (shape.is_reduction(axis) || !shape.multiplies_pairs);
 }
 
 // Axes along which an access that is strided in the lanes has consecutive elements.
 AxisSet neighbour_axes(const NestShape& shape, int vector_axis) {
   AxisSet axes = 0;
   for (const Access& access : shape.accesses) {
-    if (std::abs(access.strides[vector_axis]) <= 1) continue;
+    if (std::abs(access.strides[vector_axis]) <= 1 || contains(access.divided, vector_axis)) continue;
     for (int axis : access.by_stride) {
       // Unrolling keeps a fold's order only along its last axis.
       const bool breaks_order =
@@ -53,7 +54,7 @@ AxisSet neighbour_axes(const NestShape& shape, int vector_axis) {
       if (std::abs(access.strides[axis]) == 1 && shape.sizes[axis] > 1 && !breaks_order) axes |= axis_bit(axis);
     }
   }
-  return axes;
+  return axes & ~shape.sequential_axes;
 }
 
 void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<Tiling>& tilings) {
@@ -243,6 +244,12 @@ std::vector<int> loop_order(const NestShape& shape, const Access& lead) {
     }
     return std::tuple(1, shape.is_ordered ? 0 : -std::abs(largest_term->strides[axis]), int64_t{0}, axis);
   });
+  AxisSet left = shape.sequential_axes;
+  for (int& axis : order) {
+    if (!contains(shape.sequential_axes, axis)) continue;
+    axis = std::countr_zero(left);
+    left &= left - 1;
+  }
   return order;
 }
 

@@ -1,0 +1,140 @@
+#include "import/tensor_ops.h"
+
+#include "import/scalar_ops.h"
+#include "ops/contraction.h"
+#include "ops/indexed.h"
+#include "ops/movement.h"
+#include "ops/pooling.h"
+
+namespace steppe::import {
+namespace {
+
+using ir::TensorId;
+using stablehlo::Op;
+using Tensors = std::vector<TensorId>;
+
+ops::Convolution convolution_of(const Op& op) {
+  ops::Convolution convolution{
+      .input = {op.integer("input_batch_dimension"), op.integer("input_feature_dimension"),
+                op.integers("input_spatial_dimensions")},
+      .kernel = {op.integer("kernel_output_feature_dimension"), op.integer("kernel_input_feature_dimension"),
+                 op.integers("kernel_spatial_dimensions")},
+      .output = {op.integer("output_batch_dimension"), op.integer("output_feature_dimension"),
+                 op.integers("output_spatial_dimensions")},
+      .feature_groups = op.integer("feature_group_count"),
+      .batch_groups = op.integer("batch_group_count"),
+  };
+  for (size_t i = 0; i < convolution.input.spatial.size(); ++i) {
+    convolution.windows.push_back({.stride = op.integers("window_strides")[i],
+                                   .padding_low = op.integers("padding")[2 * i],
+                                   .input_dilation = op.integers("lhs_dilation")[i],
+                                   .kernel_dilation = op.integers("rhs_dilation")[i],
+                                   .reversed = op.integers("window_reversal")[i] != 0});
+  }
+  return convolution;
+}
+
+TensorId import_single(const ops::Builder& builder, const Op& op, const TensorType& type, const Tensors& x) {
+  if (const auto function = scalar_function(op, type.element)) return ops::map(builder, type, x, *function);
+  const std::string& name = op.name;
+  if (name == "constant") return ops::constant(builder, type, op.literal("value").bytes);
+  if (name == "iota") return ops::iota(builder, type, op.integer("iota_dimension"));
+  if (name == "broadcast_in_dim") return ops::broadcast(builder, type, x[0], op.integers("broadcast_dimensions"));
+  if (name == "transpose") return ops::transpose(builder, type, x[0], op.integers("permutation"));
+  if (name == "reshape") return ops::reshape(builder, type, x[0]);
+  if (name == "slice") return ops::slice(builder, type, x[0], op.integers("start_indices"), op.integers("strides"));
+  if (name == "reverse") return ops::reverse(builder, type, x[0], op.integers("dimensions"));
+  if (name == "pad") {
+    return ops::pad(builder, type, x[0], x[1], op.integers("edge_padding_low"), op.integers("interior_padding"));
+  }
+  if (name == "dynamic_slice") return ops::dynamic_slice(builder, type, x[0], std::span(x).subspan(1));
+  if (name == "dynamic_update_slice") return ops::dynamic_update_slice(builder, x[0], x[1], std::span(x).subspan(2));
+  if (name == "gather") {
+    return ops::gather(builder, type, x[0],
+                       {x[1], op.integer("index_vector_dim"), op.integers("offset_dims"),
+                        op.integers("collapsed_slice_dims"), op.integers("operand_batching_dims"),
+                        op.integers("start_indices_batching_dims"), op.integers("start_index_map")});
+  }
+  if (name == "concatenate") return ops::concatenate(builder, type, x, op.integer("dimension"));
+  if (name == "dot_general") {
+    return ops::dot(builder, type, x[0], x[1],
+                    {op.integers("lhs_batching_dimensions"), op.integers("rhs_batching_dimensions"),
+                     op.integers("lhs_contracting_dimensions"), op.integers("rhs_contracting_dimensions")});
+  }
+  if (name == "convolution") return ops::convolution(builder, type, x[0], x[1], convolution_of(op));
+  throw SourceError(op.location, "{} is not supported", name);
+}
+
+std::vector<TensorType> result_types(const Enclosure& enclosure, const Op& op) {
+  std::vector<TensorType> types;
+  types.reserve(op.results.size());
+  for (stablehlo::ValueId result : op.results) types.push_back(enclosure.function.value_types[result]);
+  return types;
+}
+
+ops::RegionFunction function_of(const Enclosure& enclosure, const stablehlo::Region& region) {
+  return [&](ir::Compute& compute, const std::vector<ir::ScalarId>& arguments) {
+    return inline_region(enclosure, region, compute, arguments);
+  };
+}
+
+// `operands` are the inputs and then the initial values.
+ops::Reduce reduce_of(const Enclosure& enclosure, const Op& op, std::span<const TensorId> operands) {
+  return {result_types(enclosure, op), operands.first(op.results.size()), operands.last(op.results.size()),
+          function_of(enclosure, op.regions.back()), combiners_of(op.regions.back())};
+}
+
+std::vector<ops::PoolingWindow> windows_of(const Op& op) {
+  std::vector<ops::PoolingWindow> windows;
+  for (int64_t size : op.integers("window_dimensions")) {
+    const size_t i = windows.size();
+    ops::Window window{.stride = op.integers("window_strides")[i], .padding_low = op.integers("padding")[2 * i]};
+    if (op.name == "reduce_window") {
+      window.input_dilation = op.integers("base_dilations")[i];
+      window.kernel_dilation = op.integers("window_dilations")[i];
+    }
+    windows.push_back({window, size});
+  }
+  return windows;
+}
+
+Tensors import_scatter(const ops::Builder& builder, const Enclosure& enclosure, const Op& op, const Tensors& x) {
+  const size_t count = op.results.size();
+  const ops::Scatter scatter{
+      .results = result_types(enclosure, op),
+      .operands = std::span(x).first(count),
+      .updates = std::span(x).last(count),
+      .map = {x[count], op.integer("index_vector_dim"), op.integers("update_window_dims"),
+              op.integers("inserted_window_dims"), op.integers("input_batching_dims"),
+              op.integers("scatter_indices_batching_dims"), op.integers("scatter_dims_to_operand_dims")},
+      .has_unique_indices = op.integer("unique_indices") != 0,
+  };
+  return ops::scatter(builder, scatter, function_of(enclosure, op.regions[0]));
+}
+
+TensorId import_map(const ops::Builder& builder, const Enclosure& enclosure, const Op& op, const Tensors& x) {
+  return builder.define(result_types(enclosure, op)[0], [&](ir::Compute& compute, const auto& indices) {
+    std::vector<ir::ScalarId> elements;
+    for (TensorId operand : x) elements.push_back(builder.graph.load(compute, operand, indices));
+    return inline_region(enclosure, op.regions[0], compute, elements)[0];
+  });
+}
+
+}  // namespace
+
+Tensors import_tensor_op(const ops::Builder& builder, const Enclosure& enclosure, const Op& op,
+                         const Tensors& operands) {
+  const std::string& name = op.name;
+  if (name == "reduce") return ops::reduce(builder, reduce_of(enclosure, op, operands), op.integers("dimensions"));
+  if (name == "reduce_window") return ops::reduce_window(builder, reduce_of(enclosure, op, operands), windows_of(op));
+  if (name == "select_and_scatter") {
+    return {ops::select_and_scatter(builder, operands[0], function_of(enclosure, op.regions[0]),
+                                    reduce_of(enclosure, op, std::span(operands).subspan(1)), windows_of(op))};
+  }
+  if (name == "scatter") return import_scatter(builder, enclosure, op, operands);
+  if (name == "map") return {import_map(builder, enclosure, op, operands)};
+  if (op.results.size() != 1) throw SourceError(op.location, "{} is not supported", name);
+  return {import_single(builder, op, enclosure.function.value_types[op.results[0]], operands)};
+}
+
+}  // namespace steppe::import

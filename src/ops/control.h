@@ -1,0 +1,17 @@
+// Loops and choices. Their parts add nodes to the graph as they are called, and may use any tensor made before.
+#pragma once
+
+#include "ops/builder.h"
+
+namespace steppe::ops {
+
+using Tensors = std::vector<TensorId>;
+
+// `test` gives a bool from the variables, and `body` their next values. Gives their last values.
+Tensors loop(const Builder& builder, const Tensors& first, const std::function<TensorId(const Tensors&)>& test,
+             const std::function<Tensors(const Tensors&)>& body);
+
+// `index` is an int32. One that is out of range takes the last branch.
+Tensors choose(const Builder& builder, TensorId index, size_t branches, const std::function<Tensors(size_t)>& branch);
+
+}  // namespace steppe::ops

@@ -1,0 +1,178 @@
+#include "schedule/assemble.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "schedule/memory_plan.h"
+
+namespace steppe::schedule {
+namespace {
+
+using ir::TensorId;
+using Kind = ir::Control::Kind;
+
+std::vector<BufferRef*> buffers_of(Step& step) {
+  std::vector<BufferRef*> buffers;
+  const auto add = [&](std::vector<BufferRef>& more) {
+    for (BufferRef& buffer : more) buffers.push_back(&buffer);
+  };
+  if (auto* launch = std::get_if<Launch>(&step)) {
+    for (Stage& stage : launch->stages) add(stage.buffers);
+  } else if (auto* call = std::get_if<RoutineCall>(&step)) {
+    add(call->operands);
+    add(call->results);
+  } else if (std::optional<BufferRef>& selector = std::get<Jump>(step).selector) {
+    buffers.push_back(&*selector);
+  }
+  return buffers;
+}
+
+class Assembler {
+ public:
+  explicit Assembler(const ir::Graph& graph) : graph_(graph), list_(schedule_.list) {
+    list_.arguments = graph.argument_types;
+    list_.results = graph.result_types;
+    for (int64_t i = 0; i < std::ssize(graph.arguments); ++i)
+      places_[graph.arguments[i]] = {BufferRef::Kind::kArgument, i};
+    for (int64_t i = 0; i < std::ssize(graph.results); ++i) {
+      places_[graph.tensors[graph.results[i]].storage] = {BufferRef::Kind::kResult, i};
+    }
+    for (const auto& [argument, result] : graph.donations) {
+      list_.donations.push_back(argument);
+      if (result) list_.in_place.push_back({argument, *result});
+    }
+  }
+
+  Schedule run(std::vector<PlannedStep> steps) && {
+    for (PlannedStep& step : steps) std::visit([&](auto& planned) { add(planned); }, step);
+    const MemoryPlan plan = plan_memory(temporaries_);
+    list_.arena_bytes = plan.bytes;
+    for (Step& step : list_.steps) {
+      for (BufferRef* buffer : buffers_of(step)) {
+        if (buffer->kind == BufferRef::Kind::kArena) buffer->position = plan.offsets[buffer->position];
+      }
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  // An open loop or choice.
+  struct Bracket {
+    ir::Source source;
+    bool is_loop = false;
+    int start = 0;
+    std::vector<int> exits;       // the jumps whose first target is its end
+    std::vector<int64_t> needed;  // the temporaries from before a loop that it uses
+  };
+
+  int now() const { return static_cast<int>(list_.steps.size()); }
+  Jump& jump_at(int step) { return std::get<Jump>(list_.steps[step]); }
+
+  void add_report(KernelReport report) {
+    for (const Bracket& bracket : open_) {
+      if (bracket.is_loop) report.loop = bracket.source;
+    }
+    schedule_.kernels.push_back(std::move(report));
+  }
+
+  void add(PlannedLaunch& planned) {
+    cpu::LoweredLaunch& lowered = planned.lowered;
+    for (size_t i = 0; i < lowered.nests.size(); ++i) {
+      cpu::EmittedNest& nest = lowered.nests[i];
+      Stage& stage = lowered.launch.stages[i];
+      stage.function = function_number(std::move(nest.function));
+      stage.parameters = std::move(nest.parameters);
+      for (TensorId tensor : nest.tensors) {
+        stage.buffers.push_back(cpu::is_scratch(tensor)
+                                    ? BufferRef{BufferRef::Kind::kScratch, lowered.scratch_offsets.at(tensor)}
+                                    : use(tensor));
+      }
+    }
+    list_.scratch_bytes = std::max(list_.scratch_bytes, lowered.scratch_bytes);
+    list_.steps.emplace_back(std::move(lowered.launch));
+    if (planned.report) add_report(*std::move(planned.report));
+  }
+
+  void add(ir::Call& call) {
+    RoutineCall step{.routine = static_cast<int>(list_.routines.size())};
+    for (TensorId tensor : call.operands) step.operands.push_back(use(tensor));
+    for (TensorId tensor : call.results) step.results.push_back(use(tensor));
+    list_.steps.emplace_back(std::move(step));
+    KernelReport report{{call.source}, call.routine.results, {{"routine", call.routine.name}}};
+    for (const auto* types : {&call.routine.operands, &call.routine.results}) {
+      for (const TensorType& type : *types) report.bytes += static_cast<double>(type.byte_size());
+    }
+    add_report(std::move(report));
+    list_.routines.push_back(std::move(call.routine));
+  }
+
+  void add(const ir::Control& control) {
+    if (control.opens()) open_.push_back({control.source, control.kind == Kind::kLoop, now()});
+    Bracket& bracket = open_.back();
+    if (control.kind == Kind::kTest || control.kind == Kind::kElse) bracket.exits.push_back(now());
+    switch (control.kind) {
+      case Kind::kTest:
+        list_.steps.emplace_back(Jump{{0, now() + 1}, use(control.operands[0]), ElementType::kBool});
+        break;
+      case Kind::kRepeat: list_.steps.emplace_back(Jump{{bracket.start}}); break;
+      case Kind::kCase: list_.steps.emplace_back(Jump{{now() + 1}, use(control.operands[0])}); break;
+      case Kind::kElse:
+        list_.steps.emplace_back(Jump{{0}});
+        jump_at(bracket.start).targets.push_back(now());
+        break;
+      case Kind::kLoop:
+      case Kind::kEnd: break;
+    }
+    if (!control.closes()) return;
+    for (int exit : bracket.exits) jump_at(exit).targets[0] = now();
+    for (int64_t temporary : bracket.needed) temporaries_[temporary].last = now() - 1;
+    open_.pop_back();
+  }
+
+  int function_number(kernel::Function function) {
+    const uint64_t hash = hash_of(function);
+    const auto [first, last] = function_numbers_.equal_range(hash);
+    for (auto entry = first; entry != last; ++entry) {
+      if (schedule_.functions[entry->second] == function) return entry->second;
+    }
+    schedule_.functions.push_back(std::move(function));
+    return function_numbers_.emplace(hash, schedule_.functions.size() - 1)->second;
+  }
+
+  // A temporary's position is its number until all lifetimes are known.
+  BufferRef use(TensorId tensor) {
+    const auto [entry, is_new] = places_.try_emplace(tensor);
+    BufferRef& place = entry->second;
+    if (is_new && graph_.tensors[tensor].constant) {
+      place = {BufferRef::Kind::kConstant, std::ssize(list_.constants)};
+      list_.constants.push_back(graph_.tensors[tensor].constant);
+    } else if (is_new) {
+      place = {BufferRef::Kind::kArena, std::ssize(temporaries_)};
+      temporaries_.push_back({.bytes = std::max<int64_t>(1, graph_.type_of(tensor).byte_size()), .first = now()});
+    }
+    if (place.kind != BufferRef::Kind::kArena) return place;
+    Lifetime& lifetime = temporaries_[place.position];
+    lifetime.last = now();
+    const auto loop =
+        std::ranges::find_if(open_, [&](const Bracket& open) { return open.is_loop && open.start > lifetime.first; });
+    if (loop != open_.end()) loop->needed.push_back(place.position);
+    return place;
+  }
+
+  const ir::Graph& graph_;
+  Schedule schedule_;
+  LaunchList& list_;
+  std::vector<Bracket> open_;
+  std::unordered_map<TensorId, BufferRef> places_;
+  std::vector<Lifetime> temporaries_;
+  std::unordered_multimap<uint64_t, int> function_numbers_;
+};
+
+}  // namespace
+
+Schedule assemble(const ir::Graph& graph, std::vector<PlannedStep> steps) {
+  return Assembler(graph).run(std::move(steps));
+}
+
+}  // namespace steppe::schedule

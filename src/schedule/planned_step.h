@@ -1,0 +1,19 @@
+// The graph's nodes with their code, before the tensors have places.
+#pragma once
+
+#include "schedule/cpu/lower.h"
+#include "schedule/report.h"
+
+namespace steppe::schedule {
+
+struct PlannedLaunch {
+  cpu::LoweredLaunch lowered;
+  double cycles = 0;
+  bool is_scalar = false;
+  std::optional<KernelReport> report;  // none if it finishes the kernel before it
+};
+
+// Tensors are those that hold the storage. Controls keep only the operand that they branch on.
+using PlannedStep = std::variant<PlannedLaunch, ir::Call, ir::Control>;
+
+}  // namespace steppe::schedule
