@@ -1,15 +1,13 @@
 // The public interface of steppe/steppe.h.
-#include <chrono>
 #include <cstring>
 #include <fstream>
 #include <sstream>
 
 #include "base/error.h"
-#include "base/log.h"
+#include "compiler/compile_source.h"
 #include "compiler/environment.h"
 #include "compiler/explain.h"
 #include "compiler/pipeline.h"
-#include "stablehlo/read.h"
 #include "steppe/steppe.h"
 
 namespace steppe {
@@ -25,20 +23,7 @@ std::vector<Array> Program::operator()(std::span<const ArrayView> arguments) con
 }
 
 Program compile(std::string_view source, const CompileOptions& options) {
-  const auto start = std::chrono::steady_clock::now();
-  compiler::check_device(options.device);
-  const compiler::Settings settings{.target = compiler::target_from_environment()};
-  const std::string name = options.source_name.empty() ? "<program>" : options.source_name;
-  try {
-    auto compiled = std::make_shared<const compiler::CompiledProgram>(
-        compiler::compile_module(stablehlo::read_module(source), settings));
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    log(LogLevel::kInfo, "compiled {} in {:.1f} ms: {} kernels, {} functions", name, time.count(),
-        compiled->statistics.kernels, compiled->statistics.functions);
-    return Program(std::move(compiled));
-  } catch (const SourceError& error) {
-    throw InputError(fmt::format("{}:{}", name, error.what()));
-  }
+  return Program(compiler::compile_source(source, options));
 }
 
 Program compile_file(const std::filesystem::path& path, const CompileOptions& options) {

@@ -102,7 +102,7 @@ struct MemoryMethods {
 };
 
 struct NamedValue {
-  enum class Kind : int { kText, kInteger, kIntegers };
+  enum class Kind : int { kText, kInteger, kIntegers, kFloat };
 
   Header header = {sizeof(NamedValue), nullptr};
   Text name;
@@ -110,6 +110,7 @@ struct NamedValue {
   union {
     const void* items;
     std::int64_t integer;
+    float real;
   };
   std::size_t item_count;
 };
@@ -207,6 +208,7 @@ struct CopyBuffer {
   Buffer* copy;
 };
 
+// Also lets the caller ask for a program: first with null for the size, then with that much room.
 struct Source {
   Header header;
   Text code;
@@ -221,11 +223,19 @@ struct Compile {
   LoadedExecutable* executable;
 };
 
+struct ExecuteOptions {
+  Header header;
+  const void* transfer_callbacks[2];
+  std::size_t transfer_counts[2];
+  int launch;
+  List<std::int64_t> kept_arguments;  // these are not donated, whatever the program says
+};
+
 // The lists have one entry for each device.
 struct Execute {
   Header header;
   LoadedExecutable* executable;
-  const void* options;
+  const ExecuteOptions* options;
   Buffer* const* const* argument_lists;
   std::size_t device_count;
   std::size_t argument_count;
@@ -242,6 +252,16 @@ struct ResultShapes {
   std::size_t count;
   const std::int64_t* joined_shapes;
   const std::size_t* ranks;
+};
+
+struct MemoryUse {
+  std::int64_t code;
+  std::int64_t arguments;
+  std::int64_t results;
+  std::int64_t donated;
+  std::int64_t temporaries;
+  std::int64_t on_host[5];
+  std::int64_t peak;
 };
 
 struct ResultMemoryKinds {

@@ -39,9 +39,8 @@ void require_row_major(const abi::Layout* layout, const TensorType& type) {
 }
 
 ArrayView view_of(const abi::BufferFromHost& arguments) {
-  const auto shape = arguments.shape.span();
   const auto strides = arguments.byte_strides.span();
-  const TensorType type = {element_type_of(arguments.element), {shape.begin(), shape.end()}};
+  const TensorType type = tensor_type_of(arguments.element, arguments.shape.span());
   ArrayView view = {arguments.data, type, {strides.begin(), strides.end()}};
   runtime::check_arguments({&view, 1}, {&type, 1});
   return view;
@@ -59,7 +58,7 @@ void from_host(abi::BufferFromHost& arguments) {
   auto loan_ended = std::make_unique<Event>();
   if (can_share(view, arguments.loan)) {
     loan_ended->pending = std::make_shared<Signal>();
-    Storage storage(view.data, [signal = loan_ended->pending](const void*) { signal->fire(); });
+    Storage storage = std::make_shared<const Elements>(view.data, loan_ended->pending);
     arguments.buffer = new Buffer(arguments.client, std::move(view.type), std::move(storage));
   } else {
     arguments.buffer = new Buffer(arguments.client, runtime::dense_copy(view));
@@ -74,7 +73,7 @@ void to_host(abi::BufferToHost& arguments) {
   if (arguments.destination == nullptr) {
     arguments.size = size;
   } else if (arguments.size >= size) {
-    std::memcpy(arguments.destination, arguments.buffer->storage().get(), size);
+    std::memcpy(arguments.destination, arguments.buffer->storage()->data(), size);
   } else {
     throw InputError(
         fmt::format("{} takes {} bytes, but its destination has {}", to_string(type), size, arguments.size));
@@ -85,18 +84,20 @@ void to_host(abi::BufferToHost& arguments) {
 void copy(abi::CopyBuffer& arguments) {
   const Storage storage = arguments.buffer->storage();
   arguments.copy =
-      new Buffer(&arguments.memory->client(), runtime::dense_copy({storage.get(), arguments.buffer->type()}));
+      new Buffer(&arguments.memory->client(), runtime::dense_copy({storage->data(), arguments.buffer->type()}));
 }
 
 }  // namespace
 
+Elements::~Elements() {
+  if (loan_ended_) loan_ended_->fire();
+}
+
 Buffer::Buffer(Client* client, TensorType type, Storage storage)
     : client_(client), type_(std::move(type)), storage_(std::move(storage)) {}
 
-Buffer::Buffer(Client* client, Array array) : client_(client), type_(array.type()) {
-  const void* data = array.data();
-  storage_ = Storage(std::make_shared<Array>(std::move(array)), data);
-}
+Buffer::Buffer(Client* client, Array array)
+    : client_(client), type_(array.type()), storage_(std::make_shared<const Elements>(std::move(array))) {}
 
 Storage Buffer::storage() {
   const std::scoped_lock lock(mutex_);
@@ -112,6 +113,14 @@ void Buffer::drop() {
   const std::scoped_lock lock(mutex_);
   dropped_ = true;
   unused = take_if_unused();
+}
+
+std::optional<Array> Buffer::donate(Storage& held) {
+  drop();
+  if (held.use_count() > 1 || !held->array()) return std::nullopt;
+  std::optional<Array> array = held->array();
+  held.reset();  // which, unlike use_count(), also orders the reads of earlier owners before our writes
+  return array;
 }
 
 bool Buffer::is_dropped() {
@@ -156,7 +165,7 @@ void define_buffer_functions(Table& table) {
 
   // With these, NumPy reads the elements where they are.
   table.constant<"Buffer_IsOnCpu", true>();
-  const auto address = [](Buffer& buffer) { return buffer.storage().get(); };
+  const auto address = [](Buffer& buffer) { return buffer.storage()->data(); };
   table.query<"Buffer_UnsafePointer", Buffer, const void*>(address);
   table.query<"Buffer_OpaqueDeviceMemoryDataPointer", Buffer, const void*>(address);
   table.command<"Buffer_IncreaseExternalReferenceCount", Buffer>(

@@ -2,14 +2,35 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <utility>
 
 #include "pjrt/abi.h"
+#include "pjrt/event.h"
 #include "steppe/array.h"
 
 namespace steppe::pjrt {
 
-// Points at dense row-major elements, which nothing changes.
-using Storage = std::shared_ptr<const void>;
+// Dense row-major elements. They change only after a donation has left them with one owner.
+class Elements {
+ public:
+  explicit Elements(Array array) : data_(array.data()), array_(std::move(array)) {}
+  // Borrows the caller's memory until it is destroyed.
+  Elements(const void* data, std::shared_ptr<Signal> loan_ended) : data_(data), loan_ended_(std::move(loan_ended)) {}
+  Elements(const Elements&) = delete;
+  Elements& operator=(const Elements&) = delete;
+  ~Elements();
+
+  const void* data() const { return data_; }
+  const std::optional<Array>& array() const { return array_; }  // nothing if they are borrowed
+
+ private:
+  const void* data_;
+  std::optional<Array> array_;
+  std::shared_ptr<Signal> loan_ended_;
+};
+
+using Storage = std::shared_ptr<const Elements>;
 
 // An array of the caller's. Any number of threads may use it at once.
 class Buffer {
@@ -24,6 +45,9 @@ class Buffer {
   Storage storage();
   void drop();
   bool is_dropped();
+
+  // Drops it, and gives its array if nothing but `held`, which is from storage(), can still read that.
+  std::optional<Array> donate(Storage& held);
 
   // An external reference, such as a NumPy view, keeps the elements after drop().
   void add_external_reference();

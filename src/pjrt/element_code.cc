@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <string>
-#include <string_view>
+#include <optional>
 
 #include "base/error.h"
 #include "pjrt/failure.h"
@@ -11,34 +10,33 @@
 namespace steppe::pjrt {
 namespace {
 
-// PJRT numbers Steppe's types from 1 in this order.
-constexpr std::array kTypes = {
-    ElementType::kBool,    ElementType::kInt8,    ElementType::kInt16,    ElementType::kInt32,  ElementType::kInt64,
-    ElementType::kUInt8,   ElementType::kUInt16,  ElementType::kUInt32,   ElementType::kUInt64, ElementType::kFloat16,
-    ElementType::kFloat32, ElementType::kFloat64, ElementType::kBFloat16,
-};
+using enum ElementType;
 
-// These follow, under the names that JAX's users know.
-constexpr auto kMissingTypes =
-    std::to_array<std::string_view>({"complex64", "complex128", "float8_e5m2", "float8_e4m3fn", "float8_e4m3b11fnuz",
-                                     "float8_e5m2fnuz", "float8_e4m3fnuz", "int4", "uint4", "token", "int2", "uint2",
-                                     "float8_e4m3", "float8_e3m4", "float8_e8m0fnu", "float4_e2m1fn", "int1", "uint1"});
+// PJRT numbers these from 1. A token is an empty array of bool here, and the 1-bit integers are missing.
+constexpr auto kTypes = std::to_array<std::optional<ElementType>>({
+    kBool, kInt8, kInt16, kInt32, kInt64, kUInt8, kUInt16, kUInt32, kUInt64, kFloat16, kFloat32, kFloat64, kBFloat16,
+    kComplex64, kComplex128, kFloat8E5M2, kFloat8E4M3FN, kFloat8E4M3B11FNUZ, kFloat8E5M2FNUZ, kFloat8E4M3FNUZ, kInt4,
+    kUInt4, std::nullopt, kInt2, kUInt2, kFloat8E4M3, kFloat8E3M4, kFloat8E8M0FNU, kFloat4E2M1FN, std::nullopt,
+    std::nullopt, kFloat6E2M3FN, kFloat6E3M2FN,
+});
+constexpr abi::ElementCode kToken{23};
+constexpr abi::ElementCode kInt1{30};
+constexpr abi::ElementCode kUInt1{31};
 
 }  // namespace
 
-ElementType element_type_of(abi::ElementCode code) {
+TensorType tensor_type_of(abi::ElementCode code, std::span<const std::int64_t> shape) {
+  if (code == kToken) return {kBool, {0}};
   const size_t index = static_cast<size_t>(code) - 1;
-  if (index < kTypes.size()) return kTypes[index];
-  const size_t missing = index - kTypes.size();
-  const std::string name = missing < kMissingTypes.size() ? std::string(kMissingTypes[missing])
-                                                          : fmt::format("PJRT's type {}", static_cast<int>(code));
-  throw Unsupported(fmt::format(
-      "Steppe has no arrays of {}: expected bool, an 8- to 64-bit integer, float16, bfloat16, float32 or float64",
-      name));
+  if (const auto element = index < kTypes.size() ? kTypes[index] : std::nullopt) {
+    return {*element, {shape.begin(), shape.end()}};
+  }
+  if (code == kInt1 || code == kUInt1) throw Unsupported("Steppe has no arrays of int1 or uint1: use bool");
+  throw Unsupported(fmt::format("Steppe has no arrays of PJRT's type {}", static_cast<int>(code)));
 }
 
 abi::ElementCode code_of(ElementType type) {
-  const auto* found = std::ranges::find(kTypes, type);
+  const auto* found = std::ranges::find(kTypes, std::optional(type));
   STEPPE_INVARIANT(found != kTypes.end());
   return static_cast<abi::ElementCode>(found - kTypes.begin() + 1);
 }

@@ -5,8 +5,8 @@
 
 namespace steppe::pjrt {
 
-// Throws Unsupported, with the type's name, if Steppe lacks it.
-ElementType element_type_of(abi::ElementCode code);
+// Throws Unsupported if Steppe lacks the element type.
+TensorType tensor_type_of(abi::ElementCode code, std::span<const std::int64_t> shape);
 
 abi::ElementCode code_of(ElementType type);
 

@@ -31,6 +31,7 @@ Table make_table() {
   define_client_functions(table);
   define_buffer_functions(table);
   define_executable_functions(table);
+  define_loaded_executable_functions(table);
   return table;
 }
 

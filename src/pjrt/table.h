@@ -74,5 +74,6 @@ void define_event_functions(Table& table);
 void define_client_functions(Table& table);
 void define_buffer_functions(Table& table);
 void define_executable_functions(Table& table);
+void define_loaded_executable_functions(Table& table);
 
 }  // namespace steppe::pjrt

@@ -10,6 +10,7 @@
 
 #include "cli/cli.h"
 #include "python/arrays.h"
+#include "python/callbacks.h"
 #include "steppe/steppe.h"
 
 namespace steppe::python {
@@ -153,6 +154,7 @@ void define_module(nb::module_& module) {
   define_error<InputError>(module, "InputError", nb::make_tuple(error, nb::handle(PyExc_ValueError)),
                            "A mistake in a program, an argument or a setting.");
   define_types(module);
+  define_callback(module);
   define_functions(module);
 }
 

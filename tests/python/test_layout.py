@@ -26,8 +26,8 @@ MAY_INCLUDE = {
     "library": "runtime/",
     "compiler": "steppe/ index/ ir/ ops/ stablehlo/ import/ optimize/ kernel/ schedule/ codegen/ runtime/ library/",
     "cli": "steppe/ reference/ stablehlo/read.h",
-    "pjrt": "steppe/ runtime/arguments.h",
-    "python": "steppe/ cli/cli.h pjrt/plugin.h",
+    "pjrt": "steppe/ compiler/compile_source.h runtime/arguments.h",
+    "python": "steppe/ cli/cli.h library/callback.h pjrt/plugin.h",
 }
 
 # Libraries that only one folder may include.

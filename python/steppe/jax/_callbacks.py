@@ -1,0 +1,75 @@
+"""Lowers calls back into Python to the custom call `steppe_callback`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src import callback as jax_callback
+from jax.interpreters import mlir
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+from numpy.typing import NDArray
+
+from steppe import _native
+
+Bytes = NDArray[np.uint8]
+
+
+def register(platform: str) -> None:
+    """All of JAX's callbacks go through one function, which refuses any platform that it does not know."""
+    original = jax_callback.emit_python_callback
+
+    @functools.wraps(original)
+    def emit(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        is_ours = tuple(ctx.module_context.platforms) == (platform,)
+        return (_emit if is_ours else original)(ctx, *args, **kwargs)
+
+    jax_callback.emit_python_callback = mlir.emit_python_callback = emit
+
+
+def _emit(
+    ctx: Any,
+    callback: Callable[..., Sequence[Any]],
+    token: Any,
+    operands: Sequence[Any],
+    operand_avals: Sequence[Any],
+    result_avals: Sequence[Any],
+    *,
+    has_side_effect: bool,
+    **_placement: Any,
+) -> tuple[Sequence[Any], Any, object]:
+    registered = _native.Callback(functools.partial(_call, callback, tuple(operand_avals), tuple(result_avals)))
+    ctx.module_context.add_keepalive(registered)  # until the program is compiled, which then holds it too
+    call = stablehlo.CustomCallOp(
+        [ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype)) for aval in result_avals],
+        list(operands),
+        call_target_name=ir.StringAttr.get("steppe_callback"),
+        has_side_effect=ir.BoolAttr.get(has_side_effect),
+        backend_config=ir.StringAttr.get(str(registered.id)),
+    )
+    # Steppe runs all effects in the program's order, so the token need not pass through the call.
+    return list(call.results), token, registered
+
+
+def _call(
+    callback: Callable[..., Sequence[Any]], operand_avals: Sequence[Any], result_avals: Sequence[Any], *operands: Bytes
+) -> list[Bytes]:
+    pairs = zip(operands, operand_avals, strict=True)
+    results = callback(*(np.ndarray(aval.shape, aval.dtype, data) for data, aval in pairs))
+    if len(results) != len(result_avals):
+        raise ValueError(f"the callback gave {len(results)} results, expected {len(result_avals)}")
+    return [_to_bytes(position, *pair) for position, pair in enumerate(zip(results, result_avals, strict=True))]
+
+
+def _to_bytes(position: int, result: Any, aval: Any) -> Bytes:
+    array = np.asarray(result)
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+    if (dtype, array.shape) != (aval.dtype, aval.shape):
+        raise ValueError(
+            f"result {position} of the callback is {dtype}{list(array.shape)}, expected {aval.dtype}{list(aval.shape)}"
+        )
+    if dtype == jax.dtypes.float0:  # it has no bytes, but is lowered as bool
+        return np.zeros(array.size, np.uint8)
+    return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)

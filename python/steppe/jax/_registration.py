@@ -1,0 +1,83 @@
+"""Registers the platform, and adds what JAX keeps for the platforms that it knows.
+
+Most of this needs JAX's private API. So each feature imports what it needs itself, and fails alone.
+"""
+
+import logging
+from collections.abc import Callable
+from importlib import import_module
+
+import jax
+
+from steppe import _native
+
+_TESTED = "JAX 0.10.2 is known to work."
+
+# The rules that JAX has for its CPU backend alone, though they need nothing but callbacks.
+_RULES_FROM_CPU = frozenset({"debug_callback", "debug_print", "check", "spsolve"})
+
+
+def register(platform: str) -> None:
+    _attempt("a quiet start", _skip_experimental_warning, platform)
+    try:
+        from jax._src.xla_bridge import register_plugin
+
+        register_plugin(platform, priority=-1, library_path=_native.__file__)
+    except (ImportError, TypeError) as error:
+        raise RuntimeError(
+            f"Steppe {_native.version()} cannot register with JAX {jax.__version__}, whose private function "
+            f"jax._src.xla_bridge.register_plugin has changed ({error}). {_TESTED}"
+        ) from error
+    _attempt("donation", _allow_donation, platform)
+    _attempt("jax.debug and checkify", _borrow_cpu_rules, platform)
+    _attempt("callbacks", _registrar("_callbacks"), platform)
+    _attempt("DLPack export", _registrar("_dlpack"), platform)
+    _attempt("approximate top-k", _registrar("_top_k"), platform)
+
+
+def _attempt(feature: str, add: Callable[[str], None], platform: str) -> None:
+    try:
+        add(platform)
+    except (ImportError, AttributeError, LookupError, TypeError) as error:
+        logging.getLogger("steppe").warning(
+            "Steppe lacks %s with JAX %s, whose private API has changed (%r). %s",
+            feature,
+            jax.__version__,
+            error,
+            _TESTED,
+        )
+
+
+def _registrar(module: str) -> Callable[[str], None]:
+    return lambda platform: import_module(f"steppe.jax.{module}").register(platform)
+
+
+def _skip_experimental_warning(platform: str) -> None:
+    from jax._src.xla_bridge import _nonexperimental_plugins
+
+    _nonexperimental_plugins.add(platform)
+
+
+def _allow_donation(platform: str) -> None:
+    from jax._src.interpreters.mlir import _platforms_with_donation
+
+    _platforms_with_donation.append(platform)
+
+
+class _Rules(dict[object, object]):
+    """Borrows a rule when it is first wanted, since a primitive exists only once its module has been imported."""
+
+    def __init__(self, own: dict[object, object], cpu: dict[object, object]) -> None:
+        super().__init__(own)
+        self._cpu = cpu
+
+    def __contains__(self, primitive: object) -> bool:
+        if getattr(primitive, "name", None) in _RULES_FROM_CPU and primitive in self._cpu:
+            self.setdefault(primitive, self._cpu[primitive])
+        return super().__contains__(primitive)
+
+
+def _borrow_cpu_rules(platform: str) -> None:
+    from jax._src.interpreters.mlir import _platform_specific_lowerings as rules
+
+    rules[platform] = _Rules(rules[platform], rules["cpu"])

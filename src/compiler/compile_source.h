@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "compiler/pipeline.h"
+#include "steppe/steppe.h"
+
+namespace steppe::compiler {
+
+// What steppe::compile wraps: reads text or bytecode, applies the environment's settings, and logs the time.
+std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options);
+
+}  // namespace steppe::compiler

@@ -1,0 +1,116 @@
+// Compiling programs and calling them.
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/setting.h"
+#include "pjrt/buffer.h"
+#include "pjrt/client.h"
+#include "pjrt/compile_options.h"
+#include "pjrt/event.h"
+#include "pjrt/executable.h"
+#include "pjrt/table.h"
+#include "runtime/arguments.h"
+
+namespace steppe::pjrt {
+
+// Any number of threads may run it at once, and calls that are under way outlast drop().
+class LoadedExecutable {
+ public:
+  LoadedExecutable(Client* client, std::string_view source)
+      : client_(client),
+        program_(compiler::compile_source(source, {})),
+        source_(std::make_shared<const std::string>(source)) {}
+
+  Client& client() const { return *client_; }
+  const std::shared_ptr<const std::string>& source() const { return source_; }
+
+  Compiled program() {
+    const std::scoped_lock lock(mutex_);
+    if (!program_) throw InputError("the executable has been deleted");
+    return program_;
+  }
+
+  void drop() {
+    Compiled program;  // its callbacks need the GIL to go, so that waits until the lock is released
+    const std::scoped_lock lock(mutex_);
+    program.swap(program_);
+  }
+
+  bool is_dropped() {
+    const std::scoped_lock lock(mutex_);
+    return !program_;
+  }
+
+ private:
+  Client* client_;
+  std::mutex mutex_;
+  Compiled program_;
+  std::shared_ptr<const std::string> source_;
+};
+
+namespace {
+
+using abi::List;
+using abi::list_of;
+using namespace std::string_view_literals;
+
+// XLA's DeviceAssignmentProto for one replica of one computation, on device 0.
+constexpr std::string_view kDeviceAssignment = "\x08\x01\x10\x01\x1a\x03\x0a\x01\x00"sv;
+constexpr abi::LogicalDevice kLogicalDevice = {0, 0};
+
+void load(abi::Compile& arguments) {
+  const std::string_view format = view_of(arguments.source->format);
+  if (format != "mlir") throw Unsupported(fmt::format("the program's format is {}, expected 'mlir'", quote(format)));
+  const DeviceCounts counts = read_device_counts(view_of(arguments.options));
+  require_one_device(counts.replicas, counts.partitions);
+  arguments.executable = new LoadedExecutable(arguments.client, view_of(arguments.source->code));
+}
+
+void execute(const abi::Execute& call) {
+  if (call.device_count != 1) {
+    throw InputError(fmt::format("the call has arguments for {} devices, but Steppe has one", call.device_count));
+  }
+  std::vector<Storage> held;  // in case another thread deletes an argument
+  std::vector<ArrayView> views;
+  held.reserve(call.argument_count);
+  views.reserve(call.argument_count);
+  for (Buffer* buffer : std::span(call.argument_lists[0], call.argument_count)) {
+    views.push_back({held.emplace_back(buffer->storage())->data(), buffer->type()});
+  }
+  std::vector<Array> results = call.executable->program()->executable.call(views);
+
+  // The caller gets everything or nothing.
+  std::vector<std::unique_ptr<Buffer>> buffers;
+  buffers.reserve(results.size());
+  for (Array& result : results)
+    buffers.push_back(std::make_unique<Buffer>(&call.executable->client(), std::move(result)));
+  if (call.finished != nullptr) call.finished[0] = new Event;
+  for (size_t i = 0; i < buffers.size(); ++i) call.result_lists[0][i] = buffers[i].release();
+}
+
+}  // namespace
+
+void define_loaded_executable_functions(Table& table) {
+  using Loaded = LoadedExecutable;
+  table.define<"Client_Compile", abi::Compile>([](auto& arguments) { load(arguments); });
+  table.define<"LoadedExecutable_Execute", abi::Execute>([](auto& arguments) { execute(arguments); });
+  table.command<"LoadedExecutable_Destroy", Loaded>([](Loaded* self) { delete self; });
+  table.command<"LoadedExecutable_Delete", Loaded>([](Loaded* self) { self->drop(); });
+  table.query<"LoadedExecutable_IsDeleted", Loaded, bool>([](Loaded& self) { return self.is_dropped(); });
+  table.query<"LoadedExecutable_GetExecutable", Loaded, Executable*>(
+      [](Loaded& self) { return new Executable(self.program(), self.source()); });
+  table.query<"LoadedExecutable_AddressableDevices", Loaded, List<Device*>>(
+      [](Loaded& self) { return self.client().devices(); });
+  table.query<"LoadedExecutable_AddressableDeviceLogicalIds", Loaded, List<abi::LogicalDevice>>(
+      [](Loaded&) { return List<abi::LogicalDevice>{&kLogicalDevice, 1}; });
+  table.query<"LoadedExecutable_GetDeviceAssignment", Loaded, abi::LentList<char>>(
+      [](Loaded&) { return abi::LentList<char>{list_of(kDeviceAssignment)}; });
+}
+
+}  // namespace steppe::pjrt
