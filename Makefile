@@ -12,7 +12,6 @@ JOBS ?= $(shell nproc)
 BIN := .venv/bin
 BUILD := build/release
 SANITIZED := build/sanitize
-JAX_TESTS := tests/python/test_jax.py
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS) --timeout 1500
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
@@ -38,10 +37,10 @@ demo: install
 test: install .venv/steppe-test
 	cmake --build $(BUILD)
 	$(CTEST) --test-dir $(BUILD)
-	$(BIN)/python -m pytest --ignore $(JAX_TESTS)
+	$(BIN)/python -m pytest
 
 test-jax: install .venv/steppe-test .venv/steppe-jax
-	$(BIN)/python -m pytest $(JAX_TESTS)
+	$(BIN)/python -m pytest tests/jax
 
 # pip configures the build folder and links the Python sources once. After that only the extension changes.
 install: $(BUILD)/installed

@@ -1,4 +1,4 @@
-// Calls the table as a C client would, for what JAX cannot be made to send. tests/python/test_jax.py runs JAX itself.
+// Calls the table as a C client would, for what JAX cannot be made to send. tests/jax runs JAX itself.
 #include "pjrt/plugin.h"
 
 #include <gmock/gmock.h>

@@ -1,9 +1,9 @@
 """Runs JAX in processes of its own, since it picks its platforms once."""
 
 import os
+import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -22,18 +22,13 @@ def run_python(*arguments: str, **settings: str) -> tuple[int, str]:
     return result.returncode, result.stdout
 
 
-@pytest.mark.parametrize("file", ["jax_programs.py", "jax_platform.py"])
-def test_on_steppe(file: str) -> None:
-    status, output = run_python("-m", "pytest", str(Path(__file__).with_name(file)), JAX_PLATFORMS="steppe,cpu")
-    assert status == 0, output
-
-
 def test_installing_changes_no_default() -> None:
     script = """
 import sys, steppe, steppe.jax
 assert "jax" not in sys.modules
 import jax.extend.backend
 print(*jax.extend.backend.backends())
+assert "steppe.jax._registration" not in sys.modules
 """
     status, output = run_python("-c", script, STEPPE_THREADS="none")
     assert status == 0, output
@@ -51,7 +46,7 @@ print(jax.default_backend(), y.device, y)
 """
     status, output = run_python("-c", script)
     assert status == 0, output
-    assert output.splitlines()[-1] == f"{platforms.split(',')[0]} steppe:0 21"
+    assert output == f"{platforms.split(',')[0]} steppe:0 21\n"  # and no warning
 
 
 @pytest.mark.parametrize(
@@ -67,3 +62,29 @@ def test_a_failure_to_start_names_its_cause(preparation: str, message: str) -> N
     assert status == 1
     assert message in output
     assert "Unable to initialize backend 'steppe'" in output
+
+
+def test_a_change_in_private_api_costs_one_feature() -> None:
+    script = """
+import jax, numpy
+del jax._src.callback.emit_python_callback
+print(numpy.from_dlpack(jax.numpy.arange(3) + 1))
+"""
+    status, output = run_python("-c", script, JAX_PLATFORMS="steppe,cpu")
+    assert status == 0, output
+    warning, result = output.splitlines()
+    assert warning.startswith("Steppe lacks callbacks with JAX")
+    assert result == "[1 2 3]"
+
+
+def test_the_log_names_each_function() -> None:
+    script = """
+import jax
+@jax.jit
+def my_step(x):
+    jax.debug.print("got {}", x)
+my_step(1), my_step(2)
+"""
+    status, output = run_python("-c", script, JAX_PLATFORMS="steppe,cpu", STEPPE_LOG="info")
+    assert status == 0, output
+    assert re.fullmatch(r"steppe: compiled jit_my_step in [\d.]+ ms.*\ngot 1\ngot 2\n", output)

@@ -1,4 +1,4 @@
-"""Arrays, threads and errors. test_jax.py runs this with JAX_PLATFORMS=steppe,cpu."""
+"""Arrays, threads and errors."""
 
 import gc
 import weakref
@@ -12,6 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+
+import steppe
+import steppe.jax
 
 X = np.arange(24, dtype=np.float32).reshape(4, 6)
 double = jax.jit(lambda x: x + x)
@@ -107,17 +110,39 @@ def test_threads_compile_and_run_at_once() -> None:
         assert list(pool.map(work, range(6))) == [[1200 * factor] * 20 for factor in range(6)]
 
 
-def test_compiling_ahead_and_explaining() -> None:
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_dlpack(dtype: Any) -> None:
+    with jax.enable_x64():
+        array = double(X.astype(dtype))
+    address, exported = array.unsafe_buffer_pointer(), np.from_dlpack(array)
+    assert exported.ctypes.data == address
+    array.delete()
+    assert_array_equal(exported, 2 * X.astype(dtype), strict=True)
+    imported = jnp.from_dlpack(X.astype(dtype), device=jax.devices()[0])
+    assert imported.device.platform == "steppe"
+    assert_array_equal(double(imported), 2 * X)
+
+
+def test_compiling_ahead() -> None:
     compiled = jax.jit(lambda x: x @ x.T).lower(X).compile()
     assert_array_equal(compiled(X), X @ X.T)
-    assert "dot_general" in compiled.cost_analysis()["explain"]
+    assert " dot(" in compiled.as_text()
+    assert compiled.cost_analysis()["flops"] == 2 * 4 * 4 * 6
+    memory = compiled.memory_analysis()
+    assert (memory.argument_size_in_bytes, memory.output_size_in_bytes) == (96, 64)
+    assert compiled.output_formats.layout.major_to_minor == (0, 1)
+    assert jax.devices()[0].memory_stats() is None  # as on the CPU backend
 
 
-def test_donation_is_ignored_with_a_warning() -> None:
-    array = jax.device_put(X)
-    with pytest.warns(UserWarning, match="Donation is not implemented"):
-        assert_array_equal(jax.jit(lambda x: x + 1, donate_argnums=0)(array), X + 1)
-    assert_array_equal(array, X)
+def test_explain_gives_the_users_lines() -> None:
+    def gram(x: Any, scale: float) -> Any:
+        return x @ x.T * scale
+
+    place = f"test_platform.py:{gram.__code__.co_firstlineno + 1}"
+    assert place in steppe.jax.explain(gram, jax.ShapeDtypeStruct((4, 6), np.float32), scale=2.0)
+    assert place in steppe.jax.explain(jax.jit(gram, static_argnums=1), X, 2.0)
+    with pytest.raises(steppe.Error, match="another platform"):
+        steppe.jax.explain(gram, jax.device_put(X, jax.devices("cpu")[0]), 2.0)
 
 
 def compile_for_two_devices() -> None:
@@ -126,20 +151,12 @@ def compile_for_two_devices() -> None:
 
 
 MISTAKES: dict[str, tuple[Callable[[], Any], str]] = {
-    "complex array": (lambda: jax.device_put(X.astype(np.complex64)), "no arrays of complex64"),
-    "float8 argument": (lambda: double(X.astype(jnp.float8_e4m3fn)), "no arrays of float8_e4m3fn"),
-    "int4 array": (lambda: jax.device_put(X.astype(jnp.int4)), "no arrays of int4"),
-    "complex result": (lambda: jax.lax.complex(X, X), "complex"),
-    "float8 result": (lambda: jnp.asarray(X).astype(jnp.float8_e5m2), "(?i)f(loat)?8_?e5m2"),
-    "fft": (lambda: jnp.fft.rfft(X), "fft|complex"),
-    "cholesky": (lambda: jnp.linalg.cholesky(X @ X.T), "cholesky"),
-    "eigh": (lambda: jnp.linalg.eigh(X @ X.T), "'eigh' not found for platform steppe"),
-    "custom call": (lambda: jax.ffi.ffi_call("unheard_of", jax.ShapeDtypeStruct((), np.int32))(X), "custom_call"),
-    "print": (lambda: jax.jit(lambda x: jax.debug.print("{}", x))(X), "not found for platform steppe"),
-    "callback": (lambda: jax.jit(lambda x: jax.pure_callback(np.sin, x, x))(X), "not supported on steppe"),
+    "custom call": (lambda: jax.ffi.ffi_call("unheard_of", jax.ShapeDtypeStruct((), np.int32))(X), "unheard_of"),
+    "serializing": (lambda: double.lower(X).compile().runtime_executable().serialize(), "Executable_Serialize"),
     "two devices": (compile_for_two_devices, r"several devices \(replicas: 2"),
     "huge argument": (lambda: jax.device_put(np.broadcast_to(X[0, 0], (10**7, 10**7))), "400000000000000 bytes"),
     "huge result": (lambda: jnp.zeros((10**7, 10**7)), "RESOURCE_EXHAUSTED.*400000000000000 bytes"),
+    "huge temporary": (lambda: jax.jit(lambda x: jnp.sort(x[0, 0] * jnp.arange(2**30)[:, None] + jnp.arange(2**17))[:, 0])(X), "out of memory"),
 }
 
 

@@ -1,6 +1,6 @@
-"""Compares programs on Steppe with JAX's CPU backend. test_jax.py runs this with JAX_PLATFORMS=steppe,cpu."""
+"""Compares programs on Steppe with JAX's CPU backend."""
 
-from collections.abc import Callable
+import re
 from typing import Any
 
 import jax
@@ -9,29 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-Function = Callable[..., Any]
-
-
-def normal(*shape: int) -> Any:
-    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
-
-
-def run_on(platform: str, function: Function, *arguments: Any) -> list[Any]:
-    (device,) = jax.devices(platform)
-    with jax.default_device(device):
-        results = jax.tree.leaves(function(*jax.tree.map(jnp.asarray, arguments)))
-    assert {result.device for result in results} == {device}
-    return [np.asarray(result) for result in results]
-
-
-def assert_same_as_cpu(function: Function, *arguments: Any) -> None:
-    for got, wanted in zip(run_on("steppe", function, *arguments), run_on("cpu", function, *arguments), strict=True):
-        if wanted.dtype in (np.float32, np.float64):
-            tolerance = 200 * np.finfo(wanted.dtype).eps  # the sums have at most a few hundred terms
-            scale = np.abs(wanted).max(initial=0)
-            np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale, strict=True)
-        else:
-            np.testing.assert_array_equal(got, wanted, strict=True)
+from backends import assert_same_as_cpu, normal
 
 
 def convolve(x: Any, w: Any, padding: Any = "SAME") -> Any:
@@ -51,6 +29,14 @@ def train(weights: Any, x: Any) -> Any:
 def sharded(x: Any) -> Any:
     mesh = jax.sharding.Mesh([jax.config.jax_default_device], ("rows",))
     return lax.with_sharding_constraint(x * 2, jax.NamedSharding(mesh, jax.P("rows"))) + 1
+
+
+def mapped(x: Any) -> Any:
+    mesh = jax.sharding.Mesh([jax.config.jax_default_device], ("rows",))
+    total = jax.shard_map(
+        lambda x: lax.psum(x + lax.axis_index("rows"), "rows"), mesh=mesh, in_specs=jax.P("rows"), out_specs=jax.P()
+    )
+    return total(x)
 
 
 X = normal(6, 9)
@@ -77,7 +63,12 @@ PROGRAMS: dict[str, tuple[Any, ...]] = {
     "random": (lambda: jax.random.normal(jax.random.split(jax.random.key(3))[1], (4, 5)),),
     "indexing": (lambda x, rows: (x[rows], x[1], x[rows[0], 2:]), X, ROWS),
     "updates": (lambda x, rows: (x.at[rows].add(1.5), x.at[2].set(0)), X, ROWS),
-    "cumulative sum": (lambda x: x.cumsum(1), X),
+    "cumulative": (lambda x: (x.cumsum(1), lax.cummax(x, 0, reverse=True), lax.cumlogsumexp(x, 1)), X),
+    "sorting": (lambda x: (x.argsort(0), lax.top_k(x, 3)), X),
+    "approximate top-k": (lambda x: (lax.approx_max_k(x, 3), lax.approx_min_k(x, 2, reduction_dimension=0)), X),
+    "fft": (lambda x: jnp.fft.rfft2(x), X),
+    "solve": (lambda x: jnp.linalg.solve(x[:, :6] + 5 * jnp.eye(6), x), X),
+    "one-device collectives": (mapped, X),
     "pooling": (lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "SAME"), IMAGES),
     "scan": (lambda x: lax.scan(lambda carry, row: (jnp.tanh(carry + row), carry), x[0], x), X),
     "while": (lambda x: lax.while_loop(lambda x: abs(x).max() < 100, lambda x: x * 2, x), X),
@@ -96,10 +87,27 @@ def test_op_by_op(name: str) -> None:
     assert_same_as_cpu(*PROGRAMS[name])
 
 
-@pytest.mark.parametrize(
-    "dtype", "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64".split()
-)
+TYPES = """bool int2 int4 int8 int16 int32 int64 uint2 uint4 uint8 uint16 uint32 uint64 float4_e2m1fn float8_e3m4
+float8_e4m3 float8_e4m3fn float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu float16
+bfloat16 float32 float64 complex64 complex128"""
+
+
+@pytest.mark.parametrize("dtype", TYPES.split())
 def test_element_types(dtype: str) -> None:
+    x = np.array([[1, 2, -1], [-2, 1, 4]]).astype(jnp.dtype(dtype))
     with jax.enable_x64():
-        x = np.arange(-3, 9).astype(jnp.dtype(dtype))
-        assert_same_as_cpu(jax.jit(lambda x: (x * x[::-1], x.astype(np.float32) < 2)), x)
+        assert np.asarray(jax.device_put(x.T)).tobytes() == x.T.tobytes()
+        assert_same_as_cpu(jax.jit(lambda x: (x[::-1], x.real.astype(np.float32))), x, roundings=0)
+
+
+def operations(function: Any, *arguments: Any) -> set[str]:
+    return set(re.findall(r"stablehlo\.(\w+)", jax.jit(function).lower(*arguments).as_text()))
+
+
+def test_random_bits_need_no_loop() -> None:
+    assert not {"while", "custom_call"} & operations(lambda key: jax.random.bits(key, (9,)), jax.random.key(0))
+
+
+@pytest.mark.parametrize("scan", [lax.cumsum, lax.cumprod, lax.cummax, lax.cummin, lax.cumlogsumexp])
+def test_a_cumulative_op_is_one_window(scan: Any) -> None:
+    assert operations(scan, X) & {"reduce_window", "while", "slice"} == {"reduce_window"}
