@@ -67,11 +67,11 @@ RoutineFunction prepare_callback(const Routine& routine, int /*threads*/) {
         "function that was lowered with it, in that process",
         id));
   }
-  return [callback = std::move(callback), routine](std::span<const void* const> operands,
-                                                   std::span<void* const> results) {
-    callback->function()(with_sizes<const std::byte>(operands, routine.operands),
-                         with_sizes<std::byte>(results, routine.results));
-  };
+  return
+      [callback = std::move(callback), routine](std::span<const void* const> operands, std::span<void* const> results) {
+        callback->function()(with_sizes<const std::byte>(operands, routine.operands),
+                             with_sizes<std::byte>(results, routine.results));
+      };
 }
 
 }  // namespace steppe::library

@@ -14,10 +14,12 @@ using enum ElementType;
 
 // PJRT numbers these from 1. A token is an empty array of bool here, and the 1-bit integers are missing.
 constexpr auto kTypes = std::to_array<std::optional<ElementType>>({
-    kBool, kInt8, kInt16, kInt32, kInt64, kUInt8, kUInt16, kUInt32, kUInt64, kFloat16, kFloat32, kFloat64, kBFloat16,
-    kComplex64, kComplex128, kFloat8E5M2, kFloat8E4M3FN, kFloat8E4M3B11FNUZ, kFloat8E5M2FNUZ, kFloat8E4M3FNUZ, kInt4,
-    kUInt4, std::nullopt, kInt2, kUInt2, kFloat8E4M3, kFloat8E3M4, kFloat8E8M0FNU, kFloat4E2M1FN, std::nullopt,
-    std::nullopt, kFloat6E2M3FN, kFloat6E3M2FN,
+    kBool,           kInt8,           kInt16,        kInt32,         kInt64,        kUInt8,
+    kUInt16,         kUInt32,         kUInt64,       kFloat16,       kFloat32,      kFloat64,
+    kBFloat16,       kComplex64,      kComplex128,   kFloat8E5M2,    kFloat8E4M3FN, kFloat8E4M3B11FNUZ,
+    kFloat8E5M2FNUZ, kFloat8E4M3FNUZ, kInt4,         kUInt4,         std::nullopt,  kInt2,
+    kUInt2,          kFloat8E4M3,     kFloat8E3M4,   kFloat8E8M0FNU, kFloat4E2M1FN, std::nullopt,
+    std::nullopt,    kFloat6E2M3FN,   kFloat6E3M2FN,
 });
 constexpr abi::ElementCode kToken{23};
 constexpr abi::ElementCode kInt1{30};

@@ -10,6 +10,7 @@
 
 #include "library/callback.h"
 #include "python/arrays.h"
+#include "steppe/error.h"
 
 namespace steppe::python {
 namespace {
@@ -79,8 +80,9 @@ class PythonFunction {
 class BoundCallback {
  public:
   explicit BoundCallback(nb::callable function)
-      : callback_(library::Callback::create([shared = std::make_shared<const PythonFunction>(std::move(function))](
-                                                Operands operands, Results results) { (*shared)(operands, results); })) {}
+      : callback_(
+            library::Callback::create([shared = std::make_shared<const PythonFunction>(std::move(function))](
+                                          Operands operands, Results results) { (*shared)(operands, results); })) {}
 
   std::int64_t id() const { return callback_->id(); }
 
