@@ -41,7 +41,7 @@ def test_the_device() -> None:
 
 def test_aligned_arrays_are_shared_until_their_last_view_goes() -> None:
     host = placed(X)
-    address, watcher = host.ctypes.data, weakref.ref(host)
+    address, watcher = host.ctypes.data, weakref.ref(host.base)
     array = jax.device_put(host)
     view = np.asarray(array)
     assert array.unsafe_buffer_pointer() == view.ctypes.data == address
