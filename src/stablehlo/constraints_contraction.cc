@@ -33,8 +33,12 @@ const std::vector<std::string>& check_precision(OpChecker& checker) {
 
 // Producers ask for an accumulator through the result's element type, so it may differ from the operands'.
 void expect_product(const OpChecker& checker, Integers shape) {
-  if (is_float(checker.operand(0).element) || is_float(checker.operand(1).element)) {
-    checker.expect_elements("the result", checker.result(), Elements::kFloat);
+  for (size_t i = 0; i < 2; ++i) {
+    const ElementType operand = checker.operand(i).element;
+    if (is_float(operand)) checker.expect_elements("the result", checker.result(), Elements::kInexact);
+    if (is_complex(operand) && !is_complex(checker.result().element)) {
+      checker.fail("the result has type {}, expected complex elements", spell(checker.result()));
+    }
   }
   checker.expect_result({checker.result().element, std::move(shape)});
 }

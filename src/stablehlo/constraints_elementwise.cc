@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 
 #include "stablehlo/constraints.h"
@@ -6,7 +7,6 @@
 
 namespace steppe::stablehlo {
 namespace {
-
 
 void expect_scalar_or(const OpChecker& checker, size_t index, const TensorType& full) {
   const TensorType scalar{full.element, {}};
@@ -32,12 +32,42 @@ void check_predicate(OpChecker& checker) { checker.expect_result({ElementType::k
 
 void check_convert(OpChecker& checker) { checker.expect_result({checker.result().element, checker.operand(0).shape}); }
 
+void check_part(OpChecker& checker) {
+  checker.expect_result({part_type(checker.operand(0).element), checker.operand(0).shape});
+}
+
+void check_complex(OpChecker& checker) {
+  const TensorType& part = checker.operand(0);
+  checker.expect_one_of("the parts' type", short_name(part.element), {"f32", "f64"});
+  checker.expect_operand(1, part);
+  const bool is_single = part.element == ElementType::kFloat32;
+  checker.expect_result({is_single ? ElementType::kComplex64 : ElementType::kComplex128, part.shape});
+}
+
+void check_conj(OpChecker& checker) {
+  check_elementwise(checker);
+  if (!is_complex(checker.operand(0).element)) checker.become_identity();
+}
+
+// The narrower side has one more axis, along which the pieces of an element lie.
 void check_bitcast_convert(OpChecker& checker) {
-  if (bit_width(checker.operand(0).element) != bit_width(checker.result().element)) {
-    checker.fail("unsupported change of element size from {} to {}, expected elements of the same size",
-                 spell(checker.operand(0)), spell(checker.result()));
+  const TensorType& operand = checker.operand(0);
+  const TensorType& result = checker.result();
+  const int from = bit_width(operand.element);
+  const int to = bit_width(result.element);
+  if (is_complex(operand.element) != is_complex(result.element) || std::max(from, to) % std::min(from, to) != 0) {
+    checker.fail("got {} and {}, expected both or neither to be complex, and one width to divide the other",
+                 short_name(operand.element), short_name(result.element));
   }
-  check_convert(checker);
+  std::vector<int64_t> shape = operand.shape;
+  if (from > to) shape.push_back(from / to);
+  if (from < to) {
+    if (shape.empty() || shape.back() != to / from) {
+      checker.fail("the operand has type {}, expected a last axis of size {}", spell(operand), to / from);
+    }
+    shape.pop_back();
+  }
+  checker.expect_result({result.element, shape});
 }
 
 void check_reduce_precision(OpChecker& checker) {
@@ -54,12 +84,13 @@ void check_compare(OpChecker& checker) {
 
   const ElementType element = checker.operand(0).element;
   const std::string_view integer_order = is_signed_integer(element) ? "SIGNED" : "UNSIGNED";
+  const std::string_view usual_order = is_float(part_type(element)) ? "FLOAT" : integer_order;
   if (!checker.has("compare_type") || op.text("compare_type") == "NOTYPE") {
-    checker.set("compare_type", std::string(is_float(element) ? "FLOAT" : integer_order));
+    checker.set("compare_type", std::string(usual_order));
   } else if (is_float(element)) {
     checker.expect_one_of("compare_type", op.text("compare_type"), {"FLOAT", "TOTALORDER"});
   } else {
-    checker.expect_one_of("compare_type", op.text("compare_type"), {integer_order});
+    checker.expect_one_of("compare_type", op.text("compare_type"), {usual_order});
   }
 }
 

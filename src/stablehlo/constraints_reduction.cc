@@ -62,6 +62,23 @@ Integers check_windows(OpChecker& checker, const Integers& shape, const Integers
 
 }  // namespace
 
+void check_map(OpChecker& checker) {
+  const Op& op = checker.op();
+  if (op.operands.empty()) checker.fail("got 0 operands, expected 1 or more");
+  const Integers& shape = checker.operand(0).shape;
+  if (!std::ranges::is_sorted(checker.axes("dimensions", shape.size()))) {
+    checker.fail("dimensions is {}, expected ascending axes", spell(op.integers("dimensions")));
+  }
+  checker.integers("dimensions", shape.size());
+  std::vector<TensorType> scalars;
+  for (size_t i = 0; i < op.operands.size(); ++i) {
+    checker.expect_operand(i, {checker.operand(i).element, shape});
+    scalars.push_back({checker.operand(i).element, {}});
+  }
+  checker.expect_result({checker.result().element, shape});
+  checker.expect_region("computation", op.regions[0], scalars, {{checker.result().element, {}}});
+}
+
 void check_reduce(OpChecker& checker) {
   const Integers& shape = check_inputs_and_initial_values(checker);
   checker.expect_combined(without_axes(shape, checker.axes("dimensions", shape.size())), "reducer",

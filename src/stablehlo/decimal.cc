@@ -8,8 +8,6 @@
 #include <cstdlib>
 #include <string>
 
-#include "base/error.h"
-
 namespace steppe::stablehlo {
 namespace {
 
@@ -23,26 +21,10 @@ double to_double(const std::string& decimal, int rounding) {
   return value;
 }
 
-int mantissa_bits(ElementType type) {
-  switch (type) {
-    case ElementType::kFloat16: return 10;
-    case ElementType::kBFloat16: return 7;
-    case ElementType::kFloat32: return 23;
-    default: STEPPE_BUG("not a float narrower than float64");
-  }
-}
-
-uint64_t round_magnitude(const std::string& decimal, ElementType type) {
-  const double nearest = to_double(decimal, FE_TONEAREST);
-  if (type == ElementType::kFloat64) return std::bit_cast<uint64_t>(nearest);
-
-  const int mantissa = mantissa_bits(type);
-  const int exponent_bits = (8 * size_of(type)) - 1 - mantissa;
-  const uint64_t infinity = ((uint64_t{1} << exponent_bits) - 1) << mantissa;
-  if (std::isinf(nearest)) return infinity;
-  if (nearest == 0) return 0;
-
-  const int min_exponent = 2 - (1 << (exponent_bits - 1));
+// The biased exponent and the mantissa, which may be past the format's largest number.
+uint64_t round_magnitude(const std::string& decimal, double nearest, const FloatFormat& format) {
+  const int mantissa = format.mantissa_bits;
+  const int min_exponent = (mantissa == 0 ? 0 : 1) - format.bias;
   const int exponent = std::max(std::ilogb(nearest), min_exponent);
   const double units = std::ldexp(nearest, mantissa - exponent);
   const auto whole = static_cast<uint64_t>(units);
@@ -55,15 +37,28 @@ uint64_t round_magnitude(const std::string& decimal, ElementType type) {
     round_up = above || (!below && whole % 2 == 1);
   }
   // The leading bit of `whole`, and a carry out of it, add to the exponent field.
-  return std::min(infinity, (static_cast<uint64_t>(exponent - min_exponent) << mantissa) + whole + (round_up ? 1 : 0));
+  const uint64_t bits = (static_cast<uint64_t>(exponent - min_exponent) << mantissa) + whole + (round_up ? 1 : 0);
+  return mantissa == 0 ? std::max<uint64_t>(bits, 1) - 1 : bits;
 }
 
 }  // namespace
 
 uint64_t round_decimal(std::string_view decimal, ElementType type) {
+  using enum FloatFormat::Specials;
   const bool negative = decimal.starts_with('-');
-  const uint64_t sign = negative ? uint64_t{1} << ((8 * size_of(type)) - 1) : 0;
-  return sign | round_magnitude(std::string(decimal.substr(negative ? 1 : 0)), type);
+  const std::string digits(decimal.substr(negative ? 1 : 0));
+  const double nearest = to_double(digits, FE_TONEAREST);
+  if (type == ElementType::kFloat64) return std::bit_cast<uint64_t>(negative ? -nearest : nearest);
+
+  const FloatFormat format = float_format(type);
+  const uint64_t sign = uint64_t{1} << (format.exponent_bits + format.mantissa_bits);
+  // What overflow gives: the infinity, or else the NaN, or else the largest number.
+  uint64_t overflow = format.specials == kNegativeZeroNan ? sign : sign - 1;
+  if (format.specials == kIeee) overflow = sign - (uint64_t{1} << format.mantissa_bits);
+  if (format.mantissa_bits == 0 && negative) return overflow;
+  uint64_t magnitude = nearest == 0 ? 0 : overflow;
+  if (nearest != 0 && std::isfinite(nearest)) magnitude = std::min(overflow, round_magnitude(digits, nearest, format));
+  return negative && (magnitude != 0 || format.specials != kNegativeZeroNan) ? sign | magnitude : magnitude;
 }
 
 }  // namespace steppe::stablehlo

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "stablehlo/module_limits.h"
 #include "stablehlo/spelling.h"
@@ -10,7 +11,8 @@ namespace steppe::stablehlo {
 namespace {
 
 bool is_promotable(ElementType from, ElementType to) {
-  return is_float(from) == is_float(to) && is_integer(from) == is_integer(to) && size_of(from) <= size_of(to);
+  return is_float(from) == is_float(to) && is_integer(from) == is_integer(to) && is_complex(from) == is_complex(to) &&
+         bit_width(from) <= bit_width(to);
 }
 
 }  // namespace
@@ -48,12 +50,15 @@ void OpChecker::expect_elements(std::string_view what, const TensorType& type, E
   const ElementType element = type.element;
   switch (expected) {
     case Elements::kAny: break;
-    case Elements::kNumber: require(element != ElementType::kBool, "integer or floating-point"); break;
+    case Elements::kNumber: require(element != ElementType::kBool, "integer, floating-point or complex"); break;
+    case Elements::kOrdered: require(!is_complex(element), "boolean, integer or floating-point"); break;
+    case Elements::kRealNumber: require(is_integer(element) || is_float(element), "integer or floating-point"); break;
+    case Elements::kInexact: require(is_float(part_type(element)), "floating-point or complex"); break;
     case Elements::kFloat: require(is_float(element), "floating-point"); break;
     case Elements::kInteger: require(is_integer(element), "integer"); break;
-    case Elements::kBits: require(!is_float(element), "boolean or integer"); break;
+    case Elements::kBits: require(!is_float(part_type(element)), "boolean or integer"); break;
     case Elements::kSignedNumber:
-      require(is_signed_integer(element) || is_float(element), "signed integer or floating-point");
+      require(is_signed_integer(element) || is_float(part_type(element)), "signed integer, floating-point or complex");
       break;
   }
 }
@@ -159,8 +164,68 @@ void OpChecker::default_flag(std::string_view name) {
   integer(name, 0, 1);
 }
 
+std::optional<std::vector<int64_t>> OpChecker::constant_operand(size_t index, size_t count) const {
+  const TensorType& type = operand(index);
+  if (!is_integer(type.element) || std::cmp_not_equal(type.element_count(), count)) {
+    fail("operand {} has type {}, expected {}", index, spell(type), counted(count, "integer"));
+  }
+  const auto found = constants_.find(op_.operands[index]);
+  if (found == constants_.end()) return std::nullopt;
+  return integers_of(found->second);
+}
+
+void OpChecker::become_identity() {
+  expect_types("result", op_.results, types_of(op_.operands));
+  op_.name = "optimization_barrier";
+  op_.attributes.clear();
+  op_.regions.clear();
+}
+
+void OpChecker::become_constant(uint64_t bits) {
+  op_.name = "constant";
+  op_.operands.clear();
+  op_.attributes = {{"value", splat(result(), bits)}};
+}
+
+ValueId OpChecker::insert(Op op, TensorType result) {
+  op.location = op_.location;
+  op.results = {add_value(std::move(result))};
+  return inserted_.emplace_back(std::move(op)).results[0];
+}
+
+ValueId OpChecker::add_value(TensorType type) {
+  if (type.shape.size() > kMaxRank)
+    fail("it needs a tensor of rank {}, expected at most {}", type.shape.size(), kMaxRank);
+  std::vector<double> bytes(type.shape.begin(), type.shape.end());
+  bytes.push_back(size_of(type.element));
+  expect_addressable("an intermediate value", bytes);
+  if (std::ssize(function_.value_types) >= kMaxInlinedSize) {
+    fail("the function is too large, expected at most {} values", kMaxInlinedSize);
+  }
+  function_.value_types.push_back(std::move(type));
+  return static_cast<ValueId>(function_.value_types.size() - 1);
+}
+
 void OpChecker::throw_error(std::string_view message) const {
   throw SourceError(op_.location, "{}: {}", qualified_name(op_.name), message);
+}
+
+Literal splat(TensorType type, uint64_t bits) {
+  std::vector<std::byte> bytes(size_of(type.element));
+  std::memcpy(bytes.data(), &bits, std::min(bytes.size(), sizeof bits));
+  return {std::move(type), true, std::make_shared<const std::vector<std::byte>>(std::move(bytes))};
+}
+
+std::vector<int64_t> integers_of(const Literal& literal) {
+  const ElementType element = literal.type.element;
+  const size_t size = size_of(element);
+  const int unused_bits = 64 - bit_width(element);
+  std::vector<int64_t> values(literal.type.element_count());
+  for (size_t i = 0; i < values.size(); ++i) {
+    std::memcpy(&values[i], &(*literal.bytes)[literal.splat ? 0 : i * size], size);
+    if (is_signed_integer(element)) values[i] = (values[i] << unused_bits) >> unused_bits;
+  }
+  return values;
 }
 
 std::vector<int64_t> without_axes(std::span<const int64_t> shape, std::span<const int64_t> axes) {

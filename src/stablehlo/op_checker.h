@@ -1,8 +1,10 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -11,10 +13,13 @@
 
 namespace steppe::stablehlo {
 
+using Constants = std::unordered_map<ValueId, Literal>;
+
 // One op under verification, and the checks that many ops share. Each throws a SourceError that names the op.
 class OpChecker {
  public:
-  OpChecker(const Module& module, const Function& function, Op& op) : module_(module), function_(function), op_(op) {}
+  OpChecker(const Module& module, Function& function, const Constants& constants, Op& op)
+      : module_(module), function_(function), constants_(constants), op_(op) {}
 
   const Module& module() const { return module_; }
   Op& op() { return op_; }
@@ -60,13 +65,33 @@ class OpChecker {
   void set_default(std::string_view name, Attribute value);
   void default_flag(std::string_view name);  // a boolean that is false unless given
 
+  // The elements of an operand that holds `count` integers, if a constant defines it.
+  std::optional<std::vector<int64_t>> constant_operand(size_t index, size_t count) const;
+
+  // These make the op another with the same results. A constant is filled with the low bytes of `bits`.
+  void become_identity();
+  void become_constant(uint64_t bits);
+
+  // Adds an op that goes before this one and is verified later. References to types do not survive it.
+  ValueId insert(Op op, TensorType result);
+  ValueId add_value(TensorType type);
+  std::vector<Op>& inserted() { return inserted_; }
+
  private:
   [[noreturn]] void throw_error(std::string_view message) const;
 
   const Module& module_;
-  const Function& function_;
+  Function& function_;
+  const Constants& constants_;
   Op& op_;
+  std::vector<Op> inserted_;
 };
+
+// A literal whose elements all have the low bytes of `bits`.
+Literal splat(TensorType type, uint64_t bits);
+
+// Needs integer elements, and few of them.
+std::vector<int64_t> integers_of(const Literal& literal);
 
 // The extents of the axes that are not in `axes`.
 std::vector<int64_t> without_axes(std::span<const int64_t> shape, std::span<const int64_t> axes);

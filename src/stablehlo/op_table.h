@@ -16,6 +16,8 @@ enum class AttributeKind : std::uint8_t {
   kName,      // an enumerator, a symbol or a type
   kNames,
   kLiteral,
+  kScalar,             // 1.5 : f32, as a literal of rank 0 or a double
+  kEntries,            // a string, or {a = 1}, whose plain entries are attributes unless the op has their names
   kFields,             // <a = 1, b = 2>, whose fields are attributes of the op
   kConvolutionLayout,  // [b, 0, f]x[0, i, o]->[b, 0, f], which gives the nine dimension numbers
   kIgnored,
@@ -33,6 +35,7 @@ enum class Syntax : std::uint8_t {
   kBarrier,
   kCall,
   kCompare,
+  kComplex,
   kComposite,
   kConstant,
   kConvolution,
@@ -44,11 +47,23 @@ enum class Syntax : std::uint8_t {
   kSharding,
   kSlice,
   kTopK,
+  kTuple,
+  kTupleElement,
   kWhile,
 };
 
 // The element types that an op's first operand may have.
-enum class Elements : std::uint8_t { kAny, kNumber, kSignedNumber, kFloat, kInteger, kBits };
+enum class Elements : std::uint8_t {
+  kAny,
+  kOrdered,  // all but complex
+  kNumber,
+  kRealNumber,
+  kSignedNumber,
+  kInexact,  // floating-point or complex
+  kFloat,
+  kInteger,
+  kBits,
+};
 
 constexpr int kVariadic = -1;
 

@@ -1,8 +1,12 @@
 #include "stablehlo/parse_attribute.h"
 
+#include <bit>
+#include <charconv>
 #include <cstring>
 #include <map>
+#include <optional>
 
+#include "stablehlo/decimal.h"
 #include "stablehlo/module_limits.h"
 #include "stablehlo/parse_literal.h"
 #include "stablehlo/spelling.h"
@@ -61,6 +65,25 @@ std::string parse_name(Scanner& scanner) {
   return std::string(name);
 }
 
+// A boolean, a number, a string or a list of integers. Skips any other value.
+std::optional<Attribute> parse_plain_value(Scanner& scanner) {
+  Scanner value = scanner;
+  scanner.skip_value();
+  if (value.at("\"")) return unescaped(value.string());
+  if (value.peek_word() == "true" || value.peek_word() == "false") return parse_integer(value);
+  if (value.at("array<i64")) return parse_integers(value);
+  if (!value.at_digit() && !value.at("-")) return std::nullopt;
+  const std::string_view number = value.number();
+  if (number.find('x') != std::string_view::npos) return std::nullopt;
+  if (number.find_first_of(".eE") != std::string_view::npos) {
+    return std::bit_cast<double>(round_decimal(number, ElementType::kFloat64));
+  }
+  int64_t integer = 0;
+  const auto result = std::from_chars(std::to_address(number.begin()), std::to_address(number.end()), integer);
+  if (result.ec != std::errc()) return std::nullopt;
+  return integer;
+}
+
 // Other dialects' attributes, and the layout hints of programs converted from HLO, do not change results.
 bool is_annotation(std::string_view name) {
   return name.find('.') != std::string_view::npos || name.starts_with('_') || name == "xla_shape" ||
@@ -106,7 +129,9 @@ void AttributeParser::parse_keyword() {
   if (attribute == nullptr) fail_unknown(location, keyword, &AttributeSpec::keyword);
   scanner_.expect("=");
   if (attribute->kind == AttributeKind::kInteger) {
-    set(attribute->name, scanner_.integer());  // a colon after it starts the op's types
+    const bool is_flag = !scanner_.peek_word().empty();
+    set(attribute->name,
+        is_flag ? parse_integer(scanner_) : scanner_.integer());  // a colon after it starts the op's types
   } else {
     parse_value(*attribute);
   }
@@ -131,6 +156,8 @@ void AttributeParser::parse_value(const AttributeSpec& attribute) {
     case AttributeKind::kPairs: set(attribute.name, parse_pairs(scanner_)); break;
     case AttributeKind::kName: set(attribute.name, parse_name(scanner_)); break;
     case AttributeKind::kLiteral: set(attribute.name, parse_literal(scanner_)); break;
+    case AttributeKind::kScalar: set(attribute.name, parse_scalar(scanner_)); break;
+    case AttributeKind::kEntries: parse_entries(attribute.name); break;
     case AttributeKind::kConvolutionLayout: parse_convolution_layout(); break;
     case AttributeKind::kIgnored: scanner_.skip_value(); break;
     case AttributeKind::kNames: {
@@ -156,6 +183,19 @@ void AttributeParser::parse_field() {
   }
   scanner_.expect("=");
   parse_value(*field);
+}
+
+void AttributeParser::parse_entries(std::string_view name) {
+  if (scanner_.at("\"")) {
+    set(name, unescaped(scanner_.string()));
+    return;
+  }
+  scanner_.list("{", "}", [&] {
+    const std::string_view entry = scanner_.word_or_string("an entry's name");
+    if (!scanner_.accept("=")) return;
+    std::optional<Attribute> value = parse_plain_value(scanner_);
+    if (value && spec_.find_attribute(entry) == nullptr) op_.attributes.emplace(entry, std::move(*value));
+  });
 }
 
 void AttributeParser::parse_convolution_layout() {

@@ -31,6 +31,7 @@ class AttributeParser {
  private:
   void parse_value(const AttributeSpec& attribute);
   void parse_field();
+  void parse_entries(std::string_view name);
   void parse_convolution_layout();
   void parse_axis_labels(std::string_view tensor, std::string_view letters, std::string_view first,
                          std::string_view second);

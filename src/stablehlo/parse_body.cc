@@ -1,12 +1,57 @@
 #include "stablehlo/parse_body.h"
 
+#include <algorithm>
+
 #include "stablehlo/module_limits.h"
 #include "stablehlo/parse_attribute.h"
 #include "stablehlo/parse_pretty_op.h"
-#include "stablehlo/parse_type.h"
 #include "stablehlo/spelling.h"
 
 namespace steppe::stablehlo {
+namespace {
+
+// Once the types are flattened, the tuple ops pass their operands on.
+void check_tuples(Op& op, const Signature& signature) {
+  const auto& [inputs, outputs] = signature;
+  const auto expect_result = [&](const Type& expected) {
+    if (outputs.size() == 1 && outputs[0] == expected) return;
+    throw SourceError(op.location, "{}: expected one result of type {}", qualified_name(op.name), spell(expected));
+  };
+  if (op.name == "tuple") {
+    expect_result({.is_tuple = true, .elements = inputs});
+  } else if (op.name == "get_tuple_element") {
+    const int64_t index = op.integer("index");
+    if (inputs.size() != 1 || index < 0 || index >= std::ssize(inputs[0].elements)) {
+      throw SourceError(op.location, "stablehlo.get_tuple_element: expected one tuple with an element {}", index);
+    }
+    expect_result(inputs[0].elements[index]);
+    size_t before = 0;
+    for (int64_t i = 0; i < index; ++i) before += inputs[0].elements[i].flattened().size();
+    op.operands.erase(op.operands.begin(), op.operands.begin() + static_cast<std::ptrdiff_t>(before));
+    op.operands.resize(op.results.size());
+  } else if (std::ranges::any_of(inputs, &Type::is_tuple) || std::ranges::any_of(outputs, &Type::is_tuple)) {
+    if (find_op(op.name)->results == kVariadic) return;
+    throw SourceError(op.location, "{}: got a tuple, expected tensors", qualified_name(op.name));
+  }
+}
+
+}  // namespace
+
+std::optional<int> parse_donation(Scanner& scanner) {
+  std::optional<int> donation;
+  scanner.list("{", "}", [&] {
+    const std::string_view name = scanner.word_or_string("an attribute's name");
+    if (!scanner.accept("=")) return;
+    Scanner value = scanner;
+    scanner.skip_value();
+    if (name == "tf.aliasing_output") {
+      donation = static_cast<int>(std::clamp<int64_t>(value.integer(), kAnyResult, kMaxInlinedSize));
+    } else if (name == "jax.buffer_donor" && value.accept_word("true") && !donation) {
+      donation = kAnyResult;
+    }
+  });
+  return donation;
+}
 
 const OpSpec& supported_op(Location location, std::string_view name) {
   const OpSpec* spec = find_qualified_op(name == "call" ? "func.call" : name);
@@ -18,7 +63,7 @@ BodyParser::Argument BodyParser::parse_argument() {
   Argument argument{.location = scanner_.location(), .name = scanner_.sigil_name('%')};
   scanner_.expect(":");
   argument.type = parse_type(scanner_);
-  if (scanner_.at("{")) scanner_.skip_item();
+  if (scanner_.at("{")) argument.donation = parse_donation(scanner_);
   scanner_.skip_location();
   return argument;
 }
@@ -30,8 +75,9 @@ Region BodyParser::parse_region(std::span<const Argument> arguments) {
   const size_t outer_definitions = definition_order_.size();
   Region region;
   const auto declare = [&](const Argument& argument) {
-    region.arguments.push_back(add_value(argument.type));
-    define({.location = argument.location, .name = argument.name, .first = region.arguments.back()});
+    define({.location = argument.location,
+            .name = argument.name,
+            .values = {add_values(argument.type, region.arguments)}});
   };
   for (const Argument& argument : arguments) declare(argument);
   scanner_.expect("{");
@@ -60,7 +106,7 @@ BodyParser::Use BodyParser::parse_use() {
   if (index < 0 || index >= definition.count) {
     throw SourceError(location, "{} has no result #{}, expected 0 to {}", printable(name), index, definition.count - 1);
   }
-  return {location, name, definition.first + static_cast<ValueId>(index)};
+  return {location, name, &definition.values[index]};
 }
 
 std::vector<BodyParser::Use> BodyParser::parse_parenthesized_uses() {
@@ -69,7 +115,7 @@ std::vector<BodyParser::Use> BodyParser::parse_parenthesized_uses() {
   return uses;
 }
 
-std::vector<ValueId> BodyParser::resolve(std::span<const Use> uses, std::span<const TensorType> types,
+std::vector<ValueId> BodyParser::resolve(std::span<const Use> uses, std::span<const Type> types,
                                          Location location) const {
   if (uses.size() != types.size()) {
     throw SourceError(location, "got {}, expected one for each of {}", counted(types.size(), "operand type"),
@@ -77,14 +123,31 @@ std::vector<ValueId> BodyParser::resolve(std::span<const Use> uses, std::span<co
   }
   std::vector<ValueId> values;
   for (size_t i = 0; i < uses.size(); ++i) {
-    const TensorType& actual = function_.value_types[uses[i].value];
+    const auto& [actual, first] = *uses[i].value;
     if (actual != types[i]) {
       throw SourceError(uses[i].location, "{} has type {}, expected {} as declared here", printable(uses[i].name),
                         spell(actual), spell(types[i]));
     }
-    values.push_back(uses[i].value);
+    const size_t count = actual.is_tuple ? actual.flattened().size() : 1;
+    for (size_t k = 0; k < count; ++k) values.push_back(first + static_cast<ValueId>(k));
   }
   return values;
+}
+
+std::vector<BodyParser::Value> BodyParser::connect(Op& op, std::span<const Use> uses, const Signature& signature,
+                                                   Location location) {
+  op.operands = resolve(uses, signature.inputs, std::move(location));
+  std::vector<Value> results;
+  results.reserve(signature.outputs.size());
+  for (const Type& type : signature.outputs) results.push_back(add_values(type, op.results));
+  check_tuples(op, signature);
+  return results;
+}
+
+BodyParser::Value BodyParser::add_values(const Type& type, std::vector<ValueId>& ids) {
+  const auto first = static_cast<ValueId>(function_.value_types.size());
+  for (TensorType& tensor : type.flattened()) ids.push_back(add_value(std::move(tensor)));
+  return {type, first};
 }
 
 ValueId BodyParser::add_value(TensorType type) {
@@ -138,13 +201,9 @@ Op BodyParser::parse_op() {
   const bool generic = scanner_.at("\"");
   const OpSpec& spec = supported_op(op.location, scanner_.word_or_string("an op"));
   op.name = spec.name;
-  if (generic) {
-    parse_generic_op(spec, op);
-  } else {
-    parse_pretty_op(*this, spec, op);
-  }
-  scanner_.skip_location();
-  if (!names.empty()) name_results(op, names);
+  std::vector<Value> results = generic ? parse_generic_op(spec, op) : parse_pretty_op(*this, spec, op);
+  origins_.parse(scanner_, op.location);
+  if (!names.empty()) name_results(std::move(results), names);
   return op;
 }
 
@@ -164,7 +223,7 @@ std::vector<BodyParser::Definition> BodyParser::parse_result_names() {
 }
 
 // (operands) <{properties}> (regions) {attributes} : type
-void BodyParser::parse_generic_op(const OpSpec& spec, Op& op) {
+std::vector<BodyParser::Value> BodyParser::parse_generic_op(const OpSpec& spec, Op& op) {
   AttributeParser attributes(scanner_, spec, op);
   const std::vector<Use> uses = parse_parenthesized_uses();
   if (scanner_.accept("<")) {
@@ -175,34 +234,32 @@ void BodyParser::parse_generic_op(const OpSpec& spec, Op& op) {
   attributes.parse_optional_dictionary();
   scanner_.expect(":");
   const Location location = scanner_.location();
-  Signature signature = parse_function_type(scanner_);
-  op.operands = resolve(uses, signature.inputs, location);
-  for (TensorType& type : signature.outputs) op.results.push_back(add_value(std::move(type)));
+  return connect(op, uses, parse_function_type(scanner_), location);
 }
 
-void BodyParser::name_results(const Op& op, std::span<Definition> names) {
+void BodyParser::name_results(std::vector<Value> results, std::span<Definition> names) {
   size_t total = 0;
   for (const Definition& definition : names) total += definition.count;
-  if (total != op.results.size()) {
+  if (total != results.size()) {
     throw SourceError(names[0].location, "got names for {}, expected {} as in the op's type", counted(total, "result"),
-                      op.results.size());
+                      results.size());
   }
   size_t position = 0;
   for (Definition& definition : names) {
-    definition.first = op.results[position];
-    position += definition.count;
-    define(definition);
+    for (int64_t i = 0; i < definition.count; ++i) definition.values.push_back(std::move(results[position++]));
+    define(std::move(definition));
   }
 }
 
-void BodyParser::define(const Definition& definition) {
-  const auto [entry, is_new] = visible_.emplace(definition.name, definition);
-  if (!is_new) {
-    const Location first = entry->second.location;
-    throw SourceError(definition.location, "value {} is already defined at {}:{}", printable(definition.name),
-                      first.line, first.column);
+void BodyParser::define(Definition definition) {
+  const std::string_view name = definition.name;
+  if (const auto found = visible_.find(name); found != visible_.end()) {
+    const Location& first = found->second.location;
+    throw SourceError(definition.location, "value {} is already defined at {}:{}", printable(name), first.line,
+                      first.column);
   }
-  definition_order_.push_back(definition.name);
+  visible_.emplace(name, std::move(definition));
+  definition_order_.push_back(name);
 }
 
 }  // namespace steppe::stablehlo

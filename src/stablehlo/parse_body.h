@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -7,6 +8,8 @@
 
 #include "stablehlo/op_list.h"
 #include "stablehlo/op_table.h"
+#include "stablehlo/origins.h"
+#include "stablehlo/parse_type.h"
 #include "stablehlo/scanner.h"
 
 namespace steppe::stablehlo {
@@ -14,22 +17,33 @@ namespace steppe::stablehlo {
 // Throws for an unsupported op. `name` is as in the source.
 const OpSpec& supported_op(Location location, std::string_view name);
 
-// Reads the regions and ops of one function, and resolves the names of its values.
+// An argument's {attributes}. Gives the result that it is donated to, kAnyResult, or nothing.
+std::optional<int> parse_donation(Scanner& scanner);
+
+// Reads the regions and ops of one function, and resolves the names of its values. A tuple becomes consecutive
+// values, one for each tensor in it.
 class BodyParser {
  public:
   struct Argument {
     Location location;
     std::string_view name;
-    TensorType type;
+    Type type;
+    std::optional<int> donation;  // as in Function::donations
+  };
+
+  struct Value {
+    Type type;
+    ValueId first;
   };
 
   struct Use {
     Location location;
     std::string_view name;
-    ValueId value;
+    const Value* value;
   };
 
-  BodyParser(Scanner& scanner, Function& function) : scanner_(scanner), function_(function) {}
+  BodyParser(Scanner& scanner, Origins& origins, Function& function)
+      : scanner_(scanner), origins_(origins), function_(function) {}
 
   Scanner& scanner() { return scanner_; }
 
@@ -46,7 +60,10 @@ class BodyParser {
   std::vector<Use> parse_parenthesized_uses();
 
   // The values of `uses`, which must have the types that the text declares at `location`.
-  std::vector<ValueId> resolve(std::span<const Use> uses, std::span<const TensorType> types, Location location) const;
+  std::vector<ValueId> resolve(std::span<const Use> uses, std::span<const Type> types, Location location) const;
+
+  // Gives the op its operands and results. `location` is that of the signature.
+  std::vector<Value> connect(Op& op, std::span<const Use> uses, const Signature& signature, Location location);
 
   ValueId add_value(TensorType type);
 
@@ -56,17 +73,19 @@ class BodyParser {
     Location location;
     std::string_view name;
     int64_t count = 1;
-    ValueId first = 0;
+    std::vector<Value> values;
   };
 
   bool parse_return(Region& region);
   Op parse_op();
   std::vector<Definition> parse_result_names();
-  void parse_generic_op(const OpSpec& spec, Op& op);
-  void name_results(const Op& op, std::span<Definition> names);
-  void define(const Definition& definition);
+  std::vector<Value> parse_generic_op(const OpSpec& spec, Op& op);
+  Value add_values(const Type& type, std::vector<ValueId>& ids);
+  void name_results(std::vector<Value> results, std::span<Definition> names);
+  void define(Definition definition);
 
   Scanner& scanner_;
+  Origins& origins_;
   Function& function_;
   std::unordered_map<std::string_view, Definition> visible_;
   std::vector<std::string_view> definition_order_;

@@ -37,7 +37,7 @@ uint64_t parse_element_bits(Scanner& scanner, ElementType type) {
   const bool hexadecimal = digits.starts_with("0x");
   if (is_float(type) && !hexadecimal) return round_decimal(text, type);
 
-  const int width = type == ElementType::kBool ? 1 : 8 * size_of(type);
+  const int width = bit_width(type);
   const uint64_t all_bits = std::numeric_limits<uint64_t>::max() >> (64 - width);
   const uint64_t highest = is_signed_integer(type) && !hexadecimal ? all_bits / 2 : all_bits;
   const uint64_t negated_lowest = is_signed_integer(type) ? (all_bits / 2) + 1 : 0;
@@ -50,13 +50,26 @@ uint64_t parse_element_bits(Scanner& scanner, ElementType type) {
     throw SourceError(location, "expected an integer from {} to {} for {}, got {}",
                       static_cast<int64_t>(0 - negated_lowest), highest, short_name(type), printable(text));
   }
-  return negative ? 0 - *magnitude : *magnitude;
+  return (negative ? 0 - *magnitude : *magnitude) & all_bits;
+}
+
+// A complex one is (real, imaginary).
+void parse_element(Scanner& scanner, ElementType type, Bytes& bytes) {
+  if (is_complex(type)) {
+    for (const std::string_view before : {"(", ","}) {
+      scanner.expect(before);
+      parse_element(scanner, part_type(type), bytes);
+    }
+    scanner.expect(")");
+    return;
+  }
+  const uint64_t bits = parse_element_bits(scanner, type);
+  for (int i = 0; i < size_of(type); ++i) bytes.push_back(static_cast<std::byte>(bits >> (8 * i)));
 }
 
 void parse_nested(Scanner& scanner, ElementType type, std::span<const int64_t> shape, Bytes& bytes) {
   if (shape.empty()) {
-    const uint64_t bits = parse_element_bits(scanner, type);
-    for (int i = 0; i < size_of(type); ++i) bytes.push_back(static_cast<std::byte>(bits >> (8 * i)));
+    parse_element(scanner, type, bytes);
     return;
   }
   const Location location = scanner.location();
@@ -104,6 +117,8 @@ Bytes parse_hex_string(Scanner& scanner, const TensorType& type) {
         throw SourceError(location, "expected 00, 01 or FF for a boolean, got {:02X}", std::to_integer<int>(byte));
       }
     }
+  } else if (const int width = bit_width(type.element); width < 8) {
+    for (std::byte& byte : bytes) byte &= std::byte{0xFF} >> (8 - width);
   }
   if (size != type.byte_size() && size != size_of(type.element)) {
     throw SourceError(location, "the string has {}, expected {} for {}", counted(bytes.size(), "byte"),
@@ -135,12 +150,21 @@ Literal parse_literal(Scanner& scanner) {
   elements.expect("<");
   scanner.skip_item();
   scanner.expect(":");
-  Literal literal{.type = parse_type(scanner)};
+  Literal literal{.type = parse_tensor_type(scanner)};
   Bytes bytes = parse_elements(elements, literal.type);
   elements.expect(">");
   literal.splat = std::ssize(bytes) == size_of(literal.type.element);
   literal.bytes = std::make_shared<const Bytes>(std::move(bytes));
   return literal;
+}
+
+Literal parse_scalar(Scanner& scanner) {
+  Scanner element = scanner;
+  scanner.number();
+  const ElementType type = scanner.accept(":") ? parse_element_type(scanner) : ElementType::kFloat64;
+  Bytes bytes;
+  parse_element(element, type, bytes);
+  return {{type, {}}, true, std::make_shared<const Bytes>(std::move(bytes))};
 }
 
 }  // namespace steppe::stablehlo

@@ -1,5 +1,6 @@
 #include "stablehlo/parse_module.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "stablehlo/module_limits.h"
@@ -15,10 +16,24 @@ struct FunctionHeader {
   std::optional<std::string> name;
   std::optional<Signature> signature;
   bool is_public = true;
+  std::vector<std::optional<int>> donations;  // for each argument
 };
 
+// Numbers count flattened values, so a tuple among the results leaves the choice of result open.
+void note_donations(const FunctionHeader& header, const Signature& signature, Function& function) {
+  const bool returns_tuple = std::ranges::any_of(signature.outputs, &Type::is_tuple);
+  size_t position = 0;
+  for (size_t i = 0; i < std::min(signature.inputs.size(), header.donations.size()); ++i) {
+    const std::optional<int> result = header.donations[i];
+    if (result && !signature.inputs[i].is_tuple)
+      function.donations.emplace(position, returns_tuple ? kAnyResult : *result);
+    position += signature.inputs[i].flattened().size();
+  }
+}
+
 void check_declared_types(const Function& function, Location location, std::string_view noun,
-                          std::span<const ValueId> values, std::span<const TensorType> declared) {
+                          std::span<const ValueId> values, std::vector<Type> types) {
+  const std::vector<TensorType> declared = Type{.is_tuple = true, .elements = std::move(types)}.flattened();
   if (values.size() != declared.size()) {
     throw SourceError(location, "got {}, expected {} as @{} declares", counted(values.size(), noun), declared.size(),
                       printable(function.name));
@@ -45,7 +60,7 @@ class ModuleParser {
     }
     while (!scanner_.at_end()) {
       if (scanner_.at("#") || scanner_.at("!")) {
-        skip_alias();
+        parse_alias();
       } else if (scanner_.at("{-#")) {
         scanner_.skip_item();  // the file's metadata
       } else {
@@ -53,15 +68,16 @@ class ModuleParser {
       }
     }
     choose_entry(start);
+    origins_.fill_in(module_);
     return std::move(module_);
   }
 
  private:
-  void skip_alias() {
-    scanner_.sigil_name(scanner_.at("#") ? '#' : '!');
+  void parse_alias() {
+    const std::string_view alias = scanner_.sigil_name(scanner_.at("#") ? '#' : '!');
     scanner_.expect("=");
     if (scanner_.peek_word() == "loc") {
-      scanner_.skip_location();
+      origins_.parse_alias(scanner_, alias);
     } else {
       scanner_.skip_line();
     }
@@ -100,7 +116,7 @@ class ModuleParser {
     } else {
       start.fail_expected(kExpected);
     }
-    scanner_.skip_location();
+    origins_.parse(scanner_, start.location());
   }
 
   void parse_items(int depth) {
@@ -112,8 +128,9 @@ class ModuleParser {
   }
 
   void parse_pretty_module(int depth) {
-    if (scanner_.at("@")) scanner_.symbol();
-    skip_attributes_clause();
+    std::string name = scanner_.at("@") ? scanner_.symbol() : "";
+    if (depth == 1) module_.name = std::move(name);
+    if (scanner_.accept_word("attributes")) parse_module_attributes();
     parse_items(depth);
   }
 
@@ -123,8 +140,24 @@ class ModuleParser {
     scanner_.expect("(");
     parse_items(depth);
     scanner_.expect(")");
-    skip_optional("{");
+    if (scanner_.at("{")) parse_module_attributes();
     expect_empty_type();
+  }
+
+  // Partitions only divide one computation among devices, but each replica has a computation of its own.
+  void parse_module_attributes() {
+    Scanner entries = scanner_;
+    if (!scanner_.at("{")) scanner_.fail_expected("'{'");
+    scanner_.skip_item();
+    entries.list("{", "}", [&] {
+      const Location location = entries.location();
+      const std::string_view name = entries.word_or_string("an attribute's name");
+      if (!entries.accept("=")) return;
+      if (const int64_t replicas = name == "mhlo.num_replicas" ? Scanner(entries).integer() : 1; replicas > 1) {
+        throw SourceError(location, "the program is for several devices ({} replicas), expected one", replicas);
+      }
+      entries.skip_value();
+    });
   }
 
   // Only sharding annotations refer to a mesh, and they do not change results.
@@ -144,7 +177,7 @@ class ModuleParser {
 
   void parse_function(Location location, bool generic) {
     Function function{.location = location};
-    BodyParser body(scanner_, function);
+    BodyParser body(scanner_, origins_, function);
     const FunctionHeader header =
         generic ? parse_generic_function(body, function) : parse_pretty_function(body, function);
     if (!header.name) throw SourceError(location, "func.func: attribute sym_name is missing");
@@ -152,6 +185,7 @@ class ModuleParser {
     function.name = *header.name;
     check_declared_types(function, location, "argument", function.body.arguments, header.signature->inputs);
     check_declared_types(function, body.return_location(), "result", function.body.results, header.signature->outputs);
+    note_donations(header, *header.signature, function);
 
     const auto [entry, is_new] = module_.function_index.emplace(function.name, module_.functions.size());
     if (!is_new) {
@@ -169,20 +203,22 @@ class ModuleParser {
     std::string name = scanner_.symbol();
     Signature signature;
     std::vector<BodyParser::Argument> arguments;
+    std::vector<std::optional<int>> donations;
     scanner_.list("(", ")", [&] {
       arguments.push_back(body.parse_argument());
       signature.inputs.push_back(arguments.back().type);
+      donations.push_back(arguments.back().donation);
     });
     if (scanner_.accept("->")) signature.outputs = parse_result_types();
     skip_attributes_clause();
     if (!scanner_.at("{")) scanner_.fail_expected("the function's body");
     function.body = body.parse_region(arguments);
-    return {std::move(name), std::move(signature), is_public};
+    return {std::move(name), std::move(signature), is_public, std::move(donations)};
   }
 
-  std::vector<TensorType> parse_result_types() {
+  std::vector<Type> parse_result_types() {
     if (!scanner_.at("(")) return {parse_type(scanner_)};
-    std::vector<TensorType> types;
+    std::vector<Type> types;
     scanner_.list("(", ")", [&] {
       types.push_back(parse_type(scanner_));
       skip_optional("{");
@@ -215,6 +251,8 @@ class ModuleParser {
         header.is_public = scanner_.string() == "public";
       } else if (name == "function_type") {
         header.signature = parse_function_type(scanner_);
+      } else if (name == "arg_attrs") {
+        scanner_.list("[", "]", [&] { header.donations.push_back(parse_donation(scanner_)); });
       } else {
         scanner_.skip_value();
       }
@@ -233,6 +271,7 @@ class ModuleParser {
   }
 
   Scanner scanner_;
+  Origins origins_;
   Module module_;
   std::vector<size_t> public_functions_;
 };

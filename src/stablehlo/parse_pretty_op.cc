@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "stablehlo/constraints.h"
 #include "stablehlo/parse_attribute.h"
 #include "stablehlo/parse_type.h"
 #include "stablehlo/spelling.h"
@@ -15,6 +14,12 @@ class PrettyOpParser {
   PrettyOpParser(BodyParser& body, const OpSpec& spec, Op& op)
       : body_(body), scanner_(body.scanner()), spec_(spec), op_(op), attributes_(scanner_, spec, op) {}
 
+  std::vector<BodyParser::Value> run() && {
+    parse();
+    return std::move(results_);
+  }
+
+ private:
   void parse() {
     switch (spec_.syntax) {
       case Syntax::kBarrier: parse_barrier(); return;
@@ -22,6 +27,8 @@ class PrettyOpParser {
       case Syntax::kReduce: parse_reduce(); return;
       case Syntax::kWhile: parse_while(); return;
       case Syntax::kPlain:
+      case Syntax::kComplex:
+      case Syntax::kTuple:
       case Syntax::kSelect: parse_operands_and_keywords(); break;
       case Syntax::kCall: parse_call(); break;
       case Syntax::kCompare: parse_compare(); break;
@@ -33,11 +40,11 @@ class PrettyOpParser {
       case Syntax::kSharding: parse_sharding(); break;
       case Syntax::kSlice: parse_slice(); break;
       case Syntax::kTopK: parse_top_k(); break;
+      case Syntax::kTupleElement: parse_tuple_element(); break;
     }
     parse_attributes_and_types();
   }
 
- private:
   void parse_operand() { uses_.push_back(body_.parse_use()); }
 
   void parse_two_operands() {
@@ -65,7 +72,7 @@ class PrettyOpParser {
   // The short forms leave out the types that equal another.
   Signature parse_signature() {
     if (scanner_.at("(")) return parse_function_type(scanner_);
-    const std::vector<TensorType> types = parse_types(scanner_);
+    const std::vector<Type> types = parse_types(scanner_);
     if (scanner_.accept("->")) {
       if (!scanner_.accept("(")) return {types, {parse_type(scanner_)}};
       Signature signature = {types, parse_types(scanner_)};
@@ -75,7 +82,10 @@ class PrettyOpParser {
     if (spec_.syntax == Syntax::kBarrier) return {types, types};
     if (spec_.syntax == Syntax::kSelect && types.size() == 2) return {{types[0], types[1], types[1]}, {types[1]}};
     if (types.size() > 1) scanner_.fail_expected("'->' and the result's type");
-    return {std::vector(uses_.size(), types[0]), types};
+    if (spec_.syntax == Syntax::kTuple) return {types[0].elements, types};
+    Type operand = {types[0].tensor};
+    if (spec_.syntax == Syntax::kComplex) operand.tensor.element = part_type(operand.tensor.element);
+    return {std::vector(uses_.size(), operand), types};
   }
 
   Signature parse_attributes_and_types() {
@@ -83,8 +93,7 @@ class PrettyOpParser {
     scanner_.expect(":");
     const Location location = scanner_.location();
     Signature signature = parse_signature();
-    op_.operands = body_.resolve(uses_, signature.inputs, location);
-    for (const TensorType& type : signature.outputs) op_.results.push_back(body_.add_value(type));
+    results_ = body_.connect(op_, uses_, signature, location);
     return signature;
   }
 
@@ -108,7 +117,6 @@ class PrettyOpParser {
   // @target(%a, %b)
   void parse_custom_call() {
     attributes_.set("call_target_name", scanner_.symbol());
-    check_custom_call_target(op_);
     uses_ = body_.parse_parenthesized_uses();
   }
 
@@ -126,6 +134,14 @@ class PrettyOpParser {
     scanner_.expect(")");
   }
 
+  // %a[0]
+  void parse_tuple_element() {
+    parse_operand();
+    scanner_.expect("[");
+    attributes_.set("index", scanner_.integer());
+    scanner_.expect("]");
+  }
+
   // (%i = %a, %j = %b) : A, B attributes {...} cond {...} do {...}
   void parse_while() {
     std::vector<BodyParser::Argument> arguments;
@@ -136,15 +152,14 @@ class PrettyOpParser {
     });
     if (!arguments.empty()) scanner_.expect(":");
     const Location location = scanner_.location();
-    const std::vector<TensorType> types = arguments.empty() ? std::vector<TensorType>() : parse_types(scanner_);
-    op_.operands = body_.resolve(uses_, types, location);
+    const std::vector<Type> types = arguments.empty() ? std::vector<Type>() : parse_types(scanner_);
+    results_ = body_.connect(op_, uses_, {types, types}, location);
     for (size_t i = 0; i < types.size(); ++i) arguments[i].type = types[i];
     if (scanner_.accept_word("attributes")) attributes_.parse_optional_dictionary();
     for (const std::string_view keyword : {"cond", "do"}) {
       scanner_.expect_word(keyword);
       op_.regions.push_back(body_.parse_region(arguments));
     }
-    for (const TensorType& type : types) op_.results.push_back(body_.add_value(type));
   }
 
   // LT, %a, %b, FLOAT
@@ -165,7 +180,7 @@ class PrettyOpParser {
   void parse_constant() {
     attributes_.parse_optional_dictionary();
     attributes_.parse_value("value");
-    op_.results.push_back(body_.add_value(op_.literal("value").type));
+    results_ = body_.connect(op_, {}, {.outputs = {Type{op_.literal("value").type}}}, op_.location);
   }
 
   // (%a, %b) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {stride = [2]}
@@ -255,7 +270,7 @@ class PrettyOpParser {
       throw SourceError(applied.location, "'applies' got {} and {}, expected one of each",
                         counted(signature.inputs.size() / 2, "input"), counted(signature.outputs.size(), "result"));
     }
-    const TensorType scalar{signature.outputs[0].element, {}};
+    const TensorType scalar{signature.outputs[0].tensor.element, {}};
     Region region{.arguments = {body_.add_value(scalar), body_.add_value(scalar)},
                   .results = {body_.add_value(scalar)}};
     applied.operands = region.arguments;
@@ -285,10 +300,13 @@ class PrettyOpParser {
   Op& op_;
   AttributeParser attributes_;
   std::vector<BodyParser::Use> uses_;
+  std::vector<BodyParser::Value> results_;
 };
 
 }  // namespace
 
-void parse_pretty_op(BodyParser& body, const OpSpec& spec, Op& op) { PrettyOpParser(body, spec, op).parse(); }
+std::vector<BodyParser::Value> parse_pretty_op(BodyParser& body, const OpSpec& spec, Op& op) {
+  return PrettyOpParser(body, spec, op).run();
+}
 
 }  // namespace steppe::stablehlo

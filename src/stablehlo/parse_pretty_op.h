@@ -6,7 +6,7 @@
 
 namespace steppe::stablehlo {
 
-// Reads what follows the name of an op in the pretty form. Gives results with consecutive numbers.
-void parse_pretty_op(BodyParser& body, const OpSpec& spec, Op& op);
+// Reads what follows the name of an op in the pretty form. Gives its results.
+std::vector<BodyParser::Value> parse_pretty_op(BodyParser& body, const OpSpec& spec, Op& op);
 
 }  // namespace steppe::stablehlo

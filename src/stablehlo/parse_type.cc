@@ -1,30 +1,12 @@
 #include "stablehlo/parse_type.h"
 
 #include <algorithm>
-#include <array>
 
 #include "stablehlo/module_limits.h"
 #include "stablehlo/spelling.h"
 
 namespace steppe::stablehlo {
 namespace {
-
-constexpr std::array kElementTypes = {
-    ElementType::kBool,     ElementType::kInt8,    ElementType::kInt16,   ElementType::kInt32,  ElementType::kInt64,
-    ElementType::kUInt8,    ElementType::kUInt16,  ElementType::kUInt32,  ElementType::kUInt64, ElementType::kFloat16,
-    ElementType::kBFloat16, ElementType::kFloat32, ElementType::kFloat64,
-};
-
-ElementType parse_element_type(Scanner& scanner) {
-  const Location location = scanner.location();
-  const std::string_view name = scanner.at("!") ? scanner.sigil_name('!') : scanner.word("a size or an element type");
-  for (const ElementType type : kElementTypes) {
-    if (short_name(type) == name) return type;
-  }
-  std::string supported;
-  for (const ElementType type : kElementTypes) supported += fmt::format(" {}", short_name(type));
-  throw SourceError(location, "unsupported element type {}, expected one of{}", printable(name), supported);
-}
 
 void check_size(Location location, const TensorType& type) {
   int64_t bytes = size_of(type.element);
@@ -36,20 +18,65 @@ void check_size(Location location, const TensorType& type) {
   }
 }
 
-std::vector<TensorType> parse_parenthesized_types(Scanner& scanner) {
-  std::vector<TensorType> types;
+std::vector<Type> parse_parenthesized_types(Scanner& scanner) {
+  std::vector<Type> types;
   scanner.list("(", ")", [&] { types.push_back(parse_type(scanner)); });
   return types;
 }
 
+Type parse_nested_type(Scanner& scanner, int depth) {
+  const Location location = scanner.location();
+  if (scanner.at("!")) {
+    const std::string_view name = scanner.sigil_name('!');
+    if (name == "!stablehlo.token") return {{ElementType::kBool, {0}}};
+    throw SourceError(location, "unsupported type {}, expected a tensor, a tuple or a token", printable(name));
+  }
+  if (!scanner.accept_word("tuple")) return {parse_tensor_type(scanner)};
+  if (depth == kMaxNesting) {
+    throw SourceError(location, "tuples nest too deeply, expected at most {} levels", kMaxNesting);
+  }
+  Type tuple{.is_tuple = true};
+  scanner.list("<", ">", [&] { tuple.elements.push_back(parse_nested_type(scanner, depth + 1)); });
+  return tuple;
+}
+
 }  // namespace
 
-TensorType parse_type(Scanner& scanner) {
-  const Location location = scanner.location();
-  if (scanner.at("!") || scanner.peek_word() == "tuple") {
-    const std::string_view name = scanner.at("!") ? scanner.sigil_name('!') : "tuple";
-    throw SourceError(location, "unsupported type {}, expected a tensor", printable(name));
+std::vector<TensorType> Type::flattened() const {
+  if (!is_tuple) return {tensor};
+  std::vector<TensorType> tensors;
+  for (const Type& element : elements) {
+    for (TensorType& inner : element.flattened()) tensors.push_back(std::move(inner));
   }
+  return tensors;
+}
+
+std::string spell(const Type& type) {
+  if (!type.is_tuple) return spell(type.tensor);
+  std::string elements;
+  for (const Type& element : type.elements) elements += (elements.empty() ? "" : ", ") + spell(element);
+  return fmt::format("tuple<{}>", printable(elements));
+}
+
+ElementType parse_element_type(Scanner& scanner) {
+  const Location location = scanner.location();
+  std::string name(scanner.at("!") ? scanner.sigil_name('!') : scanner.word("a size or an element type"));
+  if (name == "index") return ElementType::kInt64;
+  if (name == "complex") {
+    scanner.expect("<");
+    name += fmt::format("<{}>", scanner.word("f32 or f64"));
+    scanner.expect(">");
+  }
+  for (int i = 0; i < kElementTypeCount; ++i) {
+    if (short_name(static_cast<ElementType>(i)) == name) return static_cast<ElementType>(i);
+  }
+  std::string supported;
+  for (int i = 0; i < kElementTypeCount; ++i) supported += fmt::format(" {}", short_name(static_cast<ElementType>(i)));
+  throw SourceError(location, "unsupported element type {}, expected one of{}", printable(name), supported);
+}
+
+TensorType parse_tensor_type(Scanner& scanner) {
+  const Location location = scanner.location();
   if (!scanner.accept_word("tensor")) scanner.fail_expected("a type such as tensor<2x3xf32>");
   scanner.expect("<");
   TensorType type;
@@ -68,8 +95,10 @@ TensorType parse_type(Scanner& scanner) {
   return type;
 }
 
-std::vector<TensorType> parse_types(Scanner& scanner) {
-  std::vector<TensorType> types;
+Type parse_type(Scanner& scanner) { return parse_nested_type(scanner, 0); }
+
+std::vector<Type> parse_types(Scanner& scanner) {
+  std::vector<Type> types;
   do {
     types.push_back(parse_type(scanner));
   } while (scanner.accept(","));

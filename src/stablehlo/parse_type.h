@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "base/element_type.h"
@@ -7,16 +8,33 @@
 
 namespace steppe::stablehlo {
 
-struct Signature {
-  std::vector<TensorType> inputs;
-  std::vector<TensorType> outputs;
+// A type as the text has it. The op list knows only the tensors in it.
+struct Type {
+  TensorType tensor;
+  bool is_tuple = false;
+  std::vector<Type> elements;
+
+  std::vector<TensorType> flattened() const;
+  bool operator==(const Type&) const = default;
 };
 
+std::string spell(const Type& type);
+
+struct Signature {
+  std::vector<Type> inputs;
+  std::vector<Type> outputs;
+};
+
+ElementType parse_element_type(Scanner& scanner);
+
 // Gives a static shape within the module limits, and a supported element type.
-TensorType parse_type(Scanner& scanner);
+TensorType parse_tensor_type(Scanner& scanner);
+
+// A tensor, a tuple, or a token, which gives bool[0].
+Type parse_type(Scanner& scanner);
 
 // One or more, between commas.
-std::vector<TensorType> parse_types(Scanner& scanner);
+std::vector<Type> parse_types(Scanner& scanner);
 
 // (A, B) -> C, or (A, B) -> (C, D).
 Signature parse_function_type(Scanner& scanner);

@@ -200,4 +200,21 @@ std::string symbol_name(std::string_view quoted) {
   return name;
 }
 
+std::string unescaped(std::string_view quoted) {
+  std::string bytes;
+  for (size_t i = 0; i < quoted.size(); ++i) {
+    char byte = quoted[i];
+    if (byte == '\\' && i + 2 < quoted.size() && is_hex_digit(quoted[i + 1]) && is_hex_digit(quoted[i + 2])) {
+      byte = static_cast<char>(std::stoi(std::string(quoted.substr(i + 1, 2)), nullptr, 16));
+      i += 2;
+    } else if (byte == '\\' && i + 1 < quoted.size()) {
+      byte = quoted[++i];
+      if (byte == 'n') byte = '\n';
+      if (byte == 't') byte = '\t';
+    }
+    bytes += byte;
+  }
+  return bytes;
+}
+
 }  // namespace steppe::stablehlo

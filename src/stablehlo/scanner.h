@@ -65,4 +65,7 @@ class Scanner {
 // A quoted symbol's name, with bytes outside printable ASCII escaped as MLIR prints them.
 std::string symbol_name(std::string_view quoted);
 
+// The bytes that a quoted string stands for.
+std::string unescaped(std::string_view quoted);
+
 }  // namespace steppe::stablehlo

@@ -1,6 +1,7 @@
 #include "stablehlo/verify.h"
 
 #include <algorithm>
+#include <set>
 
 #include "stablehlo/module_limits.h"
 #include "stablehlo/op_checker.h"
@@ -16,19 +17,57 @@ void check_count(const OpChecker& checker, std::string_view noun, size_t actual,
   }
 }
 
-void verify_ops(const Module& module, const Function& function, Region& region) {
-  for (Op& op : region.ops) {
+class FunctionVerifier {
+ public:
+  FunctionVerifier(const Module& module, Function& function) : module_(module), function_(function) {}
+
+  void verify() {
+    verify_ops(function_.body.ops);
+    settle_donations();
+  }
+
+ private:
+  void verify_ops(std::vector<Op>& ops) {
+    std::vector<Op> verified;
+    verified.reserve(ops.size());
+    for (Op& op : ops) verify_op(std::move(op), verified);
+    ops = std::move(verified);
+  }
+
+  void verify_op(Op op, std::vector<Op>& verified) {
     const OpSpec* spec = find_op(op.name);
     STEPPE_INVARIANT(spec != nullptr);
-    OpChecker checker(module, function, op);
+    OpChecker checker(module_, function_, constants_, op);
     check_count(checker, "operand", op.operands.size(), spec->operands);
     check_count(checker, "result", op.results.size(), spec->results);
     check_count(checker, "region", op.regions.size(), spec->regions);
     if (!op.operands.empty()) checker.expect_elements("the operand", checker.operand(0), spec->elements);
     spec->check(checker);
-    for (Region& inner : op.regions) verify_ops(module, function, inner);
+    for (Op& inserted : checker.inserted()) verify_op(std::move(inserted), verified);
+    for (Region& inner : op.regions) verify_ops(inner.ops);
+    if (op.name == "constant" && is_integer(checker.result().element)) {
+      constants_.emplace(op.results[0], op.literal("value"));
+    }
+    verified.push_back(std::move(op));
   }
-}
+
+  // A donation is only a wish, so one that names an unfit result is left open.
+  void settle_donations() {
+    const Region& body = function_.body;
+    std::erase_if(function_.donations,
+                  [&](const auto& entry) { return entry.first < 0 || entry.first >= std::ssize(body.arguments); });
+    std::set<int> taken;
+    for (auto& [argument, result] : function_.donations) {
+      const bool fits = result >= 0 && result < std::ssize(body.results) &&
+                        function_.value_types[body.arguments[argument]] == function_.value_types[body.results[result]];
+      if (!fits || !taken.insert(result).second) result = kAnyResult;
+    }
+  }
+
+  const Module& module_;
+  Function& function_;
+  Constants constants_;
+};
 
 // Checks what inlining the calls would give, visiting each function once.
 class CallChecker {
@@ -88,6 +127,12 @@ class CallChecker {
         check_depth(op.location, depth + 1);
         include(summarize(module_.callee(op), op.location, depth + 1));
       }
+      if (op.name == "custom_call") {
+        for (const std::string& name : std::get<std::vector<std::string>>(op.attributes.at("called_computations"))) {
+          check_depth(op.location, depth + 1);
+          include(summarize(module_.functions[module_.function_index.at(name)], op.location, depth + 1));
+        }
+      }
       for (const Region& inner : op.regions) {
         const Summary inner_summary = summarize(function, inner, depth + 1);
         if (!op.is_control_flow()) check_scalar_region(op, inner_summary);
@@ -115,7 +160,7 @@ class CallChecker {
 }  // namespace
 
 void verify(Module& module) {
-  for (Function& function : module.functions) verify_ops(module, function, function.body);
+  for (Function& function : module.functions) FunctionVerifier(module, function).verify();
   CallChecker(module).check_all();
 }
 

@@ -1,7 +1,10 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 
+#include "reference/compare.h"
+#include "reference/interpreter.h"
 #include "reference/random_arguments.h"
 #include "stablehlo/read.h"
 #include "support/arrays.h"
@@ -32,11 +35,32 @@ TEST(RandomArguments, FloatsAreStandardNormalAndFollowTheSeed) {
 }
 
 TEST(Generators, WriteValidPrograms) {
-  for (auto* generate : {random_program, random_convolution, random_float_convolution, random_dot}) {
+  for (auto* generate :
+       {random_program, random_convolution, random_float_convolution, random_dot, random_indexed_program,
+        random_windowed_program, random_sorting_program, random_control_program}) {
     for (uint64_t seed = 0; seed < 500; ++seed) {
       const std::string source = generate(seed);
       ASSERT_NO_THROW(stablehlo::read_module(source)) << "seed " << seed << "\n" << source;
     }
+  }
+}
+
+// Programs whose results are mostly too sensitive to judge would test little.
+TEST(Generators, WriteProgramsThatCanBeJudged) {
+  constexpr int kSeeds = 40;
+  for (auto* generate :
+       {random_indexed_program, random_windowed_program, random_sorting_program, random_control_program}) {
+    int judged = 0;
+    for (uint64_t seed = 0; seed < kSeeds; ++seed) {
+      const stablehlo::Module module = stablehlo::read_module(generate(seed));
+      const std::vector<Array> arguments = random_arguments_for(module, seed);
+      const auto comparison =
+          reference::check_results(module, views_of(arguments), reference::interpret(module, views_of(arguments)));
+      EXPECT_TRUE(comparison.passed()) << "seed " << seed;
+      const auto is_judged = [](const auto& result) { return result.uncertain * 10 <= result.elements; };
+      judged += std::ranges::all_of(comparison.results, is_judged) ? 1 : 0;
+    }
+    EXPECT_GT(judged, kSeeds * 3 / 4);
   }
 }
 

@@ -31,7 +31,8 @@ TEST(Syntax, PrettyAndGenericFormsAgree) {
 TEST(Syntax, ReadsConvolutionAttributes) {
   const Op op = read_module(kPrettyProgram).main().body.ops[0];
   EXPECT_EQ(op.name, "convolution");
-  EXPECT_EQ(op.location, (Location{6, 10}));
+  EXPECT_EQ(std::pair(op.location.line, op.location.column), std::pair(6, 10));
+  EXPECT_THAT(op.location.origin, ::testing::Pointee(std::string("model.py:4")));
   EXPECT_THAT(op.integers("window_strides"), ElementsAre(2));
   EXPECT_THAT(op.integers("padding"), ElementsAre(-1, 3));
   EXPECT_THAT(op.integers("lhs_dilation"), ElementsAre(2));
@@ -103,8 +104,8 @@ TEST(Syntax, ModuleErrors) {
 
 TEST(Syntax, OpErrors) {
   const std::pair<std::string_view, std::string_view> cases[] = {
-      {"%0 = stablehlo.while(%i = %a) : !strange", "2:6: unsupported op stablehlo.while"},
-      {R"(%0:2 = "stablehlo.sort"(%a) <{)", "2:8: unsupported op stablehlo.sort"},
+      {"%0 = stablehlo.infeed(%i = %a) : !strange", "2:6: unsupported op stablehlo.infeed"},
+      {R"(%0:2 = "stablehlo.recv"(%a) <{)", "2:8: unsupported op stablehlo.recv"},
       {"%0 = mhlo.add %a, %a : tensor<f32>", "2:6: unsupported op mhlo.add"},
       {"%0 = stablehlo.chlo.erf %a : tensor<f32>", "2:6: unsupported op stablehlo.chlo.erf"},
       {"%0 = stablehlo.abs %0 : tensor<f32>", "2:20: value %0 is not defined"},
@@ -136,13 +137,13 @@ TEST(Syntax, TypeErrors) {
   const std::pair<std::string, std::string> cases[] = {
       {"tensor<2x?xf32>", "1:30: unsupported dynamic shape"},
       {"tensor<*xf32>", "1:28: unsupported dynamic shape"},
-      {"tensor<2xcomplex<f32>>", "1:30: unsupported element type complex"},
-      {"tensor<f8E4M3FN>", "unsupported element type f8E4M3FN"},
-      {"tensor<0xi4>", "unsupported element type i4"},
+      {"tensor<2xcomplex<f16>>", "1:30: unsupported element type complex<f16>"},
+      {"tensor<tf32>", "unsupported element type tf32"},
+      {"tensor<0xi3>", "unsupported element type i3"},
       {"tensor<!quant.uniform<i8:f32, 1.0>>", "unsupported element type !quant.uniform"},
       {"tensor<2xf32, #sparse>", "unsupported tensor encoding"},
-      {"tuple<tensor<f32>>", "unsupported type tuple"},
-      {"!stablehlo.token", "unsupported type !stablehlo.token"},
+      {repeated("tuple<", 20000), "tuples nest too deeply"},
+      {"!stablehlo.future", "unsupported type !stablehlo.future"},
       {"tensor<-1xf32>", "expected a size or an element type, got '-1xf32'"},
       {"tensor<4294967296x4294967296xi8>", "is too large"},
       {"tensor<0x4294967296x4294967296xi8>", "is too large"},

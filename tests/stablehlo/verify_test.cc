@@ -59,16 +59,27 @@ TEST(Verify, Elementwise) {
        "stablehlo.add: operand 1 has type tensor<3xf32>, expected tensor<2xf32>"},
       {"add %0", {"f32"}, "f32", "got 1 operand, expected 2"},
       {"negate %0", {"f32"}, "f64", "the result has type tensor<f64>, expected tensor<f32>"},
-      {"subtract %0, %1", {"i1", "i1"}, "i1", "expected integer or floating-point elements"},
-      {"abs %0", {"ui8"}, "ui8", "expected signed integer or floating-point elements"},
-      {"sqrt %0", {"i32"}, "i32", "expected floating-point elements"},
+      {"subtract %0, %1", {"i1", "i1"}, "i1", "expected integer, floating-point or complex elements"},
+      {"abs %0", {"ui8"}, "ui8", "expected signed integer, floating-point or complex elements"},
+      {"sqrt %0", {"i32"}, "i32", "expected floating-point or complex elements"},
       {"not %0", {"f32"}, "f32", "expected boolean or integer elements"},
       {"popcnt %0", {"i1"}, "i1", "expected integer elements"},
       {"is_finite %0", {"2xf16"}, "2xf16", "expected tensor<2xi1>"},
       {"convert %0", {"2xf32"}, "3xi8", "expected tensor<2xi8>"},
       {"bitcast_convert %0", {"2xbf16"}, "2xui16"},
-      {"bitcast_convert %0", {"f32"}, "4xi8", "expected elements of the same size"},
-      {"bitcast_convert %0", {"i8"}, "i1", "expected elements of the same size"},
+      {"bitcast_convert %0", {"f32"}, "4xi8"},
+{"bitcast_convert %0", {"3x2xi4"}, "3xf8E5M2"},
+{"bitcast_convert %0", {"3xi8"}, "f32", "expected a last axis of size 4"},
+{"bitcast_convert %0", {"f64"}, "complex<f32>", "both or neither to be complex"},
+{"bitcast_convert %0", {"i8"}, "f6E2M3FN", "one width to divide the other"},
+      {"bitcast_convert %0", {"i8"}, "i1", "expected tensor<8xi1>"},
+      {"abs %0", {"2xcomplex<f64>"}, "2xf64"},
+      {"imag %0", {"complex<f32>"}, "complex<f32>", "expected tensor<f32>"},
+      {"complex %0, %1", {"f32", "f32"}, "complex<f64>", "expected tensor<complex<f32>>"},
+      {"complex %0, %1", {"f16", "f16"}, "complex<f32>", "expected f32 or f64"},
+      {"floor %0", {"complex<f32>"}, "complex<f32>", "expected floating-point elements"},
+      {"not %0", {"complex<f32>"}, "complex<f32>", "expected boolean or integer elements"},
+      {"compare LT, %0, %1, TOTALORDER", {"complex<f32>", "complex<f32>"}, "i1", "expected FLOAT"},
       {"reduce_precision %0, format = e0m3", {"f32"}, "f32", "exponent_bits is 0, expected 1 to"},
       {"log %0 {result_accuracy = #stablehlo.result_accuracy<ulps = 1, mode = "
        "#stablehlo.result_accuracy_mode<TOLERANCE>>}",
@@ -92,7 +103,7 @@ TEST(Verify, Elementwise) {
 TEST(Verify, Shapes) {
   expect_verdicts({
       {"iota dim = 0", {}, "f32", "iota_dimension is 0, expected an axis of a tensor of rank 0"},
-      {"iota dim = 0", {}, "2xi1", "expected integer or floating-point elements"},
+      {"iota dim = 0", {}, "2xi1", "expected integer, floating-point or complex elements"},
       {"iota", {}, "2xf32", "attribute iota_dimension is missing"},
       {"broadcast_in_dim %0, dims = [2, 0]", {"1x3xf32"}, "3x4x0xf32"},
       {"broadcast_in_dim %0, dims = [0]", {"2xf32"}, "3x2xf32", "axis 0 of the operand has size 2, expected 1 or 3"},
@@ -128,7 +139,7 @@ TEST(Verify, Dot) {
   const std::string product = "dot_general %0, %1, contracting_dims = [1] x [0]";
   expect_verdicts({
       {product, {"2x3xbf16", "3x4xf16"}, "2x4xf32"},
-      {product, {"2x3xf32", "3x4xf32"}, "2x4xi32", "expected floating-point elements"},
+      {product, {"2x3xf32", "3x4xf32"}, "2x4xi32", "expected floating-point or complex elements"},
       {product, {"2x3xf32", "3x4xf32"}, "4x2xf32", "expected tensor<2x4xf32>"},
       {product, {"2x3xf32", "4x4xf32"}, "2x4xf32", "the rhs contracting dimensions have sizes [4], expected [3]"},
       {product, {"2xf32", "2xf32"}, "f32", "got [1] for the lhs batching and contracting dimensions"},
@@ -189,7 +200,7 @@ TEST(Verify, Reduce) {
       {custom, {"2xf32", "f32"}, "f32", "expected rank 0", reducer("stablehlo.abs %0 : tensor<2xf32>")},
   });
   EXPECT_THAT(error_of(Case{custom, {"2xf32", "f32"}, "f32", "", reducer("func.call @wide() : () -> ()")}.source()),
-              HasSubstr("stablehlo.iota: unsupported tensor with axes in the reducer of the op at 2:1"));
+              HasSubstr("stablehlo.iota: unsupported tensor with axes in the region of the op at 2:1"));
 }
 
 TEST(Verify, Calls) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 namespace steppe::test {
 namespace {
 
@@ -24,7 +26,18 @@ std::string declarations(const Values& values) {
   return list(values, [](const Value& value) { return value.name + ": " + type_text(value.type); });
 }
 
+std::string region_text(const Values& arguments, std::string_view body, const Values& results) {
+  return fmt::format("{{\n  ^bb0({}):\n{}  \"stablehlo.return\"({}) : ({}) -> ()\n  }}", declarations(arguments), body,
+                     names(results), types(results));
+}
+
 }  // namespace
+
+std::vector<TensorType> types_of(const Values& values) {
+  std::vector<TensorType> found;
+  for (const Value& value : values) found.push_back(value.type);
+  return found;
+}
 
 std::string type_text(const TensorType& type) {
   return fmt::format("tensor<{}{}{}>", fmt::join(type.shape, "x"), type.shape.empty() ? "" : "x",
@@ -78,9 +91,16 @@ std::string FunctionText::as_function(std::string_view name, const Values& resul
                      name, declarations(arguments_), types(results), body_, names(results), types(results));
 }
 
-std::string FunctionText::as_region(const Values& results) const {
-  return fmt::format("{{\n  ^bb0({}):\n{}  \"stablehlo.return\"({}) : ({}) -> ()\n  }}", declarations(arguments_),
-                     body_, names(results), types(results));
+std::string FunctionText::as_region(const Values& results) const { return region_text(arguments_, body_, results); }
+
+std::string FunctionText::region(const std::vector<TensorType>& arguments, const RegionWriter& write) {
+  const int number = op_count_++;
+  Values formals;
+  for (const TensorType& type : arguments)
+    formals.push_back({fmt::format("%{}in{}_{}", prefix_, number, formals.size()), type});
+  std::string outer = std::exchange(body_, "");
+  const Values results = write(formals);
+  return region_text(formals, std::exchange(body_, std::move(outer)), results);
 }
 
 }  // namespace steppe::test

@@ -1,6 +1,7 @@
 // Writes StableHLO in the generic form.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,10 @@ struct Value {
 
 using Values = std::vector<Value>;
 
+using RegionWriter = std::function<Values(const Values& arguments)>;
+
+std::vector<TensorType> types_of(const Values& values);
+
 // Such as "tensor<2x3xf32>".
 std::string type_text(const TensorType& type);
 // Such as "name = array<i64: 1, 2>".
@@ -41,6 +46,9 @@ class FunctionText {
   // `literal` is what stands inside dense<>.
   Value constant(const TensorType& type, std::string_view literal);
   Value compare(std::string_view direction, const Value& lhs, const Value& rhs, bool total_order = false);
+
+  // The text of a region that holds the ops that `write` adds, and returns what it gives.
+  std::string region(const std::vector<TensorType>& arguments, const RegionWriter& write);
 
   const Values& arguments() const { return arguments_; }
   int op_count() const { return op_count_; }

@@ -102,6 +102,16 @@ Value ProgramDraft::convert(const Value& value, ElementType element) {
   return value.element() == element ? value : text_.op("convert", {value}, {element, value.shape()});
 }
 
+std::string ProgramDraft::region(const std::vector<TensorType>& arguments, const RegionWriter& write) {
+  const size_t outside = offered_.size();
+  std::string text = text_.region(arguments, [&](const Values& formals) {
+    offered_.insert(offered_.end(), formals.begin(), formals.end());
+    return write(formals);
+  });
+  offered_.resize(outside);
+  return text;
+}
+
 std::string ProgramDraft::add_function(const ProgramDraft& callee, const Values& results) {
   std::string name = fmt::format("callee{}", function_count_++);
   functions_ += callee.text_.as_function(name, results);

@@ -1,6 +1,8 @@
 // A random program under construction, and the steps that grow it.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -11,6 +13,7 @@
 namespace steppe::test {
 
 constexpr double kMostElements = 50'000;
+constexpr int64_t kHighestRank = 6;
 
 class ProgramDraft {
  public:
@@ -29,6 +32,9 @@ class ProgramDraft {
   Value splat(const TensorType& type, std::string_view literal);
   Value random_constant(const TensorType& type);
   Value convert(const Value& value, ElementType element);
+
+  // The arguments, and whatever `write` offers, are on offer only inside the region.
+  std::string region(const std::vector<TensorType>& arguments, const RegionWriter& write);
 
   // Gives the function's name.
   std::string add_function(const ProgramDraft& callee, const Values& results);
@@ -52,5 +58,23 @@ class ProgramDraft {
 Value add_elementwise(ProgramDraft& draft, const Value& x);
 Value add_movement(ProgramDraft& draft, const Value& x);
 Values add_reduction(ProgramDraft& draft, const Value& x);
+Values add_reduce_window(ProgramDraft& draft, const Value& x);
+Value add_select_and_scatter(ProgramDraft& draft, const Value& x);
+Value add_gather(ProgramDraft& draft, const Value& x);
+Values add_scatter(ProgramDraft& draft, const Value& x);
+Value add_map(ProgramDraft& draft, const Value& x);
+
+// `start`, if given, is one of the start indices.
+Value add_dynamic_slice(ProgramDraft& draft, const Value& x, const std::optional<Value>& start);
+Value add_dynamic_update_slice(ProgramDraft& draft, const Value& x, const std::optional<Value>& start);
+
+// These need an axis.
+Values add_sort(ProgramDraft& draft, const Value& x);
+Values add_top_k(ProgramDraft& draft, const Value& x);
+
+// `step` adds the ops inside the regions.
+using Step = std::function<Values(ProgramDraft& draft, const Value& x)>;
+Values add_loop(ProgramDraft& draft, const Value& x, const Step& step);
+Values add_branches(ProgramDraft& draft, const Value& x, const Step& step);
 
 }  // namespace steppe::test

@@ -9,8 +9,6 @@
 namespace steppe::test {
 namespace {
 
-constexpr int64_t kHighestRank = 6;
-
 bool fits(const Shape& shape) { return std::ssize(shape) <= kHighestRank && volume(shape) <= kMostElements; }
 
 Value transpose(ProgramDraft& draft, const Value& x) {

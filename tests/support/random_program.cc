@@ -72,7 +72,63 @@ Values add_step(ProgramDraft& draft, const Value& x) {
   return {draft.text().op("optimization_barrier", {x}, x.type)};
 }
 
+Values add_indexed(ProgramDraft& draft, const Value& x) {
+  const int64_t roll = draft.dice().between(0, 99);
+  if (roll < 35) return {add_gather(draft, x)};
+  if (roll < 70) return add_scatter(draft, x);
+  return {(roll < 85 ? add_dynamic_slice : add_dynamic_update_slice)(draft, x, std::nullopt)};
+}
+
+Values add_windowed(ProgramDraft& draft, const Value& x) {
+  return draft.dice().percent(70) ? add_reduce_window(draft, x) : Values{add_select_and_scatter(draft, x)};
+}
+
+Values add_sorting(ProgramDraft& draft, const Value& x) {
+  if (x.rank() == 0 || draft.dice().percent(25)) return {add_map(draft, x)};
+  return draft.dice().percent(70) ? add_sort(draft, x) : add_top_k(draft, x);
+}
+
+Values add_control(ProgramDraft& draft, const Value& x, int depth) {
+  const Step inner = [depth](ProgramDraft& nested, const Value& value) {
+    const int64_t roll = nested.dice().between(0, 99);
+    if (roll < 18 && depth < 3) return add_control(nested, value, depth + 1);
+    if (roll < 85) return add_step(nested, value);
+    return roll < 95 ? add_indexed(nested, value) : add_windowed(nested, value);
+  };
+  return draft.dice().percent(65) ? add_loop(draft, x, inner) : add_branches(draft, x, inner);
+}
+
+// One or two steps of a special kind, with ordinary ones around them to fuse with.
+std::string program_with(uint64_t seed, const Step& special, double most_elements) {
+  Dice dice(seed);
+  ProgramDraft draft(dice);
+  const double limit = dice.pick({40.0, most_elements / 10, most_elements});
+  Shape shape = random_shape(dice);
+  while (volume(shape) > limit) shape = random_shape(dice);
+  draft.offer(draft.text().argument({random_element_type(dice), shape}));
+  const auto repeat = [&](const Step& step, int64_t count) {
+    for (; count > 0; --count) {
+      for (const Value& value : step(draft, draft.take())) draft.offer(value);
+    }
+  };
+  repeat(add_step, dice.pick({0, 0, 1, 2}));
+  for (int64_t rounds = dice.between(1, 2); rounds > 0; --rounds) {
+    repeat(special, 1);
+    repeat(add_step, dice.pick({0, 0, 1, 2}));
+  }
+  return draft.finish();
+}
+
 }  // namespace
+
+std::string random_indexed_program(uint64_t seed) { return program_with(seed, add_indexed, kMostElements); }
+std::string random_windowed_program(uint64_t seed) { return program_with(seed, add_windowed, kMostElements); }
+std::string random_sorting_program(uint64_t seed) { return program_with(seed, add_sorting, kMostElements / 5); }
+
+std::string random_control_program(uint64_t seed) {
+  const Step control = [](ProgramDraft& draft, const Value& x) { return add_control(draft, x, 1); };
+  return program_with(seed, control, kMostElements / 2);
+}
 
 std::string random_program(uint64_t seed) {
   Dice dice(seed);

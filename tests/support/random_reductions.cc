@@ -6,6 +6,7 @@
 #include "reference/scalar.h"
 #include "support/program_draft.h"
 #include "support/random_types.h"
+#include "support/random_windows.h"
 
 namespace steppe::test {
 namespace {
@@ -40,6 +41,9 @@ class Reduction {
     } while (volume(gather(x.shape(), kept_)) > kMostElements);
   }
 
+  // Init values are identities here, since the specification leaves open how often a padded window takes them.
+  void use_windows() { windows_ = draw_windows(dice_, x_.shape()); }
+
   Values simple() {
     const char* combiner = random_combiner();
     const Values arguments = region_arguments({dice_.percent(10) ? wider_type(x_.element()) : x_.element()});
@@ -69,7 +73,7 @@ class Reduction {
     const Value other = draft_.operand({kInt32, x_.shape()});
     const Values a = region_arguments({x_.element(), kInt32});
     Value sum = region_.op("add", {a[1], a[3]}, a[1].type);
-    if (dice_.percent(50)) sum = region_.op("add", {sum, draft_.operand(sum.type)}, sum.type);
+    if (!windows_ && dice_.percent(50)) sum = region_.op("add", {sum, draft_.operand(sum.type)}, sum.type);
     return finish({x_, other, init(combiner, x_.element()), init("add", kInt32)},
                   {region_.op(combiner, {a[0], a[2]}, a[0].type), sum});
   }
@@ -80,7 +84,8 @@ class Reduction {
   const char* random_combiner() {
     // A long product of floats leaves the range.
     constexpr double kLongestProduct = 40;
-    if (dice_.percent(10) && volume(gather(x_.shape(), dimensions_)) <= kLongestProduct) return "multiply";
+    const double terms = windows_ ? windows_->taps : volume(gather(x_.shape(), dimensions_));
+    if (dice_.percent(10) && terms <= kLongestProduct) return "multiply";
     if (!is_float(x_.element()) && dice_.percent(40)) return dice_.pick({"and", "or", "xor"});
     return dice_.pick({"add", "add", "add", "add", "maximum", "minimum"});
   }
@@ -96,13 +101,16 @@ class Reduction {
   }
 
   Value init(std::string_view combiner, ElementType type) {
-    return dice_.percent(25) ? draft_.operand({type, {}}) : identity(combiner, type);
+    const bool is_idempotent = combiner == "maximum" || combiner == "minimum";
+    return dice_.percent(25) && (!windows_ || is_idempotent) ? draft_.operand({type, {}}) : identity(combiner, type);
   }
 
   Values finish(const Values& operands, const Values& returned) {
     std::vector<TensorType> types;
-    for (const Value& value : returned) types.push_back({value.element(), gather(x_.shape(), kept_)});
-    return draft_.text().op_with_results("reduce", operands, types, array_attribute("dimensions", dimensions_),
+    const Shape shape = windows_ ? windows_->counts : gather(x_.shape(), kept_);
+    for (const Value& value : returned) types.push_back({value.element(), shape});
+    return draft_.text().op_with_results(windows_ ? "reduce_window" : "reduce", operands, types,
+                                         windows_ ? windows_->attributes : array_attribute("dimensions", dimensions_),
                                          region_.as_region(returned));
   }
 
@@ -111,6 +119,7 @@ class Reduction {
   const Value& x_;
   FunctionText region_;
   std::vector<int64_t> dimensions_, kept_;
+  std::optional<Windows> windows_;
 };
 
 }  // namespace
@@ -119,6 +128,33 @@ Values add_reduction(ProgramDraft& draft, const Value& x) {
   Reduction reduction(draft, x);
   if (reduction.has_dimensions() && draft.dice().percent(15)) return reduction.with_index();
   return draft.dice().percent(8) ? reduction.pair() : reduction.simple();
+}
+
+Values add_reduce_window(ProgramDraft& draft, const Value& x) {
+  Reduction reduction(draft, x);
+  reduction.use_windows();
+  if (reduction.has_dimensions() && draft.dice().percent(12)) return reduction.with_index();
+  return draft.dice().percent(8) ? reduction.pair() : reduction.simple();
+}
+
+// What is selected from is often an argument, because rounding leaves the choice among computed floats in doubt.
+Value add_select_and_scatter(ProgramDraft& draft, const Value& x) {
+  Dice& dice = draft.dice();
+  FunctionText& text = draft.text();
+  const Value operand = dice.percent(30) ? text.argument(x.type) : x;
+  const Windows windows = draw_plain_windows(dice, x.shape());
+  const Value source = draft.operand({x.element(), windows.counts});
+  const char* combiner = dice.percent(80) ? "add" : dice.pick({"maximum", "minimum"});
+  const TensorType scalar = {x.element(), {}};
+  const Value init =
+      dice.percent(15) ? draft.operand(scalar) : text.constant(scalar, identity_literal(combiner, x.element()));
+  const std::string select = draft.region({scalar, scalar}, [&](const Values& pair) {
+    return Values{text.compare(dice.pick({"GE", "GE", "LE", "GT", "LT"}), pair[0], pair[1])};
+  });
+  const std::string scatter =
+      draft.region({scalar, scalar}, [&](const Values& pair) { return Values{text.op(combiner, pair, scalar)}; });
+  return text.op_with_results("select_and_scatter", {operand, source, init}, {x.type}, windows.attributes,
+                              select + ", " + scatter)[0];
 }
 
 }  // namespace steppe::test
