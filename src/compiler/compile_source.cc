@@ -1,5 +1,6 @@
 #include "compiler/compile_source.h"
 
+#include <cctype>
 #include <chrono>
 #include <string>
 
@@ -24,7 +25,8 @@ std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, c
         compiled->statistics.kernels, compiled->statistics.functions);
     return compiled;
   } catch (const SourceError& error) {
-    throw InputError(fmt::format("{}:{}", name, error.what()));
+    const bool starts_with_line = std::isdigit(static_cast<unsigned char>(*error.what())) != 0;
+    throw InputError(fmt::format("{}:{}{}", name, starts_with_line ? "" : " ", error.what()));
   }
 }
 

@@ -20,6 +20,7 @@ struct Device;
 struct Event;
 struct Executable;
 struct Failure;
+struct RowMajor;
 
 namespace abi {
 
@@ -174,6 +175,15 @@ struct Layout {
   Kind kind;
 };
 
+// The layouts extension has its own, opaque kind.
+struct DefaultLayout {
+  Header header;
+  Client* client;
+  ElementCode element;
+  List<std::int64_t> shape;
+  const RowMajor* layout;
+};
+
 // How long the caller keeps its array unchanged.
 enum class Loan : int { kForTheCall, kUntilCopied, kForTheBuffersLife, kWritableForTheBuffersLife };
 
@@ -208,7 +218,6 @@ struct CopyBuffer {
   Buffer* copy;
 };
 
-// Also lets the caller ask for a program: first with null for the size, then with that much room.
 struct Source {
   Header header;
   Text code;

@@ -1,12 +1,10 @@
 #include "pjrt/executable.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
 #include <utility>
 
 #include "pjrt/client.h"
 #include "pjrt/element_code.h"
+#include "pjrt/layout.h"
 #include "pjrt/table.h"
 
 namespace steppe::pjrt {
@@ -28,23 +26,9 @@ abi::MemoryUse memory_use(const compiler::CompiledProgram& program) {
   return use;
 }
 
-// XLA cannot read Steppe's graph, so this gives the program as it came.
-void copy_source(const std::string& source, abi::Source& destination) {
-  destination.format = list_of("mlir"sv);
-  if (destination.code.data != nullptr) {
-    if (destination.code.size < source.size()) {
-      throw InputError(
-          fmt::format("the program takes {} bytes, but its destination has {}", source.size(), destination.code.size));
-    }
-    std::ranges::copy(source, const_cast<char*>(destination.code.data));
-  }
-  destination.code.size = source.size();
-}
-
 }  // namespace
 
-Executable::Executable(Compiled program, std::shared_ptr<const std::string> code)
-    : compiled(std::move(program)), source(std::move(code)) {
+Executable::Executable(Compiled program) : compiled(std::move(program)) {
   costs.push_back({.name = list_of("flops"sv),
                    .kind = NamedValue::Kind::kFloat,
                    .real = static_cast<float>(compiled->statistics.operations),
@@ -57,11 +41,16 @@ Executable::Executable(Compiled program, std::shared_ptr<const std::string> code
     elements.push_back(code_of(type.element));
     joined_shapes.insert(joined_shapes.end(), type.shape.begin(), type.shape.end());
     ranks.push_back(type.shape.size());
+    result_layouts.push_back(row_major(type.shape.size()));
+  }
+  for (const TensorType& type : compiled->executable.list().arguments) {
+    argument_layouts.push_back(row_major(type.shape.size()));
   }
   memory_kinds.assign(ranks.size(), list_of(kMemoryKind).data);
   memory_kind_sizes.assign(ranks.size(), kMemoryKind.size());
 }
 
+// Executable_OptimizedProgram is left out: JAX would translate its answer to HLO several times in each compilation.
 void define_executable_functions(Table& table) {
   table.command<"Executable_Destroy", Executable>([](Executable* executable) { delete executable; });
   table.query<"Executable_Name", Executable, abi::Text>([](Executable&) { return list_of("main"sv); });
@@ -81,8 +70,11 @@ void define_executable_functions(Table& table) {
       [](Executable& self) { return abi::SizeFirstList<NamedValue>{self.costs.size(), self.costs.data()}; });
   table.query<"Executable_GetCompiledMemoryStats", Executable, abi::MemoryUse>(
       [](Executable& self) { return memory_use(*self.compiled); });
-  table.define<"Executable_OptimizedProgram", abi::Query<Executable, abi::Source*>>(
-      [](auto& arguments) { copy_source(*arguments.subject->source, *arguments.answer); });
+  using Layouts = abi::SizeFirstList<const RowMajor*>;
+  table.query<"Layouts_PJRT_Executable_GetParameterLayouts", Executable, Layouts>(
+      [](Executable& self) { return Layouts{self.argument_layouts.size(), self.argument_layouts.data()}; });
+  table.query<"Layouts_PJRT_Executable_GetOutputLayouts", Executable, Layouts>(
+      [](Executable& self) { return Layouts{self.result_layouts.size(), self.result_layouts.data()}; });
 }
 
 }  // namespace steppe::pjrt

@@ -3,7 +3,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -22,13 +21,9 @@ namespace steppe::pjrt {
 // Any number of threads may run it at once, and calls that are under way outlast drop().
 class LoadedExecutable {
  public:
-  LoadedExecutable(Client* client, std::string_view source)
-      : client_(client),
-        program_(compiler::compile_source(source, {})),
-        source_(std::make_shared<const std::string>(source)) {}
+  LoadedExecutable(Client* client, Compiled program) : client_(client), program_(std::move(program)) {}
 
   Client& client() const { return *client_; }
-  const std::shared_ptr<const std::string>& source() const { return source_; }
 
   Compiled program() {
     const std::scoped_lock lock(mutex_);
@@ -51,7 +46,6 @@ class LoadedExecutable {
   Client* client_;
   std::mutex mutex_;
   Compiled program_;
-  std::shared_ptr<const std::string> source_;
 };
 
 namespace {
@@ -69,7 +63,7 @@ void load(abi::Compile& arguments) {
   if (format != "mlir") throw Unsupported(fmt::format("the program's format is {}, expected 'mlir'", quote(format)));
   const DeviceCounts counts = read_device_counts(view_of(arguments.options));
   require_one_device(counts.replicas, counts.partitions);
-  arguments.executable = new LoadedExecutable(arguments.client, view_of(arguments.source->code));
+  arguments.executable = new LoadedExecutable(arguments.client, compiler::compile_source(view_of(arguments.source->code), {}));
 }
 
 void execute(const abi::Execute& call) {
@@ -104,7 +98,7 @@ void define_loaded_executable_functions(Table& table) {
   table.command<"LoadedExecutable_Delete", Loaded>([](Loaded* self) { self->drop(); });
   table.query<"LoadedExecutable_IsDeleted", Loaded, bool>([](Loaded& self) { return self.is_dropped(); });
   table.query<"LoadedExecutable_GetExecutable", Loaded, Executable*>(
-      [](Loaded& self) { return new Executable(self.program(), self.source()); });
+      [](Loaded& self) { return new Executable(self.program()); });
   table.query<"LoadedExecutable_AddressableDevices", Loaded, List<Device*>>(
       [](Loaded& self) { return self.client().devices(); });
   table.query<"LoadedExecutable_AddressableDeviceLogicalIds", Loaded, List<abi::LogicalDevice>>(

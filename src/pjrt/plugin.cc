@@ -22,8 +22,7 @@ void get_attributes(abi::PluginAttributes& arguments) {
   arguments.attributes = {&version, 1};
 }
 
-Table make_table() {
-  Table table;
+void fill(Table& table) {
   table.define<"Plugin_Initialize", abi::Header>([](auto&) {});
   table.define<"Plugin_Attributes", abi::PluginAttributes>([](auto& arguments) { get_attributes(arguments); });
   define_failure_functions(table);
@@ -32,13 +31,13 @@ Table make_table() {
   define_buffer_functions(table);
   define_executable_functions(table);
   define_loaded_executable_functions(table);
-  return table;
+  define_layout_functions(table);
 }
 
 }  // namespace
 
 const void* api() noexcept {
-  static const Table table = make_table();
+  static const Table table(fill);
   return &table;
 }
 

@@ -147,7 +147,16 @@ constexpr auto kSlotNames = std::to_array<std::string_view>({
     "Device_ClearMemoryStats",
     "TopologyDescription_MakeCanonicalShapeForMemorySpace",
     "TopologyDescription_GetMemorySpaceKindIds",
+    // The table of the layouts extension, from pjrt_c_api_layouts_extension.h.
+    "Layouts_MemoryLayout_Destroy",
+    "Layouts_MemoryLayout_Serialize",
+    "Layouts_PJRT_Client_GetDefaultLayout",
+    "Layouts_PJRT_Buffer_MemoryLayout",
+    "Layouts_PJRT_Topology_GetDefaultLayout",
+    "Layouts_PJRT_Executable_GetOutputLayouts",
+    "Layouts_PJRT_Executable_GetParameterLayouts",
 });
+constexpr std::size_t kMainSlots = 138;
 
 // A place in the table. A name that is not there fails to compile.
 struct Slot {

@@ -8,8 +8,6 @@
 namespace steppe::pjrt {
 namespace {
 
-static_assert(std::is_standard_layout_v<Table> && sizeof(Table) == 1144, "the size of PJRT 0.112's table");
-
 Failure* refuse(std::string_view name) noexcept {
   try {
     return make_failure(abi::Status::kUnimplemented, fmt::format("Steppe does not implement PJRT_{}", name));
@@ -25,10 +23,16 @@ Failure* unimplemented(void* /*arguments*/) noexcept {
 
 }  // namespace
 
-Table::Table() {
+Table::Table(void (*fill)(Table&)) {
+  static_assert(std::is_standard_layout_v<Table> && offsetof(Table, layouts_) == 1144, "the size in PJRT 0.112");
   [this]<std::size_t... Indices>(std::index_sequence<Indices...>) {
-    functions_ = {reinterpret_cast<AnyFunction>(&unimplemented<Indices>)...};
+    ((function_at(Indices) = reinterpret_cast<AnyFunction>(&unimplemented<Indices>)), ...);
   }(std::make_index_sequence<kSlotNames.size()>());
+  fill(*this);
+}
+
+Table::AnyFunction& Table::function_at(std::size_t index) {
+  return index < kMainSlots ? functions_[index] : layouts_.functions[index - kMainSlots];
 }
 
 void Table::check_size(Slot slot, const abi::Header& header, std::size_t needed) {

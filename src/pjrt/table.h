@@ -12,8 +12,10 @@ namespace steppe::pjrt {
 // The table of functions that a caller of the plugin gets, in PJRT's layout.
 class Table {
  public:
-  // Each slot starts as a function that fails with its own name.
-  Table();
+  // Each slot that `fill` leaves is a function that fails with its own name.
+  explicit Table(void (*fill)(Table&));
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
 
   // The lambda gets Arguments& if the caller's struct is long enough, and what it throws becomes a Failure.
   template <Slot Where, typename Arguments, typename Lambda>
@@ -49,12 +51,13 @@ class Table {
 
   template <Slot Where, typename Function>
   void define_unguarded(Function* function) {
-    functions_[Where.index] = reinterpret_cast<AnyFunction>(function);
+    function_at(Where.index) = reinterpret_cast<AnyFunction>(function);
   }
 
  private:
   using AnyFunction = void (*)();
 
+  AnyFunction& function_at(std::size_t index);
   static void check_size(Slot slot, const abi::Header& header, std::size_t needed);
 
   struct Version {
@@ -63,9 +66,17 @@ class Table {
     int minor = abi::kMinorVersion;
   };
 
-  [[maybe_unused]] abi::Header header_ = {sizeof(Table), nullptr};
+  struct LayoutsExtension {
+    std::size_t struct_size = sizeof(LayoutsExtension);
+    int kind = 4;
+    const void* next = nullptr;
+    std::array<AnyFunction, kSlotNames.size() - kMainSlots> functions = {};
+  };
+
+  [[maybe_unused]] abi::Header header_ = {sizeof(Table) - sizeof(LayoutsExtension), &layouts_};
   [[maybe_unused]] Version version_;
-  std::array<AnyFunction, kSlotNames.size()> functions_;
+  std::array<AnyFunction, kMainSlots> functions_ = {};
+  LayoutsExtension layouts_;
 };
 
 // Each is in the file of its subject.
@@ -74,6 +85,7 @@ void define_event_functions(Table& table);
 void define_client_functions(Table& table);
 void define_buffer_functions(Table& table);
 void define_executable_functions(Table& table);
+void define_layout_functions(Table& table);
 void define_loaded_executable_functions(Table& table);
 
 }  // namespace steppe::pjrt

@@ -126,10 +126,11 @@ def test_dlpack(dtype: Any) -> None:
 def test_compiling_ahead() -> None:
     compiled = jax.jit(lambda x: x @ x.T).lower(X).compile()
     assert_array_equal(compiled(X), X @ X.T)
-    assert " dot(" in compiled.as_text()
+    assert "dot_general" in compiled.as_text()
     assert compiled.cost_analysis()["flops"] == 2 * 4 * 4 * 6
     memory = compiled.memory_analysis()
     assert (memory.argument_size_in_bytes, memory.output_size_in_bytes) == (96, 64)
+    assert compiled.output_formats == compiled.input_formats[0][0] == compiled(X).format
     assert compiled.output_formats.layout.major_to_minor == (0, 1)
     assert jax.devices()[0].memory_stats() is None  # as on the CPU backend
 

@@ -128,7 +128,7 @@ class Plugin : public testing::Test {
 };
 
 TEST_F(Plugin, FillsEverySlot) {
-  for (size_t i = 0; i < kSlotNames.size(); ++i) EXPECT_NE(function_at<void>(i), nullptr) << kSlotNames[i];
+  for (size_t i = 0; i < kMainSlots; ++i) EXPECT_NE(function_at<void>(i), nullptr) << kSlotNames[i];
   EXPECT_EQ(command<void>("Client_DmaMap", nullptr), "Steppe does not implement PJRT_Client_DmaMap");
 }
 

@@ -3,9 +3,11 @@
 Most of this needs JAX's private API. So each feature imports what it needs itself, and fails alone.
 """
 
+import functools
 import logging
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
 import jax
 
@@ -29,6 +31,7 @@ def register(platform: str) -> None:
             f"jax._src.xla_bridge.register_plugin has changed ({error}). {_TESTED}"
         ) from error
     _attempt("donation", _allow_donation, platform)
+    _attempt("as_text", _explain_as_text, platform)
     _attempt("jax.debug and checkify", _borrow_cpu_rules, platform)
     _attempt("callbacks", _registrar("_callbacks"), platform)
     _attempt("DLPack export", _registrar("_dlpack"), platform)
@@ -62,6 +65,19 @@ def _allow_donation(platform: str) -> None:
     from jax._src.interpreters.mlir import _platforms_with_donation
 
     _platforms_with_donation.append(platform)
+
+
+def _explain_as_text(platform: str) -> None:
+    from jax._src.interpreters.pxla import MeshExecutable
+
+    original = MeshExecutable.as_text
+
+    @functools.wraps(original)
+    def as_text(executable: Any) -> Any:
+        is_ours = executable.runtime_executable().client.platform == platform
+        return executable.cost_analysis()["explain"] if is_ours else original(executable)
+
+    MeshExecutable.as_text = as_text
 
 
 class _Rules(dict[object, object]):
