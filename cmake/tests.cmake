@@ -17,6 +17,7 @@ set(stablehlo_test_needs steppe_stablehlo)
 set(runtime_test_needs steppe_runtime)
 set(reference_test_needs steppe_test_support)
 set(codegen_test_needs steppe_codegen)
+set(library_test_needs steppe_library steppe_test_support)
 set(cli_test_needs steppe_cli)
 set(pjrt_test_needs steppe_pjrt)
 

@@ -1,11 +1,33 @@
 #include "import/routines.h"
 
-namespace steppe::import {
+#include "import/matrix_ops.h"
+#include "import/sort.h"
+#include "ops/call.h"
 
-std::optional<std::vector<ir::TensorId>> import_routine(const ops::Builder& /*builder*/, const Enclosure& /*enclosure*/,
-                                                        const stablehlo::Op& /*op*/,
-                                                        const std::vector<ir::TensorId>& /*operands*/) {
-  return std::nullopt;
+namespace steppe::import {
+namespace {
+
+std::vector<ir::TensorId> import_fft(const RoutineOp& source) {
+  if (source.operand_type(0).element_count() == 0) return {source.blank_result(0)};
+  const bool is_inverse = source.op.text("fft_type").starts_with('I');
+  Routine routine{.name = "fft",
+                  .operands = {source.operand_type(0)},
+                  .results = {source.result_type(0)},
+                  .parameters = {std::ssize(source.op.integers("fft_length")), is_inverse}};
+  return ops::call(source.builder, std::move(routine), source.operands);
+}
+
+}  // namespace
+
+std::optional<std::vector<ir::TensorId>> import_routine(const ops::Builder& builder, const Enclosure& enclosure,
+                                                        const stablehlo::Op& op,
+                                                        const std::vector<ir::TensorId>& operands) {
+  const RoutineOp source{builder, enclosure, op, operands};
+  if (op.name == "fft") return import_fft(source);
+  if (op.name == "sort") return import_sort(source);
+  if (op.name == "chlo.top_k") return import_top_k(source);
+  if (op.name == "custom_call" && op.text("call_target_name") == "ApproxTopK") return import_approximate_top_k(source);
+  return import_matrix_op(source);
 }
 
 }  // namespace steppe::import

@@ -4,12 +4,46 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "library/fft.h"
+#include "library/matrix/solvers.h"
+#include "library/sort.h"
 
 namespace steppe::library {
+namespace {
+
+template <const Solvers& Forms>
+RoutineFunction batched(const Routine& routine, int threads) {
+  return prepare_batch(routine, threads, Forms);
+}
+
+template <auto Prepare>
+RoutineFunction vectorized(const Routine& routine, int threads) {
+  return Prepare(routine, threads, host_kernels());
+}
+
+}  // namespace
 
 RoutineFunction prepare(const Routine& routine, int threads) {
   using Preparer = RoutineFunction (*)(const Routine&, int threads);
-  static const std::map<std::string_view, Preparer> kPreparers = {};
+  static const std::map<std::string_view, Preparer> kPreparers = {
+      {"cholesky", batched<kCholesky>},
+      {"eig", batched<kEig>},
+      {"eigh", batched<kEigh>},
+      {"fft", vectorized<prepare_fft>},
+      {"hessenberg", batched<kHessenberg>},
+      {"householder_multiply", batched<kHouseholderMultiply>},
+      {"householder_product", batched<kHouseholderProduct>},
+      {"lu", batched<kLu>},
+      {"pivoted_qr", batched<kPivotedQr>},
+      {"pivots_to_permutation", batched<kPivotsToPermutation>},
+      {"qr", batched<kQr>},
+      {"schur", batched<kSchur>},
+      {"sort", vectorized<prepare_sort>},
+      {"svd", batched<kSvd>},
+      {"triangular_solve", batched<kTriangularSolve>},
+      {"tridiagonal", batched<kTridiagonal>},
+      {"tridiagonal_solve", batched<kTridiagonalSolve>},
+  };
   const auto found = kPreparers.find(routine.name);
   if (found == kPreparers.end()) STEPPE_BUG("no routine is named " + routine.name);
   return found->second(routine, threads);

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/routine.h"
+#include "library/vector/kernels.h"
+
+namespace steppe::library {
+
+// A stable sort by keys of uint32 or uint64, the first key first. The parameters are the dimension, the number of
+// operands that are keys, and for each result the operand that it rearranges, or -1 for the positions themselves as
+// integers of 4 or 8 bytes. Results that are shorter than the operands get the start of the order.
+// Needs results that are not empty.
+RoutineFunction prepare_sort(const Routine& routine, int threads, const Kernels& kernels);
+
+}  // namespace steppe::library

@@ -1,0 +1,21 @@
+// Sorting of 64-bit words.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "library/vector/kernels.h"
+
+namespace steppe::library {
+
+// Three passes of the radix sort.
+constexpr unsigned kQuickSortBits = 33;
+
+// Needs words that are equal above those `bits`, and in order if only the bits below them count. `spare` has as many.
+void sort_words(std::span<std::uint64_t> words, std::uint64_t* spare, unsigned lowest_bit, unsigned bits, int threads);
+
+// Batcher's merge exchange, for any length.
+std::vector<Exchange> sorting_network(int length);
+
+}  // namespace steppe::library

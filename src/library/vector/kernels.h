@@ -1,0 +1,68 @@
+// The routines' inner loops. They are compiled once for each instruction set, so this header has no functions that
+// the linker could take from the wrong copy.
+#pragma once
+
+#include <cstdint>
+
+namespace steppe::library {
+
+constexpr int kMaxLanes = 16;
+constexpr int kMaxRadix = 61;
+
+// One pass of a decimation-in-frequency transform, over blocks of `radix * span` elements.
+template <typename T>
+struct FourierStep {
+  int radix = 1;
+  std::int64_t span = 1;
+  const T* twiddles = nullptr;  // complex [span][radix - 1]
+  const T* roots = nullptr;     // complex [radix]
+};
+
+// Lines of complex numbers that are transformed together, one in each lane. A line may be named twice.
+template <typename T>
+struct FourierGroup {
+  const T* in[kMaxLanes];
+  T* out[kMaxLanes];
+  std::int64_t in_step = 1;  // between a line's elements
+  std::int64_t out_step = 1;
+  std::int64_t length = 1;
+  const FourierStep<T>* steps = nullptr;  // ending with a span of 1
+  const std::int64_t* places = nullptr;   // where the steps leave each frequency
+  bool inverse = false;
+  T scale = 1;
+};
+
+// Complex numbers are pairs of T.
+template <typename T>
+struct FourierKernels {
+  int lanes = 1;
+  // `scratch` is aligned and holds `length * lanes` complex numbers. A line's input and output may be the same.
+  void (*transform)(const FourierGroup<T>& group, T* scratch) = nullptr;
+  void (*multiply)(const T* in, const T* factors, T* out, std::int64_t count) = nullptr;
+  // With e and d as half the sum and difference of in[k] and conj(in[half - k]), for 0 < k <= half / 2:
+  // out[k] = e + factors[k] * d, and out[half - k] = conj(e - factors[k] * d).
+  void (*untangle)(const T* in, const T* factors, T* out, std::int64_t half) = nullptr;
+};
+
+// Puts the smaller of two rows of kMaxLanes words in the first, lane by lane.
+struct Exchange {
+  std::uint16_t low = 0;
+  std::uint16_t high = 0;
+};
+
+struct Kernels {
+  FourierKernels<float> single_fourier;
+  FourierKernels<double> double_fourier;
+  // The words are aligned, and are the bits of positive normal doubles, which have the same order.
+  void (*exchange)(std::uint64_t* words, const Exchange* exchanges, std::int64_t count) = nullptr;
+};
+
+Kernels sse2_kernels();
+Kernels avx2_kernels();
+Kernels avx512_kernels();
+
+// The widest that the processor and STEPPE_ISA allow: 16, 32 or 64.
+int host_vector_bytes();
+Kernels host_kernels();
+
+}  // namespace steppe::library
