@@ -35,6 +35,7 @@ def register(platform: str) -> None:
     _attempt("jax.debug and checkify", _borrow_cpu_rules, platform)
     _attempt("callbacks", _registrar("_callbacks"), platform)
     _attempt("DLPack export", _registrar("_dlpack"), platform)
+    _attempt("linear algebra", _registrar("_linalg"), platform)
     _attempt("approximate top-k", _registrar("_top_k"), platform)
 
 
