@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,8 +29,11 @@ class Program {
   const std::vector<TensorType>& argument_types() const;
   const std::vector<TensorType>& result_types() const;
 
-  // Throws InputError for arguments of the wrong number, shape or type.
-  std::vector<Array> operator()(std::span<const ArrayView> arguments) const;
+  // Throws InputError for arguments of the wrong number, shape or type. If the program marks argument i as donated
+  // and donated[i] holds the array that it views, a result may take that array over, and then leaves donated[i] empty.
+  // Nothing else may use such an array or its copies.
+  std::vector<Array> operator()(std::span<const ArrayView> arguments,
+                                std::span<std::optional<Array>> donated = {}) const;
 
   // Each kernel with its source ops, schedule, operations and bytes. The text is for people, and may change.
   std::string explain() const;

@@ -18,8 +18,9 @@ const std::vector<TensorType>& Program::argument_types() const { return compiled
 const std::vector<TensorType>& Program::result_types() const { return compiled_->executable.list().results; }
 std::string Program::explain() const { return compiled_->explanation; }
 
-std::vector<Array> Program::operator()(std::span<const ArrayView> arguments) const {
-  return compiled_->executable.call(arguments);
+std::vector<Array> Program::operator()(std::span<const ArrayView> arguments,
+                                       std::span<std::optional<Array>> donated) const {
+  return compiled_->executable.call(arguments, donated);
 }
 
 Program compile(std::string_view source, const CompileOptions& options) {

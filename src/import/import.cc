@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "import/callback.h"
 #include "import/known_values.h"
 #include "import/routines.h"
 #include "import/tensor_ops.h"
@@ -96,6 +97,7 @@ class Importer {
     const Enclosure enclosure{module_, frame.function, graph_, frame.tensors};
     try {
       if (auto results = import_routine(builder, enclosure, op, operands)) return *std::move(results);
+      if (op.name == "custom_call") return import_callback(builder, frame.function, op, operands);
       if (!op.regions.empty() || op.results.size() != 1) return import_tensor_op(builder, enclosure, op, operands);
       KnownValues::Key key{&op, &frame.function.value_types[op.results[0]], operands};
       if (const auto known = known_.find(key)) return {*known};

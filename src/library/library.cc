@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "library/callback.h"
 #include "library/fft.h"
 #include "library/matrix/solvers.h"
 #include "library/sort.h"
@@ -26,6 +27,7 @@ RoutineFunction vectorized(const Routine& routine, int threads) {
 RoutineFunction prepare(const Routine& routine, int threads) {
   using Preparer = RoutineFunction (*)(const Routine&, int threads);
   static const std::map<std::string_view, Preparer> kPreparers = {
+      {"callback", prepare_callback},
       {"cholesky", batched<kCholesky>},
       {"eig", batched<kEig>},
       {"eigh", batched<kEigh>},

@@ -19,7 +19,7 @@ namespace {
 
 using abi::List;
 
-constexpr const char* kDeleted = "the array has been deleted";
+constexpr const char* kDeleted = "the array has been deleted or donated";
 
 // As on JAX's CPU backend, so that a script which overwrites its NumPy arrays sees the same on both.
 constexpr std::uintptr_t kSharingAlignment = 64;

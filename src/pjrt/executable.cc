@@ -22,6 +22,7 @@ abi::MemoryUse memory_use(const compiler::CompiledProgram& program) {
   abi::MemoryUse use = {.temporaries = program.statistics.temporary_bytes};
   for (const TensorType& type : list.arguments) use.arguments += type.byte_size();
   for (const TensorType& type : list.results) use.results += type.byte_size();
+  for (const auto& [argument, result] : list.in_place) use.donated += list.results[result].byte_size();
   use.peak = use.arguments + use.results + use.temporaries - use.donated;
   return use;
 }

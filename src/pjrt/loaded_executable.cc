@@ -63,7 +63,24 @@ void load(abi::Compile& arguments) {
   if (format != "mlir") throw Unsupported(fmt::format("the program's format is {}, expected 'mlir'", quote(format)));
   const DeviceCounts counts = read_device_counts(view_of(arguments.options));
   require_one_device(counts.replicas, counts.partitions);
-  arguments.executable = new LoadedExecutable(arguments.client, compiler::compile_source(view_of(arguments.source->code), {}));
+  arguments.executable =
+      new LoadedExecutable(arguments.client, compiler::compile_source(view_of(arguments.source->code), {}));
+}
+
+// Deletes the arguments that the program asks for, and gives the arrays of those that are free to be written.
+std::vector<std::optional<Array>> take_donations(const abi::Execute& call, const LaunchList& list,
+                                                 std::span<const ArrayView> views, std::span<Storage> held) {
+  if (list.donations.empty()) return {};
+  runtime::check_arguments(views, list.arguments);  // a refused call keeps them
+  std::span<const std::int64_t> kept;
+  if (call.options != nullptr && call.options->header.struct_size >= sizeof(abi::ExecuteOptions)) {
+    kept = call.options->kept_arguments.span();
+  }
+  std::vector<std::optional<Array>> donated(views.size());
+  for (const int i : list.donations) {
+    if (std::ranges::find(kept, i) == kept.end()) donated[i] = call.argument_lists[0][i]->donate(held[i]);
+  }
+  return donated;
 }
 
 void execute(const abi::Execute& call) {
@@ -77,7 +94,9 @@ void execute(const abi::Execute& call) {
   for (Buffer* buffer : std::span(call.argument_lists[0], call.argument_count)) {
     views.push_back({held.emplace_back(buffer->storage())->data(), buffer->type()});
   }
-  std::vector<Array> results = call.executable->program()->executable.call(views);
+  const Compiled program = call.executable->program();
+  std::vector<std::optional<Array>> donated = take_donations(call, program->executable.list(), views, held);
+  std::vector<Array> results = program->executable.call(views, donated);
 
   // The caller gets everything or nothing.
   std::vector<std::unique_ptr<Buffer>> buffers;

@@ -23,7 +23,7 @@ def test_the_result_takes_the_arguments_memory(function: Any) -> None:
     assert result.unsafe_buffer_pointer() == address
     assert_array_equal(result, wanted)
     assert argument.is_deleted()
-    with pytest.raises(RuntimeError, match="deleted"):
+    with pytest.raises((RuntimeError, ValueError), match="deleted"):
         argument + 1
 
 

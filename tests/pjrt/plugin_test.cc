@@ -4,8 +4,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -14,6 +16,7 @@
 #include "pjrt/element_code.h"
 #include "pjrt/failure.h"
 #include "pjrt/slots.h"
+#include "steppe/steppe.h"
 
 namespace steppe::pjrt {
 namespace {
@@ -24,6 +27,11 @@ using testing::HasSubstr;
 using namespace std::string_view_literals;
 
 constexpr std::string_view kDouble = R"(func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = stablehlo.add %x, %x : tensor<4xf32>
+  return %0 : tensor<4xf32>
+})";
+constexpr std::string_view kDoubleInPlace =
+    R"(func.func @main(%x: tensor<4xf32> {tf.aliasing_output = 0 : i32}) -> tensor<4xf32> {
   %0 = stablehlo.add %x, %x : tensor<4xf32>
   return %0 : tensor<4xf32>
 })";
@@ -76,9 +84,9 @@ class Plugin : public testing::Test {
     EXPECT_EQ(command("Client_Destroy", client), "");
   }
 
-  std::string compile(std::string_view code, std::string_view options = "", std::string_view format = "mlir") {
+  std::string compile(std::string_view code, std::string_view settings = "", std::string_view format = "mlir") {
     const abi::Source source = {.code = list_of(code), .format = list_of(format)};
-    abi::Compile arguments = {.client = client, .source = &source, .options = list_of(options)};
+    abi::Compile arguments = {.client = client, .source = &source, .options = list_of(settings)};
     std::string message = call("Client_Compile", arguments);
     executable = arguments.executable;
     return message;
@@ -109,7 +117,7 @@ class Plugin : public testing::Test {
     Buffer* result = nullptr;
     Buffer* const* argument_list = &argument;
     Buffer** result_list = &result;
-    abi::Execute arguments = {{}, executable, nullptr, &argument_list, devices, 1, &result_list, nullptr};
+    abi::Execute arguments = {{}, executable, &options, &argument_list, devices, 1, &result_list, nullptr};
     const std::string message = call("LoadedExecutable_Execute", arguments);
     std::array<float, 4> values = {};
     if (!message.empty()) return {values, message};
@@ -122,6 +130,7 @@ class Plugin : public testing::Test {
   }
 
   alignas(64) std::array<float, 4> host = {1, 2, 3, 4};
+  abi::ExecuteOptions options = {.header = {sizeof(abi::ExecuteOptions), nullptr}};
   Client* client = nullptr;
   LoadedExecutable* executable = nullptr;
   int loans_ended = 0;
@@ -163,6 +172,41 @@ TEST_F(Plugin, CopiesAShortLoan) {
   EXPECT_EQ(command("Buffer_Destroy", buffer), "");
 }
 
+TEST_F(Plugin, DonatesUnlessTheCallerKeepsTheArgument) {
+  ASSERT_EQ(compile(kDoubleInPlace), "");
+  Buffer* buffer = upload(abi::Loan::kForTheCall);
+  const std::array<std::int64_t, 1> first = {0};
+  options.kept_arguments = list_of(first);
+  EXPECT_THAT(execute(buffer).first, ElementsAre(2, 4, 6, 8));
+  options.kept_arguments = {};
+  EXPECT_THAT(execute(buffer).first, ElementsAre(2, 4, 6, 8));
+  EXPECT_EQ(execute(buffer).second, "the array has been deleted or donated");
+  EXPECT_EQ(command("Buffer_Destroy", buffer), "");
+}
+
+TEST_F(Plugin, ADonatedLoanEndsUnwritten) {
+  ASSERT_EQ(compile(kDoubleInPlace), "");
+  Buffer* buffer = upload(abi::Loan::kForTheBuffersLife);
+  EXPECT_THAT(execute(buffer).first, ElementsAre(2, 4, 6, 8));
+  EXPECT_THAT(host, ElementsAre(1, 2, 3, 4));
+  EXPECT_EQ(loans_ended, 1);
+  EXPECT_EQ(command("Buffer_Destroy", buffer), "");
+}
+
+TEST(PublicInterface, WritesOnlyArraysThatAreHandedOver) {
+  const Program program = compile(kDoubleInPlace);
+  std::array<std::optional<Array>, 1> donated = {Array(program.argument_types()[0])};
+  const std::span values(static_cast<float*>(donated[0]->data()), 4);
+  std::ranges::fill(values, 3);
+  const std::array arguments = {donated[0]->view()};
+  EXPECT_NE(program(arguments)[0].data(), values.data());
+  EXPECT_THAT(values, testing::Each(3));
+  const std::vector<Array> results = program(arguments, donated);
+  ASSERT_EQ(results[0].data(), values.data());
+  EXPECT_THAT(values, testing::Each(6));
+  EXPECT_FALSE(donated[0]);
+}
+
 TEST_F(Plugin, RefusesBadArrays) {
   abi::BufferFromHost request = upload_request(abi::Loan::kForTheCall);
   request.element = abi::ElementCode{99};
@@ -196,9 +240,9 @@ TEST_F(Plugin, RefusesBadCalls) {
   EXPECT_EQ(command("LoadedExecutable_Delete", executable), "");
   EXPECT_EQ(execute(buffer).second, "the executable has been deleted");
   EXPECT_EQ(command("Buffer_Delete", buffer), "");
-  EXPECT_EQ(execute(buffer).second, "the array has been deleted");
+  EXPECT_EQ(execute(buffer).second, "the array has been deleted or donated");
   auto* event = ask<Event*>("Buffer_ReadyEvent", buffer);
-  EXPECT_EQ(command("Event_Error", event), "the array has been deleted");
+  EXPECT_EQ(command("Event_Error", event), "the array has been deleted or donated");
   EXPECT_EQ(command("Event_Destroy", event), "");
   EXPECT_EQ(command("Buffer_Destroy", buffer), "");
 }
@@ -209,7 +253,7 @@ TEST_F(Plugin, CallsOutlastTheDeletionOfTheirArgument) {
   const auto run = [&](bool deletes) {
     for (int i = 0; i < 200; ++i) {
       const auto [values, message] = execute(buffer);
-      if (message == "the array has been deleted") return;
+      if (message == "the array has been deleted or donated") return;
       EXPECT_THAT(values, ElementsAre(2, 4, 6, 8)) << message;
       if (deletes && i == 100) command("Buffer_Delete", buffer);
     }

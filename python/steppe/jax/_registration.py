@@ -36,7 +36,6 @@ def register(platform: str) -> None:
     _attempt("callbacks", _registrar("_callbacks"), platform)
     _attempt("DLPack export", _registrar("_dlpack"), platform)
     _attempt("linear algebra", _registrar("_linalg"), platform)
-    _attempt("approximate top-k", _registrar("_top_k"), platform)
 
 
 def _attempt(feature: str, add: Callable[[str], None], platform: str) -> None:
