@@ -24,7 +24,7 @@ if(NOT llvm_version MATCHES "^22\\.")
                       "Pass -DSTEPPE_LLVM_CONFIG=/path/to/llvm-config to choose another.")
 endif()
 steppe_ask_llvm(llvm_headers --includedir)
-steppe_ask_llvm(llvm_archives --link-static --libfiles orcjit scalaropts x86codegen)
+steppe_ask_llvm(llvm_archives --link-static --libfiles scalaropts x86codegen)
 
 find_library(STEPPE_ZLIB_LIBRARY NAMES z libz.so.1)
 find_library(STEPPE_ZSTD_LIBRARY NAMES zstd libzstd.so.1)
@@ -45,4 +45,8 @@ target_link_libraries(steppe_llvm INTERFACE ${llvm_archives} ${STEPPE_ZLIB_LIBRA
 # JAX and Triton bring their own LLVM into the process, so ours must stay hidden.
 target_link_options(steppe_llvm INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 
-set(STEPPE_CODEGEN_LIBRARIES steppe_llvm ${STEPPE_SLEEF_LIBRARY})
+# The kernel cache tells one build of the code generator from another by this.
+add_library(steppe_build_id INTERFACE)
+target_link_options(steppe_build_id INTERFACE LINKER:--build-id=sha1)
+
+set(STEPPE_CODEGEN_LIBRARIES steppe_llvm steppe_build_id ${STEPPE_SLEEF_LIBRARY})

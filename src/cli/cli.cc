@@ -22,6 +22,7 @@ constexpr const char* kFooter = R"(Settings, from the environment:
   STEPPE_THREADS    the most threads to use
   STEPPE_ISA        the widest instructions to use: sse2, avx2 or avx512
   STEPPE_DEVICE     one of `steppe devices`
+  STEPPE_CACHE_DIR  the folder for compiled kernels, or off
   STEPPE_LOG        1 logs each compilation to standard error
 
 Exit codes: 0 success, 1 --check found a wrong result, 2 bad input, 3 any other failure.)";
@@ -41,7 +42,7 @@ CLI::Validator number_between(Number low, Number high) {
 
 CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& description, Options& options) {
   CLI::App* command = app.add_subcommand(name, description);
-  command->add_option("program", options.program, "A StableHLO file, or - for standard input")
+  command->add_option("program", options.program, "StableHLO as text or bytecode, or - for standard input")
       ->required()
       ->type_name("FILE");
   return command;
@@ -79,6 +80,9 @@ int dispatch(const std::vector<std::string>& arguments) {
 
   const CLI::App* explain = add_command(app, "explain", "List a program's kernels and their schedules", options);
   const CLI::App* devices = app.add_subcommand("devices", "List the devices that programs can run on");
+  CLI::App* cache = app.add_subcommand("cache", "Show or empty the cache of compiled kernels")->require_subcommand(1);
+  const CLI::App* cache_info = cache->add_subcommand("info", "Print its folder and size");
+  const CLI::App* cache_clear = cache->add_subcommand("clear", "Remove its entries");
 
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));  // CLI11 takes them last first
@@ -95,6 +99,10 @@ int dispatch(const std::vector<std::string>& arguments) {
     explain_program(options);
   } else if (devices->parsed()) {
     list_devices();
+  } else if (cache_info->parsed()) {
+    describe_cache();
+  } else if (cache_clear->parsed()) {
+    clear_cache();
   } else {
     std::fputs(app.help().c_str(), stderr);
     return kBadInput;

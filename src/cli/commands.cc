@@ -10,6 +10,8 @@
 #include "cli/array_files.h"
 #include "cli/files.h"
 #include "cli/summary.h"
+#include "compiler/disk_cache.h"
+#include "compiler/kernel_cache.h"
 #include "reference/compare.h"
 #include "reference/random_arguments.h"
 #include "stablehlo/read.h"
@@ -71,6 +73,15 @@ bool check(const std::string& source, std::span<const ArrayView> arguments, std:
   return comparison.passed();
 }
 
+// Says so if there is none.
+std::shared_ptr<const compiler::DiskCache> report_cache_folder() {
+  std::shared_ptr<const compiler::DiskCache> disk = compiler::cache_from_environment().disk;
+  report("folder", disk ? disk->folder().string() : "none: nothing is kept on disk (see STEPPE_CACHE_DIR)");
+  return disk;
+}
+
+std::string format_size(int64_t bytes) { return fmt::format("{:.2f} MiB", static_cast<double>(bytes) / (1 << 20)); }
+
 }  // namespace
 
 bool run_program(const Options& options) {
@@ -120,6 +131,22 @@ void explain_program(const Options& options) {
 
 void list_devices() {
   for (const Device& device : devices()) report(device.name, device.description);
+}
+
+void describe_cache() {
+  if (const auto disk = report_cache_folder()) {
+    const compiler::DiskCache::Usage usage = disk->usage();
+    report("entries", fmt::to_string(usage.entries));
+    report("size", fmt::format("{} of at most {}", format_size(usage.bytes), format_size(disk->limit())));
+  }
+}
+
+void clear_cache() {
+  if (const auto disk = report_cache_folder()) {
+    const compiler::DiskCache::Usage removed = disk->clear();
+    report("removed", fmt::to_string(removed.entries));
+    report("freed", format_size(removed.bytes));
+  }
 }
 
 }  // namespace steppe::cli

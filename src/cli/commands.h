@@ -21,5 +21,7 @@ bool run_program(const Options& options);
 void bench_program(const Options& options);
 void explain_program(const Options& options);
 void list_devices();
+void describe_cache();
+void clear_cache();
 
 }  // namespace steppe::cli

@@ -14,15 +14,16 @@ namespace steppe::compiler {
 std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   check_device(options.device);
-  const Settings settings{.target = target_from_environment()};
+  const Settings settings{.target = target_from_environment(), .cache = cache_from_environment()};
   std::string name = options.source_name.empty() ? "<program>" : options.source_name;
   try {
     stablehlo::Module module = stablehlo::read_module(source);
     if (options.source_name.empty() && !module.name.empty()) name = module.name;
     auto compiled = std::make_shared<const CompiledProgram>(compile_module(module, settings));
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    log(LogLevel::kInfo, "compiled {} in {:.1f} ms: {} kernels, {} functions", name, time.count(),
-        compiled->statistics.kernels, compiled->statistics.functions);
+    const Statistics& counts = compiled->statistics;
+    log(LogLevel::kInfo, "compiled {} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
+        time.count(), counts.kernels, counts.functions, counts.cached_functions);
     return compiled;
   } catch (const SourceError& error) {
     const bool starts_with_line = std::isdigit(static_cast<unsigned char>(*error.what())) != 0;

@@ -1,17 +1,14 @@
 #include "compiler/pipeline.h"
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "codegen/cpu/jit.h"
 #include "compiler/explain.h"
 #include "import/import.h"
 #include "library/library.h"
 #include "optimize/passes.h"
-#include "runtime/thread_pool.h"
 #include "schedule/schedule.h"
 
 namespace steppe::compiler {
@@ -39,19 +36,6 @@ schedule::PlanChooser chooser_for(const Settings& settings) {
   };
 }
 
-std::vector<runtime::LoadedFunction> generate_code(const std::vector<kernel::Function>& functions,
-                                                   const kernel::CpuTarget& target) {
-  std::vector<runtime::LoadedFunction> loaded(functions.size());
-  std::atomic<size_t> next = 0;
-  runtime::run_on_threads(std::clamp(static_cast<int>(functions.size()), 1, target.threads), [&](int /*worker*/) {
-    for (size_t i = next++; i < functions.size(); i = next++) {
-      codegen::NativeCode code = codegen::compile_function(functions[i], target.isa);
-      loaded[i] = {code.entry, std::move(code.owner)};
-    }
-  });
-  return loaded;
-}
-
 Statistics statistics_of(const schedule::Schedule& schedule) {
   Statistics statistics{.kernels = static_cast<int>(schedule.kernels.size()),
                         .functions = static_cast<int>(schedule.functions.size())};
@@ -77,15 +61,16 @@ CompiledProgram compile_module(const stablehlo::Module& module, const Settings& 
   graph = run("share_storage", optimize::share_storage, std::move(graph));
   schedule::Schedule schedule =
       run("schedule", schedule::schedule_graph, std::move(graph), settings.target, chooser_for(settings));
-  std::vector<runtime::LoadedFunction> code = run("generate_code", generate_code, schedule.functions, settings.target);
+  GeneratedCode code = run("generate_code", generate_code, schedule.functions, settings.target, settings.cache);
 
   std::vector<RoutineFunction> routines;
   for (const Routine& routine : schedule.list.routines)
     routines.push_back(library::prepare(routine, settings.target.threads));
 
-  const Statistics statistics = statistics_of(schedule);
+  Statistics statistics = statistics_of(schedule);
+  statistics.cached_functions = code.cached;
   std::string explanation = explain(schedule, statistics, settings.target);
-  return {runtime::Executable(std::move(schedule.list), std::move(code), std::move(routines)), statistics,
+  return {runtime::Executable(std::move(schedule.list), std::move(code.functions), std::move(routines)), statistics,
           std::move(explanation)};
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "compiler/kernel_cache.h"
 #include "kernel/target.h"
 #include "runtime/executable.h"
 #include "stablehlo/op_list.h"
@@ -14,11 +15,13 @@ struct Settings {
   kernel::CpuTarget target;
   // Takes a random valid schedule in place of the cheapest, so that small tests reach every kind.
   std::optional<uint64_t> schedule_seed;
+  KernelCache cache;
 };
 
 struct Statistics {
   int kernels = 0;
   int functions = 0;         // distinct ones, each compiled once
+  int cached_functions = 0;  // those of them that came from the kernel cache
   int64_t instructions = 0;  // of kernel IR, in those functions
   double operations = 0;
   int64_t temporary_bytes = 0;

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <fstream>
 #include <sstream>
 #include <thread>
 
+#include "codegen/cpu/loader.h"
 #include "codegen/harness.h"
 #include "steppe/error.h"
 
@@ -138,10 +140,32 @@ TEST(Jit, CodeLivesExactlyAsLongAsItsOwner) {
   NativeCode dropped = constant(2);
   auto* entry = reinterpret_cast<char*>(dropped.entry);
   char* page = entry - (reinterpret_cast<std::uintptr_t>(entry) % 4096);
-  EXPECT_EQ(msync(page, 1, MS_ASYNC), 0);
+  const auto is_resident = [&] {
+    unsigned char flags = 0;
+    return mincore(page, 1, &flags) == 0 && (flags & 1) != 0;
+  };
+  EXPECT_TRUE(is_resident());
   dropped = {};
-  EXPECT_EQ(msync(page, 1, MS_ASYNC), -1);
+  EXPECT_FALSE(is_resident());
   EXPECT_EQ(run(kept), 1);
+}
+
+TEST(Jit, ThousandsOfFunctionsTakeFewMappings) {
+  const auto count_mappings = [] {
+    std::ifstream maps("/proc/self/maps");
+    return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
+  };
+  const auto image_of = [](int64_t value) {
+    return compile_image(integer_function([&](Builder& builder) { return builder.index(value); }), Isa::kSse2);
+  };
+  const std::array images = {image_of(0), image_of(1) + std::string(5000, '\0')};
+  std::vector<NativeCode> loaded(5000);
+  const auto before = count_mappings();
+  for (size_t i = 0; i < loaded.size(); ++i) loaded[i] = load_image(images[i % 2]);
+  for (size_t i = 0; i < loaded.size(); i += 3) loaded[i] = {};
+  EXPECT_LT(count_mappings(), before + 100);
+  for (size_t i = 0; i < loaded.size(); i += 3) loaded[i] = load_image(images[i % 2]);
+  for (size_t i = 0; i < loaded.size(); ++i) ASSERT_EQ(run(loaded[i]), i % 2);
 }
 
 TEST(Jit, ReportsMalformedFunctions) {

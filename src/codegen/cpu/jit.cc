@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "codegen/cpu/backend.h"
+#include "codegen/cpu/linker.h"
 #include "codegen/cpu/loader.h"
 #include "codegen/cpu/translate.h"
 #include "codegen/expand/expand.h"
@@ -20,9 +21,13 @@ std::string generate(const kernel::Function& function, kernel::Isa isa, Output o
 
 }  // namespace
 
-NativeCode compile_function(const kernel::Function& function, kernel::Isa isa) {
+std::string compile_image(const kernel::Function& function, kernel::Isa isa) {
   STEPPE_INVARIANT(isa <= kernel::host_isa());
-  return load_object(generate(function, isa, Output::kObjectFile), kEntryName);
+  return link_image(generate(function, isa, Output::kObjectFile), kEntryName);
+}
+
+NativeCode compile_function(const kernel::Function& function, kernel::Isa isa) {
+  return load_image(compile_image(function, isa));
 }
 
 std::string assembly_of(const kernel::Function& function, kernel::Isa isa) {

@@ -1,94 +1,109 @@
 #include "codegen/cpu/loader.h"
 
-#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
-#include <llvm/ExecutionEngine/Orc/Core.h>
-#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
-#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
-#include <llvm/Support/MemoryBuffer.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <string>
-#include <utility>
 
 #include "base/error.h"
 #include "codegen/cpu/library.h"
+#include "codegen/cpu/linker.h"
 
 namespace steppe::codegen {
 namespace {
 
-namespace orc = llvm::orc;
+constexpr int kRunnable = PROT_READ | PROT_EXEC;
 
-void check(llvm::Error error) {
-  if (error) STEPPE_BUG(llvm::toString(std::move(error)));
+[[noreturn]] void fail_memory() {
+  throw Error(fmt::format("cannot get executable memory for generated code: {}", std::strerror(errno)));
 }
 
-template <typename T>
-T checked(llvm::Expected<T> result) {
-  check(result.takeError());
-  return std::move(*result);
-}
-
-// Each object gets a library of its own, so that it can be freed alone. All work happens on the calling thread.
-class Linker {
+// Linux allows a process about 65,000 mappings. All pages here, used or free, have the same protection except while
+// one is written, so a chunk stays one mapping whatever it holds.
+class CodePages {
  public:
-  Linker()
-      : session_(
-            checked(orc::SelfExecutorProcessControl::Create(nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
-        layer_(session_),
-        functions_(session_.createBareJITDylib("functions")) {
-    // The lookup that fails only knows that it did. The reason comes here.
-    session_.setErrorReporter([this](llvm::Error error) { last_error_ = llvm::toString(std::move(error)); });
-    orc::SymbolMap symbols;
-    for (const LibrarySymbol& symbol : library_symbols()) {
-      symbols[session_.intern(symbol.name)] = {orc::ExecutorAddr::fromPtr(symbol.address),
-                                               llvm::JITSymbolFlags::Exported};
+  std::byte* take(size_t size) {
+    const std::scoped_lock lock(mutex_);
+    auto run = std::ranges::find_if(free_, [&](const auto& entry) { return entry.second >= size; });
+    if (run == free_.end()) run = add_chunk(std::max(size, kChunkBytes));
+    run->second -= size;
+    std::byte* pages = run->first + run->second;
+    if (run->second == 0) free_.erase(run);
+    return pages;
+  }
+
+  void give_back(std::byte* pages, size_t size) {
+    madvise(pages, size, MADV_DONTNEED);
+    const std::scoped_lock lock(mutex_);
+    if (const auto after = free_.extract(pages + size)) size += after.mapped();
+    const auto next = free_.lower_bound(pages);
+    if (next != free_.begin() && std::prev(next)->first + std::prev(next)->second == pages) {
+      std::prev(next)->second += size;
+    } else {
+      free_.emplace_hint(next, pages, size);
     }
-    check(functions_.define(orc::absoluteSymbols(std::move(symbols))));
-  }
-
-  orc::JITDylib* new_library() {
-    const std::scoped_lock lock(mutex_);
-    orc::JITDylib& library = session_.createBareJITDylib(std::to_string(libraries_made_++));
-    library.addToLinkOrder(functions_);
-    return &library;
-  }
-
-  orc::ExecutorAddr link(orc::JITDylib& library, std::string_view object, const char* entry_name) {
-    const std::scoped_lock lock(mutex_);
-    check(layer_.add(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
-    auto entry = session_.lookup({&library}, entry_name);
-    if (!entry) STEPPE_BUG(llvm::toString(entry.takeError()) + ": " + last_error_);
-    return entry->getAddress();
-  }
-
-  void remove(orc::JITDylib* library) {
-    const std::scoped_lock lock(mutex_);
-    // This runs in a destructor, and a failure to unmap only keeps the pages.
-    llvm::consumeError(session_.removeJITDylib(*library));
   }
 
  private:
+  using Runs = std::map<std::byte*, size_t>;
+  static constexpr size_t kChunkBytes = size_t{8} << 20;
+
+  // Linux merges neighbouring mappings again only if their pages have one record of origin. The first write makes it.
+  Runs::iterator add_chunk(size_t size) {
+    void* chunk = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (chunk == MAP_FAILED) fail_memory();
+    madvise(chunk, size, MADV_NOHUGEPAGE);
+    static_cast<volatile char*>(chunk)[size - 1] = 0;
+    if (mprotect(chunk, size, kRunnable) != 0) {
+      munmap(chunk, size);
+      fail_memory();
+    }
+    return free_.emplace(static_cast<std::byte*>(chunk), size).first;
+  }
+
   std::mutex mutex_;
-  std::string last_error_;
-  uint64_t libraries_made_ = 0;
-  orc::ExecutionSession session_;
-  orc::ObjectLinkingLayer layer_;
-  orc::JITDylib& functions_;
+  Runs free_;
 };
 
-Linker& linker() {
+CodePages& code_pages() {
   // Never destroyed: code may be dropped while the process exits.
-  static Linker& instance = *new Linker;
+  static CodePages& instance = *new CodePages;
   return instance;
+}
+
+void bind_imports(std::byte* slots, size_t count) {
+  for (std::byte* slot = slots; count > 0; --count, slot += sizeof(std::uint64_t)) {
+    std::uint64_t position = 0;
+    std::memcpy(&position, slot, sizeof position);
+    STEPPE_INVARIANT(position < library_symbols().size());
+    const auto address = reinterpret_cast<std::uintptr_t>(library_symbols()[position].address);
+    std::memcpy(slot, &address, sizeof address);
+  }
 }
 
 }  // namespace
 
-NativeCode load_object(std::string_view object, const char* entry_name) {
-  std::shared_ptr<orc::JITDylib> library(linker().new_library(), [](orc::JITDylib* done) { linker().remove(done); });
-  const auto entry = linker().link(*library, object, entry_name).toPtr<decltype(NativeCode::entry)>();
-  return {entry, std::move(library)};
+NativeCode load_image(std::string_view image) {
+  ImageHeader header{};
+  STEPPE_INVARIANT(image.size() > sizeof header);
+  std::memcpy(&header, image.data(), sizeof header);
+  STEPPE_INVARIANT(header.entry < image.size() && header.imports < header.entry / sizeof(std::uint64_t));
+
+  static const size_t kPageBytes = sysconf(_SC_PAGESIZE);
+  const size_t size = (image.size() + kPageBytes - 1) / kPageBytes * kPageBytes;
+  std::shared_ptr<std::byte> pages(code_pages().take(size),
+                                   [size](std::byte* done) { code_pages().give_back(done, size); });
+  if (mprotect(pages.get(), size, PROT_READ | PROT_WRITE) != 0) fail_memory();
+  std::memcpy(pages.get(), image.data(), image.size());
+  bind_imports(pages.get() + sizeof header, header.imports);
+  if (mprotect(pages.get(), size, kRunnable) != 0) fail_memory();
+  const auto entry = reinterpret_cast<decltype(NativeCode::entry)>(pages.get() + header.entry);
+  return {entry, std::move(pages), size};
 }
 
 }  // namespace steppe::codegen

@@ -6,7 +6,7 @@
 
 namespace steppe::codegen {
 
-// Links an object file from run_backend into this process. Safe to call from many threads.
-NativeCode load_object(std::string_view object, const char* entry_name);
+// Needs: an image that this build's link_image made, in any process. Safe to call from many threads.
+NativeCode load_image(std::string_view image);
 
 }  // namespace steppe::codegen

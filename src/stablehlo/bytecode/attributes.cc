@@ -80,6 +80,8 @@ void AttributeReader::add_to(Op& op, const OpSpec& spec, std::string_view name, 
     case AttributeKind::kIntegers: set(integers(index, false)); break;
     case AttributeKind::kPairs: set(integers(index, true)); break;
     case AttributeKind::kLiteral: set(literal(index)); break;
+    case AttributeKind::kScalar: set(scalar(index)); break;
+    case AttributeKind::kEntries: add_entries(op, spec, name, index); break;
     case AttributeKind::kNames: {
       std::vector<std::string> names;
       for (const size_t element : array(index)) names.push_back(this->name(element));
@@ -93,12 +95,6 @@ void AttributeReader::add_to(Op& op, const OpSpec& spec, std::string_view name, 
       break;
     case AttributeKind::kConvolutionLayout:
     case AttributeKind::kIgnored: break;
-    default:
-      if (container_.attribute(index).is(Dialect::kVhlo, vhlo::kFloat)) {
-        set(scalar(index));
-      } else {
-        add_entries(op, spec, name, index);
-      }
   }
 }
 

@@ -43,8 +43,8 @@ class ModuleReader {
     if (depth == 1 && !record.properties.at_end()) {
       const auto [name, has_name] = record.properties.flagged();
       if (has_name) {
-        module_.name = decoder_.attributes.string(
-            record.properties.check_index(name, decoder_.container.attribute_count(), "attribute"));
+        const size_t index = record.properties.check_index(name, decoder_.container.attribute_count(), "attribute");
+        module_.name = printable(decoder_.attributes.string(index));
       }
     }
     if (record.dictionary) {

@@ -1,0 +1,34 @@
+// Gives machine code for kernel functions: from memory, from disk, or else from the code generator.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernel/function.h"
+#include "kernel/target.h"
+#include "runtime/executable.h"
+
+namespace steppe::compiler {
+
+class DiskCache;
+class MemoryCache;
+
+// Either level may be absent.
+struct KernelCache {
+  std::shared_ptr<MemoryCache> memory;
+  std::shared_ptr<const DiskCache> disk;
+};
+
+// The process's memory cache, and the folder that STEPPE_CACHE_DIR chooses. Neither if that is "off".
+KernelCache cache_from_environment();
+
+struct GeneratedCode {
+  std::vector<runtime::LoadedFunction> functions;
+  int cached = 0;  // how many of them were not compiled
+};
+
+GeneratedCode generate_code(std::span<const kernel::Function> functions, const kernel::CpuTarget& target,
+                            const KernelCache& cache);
+
+}  // namespace steppe::compiler
