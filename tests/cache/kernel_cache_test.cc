@@ -69,8 +69,8 @@ class Disk : public ::testing::Test {
 
   std::vector<fs::path> entries() const {
     std::vector<fs::path> paths;
-    for (const fs::path path : fs::directory_iterator(DiskCache(root_).folder())) {
-      if (path.extension() == ".kernel") paths.push_back(path);
+    for (const auto& file : fs::directory_iterator(DiskCache(root_).folder())) {
+      if (file.path().extension() == ".kernel") paths.push_back(file.path());
     }
     return paths;
   }

@@ -16,6 +16,9 @@ namespace {
 using Bytes = std::vector<std::byte>;
 
 [[noreturn]] void fail_kind(const Entry& entry, std::string_view expected) {
+  if (entry.is(Dialect::kVhlo, vhlo::kMeshReplicaGroups)) {
+    entry.fields.fail("unsupported replica groups over the axes of a device mesh, expected {}", expected);
+  }
   entry.fields.fail_corrupt("got an attribute of another kind, expected {}", expected);
 }
 
@@ -161,7 +164,6 @@ int64_t AttributeReader::integer(size_t index) {
   }
   const TypeId id = container_.type_index(entry.fields);
   Entry type = container_.type(id);
-  if (type.is(Dialect::kVhlo, vhlo::kIndexType)) return entry.fields.signed_varint();
   if (type.is(Dialect::kBuiltin, builtin::kIntegerType)) {
     constexpr uint64_t kUnsigned = 2;
     const uint64_t width_and_sign = type.fields.varint();

@@ -43,13 +43,13 @@ enum AttributeCode : std::uint8_t {
   kType = 17,
   kAccuracyMode = 19,
   kAccuracy = 20,
+  kMeshReplicaGroups = 23,
 };
 
 // Without the element types, which types.cc lists.
 enum TypeCode : std::uint8_t {
   kComplexType = 1,
   kFunctionType = 8,
-  kIndexType = 9,
   kTensorType = 20,
   kEncodedTensorType = 21,
   kTokenType = 22,

@@ -23,6 +23,7 @@ std::optional<ElementType> real_type(const Entry& entry) {
     case 5: return kFloat64;
     case 6: return kFloat8E4M3FN;
     case 7: return kFloat8E5M2;
+    case 9: return kInt64;  // index
     case 10: return kInt4;
     case 11: return kInt8;
     case 12: return kInt16;
@@ -57,7 +58,6 @@ std::optional<ElementType> real_type(const Entry& entry) {
     case vhlo::kUnrankedTensorType: place.fail("unsupported dynamic shape, expected a fixed size for each axis");
     case vhlo::kQuantizedType:
     case vhlo::kPerAxisQuantizedType: place.fail("unsupported quantized type, expected {}", expected);
-    case vhlo::kIndexType: place.fail("unsupported type index, expected {}", expected);
     case vhlo::kTensorFloat32Type: place.fail("unsupported type tf32, expected {}", expected);
     case vhlo::kWitnessType: place.fail("unsupported witness type, expected {}", expected);
     case vhlo::kBufferType: place.fail("unsupported buffer type, expected {}", expected);
