@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "reference/complex_arithmetic.h"
 #include "reference/elementwise_bounds.h"
 #include "reference/evaluator.h"
 #include "reference/interpreter.h"
@@ -16,9 +17,11 @@ namespace {
 
 struct IntervalArithmetic {
   using Element = Interval;
+  using Real = IntervalArithmetic;
   static constexpr bool kHasChoices = true;
 
   static Interval exactly(ElementType type, Scalar value) { return Interval::point(type, value); }
+  static Interval estimated(const Estimate& estimate) { return estimate.bounds; }
   static Interval bounds(ElementType /*type*/, const Interval& element) { return element; }
   static Interval either(ElementType type, const Interval& a, const Interval& b) { return hull(type, a, b); }
   static Interval anything(ElementType type) { return Interval::anything(type); }
@@ -47,8 +50,8 @@ void check_types(const stablehlo::Function& function, std::span<const Array> res
 
 // The median size of the finite floats that are not zero.
 double typical_size(const Array& array) {
-  const ElementType type = array.type().element;
-  const int64_t count = is_float(type) ? array.type().element_count() : 0;
+  const ElementType type = part_type(array.type().element);
+  const int64_t count = is_float(type) ? array.type().element_count() * part_count(array.type().element) : 0;
   std::vector<double> sizes;
   for (int64_t i = 0; i < count; ++i) {
     const double size = std::fabs(load(type, array.data(), i).as_real());
@@ -97,16 +100,18 @@ std::string describe(const ResultComparison& result, const TensorType& type) {
   return text;
 }
 
-ResultComparison compare(const Array& result, const Array& expected, const std::vector<Interval>& bounds) {
-  const ElementType type = result.type().element;
+template <typename Element>
+ResultComparison compare(const Array& result, const Array& expected, const Tensor<Element>& bounds) {
+  const ElementType type = part_type(result.type().element);
+  const TensorType stored = storage_type(result.type());
   const double typical = typical_size(expected);
-  ResultComparison comparison = {.elements = std::ssize(bounds)};
+  ResultComparison comparison = {.elements = stored.element_count()};
   // A wrong element outranks any other, then the share of its tolerance that an element uses.
   std::pair<bool, double> worst = {false, -1};
   for (int64_t i = 0; i < comparison.elements; ++i) {
     const Scalar got = load(type, result.data(), i);
     const Scalar wanted = load(type, expected.data(), i);
-    const Interval allowed = rounded(type, bounds[i]);
+    const Interval allowed = rounded(type, part_at(bounds, i));
     STEPPE_INVARIANT(allowed.contains(type, wanted));
     const bool bad_bool = type == ElementType::kBool && static_cast<const uint8_t*>(result.data())[i] > 1;
     const bool wrong = bad_bool || !allowed.contains(type, got);
@@ -120,13 +125,24 @@ ResultComparison compare(const Array& result, const Array& expected, const std::
     const std::pair<bool, double> rank = {wrong, error == 0 || (uncertain && !wrong) ? 0 : share};
     if (rank <= worst) continue;
     worst = rank;
-    comparison.index = index_of(i, result.type().shape);
+    comparison.index = index_of(i, stored.shape);
     comparison.got = bad_bool ? "a byte other than 0 or 1" : to_text(type, got);
     comparison.wanted = to_text(type, wanted);
     comparison.error = error;
     comparison.tolerance = tolerance;
   }
   comparison.description = describe(comparison, result.type());
+  return comparison;
+}
+
+template <typename Arithmetic>
+Comparison compare_all(const stablehlo::Module& module, std::span<const ArrayView> arguments,
+                       std::span<const Array> results) {
+  const std::vector<Array> expected = interpret(module, arguments);
+  const auto bounds = Evaluator<Arithmetic>::run_main(module, arguments);
+  Comparison comparison;
+  for (size_t i = 0; i < results.size(); ++i)
+    comparison.results.push_back(compare(results[i], expected[i], *bounds[i]));
   return comparison;
 }
 
@@ -143,13 +159,8 @@ std::string Comparison::description() const {
 Comparison check_results(const stablehlo::Module& module, std::span<const ArrayView> arguments,
                          std::span<const Array> results) {
   check_types(module.main(), results);
-  const std::vector<Array> expected = interpret(module, arguments);
-  const auto bounds = Evaluator<IntervalArithmetic>::run_main(module, arguments);
-  Comparison comparison;
-  for (size_t i = 0; i < results.size(); ++i) {
-    comparison.results.push_back(compare(results[i], expected[i], bounds[i]->elements));
-  }
-  return comparison;
+  if (has_complex_values(module)) return compare_all<ComplexArithmetic<IntervalArithmetic>>(module, arguments, results);
+  return compare_all<IntervalArithmetic>(module, arguments, results);
 }
 
 }  // namespace steppe::reference

@@ -10,6 +10,7 @@
 
 namespace steppe::reference {
 
+// A complex result counts as its parts, along one more axis.
 struct ResultComparison {
   int64_t elements = 0;
   int64_t wrong = 0;

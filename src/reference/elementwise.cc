@@ -184,6 +184,8 @@ Scalar next_after(ElementType type, Scalar from, Scalar towards) {
   if (x == y) return towards;
   if (x == 0) return Scalar::real(std::copysign(decode(type, 1).as_real(), y));
   const bool away_from_zero = (y > x) == (x > 0);
+  if (!away_from_zero && std::fabs(x) == decode(type, 1).as_real() && !format_of(type).is_only_exponent())
+    return Scalar::real(std::copysign(0.0, x));
   return decode(type, away_from_zero ? encode(type, from) + 1 : encode(type, from) - 1);
 }
 
@@ -192,10 +194,18 @@ ScalarFunction reduce_precision(const Op& op, ElementType type) {
   const BinaryFormat reduced = {
       .exponent_bits = static_cast<int>(std::min<int64_t>(op.integer("exponent_bits"), own.exponent_bits)),
       .mantissa_bits = static_cast<int>(std::min<int64_t>(op.integer("mantissa_bits"), own.mantissa_bits))};
+  const double largest = reduced.exponent_bits < own.exponent_bits ? reduced.largest() : own.largest();
+  const bool keeps_nan = op.integer("mantissa_bits") > 0;
   return [=](Operands operands) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
     const double x = operands[0].as_real();
-    const Wide rounded = round_mantissa(x, reduced.mantissa_bits, own.min_exponent());
-    if (std::fabs(rounded) > reduced.largest()) return Scalar::real(x * std::numeric_limits<double>::infinity());
+    // Without a mantissa there is no NaN, and it is the stored exponent that a tie makes even.
+    if (std::isnan(x) && !keeps_nan) return Scalar::real(kInfinity);
+    Wide rounded = round_mantissa(x, reduced.mantissa_bits, own.min_exponent());
+    const bool is_tie =
+        !keeps_nan && std::isnormal(x) && 4 * Wide{x} == 3 * rounded && std::fabs(x) > own.smallest_normal();
+    if (is_tie && (std::ilogb(x) + own.bias) % 2 == 0) rounded /= 2;
+    if (std::fabs(rounded) > largest) return Scalar::real(x * kInfinity);
     const bool underflows = reduced.exponent_bits < own.exponent_bits && std::fabs(rounded) < reduced.smallest_normal();
     return Scalar::real(underflows ? std::copysign(0.0, x) : static_cast<double>(rounded));
   };
@@ -259,7 +269,6 @@ Scalar convert(Signature types, Scalar value) {
 ScalarFunction unrounded_function(const Op& op, Signature types) {
   const ElementType type = types.operand;
   if (op.name == "convert") return [=](Operands x) { return convert(types, x[0]); };
-  if (op.name == "bitcast_convert") return [=](Operands x) { return decode(types.result, encode(type, x[0])); };
   if (op.name == "compare") return compare(op, type);
   if (op.name == "select") return [](Operands x) { return x[0].as_unsigned() != 0 ? x[1] : x[2]; };
   if (op.name == "maximum") return [=](Operands x) { return maximum(type, x[0], x[1]); };

@@ -21,7 +21,6 @@ enum class Kind : std::uint8_t {
   kCompare,
   kSelect,
   kConvert,
-  kBitcast,
   kNextAfter,
   kRemainder,
   kPower,
@@ -50,7 +49,6 @@ Rule rule_for(std::string_view name) {
       {"compare", {Kind::kCompare}},
       {"select", {Kind::kSelect}},
       {"convert", {Kind::kConvert}},
-      {"bitcast_convert", {Kind::kBitcast}},
       {"chlo.next_after", {Kind::kNextAfter}},
       {"remainder", {Kind::kRemainder}},
       {"power", {Kind::kPower, kMathUlps}},
@@ -135,19 +133,24 @@ class Bounds {
       if (!x[0].is_point()) return hull(types_.result, x[1], x[2]);
       return x[0].low.as_unsigned() != 0 ? x[1] : x[2];
     }
-    if (rule_.kind == Kind::kBitcast) {
-      const Interval stored = rounded(types_.operand, x[0]);
-      if (!stored.is_point()) return Interval::anything(types_.result);
-      return Interval::point(types_.result, function_({&stored.low, 1}));
-    }
+    if (rule_.kind == Kind::kConvert && is_tiny_float(types_.result)) return rounded(types_.result, as_reals(x[0]));
     if (rule_.kind == Kind::kNextAfter) {
-      return try_samples(std::array{rounded(types_.operand, x[0]), rounded(types_.operand, x[1])});
+      const Interval next = try_samples(std::array{rounded(types_.operand, x[0]), rounded(types_.operand, x[1])});
+      return maybe_rounded(types_.result, next);
     }
     if (!is_float(types_.operand)) return samples_suffice(x) ? try_samples(x) : Interval::anything(types_.result);
     return maybe_rounded(types_.result, with_own_error(float_range(x)));
   }
 
  private:
+  Interval as_reals(const Interval& x) const {
+    if (is_float(types_.operand)) return x.is_nan() ? Interval::some_nan() : x;
+    const auto real = [&](Scalar end) { return round_to(types_.result, numeric_value(types_.operand, end)); };
+    if (x.is_point() && !std::isnan(real(x.low))) return Interval::between(real(x.low), real(x.low));
+    return Interval::between(static_cast<double>(numeric_value(types_.operand, x.low)),
+                             static_cast<double>(numeric_value(types_.operand, x.high)));
+  }
+
   // For integer operands, where most ops wrap or scramble bits.
   bool samples_suffice(Operands x) const {
     const auto has_only_ends = [](const Interval& a) { return a.high.as_unsigned() - a.low.as_unsigned() <= 1; };

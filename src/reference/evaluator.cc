@@ -5,6 +5,8 @@
 #include <map>
 #include <string_view>
 
+#include "stablehlo/spelling.h"
+
 namespace steppe::reference {
 namespace {
 
@@ -65,6 +67,35 @@ const Op* single_combiner(const Region& region) {
   const Op& op = region.ops[0];
   const bool combines = std::ranges::is_permutation(op.operands, region.arguments) && op.results == region.results;
   return combines && std::ranges::find(kCommutative, op.name) != kCommutative.end() ? &op : nullptr;
+}
+
+const stablehlo::Function& top_k_comparator(const stablehlo::Module& module, const stablehlo::Function& caller,
+                                            const Op& op) {
+  const std::string& target = op.text("call_target_name");
+  if (target != "ApproxTopK")
+    throw SourceError(op.location, "the reference has no custom call @{}", stablehlo::printable(target));
+  const auto expect = [&](bool holds) {
+    if (!holds)
+      throw SourceError(op.location, "ApproxTopK: the operands, results, axis and comparator do not fit together");
+  };
+  const auto& names = std::get<std::vector<std::string>>(op.attributes.at("called_computations"));
+  const size_t count = op.results.size();
+  expect(names.size() == 1 && count > 0 && op.operands.size() == 2 * count);
+  const stablehlo::Function& comparator = module.functions[module.function_index.at(names[0])];
+  const Region& body = comparator.body;
+  expect(body.arguments.size() == 2 * count && body.results.size() == 1 &&
+         comparator.value_types[body.results[0]] == TensorType{ElementType::kBool, {}});
+  const Shape& shape = caller.value_types[op.operands[0]].shape;
+  const Shape& kept = caller.value_types[op.results[0]].shape;
+  const int64_t axis = op.integer("reduction_dim");
+  expect(axis >= 0 && axis < std::ssize(shape) && kept.size() == shape.size() && kept[axis] <= shape[axis]);
+  for (size_t d = 0; d < shape.size(); ++d) expect(std::cmp_equal(d, axis) || kept[d] == shape[d]);
+  for (size_t i = 0; i < 2 * count; ++i) {
+    const TensorType& input = caller.value_types[op.operands[i / 2]];
+    expect(input.shape == shape && caller.value_types[op.results[i / 2]] == TensorType{input.element, kept} &&
+           comparator.value_types[body.arguments[i]] == TensorType{input.element, {}});
+  }
+  return comparator;
 }
 
 std::vector<size_t> possible_branches(const Op& op, const Interval& selector) {

@@ -10,10 +10,12 @@
 #include "reference/elementwise.h"
 #include "reference/indexed_ops.h"
 #include "reference/indexing.h"
+#include "reference/parts.h"
 #include "reference/reduction_ops.h"
 #include "reference/scalar_region.h"
 #include "reference/sort_ops.h"
 #include "reference/tensor.h"
+#include "reference/whole_tensor_ops.h"
 #include "stablehlo/op_list.h"
 #include "steppe/array.h"
 
@@ -31,6 +33,10 @@ const stablehlo::Op* single_combiner(const stablehlo::Region& region);
 // The regions of a case or an if that a selector within these bounds could choose.
 std::vector<size_t> possible_branches(const stablehlo::Op& op, const Interval& selector);
 
+// The function that orders the elements. Throws SourceError unless the op is a well-formed ApproxTopK.
+const stablehlo::Function& top_k_comparator(const stablehlo::Module& module, const stablehlo::Function& caller,
+                                            const stablehlo::Op& op);
+
 // An Arithmetic has a type Element and these static functions:
 //   exactly(type, scalar)             the element for a known value
 //   function(op, signature)           an elementwise op, as a callable that takes a span of elements
@@ -39,6 +45,8 @@ std::vector<size_t> possible_branches(const stablehlo::Op& op, const Interval& s
 //   bounds(type, element)             the interval of the values that it stands for
 //   either(type, a, b)                an element for both, or `a` unless the constant kHasChoices is true
 //   anything(type)                    an element for every value, needed only where `bounds` gave more than a point
+// Its type Real is the Arithmetic of the parts of its elements, which also has
+//   estimated(estimate)               the element for a value with these bounds
 template <typename Arithmetic>
 class Evaluator {
  public:
@@ -55,6 +63,7 @@ class Evaluator {
 
  private:
   using Op = stablehlo::Op;
+  using Real = Arithmetic::Real;
 
   Evaluator(const stablehlo::Module& module, const stablehlo::Function& function)
       : module_(module), function_(function), values_(function.value_types.size()) {}
@@ -72,11 +81,10 @@ class Evaluator {
   }
 
   static Value read(const TensorType& type, const void* data, bool splat) {
-    std::vector<Element> elements(type.element_count());
-    for (int64_t i = 0; i < std::ssize(elements); ++i) {
-      elements[i] = Arithmetic::exactly(type.element, load(type.element, data, splat ? 0 : i));
-    }
-    return share(type, std::move(elements));
+    const ElementType part = part_type(type.element);
+    return share(from_parts<Element>(type, [&](int64_t i) {
+      return Real::exactly(part, load(part, data, splat ? i % part_count(type.element) : i));
+    }));
   }
 
   Values look_up(const std::vector<stablehlo::ValueId>& ids) const {
@@ -114,6 +122,9 @@ class Evaluator {
     if (op.name == "optimization_barrier") return operands;
     if (op.name == "while") return loop(op, std::move(operands));
     if (op.is_control_flow()) return branch(op, *operands[0]);
+    if (op.name == "map") return {map(op, operands)};
+    if (op.name == "custom_call") return approximate_top_k(op, operands);
+    if (is_whole_tensor_op(op)) return estimate(op, operands);
     if (!op.regions.empty()) return share_all(apply_regions(op, std::move(operands)));
     if (op.name == "chlo.top_k") return top_k(op, operands[0]);
 
@@ -141,7 +152,8 @@ class Evaluator {
     std::vector<Element> elements(type.element_count());
     for (int64_t start : positions_along(type.shape, other_dimensions(type.shape, counted))) {
       for (size_t i = 0; i < steps.size(); ++i) {
-        const Scalar index = convert({ElementType::kInt64, type.element}, Scalar::integer(ElementType::kInt64, i));
+        const Scalar index =
+            convert({ElementType::kInt64, part_type(type.element)}, Scalar::integer(ElementType::kInt64, i));
         elements[start + steps[i]] = Arithmetic::exactly(type.element, index);
       }
     }
@@ -209,6 +221,42 @@ class Evaluator {
     const Shape& shape = operand->type.shape;
     const Values operand_and_indices = {operand, iota(std::ssize(shape) - 1, {ElementType::kInt32, shape})};
     return share_all(SortOps<Arithmetic>::top_k(op, operand_and_indices));
+  }
+
+  Values estimate(const Op& op, const Values& operands) const {
+    std::vector<PartBounds> bounds;
+    for (const Value& operand : operands) {
+      const ElementType type = operand->type.element;
+      PartBounds& parts = bounds.emplace_back(PartBounds{operand->type, {}});
+      for (int64_t i = 0; i < std::ssize(operand->elements) * part_count(type); ++i) {
+        parts.elements.push_back(Real::bounds(part_type(type), part_at(*operand, i)));
+      }
+    }
+    Values results;
+    for (const Estimates& estimates : estimate_results(op, bounds, function_.value_types[op.results.back()])) {
+      results.push_back(share(from_parts<Element>(function_.value_types[op.results[results.size()]],
+                                                  [&](int64_t i) { return Real::estimated(estimates[i]); })));
+    }
+    return results;
+  }
+
+  Values approximate_top_k(const Op& op, const Values& operands) const {
+    const stablehlo::Function& comparator = top_k_comparator(module_, function_, op);
+    Evaluator inner(module_, comparator);
+    return share_all(SortOps<Arithmetic>::exact_top_k(op, std::span(operands).first(op.results.size()),
+                                                      inner.scalar_region(comparator.body),
+                                                      function_.value_types[op.results[0]].shape));
+  }
+
+  Value map(const Op& op, const Values& operands) {
+    const ScalarRegion<Arithmetic> region = scalar_region(op.regions[0]);
+    Tensor<Element> result = {function_.value_types[op.results[0]], {}};
+    std::vector<Element> arguments(operands.size());
+    for (size_t i = 0; i < operands[0]->elements.size(); ++i) {
+      for (size_t k = 0; k < operands.size(); ++k) arguments[k] = operands[k]->elements[i];
+      result.elements.push_back(region(arguments)[0]);
+    }
+    return share(std::move(result));
   }
 
   ScalarRegion<Arithmetic> scalar_region(const stablehlo::Region& region) {

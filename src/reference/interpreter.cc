@@ -1,5 +1,6 @@
 #include "reference/interpreter.h"
 
+#include "reference/complex_arithmetic.h"
 #include "reference/evaluator.h"
 
 namespace steppe::reference {
@@ -8,17 +9,19 @@ namespace {
 // Every op rounds to its type, and a sum or product of many floats rounds once.
 struct PlainArithmetic {
   using Element = Scalar;
+  using Real = PlainArithmetic;
   static constexpr bool kHasChoices = false;
 
   static Scalar exactly(ElementType /*type*/, Scalar value) { return value; }
+  static Scalar estimated(const Estimate& estimate) { return estimate.value; }
   static Interval bounds(ElementType type, Scalar value) { return Interval::point(type, value); }
   static Scalar either(ElementType /*type*/, Scalar first, Scalar /*second*/) { return first; }
   static Scalar anything(ElementType /*type*/) { STEPPE_BUG("a plain value is uncertain"); }
 
   static ScalarFunction function(const stablehlo::Op& op, Signature types) {
     ScalarFunction unrounded = unrounded_function(op, types);
-    // These two only move bits, and rounding would change those of a NaN.
-    if (!is_float(types.result) || op.name == "bitcast_convert" || op.name == "select") return unrounded;
+    // Select only moves bits, and rounding would change those of a NaN.
+    if (!is_float(types.result) || op.name == "select") return unrounded;
     return [=](std::span<const Scalar> x) { return Scalar::real(round_to(types.result, unrounded(x).as_real())); };
   }
 
@@ -56,17 +59,24 @@ struct PlainArithmetic {
   }
 };
 
-}  // namespace
-
-std::vector<Array> interpret(const stablehlo::Module& module, std::span<const ArrayView> arguments) {
+template <typename Arithmetic>
+std::vector<Array> run(const stablehlo::Module& module, std::span<const ArrayView> arguments) {
   std::vector<Array> results;
-  for (const auto& tensor : Evaluator<PlainArithmetic>::run_main(module, arguments)) {
+  for (const auto& tensor : Evaluator<Arithmetic>::run_main(module, arguments)) {
+    const ElementType type = tensor->type.element;
     Array& result = results.emplace_back(tensor->type);
-    for (int64_t i = 0; i < std::ssize(tensor->elements); ++i) {
-      store(tensor->type.element, result.data(), i, tensor->elements[i]);
+    for (int64_t i = 0; i < std::ssize(tensor->elements) * part_count(type); ++i) {
+      store(part_type(type), result.data(), i, part_at(*tensor, i));
     }
   }
   return results;
+}
+
+}  // namespace
+
+std::vector<Array> interpret(const stablehlo::Module& module, std::span<const ArrayView> arguments) {
+  return (has_complex_values(module) ? run<ComplexArithmetic<PlainArithmetic>> : run<PlainArithmetic>)(module,
+                                                                                                       arguments);
 }
 
 }  // namespace steppe::reference

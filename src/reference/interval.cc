@@ -1,6 +1,26 @@
 #include "reference/interval.h"
 
 namespace steppe::reference {
+namespace {
+
+// Here rounding does not keep the order: what is out of range becomes NaN, or NaN some number.
+Interval rounded_without_infinity(ElementType type, const Interval& interval) {
+  const BinaryFormat format = format_of(type);
+  const double highest = format.largest();
+  const double lowest = format.is_only_exponent() ? format.smallest_normal() : -highest;
+  if (interval.may_be_nan && format.specials == BinaryFormat::Specials::kNone)
+    return Interval::between(lowest, highest);
+  if (interval.is_nan()) return interval;
+  const double low = round_to(type, interval.low.as_real());
+  const double high = round_to(type, interval.high.as_real());
+  if ((std::isnan(low) && interval.low.as_real() > 0) || (std::isnan(high) && interval.high.as_real() <= 0)) {
+    return Interval::some_nan();
+  }
+  return {Scalar::real(std::isnan(low) ? lowest : low), Scalar::real(std::isnan(high) ? highest : high),
+          interval.may_be_nan || std::isnan(low) || std::isnan(high)};
+}
+
+}  // namespace
 
 Interval Interval::some_nan() {
   constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
@@ -26,6 +46,8 @@ Interval hull(ElementType type, const Interval& a, const Interval& b) {
 }
 
 Interval rounded(ElementType type, const Interval& interval) {
+  if (is_tiny_float(type) && format_of(type).specials != BinaryFormat::Specials::kIeee)
+    return rounded_without_infinity(type, interval);
   if (!is_float(type) || interval.is_nan()) return interval;
   return {Scalar::real(round_to(type, interval.low.as_real())), Scalar::real(round_to(type, interval.high.as_real())),
           interval.may_be_nan};
@@ -34,7 +56,12 @@ Interval rounded(ElementType type, const Interval& interval) {
 Interval maybe_rounded(ElementType type, const Interval& interval) {
   if (!is_float(type) || type == ElementType::kFloat64) return interval;
   const Interval working = hull(type, interval, rounded(working_type(type), interval));
-  return is_narrow_float(type) ? hull(type, working, rounded(type, working)) : working;
+  return type == working_type(type) ? working : hull(type, working, rounded(type, working));
+}
+
+Interval around(ElementType type, long double center, long double radius) {
+  return maybe_rounded(type,
+                       Interval::between(static_cast<double>(center - radius), static_cast<double>(center + radius)));
 }
 
 }  // namespace steppe::reference

@@ -43,7 +43,12 @@ Interval rounded(ElementType type, const Interval& interval);
 // Rounded or not, as a fused op may leave it.
 Interval maybe_rounded(ElementType type, const Interval& interval);
 
+// Within `radius` of `center`, rounded to `type` or not.
+Interval around(ElementType type, long double center, long double radius);
+
 // Narrow floats are computed in float32.
-constexpr ElementType working_type(ElementType type) { return is_narrow_float(type) ? ElementType::kFloat32 : type; }
+constexpr ElementType working_type(ElementType type) {
+  return is_narrow_float(type) || is_tiny_float(type) ? ElementType::kFloat32 : type;
+}
 
 }  // namespace steppe::reference

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "reference/parts.h"
 #include "reference/scalar.h"
 
 namespace steppe::reference {
@@ -26,6 +27,7 @@ double standard_normal(Engine& engine) {
 
 Scalar random_element(ElementType type, Engine& engine) {
   constexpr uint64_t kReach = 8;
+  if (type == ElementType::kFloat8E8M0FNU) return Scalar::real(round_to(type, std::fabs(standard_normal(engine))));
   if (is_float(type)) return Scalar::real(round_to(type, standard_normal(engine)));
   if (type == ElementType::kBool) return Scalar::boolean(engine() % 2 == 1);
   return Scalar::integer(type, (engine() % ((2 * kReach) + 1)) - (is_signed_integer(type) ? kReach : 0));
@@ -38,8 +40,9 @@ std::vector<Array> random_arguments(const std::vector<TensorType>& types, uint64
   std::vector<Array> arguments;
   for (const TensorType& type : types) {
     void* data = arguments.emplace_back(type).data();
-    const int64_t count = type.element_count();
-    for (int64_t i = 0; i < count; ++i) store(type.element, data, i, random_element(type.element, engine));
+    const int64_t count = type.element_count() * part_count(type.element);
+    const ElementType part = part_type(type.element);
+    for (int64_t i = 0; i < count; ++i) store(part, data, i, random_element(part, engine));
   }
   return arguments;
 }

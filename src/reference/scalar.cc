@@ -16,22 +16,31 @@ static_assert(std::numeric_limits<long double>::digits >= 64, "long double must 
 
 constexpr int kDoubleMantissaBits = 52;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 uint64_t low_bits(int count) { return count == 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
+
+using enum BinaryFormat::Specials;
+
+uint64_t sign_bit(BinaryFormat format) { return uint64_t{1} << (format.exponent_bits + format.mantissa_bits); }
 
 double decode_float(BinaryFormat format, uint64_t bits) {
   const uint64_t mantissa = bits & low_bits(format.mantissa_bits);
   const uint64_t exponent = (bits >> format.mantissa_bits) & low_bits(format.exponent_bits);
-  const bool negative = ((bits >> (format.mantissa_bits + format.exponent_bits)) & 1U) != 0;
+  const bool negative = !format.is_only_exponent() && (bits & sign_bit(format)) != 0;
+  const uint64_t unsigned_bits = bits & (sign_bit(format) - 1);
   double magnitude = 0;
-  if (exponent == low_bits(format.exponent_bits)) {
+  if ((format.specials == kAllOnesNan && unsigned_bits == sign_bit(format) - 1) ||
+      (format.specials == kNegativeZeroNan && negative && unsigned_bits == 0)) {
+    magnitude = kNaN;
+  } else if (format.specials == kIeee && exponent == low_bits(format.exponent_bits)) {
     const uint64_t payload = mantissa << (kDoubleMantissaBits - format.mantissa_bits);
     magnitude = std::bit_cast<double>(std::bit_cast<uint64_t>(kInfinity) | payload);
-  } else if (exponent == 0) {
+  } else if (exponent == 0 && !format.is_only_exponent()) {
     magnitude = std::ldexp(static_cast<double>(mantissa), format.min_exponent() - format.mantissa_bits);
   } else {
     magnitude = std::ldexp(static_cast<double>(mantissa + (uint64_t{1} << format.mantissa_bits)),
-                           static_cast<int>(exponent) - format.max_exponent() - format.mantissa_bits);
+                           static_cast<int>(exponent) - format.bias - format.mantissa_bits);
   }
   return negative ? -magnitude : magnitude;
 }
@@ -41,18 +50,33 @@ uint64_t encode_float(BinaryFormat format, double value) {
   uint64_t exponent = 0;
   uint64_t mantissa = 0;
   if (!std::isfinite(value)) {
+    if (format.specials == kNegativeZeroNan) return sign_bit(format);
     exponent = low_bits(format.exponent_bits);
-    mantissa = std::bit_cast<uint64_t>(value) >> (kDoubleMantissaBits - format.mantissa_bits);
+    mantissa = format.specials == kIeee ? std::bit_cast<uint64_t>(value) >> (kDoubleMantissaBits - format.mantissa_bits)
+                                        : ~uint64_t{0};
   } else if (magnitude < format.smallest_normal()) {
     mantissa = static_cast<uint64_t>(std::ldexp(magnitude, format.mantissa_bits - format.min_exponent()));
   } else {
-    const int biased = std::ilogb(magnitude) + format.max_exponent();
+    const int biased = std::ilogb(magnitude) + format.bias;
     exponent = static_cast<uint64_t>(biased);
     mantissa = static_cast<uint64_t>(std::ldexp(magnitude, format.mantissa_bits - std::ilogb(magnitude)));
   }
-  const uint64_t sign = std::signbit(value) ? 1 : 0;
+  const uint64_t sign = std::signbit(value) && !format.is_only_exponent() ? 1 : 0;
   return (((sign << format.exponent_bits) | exponent) << format.mantissa_bits) |
          (mantissa & low_bits(format.mantissa_bits));
+}
+
+// For a number that is rounded already but may be out of range.
+double fit_without_infinity(BinaryFormat format, double value) {
+  const bool overflows = std::fabs(value) > format.largest();
+  if (format.specials == kNone) {
+    if (std::isnan(value)) return 0;
+    return overflows ? std::copysign(format.largest(), value) : value;
+  }
+  const bool is_nan = overflows || std::isnan(value);
+  if (format.specials == kAllOnesNan) return is_nan ? std::copysign(kNaN, value) : value;
+  if (is_nan) return -kNaN;
+  return value == 0 ? 0 : value;
 }
 
 }  // namespace
@@ -63,20 +87,20 @@ Scalar Scalar::integer(ElementType type, uint64_t value) {
   return Scalar(negative ? value | ~mask : value & mask);
 }
 
-double BinaryFormat::largest() const { return std::ldexp(2 - epsilon(), max_exponent()); }
+double BinaryFormat::largest() const {
+  const int top = (1 << exponent_bits) - 1 - bias;
+  if (specials == kIeee || is_only_exponent()) return std::ldexp(2 - epsilon(), top - 1);
+  return std::ldexp(2 - (specials == kAllOnesNan ? 2 * epsilon() : epsilon()), top);
+}
+
 double BinaryFormat::smallest_normal() const { return std::ldexp(1.0, min_exponent()); }
 double BinaryFormat::epsilon() const { return std::ldexp(1.0, -mantissa_bits); }
 
 BinaryFormat format_of(ElementType type) {
-  switch (type) {
-    case ElementType::kFloat16: return {.exponent_bits = 5, .mantissa_bits = 10};
-    case ElementType::kBFloat16: return {.exponent_bits = 8, .mantissa_bits = 7};
-    case ElementType::kFloat32: return {.exponent_bits = 8, .mantissa_bits = 23};
-    case ElementType::kFloat64: return {.exponent_bits = 11, .mantissa_bits = kDoubleMantissaBits};
-    default: STEPPE_BUG("not a float type");
-  }
+  STEPPE_INVARIANT(is_float(type));
+  const FloatFormat format = float_format(type);
+  return {format.exponent_bits, format.mantissa_bits, format.bias, format.specials};
 }
-
 
 Scalar lowest_integer(ElementType type) { return Scalar::integer(type, highest_integer(type).as_unsigned() + 1); }
 
@@ -93,9 +117,12 @@ long double round_mantissa(long double value, int mantissa_bits, int min_exponen
 double round_to(ElementType type, long double value) {
   if (type == ElementType::kFloat64) return static_cast<double>(value);
   if (type == ElementType::kFloat32) return static_cast<float>(value);
-  if (std::isnan(value)) return std::copysign(std::numeric_limits<double>::quiet_NaN(), static_cast<double>(value));
   const BinaryFormat format = format_of(type);
   const auto rounded = static_cast<double>(round_mantissa(value, format.mantissa_bits, format.min_exponent()));
+  if (format.is_only_exponent())
+    return value > 0 && rounded <= format.largest() ? std::max(rounded, format.smallest_normal()) : kNaN;
+  if (format.specials != kIeee) return fit_without_infinity(format, rounded);
+  if (std::isnan(value)) return std::copysign(kNaN, rounded);
   return std::fabs(rounded) > format.largest() ? std::copysign(kInfinity, rounded) : rounded;
 }
 

@@ -9,7 +9,8 @@
 
 namespace steppe::reference {
 
-// An element of any type, widened without loss: floats to double (NaN keeps its payload), integers to 64 bits.
+// An element of any type but a complex one, widened without loss: floats to double (NaN keeps its payload), integers to
+// 64 bits.
 class Scalar {
  public:
   Scalar() = default;
@@ -32,11 +33,16 @@ class Scalar {
 };
 
 struct BinaryFormat {
+  using Specials = FloatFormat::Specials;
+
   int exponent_bits;
   int mantissa_bits;
+  int bias = (1 << (exponent_bits - 1)) - 1;
+  Specials specials = Specials::kIeee;
 
-  int max_exponent() const { return (1 << (exponent_bits - 1)) - 1; }
-  int min_exponent() const { return 1 - max_exponent(); }
+  // Such a format has no sign and no zero.
+  bool is_only_exponent() const { return mantissa_bits == 0 && specials != Specials::kIeee; }
+  int min_exponent() const { return (is_only_exponent() ? 0 : 1) - bias; }
   double largest() const;
   double smallest_normal() const;
   double epsilon() const;  // the gap above 1
@@ -49,6 +55,7 @@ Scalar lowest_integer(ElementType type);
 Scalar highest_integer(ElementType type);
 
 // To the nearest, ties to even. The first never overflows, and has a fixed spacing below 2^min_exponent.
+// A type without an infinity overflows to NaN. One without NaN either overflows to its largest number, and NaN gives 0.
 long double round_mantissa(long double value, int mantissa_bits, int min_exponent);
 double round_to(ElementType type, long double value);
 

@@ -61,7 +61,7 @@ class ScalarRegion {
 
   // The same, except that a sum or a product of floats has no particular order.
   Elements fold(const std::vector<Elements>& slices) const {
-    if (!is_sum_or_product() || !is_float(type_)) return fold_in_order(slices);
+    if (!is_sum_or_product() || !is_float(part_type(type_))) return fold_in_order(slices);
     return {combiner_->name == "add" ? Arithmetic::sum(type_, slices[0]) : Arithmetic::product(type_, slices[0])};
   }
 

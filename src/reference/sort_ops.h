@@ -49,19 +49,32 @@ class SortOps {
       const Element flag = greater(std::array{operand.elements[a], operand.elements[b]});
       return truth_of(Arithmetic::bounds(ElementType::kBool, flag));
     });
-    const int64_t k = op.integer("k");
+    return first_along(std::ssize(shape) - 1, op.integer("k"), std::move(results));
+  }
+
+  // ApproxTopK, without approximating.
+  static Results exact_top_k(const stablehlo::Op& op, Operands inputs, const ScalarRegion<Arithmetic>& comparator,
+                             const Shape& result) {
+    const int64_t dimension = op.integer("reduction_dim");
+    const stablehlo::Op along = {.attributes = {{"dimension", dimension}}};
+    return first_along(dimension, result[dimension], sort(along, inputs, comparator));
+  }
+
+ private:
+  static Results first_along(int64_t dimension, int64_t count, Results results) {
     for (Tensor<Element>& result : results) {
+      Shape& shape = result.type.shape;
+      const int64_t inner = TensorType{.shape = {shape.begin() + dimension + 1, shape.end()}}.element_count();
       std::vector<Element> kept;
       for (int64_t i = 0; i < std::ssize(result.elements); ++i) {
-        if (i % shape.back() < k) kept.push_back(result.elements[i]);
+        if (i / inner % shape[dimension] < count) kept.push_back(result.elements[i]);
       }
-      result.type.shape.back() = k;
+      shape[dimension] = count;
       result.elements = std::move(kept);
     }
     return results;
   }
 
- private:
   // Here `goes_before` takes positions in the inputs.
   static Results sort_along(int64_t dimension, Operands inputs, const GoesBefore& goes_before) {
     Results results;

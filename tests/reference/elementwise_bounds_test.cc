@@ -78,14 +78,10 @@ TEST(ElementwiseBounds, HoldEveryIntegerResult) {
 }
 
 TEST(ElementwiseBounds, HoldEveryComparisonAndConversion) {
-  const auto types = {kBool, kInt8, kUInt8, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
+  const auto types = {kBool,    kInt4,    kInt8,         kUInt8,        kInt64,          kFloat16,      kBFloat16,
+                      kFloat32, kFloat64, kFloat4E2M1FN, kFloat8E4M3FN, kFloat8E5M2FNUZ, kFloat8E8M0FNU};
   for (ElementType from : types) {
-    for (ElementType to : types) {
-      expect_sound({.name = "convert"}, {from, to}, 1);
-      if (size_of(from) == size_of(to) && from != kBool && to != kBool) {
-        expect_sound({.name = "bitcast_convert"}, {from, to}, 1);
-      }
-    }
+    for (ElementType to : types) expect_sound({.name = "convert"}, {from, to}, 1);
     for (const std::string direction : {"EQ", "LT", "GE"}) {
       for (const std::string order : {"FLOAT", "TOTALORDER"}) {
         expect_sound({.name = "compare", .attributes = {{"comparison_direction", direction}, {"compare_type", order}}},

@@ -68,10 +68,10 @@ TEST(Verify, Elementwise) {
       {"convert %0", {"2xf32"}, "3xi8", "expected tensor<2xi8>"},
       {"bitcast_convert %0", {"2xbf16"}, "2xui16"},
       {"bitcast_convert %0", {"f32"}, "4xi8"},
-{"bitcast_convert %0", {"3x2xi4"}, "3xf8E5M2"},
-{"bitcast_convert %0", {"3xi8"}, "f32", "expected a last axis of size 4"},
-{"bitcast_convert %0", {"f64"}, "complex<f32>", "both or neither to be complex"},
-{"bitcast_convert %0", {"i8"}, "f6E2M3FN", "one width to divide the other"},
+      {"bitcast_convert %0", {"3x2xi4"}, "3xf8E5M2"},
+      {"bitcast_convert %0", {"3xi8"}, "f32", "expected a last axis of size 4"},
+      {"bitcast_convert %0", {"f64"}, "complex<f32>", "both or neither to be complex"},
+      {"bitcast_convert %0", {"i8"}, "f6E2M3FN", "one width to divide the other"},
       {"bitcast_convert %0", {"i8"}, "i1", "expected tensor<8xi1>"},
       {"abs %0", {"2xcomplex<f64>"}, "2xf64"},
       {"imag %0", {"complex<f32>"}, "complex<f32>", "expected tensor<f32>"},
@@ -216,6 +216,46 @@ TEST(Verify, Calls) {
   const Op call = Case{composite, {"f32"}, "f32"}.verified();
   EXPECT_EQ(call.name, "call");
   EXPECT_EQ(call.text("callee"), "same");
+}
+
+TEST(Verify, Indexed) {
+  const auto gather = [](std::string_view numbers, std::string_view sizes) {
+    return fmt::format("gather %0, %1 {{dimension_numbers = <{}>, slice_sizes = [{}]}}", numbers, sizes);
+  };
+  const std::string rows = "offset_dims = [1], collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1";
+  expect_verdicts({
+      {gather(rows, "1, 3"), {"5x3xf32", "2xi32"}, "2x3xf32"},
+      {gather(rows, "1, 4"), {"5x3xf32", "2xi32"}, "2x4xf32", "expected sizes from 0 up to [5, 3]"},
+      {gather(rows, "2, 3"), {"5x3xf32", "2xi32"}, "2x3xf32", "expected at most 1 for the collapsed"},
+      {gather(rows, "1, 3"), {"5x3xf32", "2x2xi32"}, "2x3xf32", "start_index_map is [0], expected 2 elements"},
+      {gather(rows, "1, 3"), {"5x3xf32", "2xf32"}, "2x3xf32", "expected integer elements"},
+      {"dynamic_slice %0, %1, sizes = [1, 1]", {"2x2xf32", "i32"}, "1x1xf32", "a start index for each axis"},
+      {"dynamic_update_slice %0, %1, %2", {"2xf32", "3xf32", "i32"}, "2xf32", "the shape of the update"},
+      {"dynamic_reshape %0, %1", {"2x3xf32", "1xi32"}, "6xf32"},
+      {"dynamic_reshape %0, %1", {"2x3xf32", "2xi32"}, "6xf32", "expected 1 integer"},
+      {"real_dynamic_slice %0, %1, %2, %3",
+       {"2xf32", "1xi32", "1xi32", "1xi32"},
+       "1xf32",
+       "a constant for start_indices"},
+  });
+}
+
+TEST(Verify, Numerical) {
+  const std::string solve = "triangular_solve %0, %1 {left_side = true, transpose_a = #stablehlo<transpose ADJOINT>}";
+  expect_verdicts({
+      {"fft %0, type = IRFFT, length = [2, 7]", {"2x4xcomplex<f64>"}, "2x7xf64"},
+      {"fft %0, type = RFFT, length = [8]", {"8xf32"}, "4xcomplex<f32>", "expected tensor<5xcomplex<f32>>"},
+      {"fft %0, type = FFT, length = [4]", {"8xcomplex<f32>"}, "8xcomplex<f32>", "the sizes of the last 1 to 3 axes"},
+      {"fft %0, type = FFT, length = [8]", {"8xf32"}, "8xf32", "expected complex<f32> or complex<f64>"},
+      {"cholesky %0, lower = true", {"2x3xf32"}, "2x3xf32", "expected square matrices"},
+      {solve, {"4x3x3xf32", "4x3x2xf32"}, "4x3x2xf32"},
+      {solve, {"3x3xf32", "2x3xf32"}, "2x3xf32", "operand 1 has type tensor<2x3xf32>, expected tensor<3x3xf32>"},
+      {"rng %0, %1, %2, distribution = NORMAL", {"i32", "i32", "1xi64"}, "2xi32", "expected floating-point"},
+      {"batch_norm_inference %0, %1, %2, %3, %4 {epsilon = 0.1 : f32, feature_index = 0}",
+       {"2x3xf32", "2xf32", "2xf32", "3xf32", "2xf32"},
+       "2x3xf32",
+       "batch_norm_inference: operand 3"},
+  });
 }
 
 TEST(Verify, Normalizes) {
