@@ -116,7 +116,12 @@ void Buffer::drop() {
 }
 
 std::optional<Array> Buffer::donate(Storage& held) {
-  drop();
+  {
+    const std::scoped_lock lock(mutex_);
+    if (external_references_ > 0) return std::nullopt;
+    dropped_ = true;
+    storage_.reset();
+  }
   if (held.use_count() > 1 || !held->array()) return std::nullopt;
   std::optional<Array> array = held->array();
   held.reset();  // which, unlike use_count(), also orders the reads of earlier owners before our writes

@@ -46,7 +46,8 @@ class Buffer {
   void drop();
   bool is_dropped();
 
-  // Drops it, and gives its array if nothing but `held`, which is from storage(), can still read that.
+  // Drops it, and gives its array if nothing but `held`, which is from storage(), can still read that. As on
+  // JAX's CPU backend, it does neither while there is an external reference.
   std::optional<Array> donate(Storage& held);
 
   // An external reference, such as a NumPy view, keeps the elements after drop().

@@ -53,6 +53,7 @@ def test_exported_memory_is_never_written(export: Any) -> None:
     view = export(argument)
     assert_array_equal(increment(argument), X + 1)
     assert_array_equal(view, X)
+    assert_array_equal(argument + 0, X)  # it is not deleted on JAX's CPU backend either
 
 
 def test_an_argument_that_is_passed_twice_is_not_written() -> None:

@@ -80,17 +80,26 @@ def _explain_as_text(platform: str) -> None:
     MeshExecutable.as_text = as_text
 
 
-class _Rules(dict[object, object]):
-    """Borrows a rule when it is first wanted, since a primitive exists only once its module has been imported."""
+class _Rules(dict[Any, Any]):
+    """Also borrows at each look-up, for a primitive whose module is imported later."""
 
-    def __init__(self, own: dict[object, object], cpu: dict[object, object]) -> None:
+    def __init__(self, own: dict[Any, Any], cpu: dict[Any, Any]) -> None:
         super().__init__(own)
         self._cpu = cpu
+        for primitive in list(cpu):
+            self._borrow(primitive)
 
-    def __contains__(self, primitive: object) -> bool:
+    def _borrow(self, primitive: object) -> None:
         if getattr(primitive, "name", None) in _RULES_FROM_CPU and primitive in self._cpu:
             self.setdefault(primitive, self._cpu[primitive])
+
+    def __contains__(self, primitive: object) -> bool:
+        self._borrow(primitive)
         return super().__contains__(primitive)
+
+    def get(self, primitive: object, default: Any = None) -> Any:
+        self._borrow(primitive)
+        return super().get(primitive, default)
 
 
 def _borrow_cpu_rules(platform: str) -> None:
