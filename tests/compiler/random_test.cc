@@ -37,6 +37,22 @@ TEST_P(Random, Convolution) {
 
 TEST_P(Random, Dot) { EXPECT_TRUE(agrees_with_reference(random_dot(GetParam()), trial_for_seed(GetParam()))); }
 
+TEST_P(Random, Indexed) {
+  EXPECT_TRUE(agrees_with_reference(random_indexed_program(GetParam()), trial_for_seed(GetParam())));
+}
+
+TEST_P(Random, Windowed) {
+  EXPECT_TRUE(agrees_with_reference(random_windowed_program(GetParam()), trial_for_seed(GetParam())));
+}
+
+TEST_P(Random, Sorting) {
+  EXPECT_TRUE(agrees_with_reference(random_sorting_program(GetParam()), trial_for_seed(GetParam())));
+}
+
+TEST_P(Random, ControlFlow) {
+  EXPECT_TRUE(agrees_with_reference(random_control_program(GetParam()), trial_for_seed(GetParam())));
+}
+
 // Code that multiplies by zero in place of skipping a tap would spread these to outputs that never read them.
 TEST_P(Random, ConvolutionOfNonFiniteInput) {
   using Limits = std::numeric_limits<double>;
