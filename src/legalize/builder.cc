@@ -1,7 +1,7 @@
 #include "legalize/builder.h"
 
+#include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <utility>
 
 #include "base/scalar_op.h"
@@ -89,6 +89,14 @@ Value Builder::iota(const TensorType& type, int64_t dimension) {
   return add("iota", type, {}, {{"iota_dimension", dimension}});
 }
 
+Integers axes_except(size_t rank, const Integers& excluded) {
+  Integers axes;
+  for (int64_t axis = 0; std::cmp_less(axis, rank); ++axis) {
+    if (std::ranges::count(excluded, axis) == 0) axes.push_back(axis);
+  }
+  return axes;
+}
+
 Value reshape(Value x, const Integers& shape) {
   return x.shape() == shape ? x : x.builder->add("reshape", {x.element(), shape}, {x});
 }
@@ -105,10 +113,19 @@ Value positions(Builder& builder, const TensorType& type) {
   return reshape(builder.iota({type.element, {type.element_count()}}, 0), type.shape);
 }
 
+Value sum(Value x, const Integers& dimensions) {
+  const TensorType type = x.type();
+  Integers shape;
+  for (const int64_t axis : axes_except(type.shape.size(), dimensions)) shape.push_back(type.shape[axis]);
+  const Value zero = x.builder->number(type.element, 0);
+  const auto add = [](const Values& pair) { return Values{pair[0] + pair[1]}; };
+  return x.builder->add("reduce", {{type.element, shape}}, {x, zero}, {{"dimensions", dimensions}},
+                        {x.builder->region(types_of({zero, zero}), add)})[0];
+}
+
 Value stack(const Values& layers) {
   Integers shape = layers[0].shape();
-  Integers dimensions(shape.size());
-  std::iota(dimensions.begin(), dimensions.end(), 0);
+  const Integers dimensions = axes_except(shape.size(), {});
   shape.push_back(std::ssize(layers));
   const Value layer = layers[0].builder->iota({ElementType::kInt32, shape}, std::ssize(dimensions));
   Value result = broadcast(layers.back(), shape, dimensions);

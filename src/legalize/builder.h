@@ -62,7 +62,9 @@ class Builder {
 
 Types types_of(const Values& values);
 
-// Shape ops.
+// The axes below `rank`, in order, but for those in `excluded`.
+Integers axes_except(size_t rank, const Integers& excluded);
+
 Value reshape(Value x, const Integers& shape);
 Value broadcast(Value x, const Integers& shape, const Integers& dimensions);
 // Needs `x` to have this shape, or rank 0.
@@ -71,6 +73,9 @@ Value spread(Value x, const Integers& shape);
 Value crop(Value x, const Integers& shape);
 // Each element's position in row-major order.
 Value positions(Builder& builder, const TensorType& type);
+
+// Adds up the elements along these axes.
+Value sum(Value x, const Integers& dimensions);
 
 // Between values of one shape and one value with a further, last axis. Both fuse with their neighbours.
 Value stack(const Values& layers);

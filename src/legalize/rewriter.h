@@ -25,6 +25,8 @@ class Rewriter {
   virtual Value to_whole(const Values& parts, const TensorType& /*type*/) { return parts[0]; }
 
   Builder& builder() { return builder_; }
+  // The function whose ops are being copied.
+  const stablehlo::Function& source() const { return *frame_.source; }
 
   // These take values of the source, and list the parts of each in turn.
   using Ids = std::vector<stablehlo::ValueId>;
