@@ -47,6 +47,12 @@ std::vector<NamedArray> read_arrays(std::span<const std::string> paths) {
   return arrays;
 }
 
+Array with_type(const Array& array, const TensorType& type) {
+  Array copy(type);
+  std::ranges::copy(npy_data(array), static_cast<char*>(copy.data()));
+  return copy;
+}
+
 bool is_archive(const fs::path& path) { return path.extension() == ".npz"; }
 
 }  // namespace
@@ -60,11 +66,11 @@ std::vector<Array> read_arguments(std::span<const std::string> paths, std::span<
   }
   for (const auto& [name, array] : arrays) {
     const size_t i = arguments.size();
-    if (array.type() != expected[i]) {
+    if (array.type() != TensorType{as_saved(expected[i].element), expected[i].shape}) {
       throw InputError(fmt::format("argument {} ({}) is {}, but the program expects {}", i, name,
-                                   to_string(array.type()), to_string(expected[i])));
+                                   describe_saved(array.type()), to_string(expected[i])));
     }
-    arguments.push_back(array);
+    arguments.push_back(array.type() == expected[i] ? array : with_type(array, expected[i]));
   }
   return arguments;
 }

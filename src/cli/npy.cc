@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/element_type.h"
 #include "steppe/error.h"
 
 namespace steppe::cli {
@@ -41,6 +42,10 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
     {ElementType::kBFloat16, "V2"},
     {ElementType::kFloat32, "f4"},
     {ElementType::kFloat64, "f8"},
+    {ElementType::kComplex64, "c8"},
+    {ElementType::kComplex128, "c16"},
+    {kRawByte, "V1"},
+    {kRawByte, "f1"},  // how NumPy saves float8_e5m2, though it cannot load that
 });
 
 // A damaged file must not put control characters on the terminal.
@@ -91,8 +96,7 @@ class HeaderParser {
     const auto* found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
     if (found != kTypeCodes.end()) return found->type;
     throw InputError(
-        fmt::format("its dtype is '{}', but only bool, integers, float16, bfloat16, float32 and float64 are supported",
-                    excerpt(descr)));
+        fmt::format("its dtype is '{}', but only bools, integers and real or complex floats of up to 64 bits are supported", excerpt(descr)));
   }
 
   [[noreturn]] void fail(std::string_view expected) const {
@@ -188,7 +192,7 @@ Array decode(std::string_view data) {
   const double needed =
       header.type.shape.empty() || std::ranges::min(header.type.shape) > 0 ? volume(header.type.shape) * size : 0;
   if (needed != static_cast<double>(data.size())) {
-    throw InputError(fmt::format("{} takes {} bytes, but the file has {} after its header", to_string(header.type),
+    throw InputError(fmt::format("{} takes {} bytes, but the file has {} after its header", describe_saved(header.type),
                                  needed, data.size()));
   }
   Array array(header.type);
@@ -200,7 +204,8 @@ Array decode(std::string_view data) {
     std::ranges::copy(data, bytes.begin());
   }
   if (header.big_endian) {
-    for (size_t start = 0; start < bytes.size(); start += size) std::ranges::reverse(bytes.subspan(start, size));
+    const int part = size_of(part_type(header.type.element));
+    for (size_t start = 0; start < bytes.size(); start += part) std::ranges::reverse(bytes.subspan(start, part));
   }
   if (header.type.element == ElementType::kBool) {
     std::ranges::replace_if(bytes, [](char byte) { return byte != 0; }, 1);
@@ -209,6 +214,12 @@ Array decode(std::string_view data) {
 }
 
 }  // namespace
+
+ElementType as_saved(ElementType type) { return is_tiny_integer(type) || is_tiny_float(type) ? kRawByte : type; }
+
+std::string describe_saved(const TensorType& type) {
+  return type.element == kRawByte ? fmt::format("raw bytes[{}]", fmt::join(type.shape, ", ")) : to_string(type);
+}
 
 Array decode_npy(std::string_view contents, std::string_view name) {
   try {
@@ -226,7 +237,7 @@ std::string npy_header(const TensorType& type) {
   constexpr int64_t kDataAlignment = 64;
   const std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                        size_of(type.element) == 1 ? '|' : '<',
-                                       std::ranges::find(kTypeCodes, type.element, &TypeCode::type)->code,
+                                       std::ranges::find(kTypeCodes, as_saved(type.element), &TypeCode::type)->code,
                                        fmt::join(type.shape, ", "), type.shape.size() == 1 ? "," : "");
   const int64_t length = round_up(kPrefixSize + std::ssize(text) + 1, kDataAlignment) - kPrefixSize;
   const std::string version_and_length = {1, 0, static_cast<char>(length % 256), static_cast<char>(length / 256)};

@@ -3,28 +3,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
+#include <complex>
 #include <functional>
 #include <span>
 #include <type_traits>
 
-#include "base/error.h"
+#include "reference/scalar.h"
 
 namespace steppe::cli {
 namespace {
 
 constexpr size_t kMaxListed = 8;
-
-float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16U); }
-
-float from_float16(uint16_t bits) {
-  const int exponent = bits / 1024 % 32;
-  const auto fraction = static_cast<float>(bits % 1024);
-  float magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return bits >= 0x8000 ? -magnitude : magnitude;
-}
 
 template <typename Value>
 std::string show(Value value) {
@@ -63,6 +53,32 @@ std::string describe(const Array& array, Decode decode = {}) {
                      nans);
 }
 
+// Long arrays are described by their magnitudes.
+template <typename Part>
+std::string describe_complex(const Array& array) {
+  using Complex = std::complex<Part>;
+  const std::span elements(static_cast<const Complex*>(array.data()), static_cast<size_t>(array.type().element_count()));
+  if (elements.empty()) return "empty";
+  if (elements.size() > kMaxListed) {
+    return "in magnitude " + describe<Complex>(array, [](Complex z) { return std::abs(std::complex<double>(z)); });
+  }
+  std::string list;
+  for (const Complex z : elements) {
+    const std::string imaginary = show(z.imag());
+    list += fmt::format("{}{}{}{}j", list.empty() ? "" : ", ", show(z.real()), imaginary[0] == '-' ? "" : "+", imaginary);
+  }
+  return list;
+}
+
+// For the types that C++ lacks.
+template <typename Bits>
+std::string describe_encoded(const Array& array) {
+  const ElementType type = array.type().element;
+  return describe<Bits>(array, [type](Bits bits) {
+    return static_cast<double>(reference::numeric_value(type, reference::load(type, &bits, 0)));
+  });
+}
+
 std::string describe_elements(const Array& array) {
   switch (array.type().element) {
     case ElementType::kBool: return describe<uint8_t>(array, [](uint8_t byte) { return byte != 0; });
@@ -74,12 +90,14 @@ std::string describe_elements(const Array& array) {
     case ElementType::kUInt16: return describe<uint16_t>(array);
     case ElementType::kUInt32: return describe<uint32_t>(array);
     case ElementType::kUInt64: return describe<uint64_t>(array);
-    case ElementType::kFloat16: return describe<uint16_t>(array, from_float16);
-    case ElementType::kBFloat16: return describe<uint16_t>(array, from_bfloat16);
+    case ElementType::kFloat16:
+    case ElementType::kBFloat16: return describe_encoded<uint16_t>(array);
     case ElementType::kFloat32: return describe<float>(array);
     case ElementType::kFloat64: return describe<double>(array);
+    case ElementType::kComplex64: return describe_complex<float>(array);
+    case ElementType::kComplex128: return describe_complex<double>(array);
+    default: return describe_encoded<uint8_t>(array);
   }
-  STEPPE_BUG("an unknown element type");
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "legalize/builder.h"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -15,6 +14,10 @@ std::vector<stablehlo::ValueId> ids_of(const Values& values) {
   ids.reserve(values.size());
   for (const Value value : values) ids.push_back(value.id);
   return ids;
+}
+
+Value broadcast(Value x, const Integers& shape, const Integers& dimensions) {
+  return x.builder->add("broadcast_in_dim", {x.element(), shape}, {x}, {{"broadcast_dimensions", dimensions}});
 }
 
 Value slice(Value x, const Integers& starts, const Integers& shape) {
@@ -89,20 +92,8 @@ Value Builder::iota(const TensorType& type, int64_t dimension) {
   return add("iota", type, {}, {{"iota_dimension", dimension}});
 }
 
-Integers axes_except(size_t rank, const Integers& excluded) {
-  Integers axes;
-  for (int64_t axis = 0; std::cmp_less(axis, rank); ++axis) {
-    if (std::ranges::count(excluded, axis) == 0) axes.push_back(axis);
-  }
-  return axes;
-}
-
 Value reshape(Value x, const Integers& shape) {
   return x.shape() == shape ? x : x.builder->add("reshape", {x.element(), shape}, {x});
-}
-
-Value broadcast(Value x, const Integers& shape, const Integers& dimensions) {
-  return x.builder->add("broadcast_in_dim", {x.element(), shape}, {x}, {{"broadcast_dimensions", dimensions}});
 }
 
 Value spread(Value x, const Integers& shape) { return x.shape() == shape ? x : broadcast(x, shape, {}); }
@@ -113,27 +104,20 @@ Value positions(Builder& builder, const TensorType& type) {
   return reshape(builder.iota({type.element, {type.element_count()}}, 0), type.shape);
 }
 
-Value sum(Value x, const Integers& dimensions) {
-  const TensorType type = x.type();
-  Integers shape;
-  for (const int64_t axis : axes_except(type.shape.size(), dimensions)) shape.push_back(type.shape[axis]);
-  const Value zero = x.builder->number(type.element, 0);
-  const auto add = [](const Values& pair) { return Values{pair[0] + pair[1]}; };
-  return x.builder->add("reduce", {{type.element, shape}}, {x, zero}, {{"dimensions", dimensions}},
-                        {x.builder->region(types_of({zero, zero}), add)})[0];
-}
-
-Value stack(const Values& layers) {
+Value stack(const Values& layers, int64_t axis) {
   Integers shape = layers[0].shape();
-  const Integers dimensions = axes_except(shape.size(), {});
-  shape.push_back(std::ssize(layers));
-  const Value layer = layers[0].builder->iota({ElementType::kInt32, shape}, std::ssize(dimensions));
+  Integers dimensions;
+  for (int64_t i = 0; i < std::ssize(shape); ++i) dimensions.push_back(i < axis ? i : i + 1);
+  shape.insert(shape.begin() + axis, std::ssize(layers));
+  const Value layer = layers[0].builder->iota({ElementType::kInt32, shape}, axis);
   Value result = broadcast(layers.back(), shape, dimensions);
   for (size_t i = layers.size() - 1; i-- > 0;) {
     result = select(equal(layer, i), broadcast(layers[i], shape, dimensions), result);
   }
   return result;
 }
+
+Value stack(const Values& layers) { return stack(layers, std::ssize(layers[0].shape())); }
 
 Values unstack(Value x) {
   Integers thin = x.shape();

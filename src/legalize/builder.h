@@ -62,11 +62,7 @@ class Builder {
 
 Types types_of(const Values& values);
 
-// The axes below `rank`, in order, but for those in `excluded`.
-Integers axes_except(size_t rank, const Integers& excluded);
-
 Value reshape(Value x, const Integers& shape);
-Value broadcast(Value x, const Integers& shape, const Integers& dimensions);
 // Needs `x` to have this shape, or rank 0.
 Value spread(Value x, const Integers& shape);
 // The first elements along each axis.
@@ -74,10 +70,8 @@ Value crop(Value x, const Integers& shape);
 // Each element's position in row-major order.
 Value positions(Builder& builder, const TensorType& type);
 
-// Adds up the elements along these axes.
-Value sum(Value x, const Integers& dimensions);
-
-// Between values of one shape and one value with a further, last axis. Both fuse with their neighbours.
+// Between values of one shape and one value with a further axis, by default the last. Both fuse with their neighbours.
+Value stack(const Values& layers, int64_t axis);
 Value stack(const Values& layers);
 Values unstack(Value x);
 

@@ -17,10 +17,4 @@ Values expand_bitcast(const Site& site);
 Values expand_rng_bit_generator(const Site& site);
 Values expand_rng(const Site& site);
 
-Values expand_batch_norm_inference(const Site& site);
-Values expand_batch_norm_training(const Site& site);
-Values expand_batch_norm_grad(const Site& site);
-
-Values expand_ragged_dot(const Site& site);
-
 }  // namespace steppe::legalize

@@ -72,14 +72,7 @@ Value threefry(Values& state, const TensorType& type) {
   const size_t axis = paired_axis(type.shape);
   Integers shape = type.shape;
   shape[axis] = ceil_div(shape[axis], 2);
-  const Values halves = blocks({kUInt64, shape});
-
-  Integers pairs = shape;
-  const auto pair_axis = static_cast<int64_t>(axis + 1);
-  pairs.insert(pairs.begin() + pair_axis, 2);
-  const Integers others = axes_except(pairs.size(), {pair_axis});
-  const Value both = select(equal(builder.iota({kInt32, pairs}, pair_axis), 0), broadcast(halves[0], pairs, others),
-                            broadcast(halves[1], pairs, others));
+  const Value both = stack(blocks({kUInt64, shape}), static_cast<int64_t>(axis) + 1);
   shape[axis] *= 2;
   return crop(reshape(both, shape), type.shape);
 }

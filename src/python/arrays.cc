@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <numpy/arrayobject.h>
 
+#include <array>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -37,6 +38,7 @@ std::string dlpack_name(nb::dlpack::dtype dtype) {
   using Code = nb::dlpack::dtype_code;
   const auto sized = [&](std::string_view kind) { return fmt::format("{}{}", kind, dtype.bits); };
   if (dtype.lanes != 1) return fmt::format("vectors of {}", dtype.lanes);
+  if (dtype.bits < 8) return fmt::format("packed {}-bit elements", dtype.bits);
   switch (static_cast<Code>(dtype.code)) {
     case Code::Int: return sized("int");
     case Code::UInt: return sized("uint");
@@ -44,8 +46,14 @@ std::string dlpack_name(nb::dlpack::dtype dtype) {
     case Code::Bfloat: return sized("bfloat");
     case Code::Complex: return sized("complex");
     case Code::Bool: return dtype.bits == 8 ? "bool" : sized("bool");
-    default: return fmt::format("DLPack type {} of {} bits", dtype.code, dtype.bits);
+    default: break;
   }
+  // DLPack 1.1 numbers these from 7. Its types of fewer bits are packed, unlike ours.
+  constexpr unsigned kFirstFloat8 = 7;
+  constexpr std::array kFloat8 = {"e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"};
+  const unsigned format = dtype.code - kFirstFloat8;
+  if (dtype.bits == 8 && format < kFloat8.size()) return fmt::format("float8_{}", kFloat8[format]);
+  return fmt::format("DLPack type {} of {} bits", dtype.code, dtype.bits);
 }
 
 nb::object dlpack_capsule(nb::handle object) {
