@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "compiler/explain.h"
 #include "import/import.h"
+#include "legalize/legalize.h"
 #include "library/library.h"
 #include "optimize/passes.h"
 #include "schedule/schedule.h"
@@ -51,7 +52,8 @@ Statistics statistics_of(const schedule::Schedule& schedule) {
 
 }  // namespace
 
-CompiledProgram compile_module(const stablehlo::Module& module, const Settings& settings) {
+CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
+  module = run("legalize", legalize::legalize, std::move(module));
   ir::Graph graph = run("import", import::import_module, module);
   graph = run("order_updates", optimize::order_updates, std::move(graph));
   graph = run("fuse_producers", optimize::fuse_producers, std::move(graph));

@@ -33,6 +33,6 @@ struct CompiledProgram {
   std::string explanation;
 };
 
-CompiledProgram compile_module(const stablehlo::Module& module, const Settings& settings);
+CompiledProgram compile_module(stablehlo::Module module, const Settings& settings);
 
 }  // namespace steppe::compiler

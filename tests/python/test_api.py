@@ -112,7 +112,7 @@ LAYOUTS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32", "int64"])
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32", "int64", "complex64", "complex128"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout(dtype: str, layout: str) -> None:
     x = LAYOUTS[layout](sample(dtype, 3, 4, 5))
@@ -132,6 +132,14 @@ def test_dlpack_keeps_the_sign_of_a_lazily_negated_tensor() -> None:
             return Exported(-self.array)
 
     assert_identical(steppe.compile(identity(X))(Negated(X))[0], -X)
+
+
+def test_dlpack_float8() -> None:
+    x = np.arange(256, dtype=np.uint8)
+    program = steppe.compile(identity(x.view("float8_e4m3fn")))
+    assert_identical(program(Exported(x, {Exported.TYPE_CODE: 10}))[0], x.view("float8_e4m3fn"))
+    with pytest.raises(steppe.InputError, match=r"is float8_e5m2\[256\]"):
+        program(Exported(x, {Exported.TYPE_CODE: 12}))
 
 
 def test_dlpack_bfloat16() -> None:

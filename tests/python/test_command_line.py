@@ -14,7 +14,7 @@ import pytest
 from numpy.typing import NDArray
 
 import steppe
-from programs import ELEMENTS, MALFORMED, PRODUCT, assert_identical, identity, sample
+from programs import ELEMENTS, MALFORMED, PRODUCT, TINY, assert_identical, identity, sample
 
 COMMAND = Path(sys.executable).with_name("steppe")
 X, W = sample("float32", 2, 3), sample("float32", 3, 5)
@@ -75,6 +75,10 @@ def test_summaries() -> None:
         np.arange(10) < 3,
         np.full(1, -2.5, sample("bfloat16").dtype),
         np.zeros(0),
+        np.array([1 - 2j, 0.5j], np.complex64),
+        np.arange(9) * (3 + 4j),
+        np.array([-8, 7], "int4"),
+        np.array([-448, 2**-9, np.nan], "float8_e4m3fn"),
     ]
     np.savez("in.npz", *arrays)
     output = run("run - in.npz", stdin=identity(*arrays).encode())
@@ -87,6 +91,10 @@ def test_summaries() -> None:
         "min false, max true, mean 0.3",
         "-2.5",
         "empty",
+        "1-2j, 0+0.5j",
+        "in magnitude min 0, max 40, mean 20",
+        "-8, 7",
+        "-448, 0.00195312, nan",
     ]
 
 
@@ -101,6 +109,17 @@ def test_every_type_order_and_rank_round_trips(save: Callable[..., None]) -> Non
     run("run identity.mlir in.npz -o out.npz")
     for got, wanted in zip(load_results("out.npz"), arrays + swapped, strict=True):
         assert_identical(got, wanted.view("V2") if wanted.dtype.name == "bfloat16" else wanted)
+
+
+def test_tiny_types_are_raw_bytes() -> None:
+    arrays = [np.ones((2, 3)).astype(dtype) for dtype in TINY]
+    np.savez("in.npz", *arrays)
+    run("run - in.npz -o out.npz", stdin=identity(*arrays).encode())
+    for got, wanted in zip(load_results("out.npz"), arrays, strict=True):
+        assert_identical(got, wanted.view("V1"))
+    np.save("in.npy", arrays[0])
+    error = run("run - in.npy", stdin=identity(sample("uint8", 2, 3)).encode(), code=2)
+    assert "is raw bytes[2, 3], but the program expects uint8[2, 3]" in error
 
 
 @pytest.mark.parametrize("members", [{"x": X, "w": W}, {"arg10": W, "arg9": X}])
@@ -177,7 +196,7 @@ DAMAGED = {
     "takes 4e+24 bytes": saved(X).replace(b"(2, 3), }" + b" " * 24, b"(1000000000000, 1000000000000), }"),
     "expected a size": saved(X).replace(b"(2, 3)", b"(2,-3)"),
     "version is 9": saved(X).replace(b"NUMPY\1", b"NUMPY\x09"),
-    "its dtype is '<c8'": saved(X.astype(np.complex64)),
+    "its dtype is '<U4'": saved(X.astype("U4")),
     "its dtype is '|O'": saved(X.astype(object)),
     "holds records": saved(np.zeros(2, "f4,i4")),
     "damaged or cut short": zipped(saved(X))[:-30],
