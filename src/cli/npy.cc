@@ -95,8 +95,9 @@ class HeaderParser {
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
     const auto* found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
     if (found != kTypeCodes.end()) return found->type;
-    throw InputError(
-        fmt::format("its dtype is '{}', but only bools, integers and real or complex floats of up to 64 bits are supported", excerpt(descr)));
+    throw InputError(fmt::format(
+        "its dtype is '{}', but only bools, integers and real or complex floats of up to 64 bits are supported",
+        excerpt(descr)));
   }
 
   [[noreturn]] void fail(std::string_view expected) const {

@@ -57,7 +57,8 @@ std::string describe(const Array& array, Decode decode = {}) {
 template <typename Part>
 std::string describe_complex(const Array& array) {
   using Complex = std::complex<Part>;
-  const std::span elements(static_cast<const Complex*>(array.data()), static_cast<size_t>(array.type().element_count()));
+  const std::span elements(static_cast<const Complex*>(array.data()),
+                           static_cast<size_t>(array.type().element_count()));
   if (elements.empty()) return "empty";
   if (elements.size() > kMaxListed) {
     return "in magnitude " + describe<Complex>(array, [](Complex z) { return std::abs(std::complex<double>(z)); });
@@ -65,7 +66,8 @@ std::string describe_complex(const Array& array) {
   std::string list;
   for (const Complex z : elements) {
     const std::string imaginary = show(z.imag());
-    list += fmt::format("{}{}{}{}j", list.empty() ? "" : ", ", show(z.real()), imaginary[0] == '-' ? "" : "+", imaginary);
+    list +=
+        fmt::format("{}{}{}{}j", list.empty() ? "" : ", ", show(z.real()), imaginary[0] == '-' ? "" : "+", imaginary);
   }
   return list;
 }

@@ -48,9 +48,7 @@ class Scale {
         exponent_(round_up(max_exponent(size) * 7 / 10, 6)) {}
 
   // Raised to 1 / root.
-  Value factor(int root = 1) const {
-    return choose(std::exp2(-exponent_ / root), std::exp2(exponent_ / root), 1);
-  }
+  Value factor(int root = 1) const { return choose(std::exp2(-exponent_ / root), std::exp2(exponent_ / root), 1); }
   Value logarithm() const { return choose(-exponent_ * kLog2, exponent_ * kLog2, 0); }
 
  private:
@@ -96,8 +94,8 @@ Complex limit_of_quotient(Complex a, Complex b) {
     return select(is_infinite(z), {unit(z.re), unit(z.im)}, z);
   };
   const Complex divisor = direction(b);
-  const Value size = select(is_infinite(a) & is_finite(b), kInfinity,
-                            select(is_infinite(b) & is_finite(a), 0, number(a.re, kNan)));
+  const Value size =
+      select(is_infinite(a) & is_finite(b), kInfinity, select(is_infinite(b) & is_finite(a), 0, number(a.re, kNan)));
   return select(is_zero(b), a * copy_sign(kInfinity, b.re), direction(a) * Complex{divisor.re, -divisor.im} * size);
 }
 
@@ -232,9 +230,9 @@ Complex tanh(Complex z) {
   const Value wave = sin(z.im) * cosine;
   const Value divisor = (sine * sine) + (cosine * cosine);
   const Value decay = exp(-abs(z.re));
-  const Complex result = select((abs(z.re) > kSaturated) & is_finite(z.im),
-                                {copy_sign(1, z.re), wave * 4 * decay * decay},
-                                {sine * unary("chlo.cosh", z.re) / divisor, wave / divisor});
+  const Complex result =
+      select((abs(z.re) > kSaturated) & is_finite(z.im), {copy_sign(1, z.re), wave * 4 * decay * decay},
+             {sine * unary("chlo.cosh", z.re) / divisor, wave / divisor});
   const Value is_real = equal(z.im, 0) | (is_infinite(z.re) & ~is_finite(z.im));
   return {select(equal(z.re, 0) | is_infinite(z.re), unary("sign", z.re), result.re),
           select(is_real, copy_sign(0, z.im), result.im)};

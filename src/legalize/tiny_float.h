@@ -8,7 +8,8 @@ namespace steppe::legalize {
 // Gives a float32, which holds every code exactly.
 Value decode_float(Value code, ElementType type);
 
-// Rounds a value of any native type once, to even. What is too large becomes infinite, or else NaN, or else the largest.
+// Rounds a value of any native type once, to even. What is too large becomes infinite, or else NaN, or else the
+// largest.
 Value encode_float(Value x, ElementType type);
 
 // The code next to `from`, in the direction of `to`.

@@ -21,7 +21,9 @@ ElementType carrier_type(ElementType type) {
 
 ElementType arithmetic_type(ElementType type) { return is_tiny_float(type) ? kFloat32 : carrier_type(type); }
 
-Value zero_extend(Value byte, ElementType type) { return bit_width(type) == 8 ? byte : byte & low_bits(bit_width(type)); }
+Value zero_extend(Value byte, ElementType type) {
+  return bit_width(type) == 8 ? byte : byte & low_bits(bit_width(type));
+}
 
 Value sign_extend(Value byte, ElementType type) {
   const int spare = 8 - bit_width(type);
@@ -123,7 +125,8 @@ class TinyWidener final : public Rewriter {
       return from_bits(builder().constant(literal), type);
     }
     const Values x = parts_of(op.operands);
-    if (name == "reinterpret") return is_tiny(type) ? from_bits(x[0], type) : to_bits(x[0], type_of(op.operands[0]).element);
+    if (name == "reinterpret")
+      return is_tiny(type) ? from_bits(x[0], type) : to_bits(x[0], type_of(op.operands[0]).element);
     if (name == "chlo.next_after") return next_code(x[0], x[1], type);
     if (name == "popcnt") return from_bits(unary(name, zero_extend(x[0], type)), type);
     if (name == "count_leading_zeros") {
