@@ -17,6 +17,7 @@ constexpr double kLog2 = std::numbers::ln2;
 constexpr double kDwarfsOne = 0x1p28;
 
 Value exp(Value x) { return unary("exponential", x); }
+Value expm1(Value x) { return unary("exponential_minus_one", x); }
 Value log(Value x) { return unary("log", x); }
 Value log1p(Value x) { return unary("log_plus_one", x); }
 Value sin(Value x) { return unary("sine", x); }
@@ -181,7 +182,7 @@ Complex exp(Complex z) {
 Complex expm1(Complex z) {
   const Complex whole = exp(z);
   const Value half_sine = sin(z.im * 0.5);
-  const Value near_zero = (unary("exponential_minus_one", z.re) * cos(z.im)) - (half_sine * half_sine * 2);
+  const Value near_zero = (expm1(z.re) * cos(z.im)) - (half_sine * half_sine * 2);
   return {select(abs(z.re) < 1, near_zero, whole.re - 1), whole.im};
 }
 
@@ -195,8 +196,12 @@ Complex log1p(Complex z) {
 
 Complex logistic(Complex z) {
   const Value is_left = z.re < 0;
-  const Complex small = exp(select(is_left, z, -z));
-  return select(is_left, small, real_number(z, 1)) / Complex{small.re + 1, small.im};
+  const Complex left = select(is_left, z, -z);
+  const Complex small = exp(left);
+  // The plain sum cancels near the poles.
+  const Value half_cosine = cos(left.im * 0.5);
+  const Value near_axis = (expm1(left.re) * cos(left.im)) + (half_cosine * half_cosine * 2);
+  return select(is_left, small, real_number(z, 1)) / Complex{select(left.re > -1, near_axis, small.re + 1), small.im};
 }
 
 // The exponential magnifies the error of its argument, so that is always float64.
@@ -266,7 +271,8 @@ Complex atanh(Complex z) {
   const Complex near{select(at_pole, (kLog2 - log(y)) * 0.5, log1p(x * 4 / norm({1 - x, y})) * 0.25),
                      atan2(y * 2, ((1 - x) * (1 + x)) - (y * y)) * 0.5};
   const Value length = abs(z);
-  const Complex far{select(is_infinite(z), 0, x / length / length), select(is_nan(y), y, kHalfPi)};
+  const Complex far{select(is_infinite(z), 0, x / length / length),
+                    kHalfPi - select(is_infinite(z) & ~is_nan(y), 0, y / length / length)};
   const Complex result = select(length > kDwarfsOne, far, near);
   return {copy_sign(select(equal(x, 0), x, result.re), z.re), copy_sign(result.im, z.im)};
 }

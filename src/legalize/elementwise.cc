@@ -34,11 +34,11 @@ Value binary(std::string name, const Operand& a, const Operand& b) {
   return elementwise(std::move(name), operands[0].element(), operands);
 }
 
-Value compare(std::string direction, const Operand& a, const Operand& b, std::string order) {
+Value compare(std::string direction, const Operand& a, const Operand& b) {
   const Values operands = both(a, b);
-  const ElementType type = part_type(operands[0].element());
-  if (order.empty() && is_float(type)) order = "FLOAT";
-  if (order.empty()) order = is_signed_integer(type) ? "SIGNED" : "UNSIGNED";
+  const ElementType type = operands[0].element();
+  std::string order = is_signed_integer(type) ? "SIGNED" : "UNSIGNED";
+  if (is_float(type)) order = "FLOAT";
   return elementwise("compare", ElementType::kBool, operands,
                      {{"comparison_direction", std::move(direction)}, {"compare_type", std::move(order)}});
 }

@@ -27,8 +27,7 @@ class Operand {
 Value elementwise(std::string name, ElementType result, const Values& operands, Attributes attributes = {});
 Value unary(std::string name, Value x);
 Value binary(std::string name, const Operand& a, const Operand& b);
-// The order is the element type's usual one, unless it is named.
-Value compare(std::string direction, const Operand& a, const Operand& b, std::string order = {});
+Value compare(std::string direction, const Operand& a, const Operand& b);
 Value select(Value condition, const Operand& if_true, const Operand& if_false);
 
 Value convert(Value x, ElementType type);

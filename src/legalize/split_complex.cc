@@ -15,19 +15,16 @@ using Operands = std::vector<Complex>;
 Values listed(Complex z) { return {z.re, z.im}; }
 
 // The real parts decide, unless they are equal.
-Value compare(const std::string& direction, Complex a, Complex b, const std::string& order) {
-  const Value of_real = compare(direction, a.re, b.re, order);
-  const Value of_imaginary = compare(direction, a.im, b.im, order);
+Value compare(const std::string& direction, Complex a, Complex b) {
+  const Value of_real = compare(direction, a.re, b.re);
+  const Value of_imaginary = compare(direction, a.im, b.im);
   if (direction == "EQ") return of_real & of_imaginary;
   if (direction == "NE") return of_real | of_imaginary;
-  return select(compare("EQ", a.re, b.re, order), of_imaginary, of_real);
+  return select(equal(a.re, b.re), of_imaginary, of_real);
 }
 
-// An operand with a NaN wins.
-Complex extreme(const std::string& direction, Complex a, Complex b) {
-  const auto has_nan = [](Complex z) { return is_nan(z.re) | is_nan(z.im); };
-  return select(has_nan(a) | (~has_nan(b) & compare(direction, a, b, "FLOAT")), a, b);
-}
+Complex maximum(Complex a, Complex b) { return select(compare("GT", a, b), a, b); }
+Complex minimum(Complex a, Complex b) { return select(compare("LT", a, b), a, b); }
 
 using Formula = Complex (*)(const Operands&);
 
@@ -41,7 +38,7 @@ const std::map<std::string_view, Formula>& formulas() {
       {"add", [](const Operands& z) { return z[0] + z[1]; }},
       {"atan2", [](const Operands& z) { return atan2(z[0], z[1]); }},
       {"cbrt", of_one<cbrt>},
-      {"clamp", [](const Operands& z) { return extreme("LE", extreme("GE", z[1], z[0]), z[2]); }},
+      {"clamp", [](const Operands& z) { return minimum(maximum(z[1], z[0]), z[2]); }},
       {"cosine", of_one<cos>},
       {"divide", [](const Operands& z) { return z[0] / z[1]; }},
       {"exponential", of_one<exp>},
@@ -49,8 +46,8 @@ const std::map<std::string_view, Formula>& formulas() {
       {"log", of_one<log>},
       {"log_plus_one", of_one<log1p>},
       {"logistic", of_one<logistic>},
-      {"maximum", [](const Operands& z) { return extreme("GE", z[0], z[1]); }},
-      {"minimum", [](const Operands& z) { return extreme("LE", z[0], z[1]); }},
+      {"maximum", [](const Operands& z) { return maximum(z[0], z[1]); }},
+      {"minimum", [](const Operands& z) { return minimum(z[0], z[1]); }},
       {"multiply", [](const Operands& z) { return z[0] * z[1]; }},
       {"negate", [](const Operands& z) { return -z[0]; }},
       {"power", [](const Operands& z) { return power(z[0], z[1]); }},
@@ -132,7 +129,7 @@ class ComplexSplitter final : public Rewriter {
     if (name == "real") return {z[0].re};
     if (name == "imag") return {z[0].im};
     if (name == "abs") return {abs(z[0])};
-    if (name == "compare") return {compare(op.text("comparison_direction"), z[0], z[1], op.text("compare_type"))};
+    if (name == "compare") return {compare(op.text("comparison_direction"), z[0], z[1])};
     const auto formula = formulas().find(name);
     if (formula == formulas().end()) throw SourceError(op.location, "{} is not defined for complex numbers", name);
     return listed(formula->second(z));

@@ -88,7 +88,7 @@ Value encode_float(Value x, ElementType type) {
 
   Value sign = (bitcast(x, word) >> magnitude_width(wide)) << magnitude_width(format);
   if (format.specials == kNegativeZeroNan) sign = select(equal(magnitude, 0), 0, sign);
-  // Without a code for NaN, ml_dtypes and XLA give the zero of the other sign.
+  // Without a code for NaN, ml_dtypes gives the zero of the other sign.
   if (format.specials == kNone) sign = select(is_nan(x), sign ^ sign_bit(format), sign);
   return convert(magnitude | sign, kUInt8);
 }

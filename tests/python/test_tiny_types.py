@@ -87,7 +87,7 @@ def test_float_arithmetic(dtype: str) -> None:
     functions = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "divide": np.divide}
     results = steppe.compile(applying([(op, dtype) for op in [*functions, "chlo.next_after"]], a, b))(a, b)
     for (op, function), got in zip(functions.items(), results, strict=False):
-        wanted = function(a.astype(np.float64), b.astype(np.float64))
+        wanted = function(a.astype(np.float32), b.astype(np.float32))
         # Where a type has no NaN, the sign of the zero that stands for it is the processor's choice.
         np.testing.assert_array_equal(got.astype(np.float64), wanted.astype(dtype).astype(np.float64), op)
 
