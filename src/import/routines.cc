@@ -17,6 +17,14 @@ std::vector<ir::TensorId> import_fft(const RoutineOp& source) {
   return ops::call(source.builder, std::move(routine), source.operands);
 }
 
+std::vector<ir::TensorId> import_next_seed(const RoutineOp& source) {
+  const TensorType seed{ElementType::kUInt64, {}};
+  if (!source.operands.empty() || source.op.results.size() != 1 || source.result_type(0) != seed) {
+    source.fail("expected no operands, and one result of type {}", to_string(seed));
+  }
+  return ops::call(source.builder, {.name = "next_seed", .results = {seed}, .has_effect = true}, {});
+}
+
 }  // namespace
 
 std::optional<std::vector<ir::TensorId>> import_routine(const ops::Builder& builder, const Enclosure& enclosure,
@@ -27,6 +35,7 @@ std::optional<std::vector<ir::TensorId>> import_routine(const ops::Builder& buil
   if (op.name == "sort") return import_sort(source);
   if (op.name == "chlo.top_k") return import_top_k(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "ApproxTopK") return import_approximate_top_k(source);
+  if (op.name == "custom_call" && op.text("call_target_name") == "steppe_next_seed") return import_next_seed(source);
   return import_matrix_op(source);
 }
 

@@ -1,5 +1,6 @@
 #include "library/library.h"
 
+#include <atomic>
 #include <map>
 #include <string_view>
 
@@ -22,6 +23,13 @@ RoutineFunction vectorized(const Routine& routine, int threads) {
   return Prepare(routine, threads, host_kernels());
 }
 
+// Counts through the whole process, so no two draws of the op `rng` share a key, and each run of a script gets the
+// same.
+RoutineFunction prepare_next_seed(const Routine& /*routine*/, int /*threads*/) {
+  static std::atomic<uint64_t> next = 0;
+  return [](auto /*operands*/, auto results) { *static_cast<uint64_t*>(results[0]) = next++; };
+}
+
 }  // namespace
 
 RoutineFunction prepare(const Routine& routine, int threads) {
@@ -36,6 +44,7 @@ RoutineFunction prepare(const Routine& routine, int threads) {
       {"householder_multiply", batched<kHouseholderMultiply>},
       {"householder_product", batched<kHouseholderProduct>},
       {"lu", batched<kLu>},
+      {"next_seed", prepare_next_seed},
       {"pivoted_qr", batched<kPivotedQr>},
       {"pivots_to_permutation", batched<kPivotsToPermutation>},
       {"qr", batched<kQr>},
