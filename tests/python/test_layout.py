@@ -25,7 +25,8 @@ MAY_INCLUDE = {
     "codegen": "index/ kernel/",
     "runtime": "",
     "library": "runtime/",
-    "compiler": "steppe/ index/ ir/ ops/ stablehlo/ legalize/ import/ optimize/ kernel/ schedule/ codegen/ runtime/ library/",
+    "compiler": "steppe/ index/ ir/ ops/ stablehlo/ legalize/ import/ optimize/ kernel/ schedule/ codegen/ runtime/"
+    " library/",
     "cli": "steppe/ reference/ stablehlo/read.h compiler/disk_cache.h compiler/kernel_cache.h",
     "pjrt": "steppe/ compiler/compile_source.h runtime/arguments.h",
     "python": "steppe/ cli/cli.h library/callback.h pjrt/plugin.h",
