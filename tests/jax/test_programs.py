@@ -52,7 +52,6 @@ PROGRAMS: dict[str, tuple[Any, ...]] = {
     "empty": (lambda x: (x + 1, x.sum(0)), normal(0, 3)),
     "argmax": (lambda x: (x.argmax(1), (x > 0).any(0)), X),
     "training": (train, {"hidden": normal(9, 16), "out": normal(16, 1)}, X),
-    "negative padding": (lambda x, w: convolve(x, w, ((0, 0), (-5, 1))), IMAGES[:1], FILTERS),
     "transposed convolution": (lambda x, w: lax.conv_transpose(x, w, (4, 4), "SAME"), IMAGES, FILTERS),
     "per-sample gradients": (
         jax.vmap(jax.grad(lambda w, x: jnp.tanh(convolve(x[None], w / 8)).sum()), (None, 0)),
@@ -85,6 +84,14 @@ def test_jitted(name: str) -> None:
 @pytest.mark.parametrize("name", ["softmax", "no arguments", "training", "random", "indexing"])
 def test_op_by_op(name: str) -> None:
     assert_same_as_cpu(*PROGRAMS[name])
+
+
+def test_negative_padding() -> None:
+    """Against NumPy, because the CPU backend of jaxlib 0.10.2 gets this wrong. Only the last column is left."""
+    wanted = sum(IMAGES[0, row : row + 13, 5].astype(np.float64) @ FILTERS[row, 0] for row in range(3))
+    got = convolve(IMAGES[:1], FILTERS, ((0, 0), (-5, 1)))
+    assert got.shape == (1, 13, 1, 4)
+    np.testing.assert_allclose(got[0, :, 0], wanted, rtol=0, atol=1e-5)
 
 
 TYPES = """bool int2 int4 int8 int16 int32 int64 uint2 uint4 uint8 uint16 uint32 uint64 float4_e2m1fn float8_e3m4
