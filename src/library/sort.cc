@@ -68,6 +68,14 @@ struct Packing {
   }
 };
 
+// Of an element in a group of rows.
+struct Place {
+  int64_t row = 0;  // where it starts in the operands
+  int64_t result_row = 0;
+  int64_t index = 0;
+  int64_t offset = 0;  // from the row's start
+};
+
 // One thread's work on groups of rows.
 class GroupSorter {
  public:
@@ -111,41 +119,59 @@ class GroupSorter {
     function(static_cast<const uint64_t*>(operands_[key]));
   }
 
-  // Visits (lane, place) in the order that the arrays have them.
-  template <typename Visit>
-  void for_each_element(int lanes, int64_t places, Visit visit) const {
-    if (plan_.inner == 1) {
+  // Calls visit(word, place) in the order that the arrays have their elements. It prefetches for the next group from
+  // `array`, where this one starts at `first`.
+  template <typename Element, typename Visit>
+  void for_each_word(int lanes, int64_t places, const Element* array, int64_t first, const Visit visit) const {
+    // Copies, which no store can change.
+    const auto starts = starts_;
+    const auto result_starts = result_starts_;
+    const int64_t inner = plan_.inner;
+    const int64_t lane_step = lane_step_;
+    const int64_t place_step = place_step_;
+    uint64_t* words = words_.get();
+    const auto visit_at = [&](int lane, int64_t place) {
+      visit(words[(lane * lane_step) + (place * place_step)],
+            Place{starts[lane], result_starts[lane], place, place * inner});
+    };
+    if (inner == 1) {
       for (int lane = 0; lane < lanes; ++lane) {
-        for (int64_t place = 0; place < places; ++place) visit(lane, place);
+        for (int64_t place = 0; place < places; ++place) visit_at(lane, place);
       }
       return;
     }
+    const bool is_dense = lane_step == 1 && count_ == kMaxLanes && (first % inner) + kMaxLanes <= inner;
+    const int64_t ahead = std::min<int64_t>((2 * kMaxLanes) - 1, inner - 1 - (first % inner));
     for (int64_t place = 0; place < places; ++place) {
-      for (int lane = 0; lane < lanes; ++lane) visit(lane, place);
+      __builtin_prefetch(array + first + (place * inner) + ahead, 0, 2);
+      if (!is_dense) {
+        for (int lane = 0; lane < lanes; ++lane) visit_at(lane, place);
+        continue;
+      }
+      for (int lane = 0; lane < kMaxLanes; ++lane) {
+        visit(words[(place * kMaxLanes) + lane],
+              Place{starts[0] + lane, result_starts[0] + lane, place, place * inner});
+      }
     }
   }
 
   template <typename Key>
   void order(const Key* keys) {
-    const auto key_at = [keys, starts = starts_, inner = plan_.inner](int lane, int64_t place) -> uint64_t {
-      return keys[starts[lane] + (place * inner)];
-    };
     const bool is_network = plan_.method == Method::kNetwork;
     const unsigned most_bits = is_network ? kWordBits : kQuickSortBits;
     Packing packing = Packing::between(0, std::numeric_limits<Key>::max(), plan_.position_bits, most_bits);
     if (packing.dropped != 0) {
-      uint64_t lowest = key_at(0, 0);
-      uint64_t highest = lowest;
-      for_each_element(count_, plan_.length, [&](int lane, int64_t place) {
-        lowest = std::min(lowest, key_at(lane, place));
-        highest = std::max(highest, key_at(lane, place));
+      Key lowest = keys[starts_[0]];
+      Key highest = lowest;
+      for_each_word(count_, plan_.length, keys, starts_[0], [&](uint64_t, const Place& place) {
+        lowest = std::min(lowest, keys[place.row + place.offset]);
+        highest = std::max(highest, keys[place.row + place.offset]);
       });
       packing = Packing::between(lowest, highest, plan_.position_bits, most_bits);
     }
-    for_each_element(is_network ? kMaxLanes : count_, plan_.length,
-                     [=, words = words_.get(), lane_step = lane_step_, step = place_step_](int lane, int64_t place) {
-                       words[(lane * lane_step) + (place * step)] = packing.word(key_at(lane, place), place);
-                     });
+    for_each_word(
+        is_network ? kMaxLanes : count_, plan_.length, keys, starts_[0],
+        [=](uint64_t& word, const Place& place) { word = packing.word(keys[place.row + place.offset], place.index); });
     if (is_network) plan_.exchange(words_.get(), plan_.network.data(), std::ssize(plan_.network));
     const int next_key = packing.dropped == 0 ? 1 : 0;
     for (int lane = 0; lane < count_; ++lane) {
@@ -226,17 +252,17 @@ class GroupSorter {
 
   template <typename Element>
   void write(Element* result, int64_t source) const {
-    const auto position = [words = words_.get(), lane_step = lane_step_, step = place_step_, mask = position_mask_](
-                              int lane, int64_t place) { return words[(lane * lane_step) + (place * step)] & mask; };
-    const auto write_all = [&](auto element) {
-      for_each_element(count_, plan_.kept, [=, starts = result_starts_, inner = plan_.inner](int lane, int64_t place) {
-        result[starts[lane] + (place * inner)] = static_cast<Element>(element(lane, place));
+    const uint64_t mask = position_mask_;
+    if (source < 0) {
+      return for_each_word(count_, plan_.kept, result, result_starts_[0], [=](uint64_t word, const Place& place) {
+        result[place.result_row + place.offset] = static_cast<Element>(word & mask);
       });
-    };
-    if (source < 0) return write_all(position);
-    write_all(
-        [position, operand = static_cast<const Element*>(operands_[source]), starts = starts_, inner = plan_.inner](
-            int lane, int64_t place) { return operand[starts[lane] + (position(lane, place) * inner)]; });
+    }
+    const auto* operand = static_cast<const Element*>(operands_[source]);
+    for_each_word(count_, plan_.kept, result, result_starts_[0],
+                  [=, inner = plan_.inner](uint64_t word, const Place& place) {
+                    result[place.result_row + place.offset] = operand[place.row + ((word & mask) * inner)];
+                  });
   }
 
   const Plan& plan_;

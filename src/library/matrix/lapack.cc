@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "library/vector/kernels.h"
 
@@ -27,6 +28,14 @@ constexpr int kMaxPermits = 48;
 
 constinit std::atomic<int> permits_out = 0;
 constinit std::mutex buffer_mutex;
+// A thread keeps the buffer that it freed last until it returns its permit, so a batch takes the lock once.
+constinit thread_local void* kept_buffer = nullptr;
+
+void release(void* buffer) {
+  if (buffer == nullptr) return;
+  const std::scoped_lock lock(buffer_mutex);
+  __real_blas_memory_free(buffer);
+}
 
 // OpenBLAS picks its kernels by processor model, and takes SSE3 for a model newer than itself. This picks them by the
 // instruction set, while the program is loaded, since that is the one safe time to change the environment.
@@ -45,18 +54,16 @@ constinit std::mutex buffer_mutex;
 
 // Only its table of buffers keeps that build from being safe on several threads. The linker sends its calls here.
 extern "C" void* __wrap_blas_memory_alloc(int position) {
+  if (kept_buffer != nullptr) return std::exchange(kept_buffer, nullptr);
   const std::scoped_lock lock(buffer_mutex);
   return __real_blas_memory_alloc(position);
 }
 
-extern "C" void __wrap_blas_memory_free(void* buffer) {
-  const std::scoped_lock lock(buffer_mutex);
-  __real_blas_memory_free(buffer);
-}
+extern "C" void __wrap_blas_memory_free(void* buffer) { release(std::exchange(kept_buffer, buffer)); }
 
 bool Permit::try_lock() {
   if (permits_out.fetch_add(1) < kMaxPermits) return true;
-  unlock();
+  permits_out.fetch_sub(1);
   return false;
 }
 
@@ -64,7 +71,10 @@ void Permit::lock() {
   while (!try_lock()) std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
-void Permit::unlock() { permits_out.fetch_sub(1); }
+void Permit::unlock() {
+  release(std::exchange(kept_buffer, nullptr));
+  permits_out.fetch_sub(1);
+}
 
 #define STEPPE_FORMS(name, real, complex)                                       \
   extern "C" void s##real##_(), d##real##_(), c##complex##_(), z##complex##_(); \

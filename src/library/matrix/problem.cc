@@ -35,17 +35,23 @@ template <int Size>
 void transpose_elements(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step, int64_t rows,
                         int64_t columns) {
   constexpr int kSide = 16 / Size;
-  // So many rows make a cache line of the result.
-  constexpr int kBand = 64 / Size;
+  // A tile has a cache line to each side, and passes through a buffer. So each line is touched at one time only, and
+  // it does no harm that a pitch of a power of two puts them all in one cache set.
+  constexpr int kLine = 64;
+  constexpr int kTile = kLine / Size;
   const auto source = [=](int64_t i, int64_t j) { return from + (i * from_step) + (j * Size); };
   const auto target = [=](int64_t i, int64_t j) { return to + (j * to_step) + (i * Size); };
-  const int64_t whole_rows = rows / kSide * kSide;
-  const int64_t whole_columns = columns / kSide * kSide;
-  for (int64_t band = 0; band < whole_rows; band += kBand) {
-    const int64_t end = std::min(band + kBand, whole_rows);
-    for (int64_t j = 0; j < whole_columns; j += kSide) {
-      for (int64_t i = band; i < end; i += kSide)
-        transpose_square<Size>(source(i, j), from_step, target(i, j), to_step);
+  const int64_t whole_rows = rows / kTile * kTile;
+  const int64_t whole_columns = columns / kTile * kTile;
+  for (int64_t top = 0; top < whole_rows; top += kTile) {
+    for (int64_t left = 0; left < whole_columns; left += kTile) {
+      alignas(kLine) std::byte tile[kTile * kLine];
+      for (int i = 0; i < kTile; ++i) std::memcpy(tile + (i * kLine), source(top + i, left), kLine);
+      for (int j = 0; j < kTile; j += kSide) {
+        for (int i = 0; i < kTile; i += kSide) {
+          transpose_square<Size>(tile + (i * kLine) + (j * Size), kLine, target(top + i, left + j), to_step);
+        }
+      }
     }
   }
   for (int64_t i = 0; i < rows; ++i) {
