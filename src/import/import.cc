@@ -89,9 +89,17 @@ class Importer {
   }
 
   Tensors import_op(Frame& frame, const Op& op, const Tensors& operands) {
-    if (op.name == "call") return import_function(module_.callee(op), operands);
+    // The ops of JAX's own functions have no origin, so they take their call's.
+    Location location = op.location;
+    if (!location.origin) location.origin = caller_.origin;
+    if (op.name == "call") {
+      const Location outer = std::exchange(caller_, location);
+      Tensors results = import_function(module_.callee(op), operands);
+      caller_ = outer;
+      return results;
+    }
     if (op.name == "optimization_barrier" || op.name == "reinterpret") return operands;
-    const ops::Builder builder{graph_, {op.location, op.name}};
+    const ops::Builder builder{graph_, {location, op.name}};
     if (op.name == "while") return import_while(builder, frame, op, operands);
     if (op.is_control_flow()) return import_case(builder, frame, op, operands);
     const Enclosure enclosure{module_, frame.function, graph_, frame.tensors};
@@ -107,7 +115,7 @@ class Importer {
     } catch (const SourceError&) {
       throw;
     } catch (const InputError& error) {
-      throw SourceError(op.location, "{}: {}", op.name, error.what());
+      throw SourceError(location, "{}: {}", op.name, error.what());
     }
   }
 
@@ -147,6 +155,7 @@ class Importer {
   const stablehlo::Module& module_;
   ir::Graph graph_;
   KnownValues known_;
+  Location caller_;
 };
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 namespace steppe::stablehlo {
 
-// Parses and verifies. Gives a module whose ops are all supported and meet the specification's constraints, and
-// whose calls do not recurse. Throws SourceError otherwise.
+// Reads text or bytecode, and verifies it. Gives a module whose ops are all supported and meet the specification's
+// constraints, and whose calls do not recurse. Throws SourceError otherwise.
 Module read_module(std::string_view source);
 
 }  // namespace steppe::stablehlo

@@ -57,7 +57,9 @@ def test_processes_share_a_new_folder() -> None:
     assert cached(run(RUN)) == [2]
 
 
-def test_memory_serves_when_the_folder_cannot(monkeypatch: pytest.MonkeyPatch, capfd: pytest.CaptureFixture[str]) -> None:
+def test_memory_serves_when_the_folder_cannot(
+    monkeypatch: pytest.MonkeyPatch, capfd: pytest.CaptureFixture[str]
+) -> None:
     monkeypatch.setenv("STEPPE_CACHE_DIR", "program.mlir")
     script = f"import steppe; steppe.compile({PROGRAM!r}); steppe.compile({PROGRAM!r})"
     subprocess.run([sys.executable, "-c", script], check=True)

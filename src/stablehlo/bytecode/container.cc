@@ -16,7 +16,7 @@ namespace {
 // Every StableHLO version from 1.0.0 on is written in this version of the container.
 constexpr uint64_t kFormatVersion = 6;
 
-// Real programs spend about 20 times their size.
+// Far more than a real program spends.
 constexpr size_t kAllowancePerByte = 256;
 constexpr size_t kLeastAllowance = size_t{16} << 20;
 
@@ -51,8 +51,8 @@ std::optional<Version> parse_version(std::string_view text) {
   const char* next = std::to_address(text.begin());
   const char* end = std::to_address(text.end());
   for (size_t i = 0; i < version.size(); ++i) {
-    if (i > 0 && (next == end || *next++ != '.')) return std::nullopt;
-    const auto [stop, error] = std::from_chars(next, end, version[i]);
+    if (i > 0 && (next == end || *next != '.')) return std::nullopt;
+    const auto [stop, error] = std::from_chars(i > 0 ? next + 1 : next, end, version[i]);
     if (error != std::errc()) return std::nullopt;
     next = stop;
   }
