@@ -53,7 +53,7 @@ def counting_sequences(random: np.random.Generator) -> Iterator[tuple[Any, Any]]
         yield tokens[:, :-1], tokens[:, 1:]
 
 
-TASKS = {"cnn": (ConvNet(), noisy_patterns), "transformer": (Transformer(), counting_sequences)}
+TASKS: dict[str, Any] = {"cnn": (ConvNet(), noisy_patterns), "transformer": (Transformer(), counting_sequences)}
 
 
 def train(task: str, steps: int) -> Iterator[tuple[float, float]]:

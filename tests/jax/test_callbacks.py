@@ -1,4 +1,5 @@
 import gc
+import signal
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -30,6 +31,11 @@ def test_printing_in_loops_and_branches(capsys: pytest.CaptureFixture[str]) -> N
     assert jax.jit(lambda: lax.fori_loop(0, 3, step, 10))() == 13
     jax.effects_barrier()
     assert capsys.readouterr().out.splitlines() == ["even 0", "total 10", "total 10", "even 2", "total 11"]
+
+
+def test_printing_a_random_key(capsys: pytest.CaptureFixture[str]) -> None:
+    jax.jit(lambda key: jax.debug.print("{}", key))(jax.random.key(3))
+    assert capsys.readouterr().out == "[0 3]\n"
 
 
 def test_debug_callbacks_under_vmap_and_grad() -> None:
@@ -114,6 +120,20 @@ def test_a_failure_in_a_loop_becomes_an_exception(callback: Any, message: str) -
         with pytest.raises(jax.errors.JaxRuntimeError, match=message):
             failing(X)
     assert_array_equal(host_square(X), X**2)
+
+
+def test_an_interrupt_in_a_callback_reaches_the_signal_handler() -> None:
+    def interrupted(_: Any) -> Any:
+        raise KeyboardInterrupt
+
+    signals: list[int] = []
+    earlier = signal.signal(signal.SIGINT, lambda number, _: signals.append(number))
+    try:
+        with pytest.raises(jax.errors.JaxRuntimeError, match="KeyboardInterrupt"):
+            jax.pure_callback(interrupted, X, X)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert signals == [signal.SIGINT]
 
 
 def test_a_callback_lives_as_long_as_its_program() -> None:

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from backends import Function, assert_same_as_cpu, normal, run_on
 from jax import lax
 from jax.lax import linalg
 
 import steppe
+from backends import Function, assert_same_as_cpu, normal, run_on
 from steppe.jax import _linalg
 
 SQUARE = normal(2, 5, 5)

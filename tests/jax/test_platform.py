@@ -157,7 +157,10 @@ MISTAKES: dict[str, tuple[Callable[[], Any], str]] = {
     "two devices": (compile_for_two_devices, r"several devices \(replicas: 2"),
     "huge argument": (lambda: jax.device_put(np.broadcast_to(X[0, 0], (10**7, 10**7))), "400000000000000 bytes"),
     "huge result": (lambda: jnp.zeros((10**7, 10**7)), "RESOURCE_EXHAUSTED.*400000000000000 bytes"),
-    "huge temporary": (lambda: jax.jit(lambda x: jnp.sort(x[0, 0] * jnp.arange(2**30)[:, None] + jnp.arange(2**17))[:, 0])(X), "out of memory"),
+    "huge temporary": (
+        lambda: jax.jit(lambda x: jnp.sort(x[0, 0] * jnp.arange(2**30)[:, None] + jnp.arange(2**17))[:, 0])(X),
+        "out of memory",
+    ),
 }
 
 

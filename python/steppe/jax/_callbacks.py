@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax._src import callback as jax_callback
+from jax._src.core import physical_aval
 from jax.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
@@ -40,7 +41,8 @@ def _emit(
     has_side_effect: bool,
     **_placement: Any,
 ) -> tuple[Sequence[Any], Any, object]:
-    registered = _native.Callback(functools.partial(_call, callback, tuple(operand_avals), tuple(result_avals)))
+    operand_avals = [physical_aval(aval) for aval in operand_avals]  # a random key comes as its integers
+    registered = _native.Callback(functools.partial(_call, callback, operand_avals, list(result_avals)))
     ctx.module_context.add_keepalive(registered)  # until the program is compiled, which then holds it too
     call = stablehlo.CustomCallOp(
         [ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype)) for aval in result_avals],
