@@ -23,6 +23,8 @@ std::pair<Interval, Scalar> draw_operand(Dice& dice, ElementType type) {
     double x = center + (reach * static_cast<double>(dice.between(-16, 16)) / 16);
     if (dice.percent(3)) x = dice.pick({-kInfinity, kInfinity, -0.0, 0.0});
     value = convert({kFloat64, type}, Scalar::real(x));
+    // A type without infinities overflows to NaN, which cannot end an interval.
+    if (is_float(type) && std::isnan(value.as_real())) value = Scalar::real(1);
   }
   std::ranges::sort(values, [&](Scalar a, Scalar b) { return precedes(type, a, b); });
   const Interval interval = {values[0], values[2], is_float(type) && dice.percent(5)};

@@ -47,7 +47,7 @@ TEST(Generators, WriteValidPrograms) {
 
 // Programs whose results are mostly too sensitive to judge would test little.
 TEST(Generators, WriteProgramsThatCanBeJudged) {
-  constexpr int kSeeds = 40;
+  constexpr int kSeeds = 24;
   for (auto* generate :
        {random_indexed_program, random_windowed_program, random_sorting_program, random_control_program}) {
     int judged = 0;

@@ -85,7 +85,12 @@ Values add_windowed(ProgramDraft& draft, const Value& x) {
 
 Values add_sorting(ProgramDraft& draft, const Value& x) {
   if (x.rank() == 0 || draft.dice().percent(25)) return {add_map(draft, x)};
-  return draft.dice().percent(70) ? add_sort(draft, x) : add_top_k(draft, x);
+  if (draft.dice().percent(30)) return add_top_k(draft, x);
+  // The reference interprets the comparator for each comparison.
+  constexpr double kMostSorted = 3000;
+  Value part = x;
+  while (volume(part.shape()) > kMostSorted) part = add_dynamic_slice(draft, part, std::nullopt);
+  return add_sort(draft, part);
 }
 
 Values add_control(ProgramDraft& draft, const Value& x, int depth) {

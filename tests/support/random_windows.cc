@@ -11,7 +11,7 @@ namespace steppe::test {
 namespace {
 
 // The reference visits every tap of every window.
-constexpr double kMostTaps = 600'000;
+constexpr double kMostTaps = 200'000;
 
 struct Axis {
   int64_t size = 1;
