@@ -91,6 +91,7 @@ Estimates fft(const stablehlo::Op& op, const PartBounds& operand, const TensorTy
     const std::vector<int64_t> target_steps = positions_along(next, {axis});
     for (size_t n = 0; n < sources.size(); ++n) {
       std::vector<Disc> line;
+      line.reserve(lengths[i]);
       for (const int64_t step : source_steps) line.push_back(discs[sources[n] + step]);
       if (kind == "IRFFT" && i + 1 == lengths.size()) complete_spectrum(line, lengths[i]);
       line = transform_line(line);

@@ -13,7 +13,10 @@ void for_each_index(const Shape& shape, const Visit& visit) {
   Index index(shape.size());
   for (int64_t left = TensorType{.shape = shape}.element_count(); left > 0; --left) {
     visit(index);
-    for (size_t d = shape.size(); d-- > 0 && ++index[d] == shape[d];) index[d] = 0;
+    for (size_t d = shape.size(); d-- > 0;) {
+      if (++index[d] < shape[d]) break;
+      index[d] = 0;
+    }
   }
 }
 

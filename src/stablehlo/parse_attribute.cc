@@ -249,7 +249,7 @@ void AttributeParser::parse_axis_labels(std::string_view tensor, std::string_vie
   set(fmt::format("{}_spatial_dimensions", tensor), std::vector(axes.begin() + 2, axes.end()));
 }
 
-void AttributeParser::fail_unknown(Location location, std::string_view name,
+void AttributeParser::fail_unknown(const Location& location, std::string_view name,
                                    std::string_view AttributeSpec::* known) const {
   std::string expected;
   for (const AttributeSpec& attribute : spec_.attributes) {

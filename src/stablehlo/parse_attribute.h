@@ -35,7 +35,7 @@ class AttributeParser {
   void parse_convolution_layout();
   void parse_axis_labels(std::string_view tensor, std::string_view letters, std::string_view first,
                          std::string_view second);
-  [[noreturn]] void fail_unknown(Location location, std::string_view name,
+  [[noreturn]] void fail_unknown(const Location& location, std::string_view name,
                                  std::string_view AttributeSpec::* known) const;
 
   Scanner& scanner_;

@@ -53,7 +53,7 @@ std::optional<int> parse_donation(Scanner& scanner) {
   return donation;
 }
 
-const OpSpec& supported_op(Location location, std::string_view name) {
+const OpSpec& supported_op(const Location& location, std::string_view name) {
   const OpSpec* spec = find_qualified_op(name == "call" ? "func.call" : name);
   if (spec == nullptr) throw SourceError(location, "unsupported op {}", printable(name));
   return *spec;
@@ -116,7 +116,7 @@ std::vector<BodyParser::Use> BodyParser::parse_parenthesized_uses() {
 }
 
 std::vector<ValueId> BodyParser::resolve(std::span<const Use> uses, std::span<const Type> types,
-                                         Location location) const {
+                                         const Location& location) const {
   if (uses.size() != types.size()) {
     throw SourceError(location, "got {}, expected one for each of {}", counted(types.size(), "operand type"),
                       counted(uses.size(), "operand"));
@@ -135,8 +135,8 @@ std::vector<ValueId> BodyParser::resolve(std::span<const Use> uses, std::span<co
 }
 
 std::vector<BodyParser::Value> BodyParser::connect(Op& op, std::span<const Use> uses, const Signature& signature,
-                                                   Location location) {
-  op.operands = resolve(uses, signature.inputs, std::move(location));
+                                                   const Location& location) {
+  op.operands = resolve(uses, signature.inputs, location);
   std::vector<Value> results;
   results.reserve(signature.outputs.size());
   for (const Type& type : signature.outputs) results.push_back(add_values(type, op.results));

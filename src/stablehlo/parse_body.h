@@ -15,7 +15,7 @@
 namespace steppe::stablehlo {
 
 // Throws for an unsupported op. `name` is as in the source.
-const OpSpec& supported_op(Location location, std::string_view name);
+const OpSpec& supported_op(const Location& location, std::string_view name);
 
 // An argument's {attributes}. Gives the result that it is donated to, kAnyResult, or nothing.
 std::optional<int> parse_donation(Scanner& scanner);
@@ -60,10 +60,10 @@ class BodyParser {
   std::vector<Use> parse_parenthesized_uses();
 
   // The values of `uses`, which must have the types that the text declares at `location`.
-  std::vector<ValueId> resolve(std::span<const Use> uses, std::span<const Type> types, Location location) const;
+  std::vector<ValueId> resolve(std::span<const Use> uses, std::span<const Type> types, const Location& location) const;
 
   // Gives the op its operands and results. `location` is that of the signature.
-  std::vector<Value> connect(Op& op, std::span<const Use> uses, const Signature& signature, Location location);
+  std::vector<Value> connect(Op& op, std::span<const Use> uses, const Signature& signature, const Location& location);
 
   ValueId add_value(TensorType type);
 

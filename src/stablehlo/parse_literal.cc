@@ -83,7 +83,7 @@ void parse_nested(Scanner& scanner, ElementType type, std::span<const int64_t> s
   }
 }
 
-Bytes decode_hex(Location location, std::string_view text) {
+Bytes decode_hex(const Location& location, std::string_view text) {
   if (!text.starts_with("0x") || text.size() % 2 != 0) {
     throw SourceError(location, R"(expected "0x" and pairs of hexadecimal digits, got "{}")", printable(text));
   }

@@ -31,7 +31,7 @@ void note_donations(const FunctionHeader& header, const Signature& signature, Fu
   }
 }
 
-void check_declared_types(const Function& function, Location location, std::string_view noun,
+void check_declared_types(const Function& function, const Location& location, std::string_view noun,
                           std::span<const ValueId> values, std::vector<Type> types) {
   const std::vector<TensorType> declared = Type{.is_tuple = true, .elements = std::move(types)}.flattened();
   if (values.size() != declared.size()) {
@@ -175,7 +175,7 @@ class ModuleParser {
     expect_empty_type();
   }
 
-  void parse_function(Location location, bool generic) {
+  void parse_function(const Location& location, bool generic) {
     Function function{.location = location};
     BodyParser body(scanner_, origins_, function);
     const FunctionHeader header =
@@ -259,7 +259,7 @@ class ModuleParser {
     });
   }
 
-  void choose_entry(Location start) {
+  void choose_entry(const Location& start) {
     if (const auto main = module_.function_index.find("main"); main != module_.function_index.end()) {
       module_.entry = main->second;
     } else if (public_functions_.size() == 1) {

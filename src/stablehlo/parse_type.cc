@@ -8,7 +8,7 @@
 namespace steppe::stablehlo {
 namespace {
 
-void check_size(Location location, const TensorType& type) {
+void check_size(const Location& location, const TensorType& type) {
   int64_t bytes = size_of(type.element);
   for (const int64_t extent : type.shape) {
     if (extent > kMaxSize / bytes) {

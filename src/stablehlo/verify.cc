@@ -91,13 +91,13 @@ class CallChecker {
     Summary summary;
   };
 
-  static void check_depth(Location location, int depth) {
+  static void check_depth(const Location& location, int depth) {
     if (depth > kMaxCallDepth) {
       throw SourceError(location, "calls and regions nest too deeply, expected at most {} levels", kMaxCallDepth);
     }
   }
 
-  Summary summarize(const Function& function, Location caller, int depth) {
+  Summary summarize(const Function& function, const Location& caller, int depth) {
     Visit& visit = visits_[&function - module_.functions.data()];
     if (!visit.finished) {
       if (visit.started) throw SourceError(caller, "unsupported recursive call of @{}", printable(function.name));
