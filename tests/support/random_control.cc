@@ -16,7 +16,7 @@ using enum ElementType;
 // A value of this type that is made of the first elements of `x`.
 Value fitted(ProgramDraft& draft, const Value& x, const TensorType& type) {
   FunctionText& text = draft.text();
-  const Value converted = draft.convert(x, type.element);
+  Value converted = draft.convert(x, type.element);
   if (x.shape() == type.shape) return converted;
   if (x.rank() == 0) return text.op("broadcast_in_dim", {converted}, type, array_attribute("broadcast_dimensions", {}));
   const Value flat = text.op("reshape", {converted}, {type.element, {x.type.element_count()}});

@@ -191,6 +191,7 @@ Values add_scatter(ProgramDraft& draft, const Value& x) {
   for (const TensorType& type : types) operands.push_back(draft.operand({type.element, slicing.slices()}));
 
   std::vector<TensorType> scalars;
+  scalars.reserve(2 * types.size());
   for (size_t i = 0; i < 2 * types.size(); ++i) scalars.push_back({types[i % types.size()].element, {}});
   const std::string region = draft.region(scalars, [&](const Values& arguments) {
     Values results;
