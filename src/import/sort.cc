@@ -111,12 +111,8 @@ Tensors import_approximate_top_k(const RoutineOp& source) {
   std::vector<TensorType> signature;
   for (size_t i = 0; i < count; ++i) {
     const TensorType& type = source.operand_type(i);
-    if (type.shape != shape || !is_native(type.element)) {
-      source.fail(
-          "operand {} has type {}, expected operand 0's shape and real numbers of 8 bits or more that are no "
-          "float8",
-          i, to_string(type));
-    }
+    if (!is_native(type.element)) source.fail("operand {} has type {}, which is not supported", i, to_string(type));
+    if (type.shape != shape) source.fail("operand {} has type {}, expected the shape of operand 0", i, to_string(type));
     source.expect_result(i, {type.element, kept});
     signature.insert(signature.end(), 2, {type.element, {}});
   }

@@ -290,14 +290,22 @@ Plan plan_for(const Routine& routine, int threads, const Kernels& kernels) {
   plan.position_bits = std::bit_width(static_cast<uint64_t>(plan.length - 1));
   constexpr double kNanosecondsPerElement = 4;
   plan.threads = threads_for(kNanosecondsPerElement * routine.operands[0].element_count(), threads);
-  // Where selecting starts to beat sorting.
+  // Where selecting row by row starts to beat the other ways.
   constexpr int64_t kElementsPerKept = 48;
-  if (plan.keys == 1 && plan.length >= kElementsPerKept * (plan.kept + 1)) {
+  constexpr int64_t kShortestSelected = 256;
+  const bool fills_network = plan.length <= kLongestNetwork && plan.rows >= kMaxLanes / 2;
+  const bool keeps_few = plan.keys == 1 && plan.length >= kElementsPerKept * (plan.kept + 1);
+  if (keeps_few && (!fills_network || plan.length >= kShortestSelected)) {
     plan.method = Method::kSelect;
-  } else if (plan.length <= kLongestNetwork && plan.rows >= kMaxLanes / 2) {
+  } else if (fills_network) {
     plan.method = Method::kNetwork;
     plan.width = kMaxLanes;
     plan.network = sorting_network(static_cast<int>(plan.length));
+    // Settling ties needs the whole order.
+    const bool has_ties = plan.keys > 1 || routine.operands[0].element != ElementType::kUInt32;
+    if (!has_ties && plan.kept * plan.length < std::ssize(plan.network)) {
+      plan.network = selecting_network(static_cast<int>(plan.length), static_cast<int>(plan.kept));
+    }
   } else {
     // Neighbouring rows share their cache lines.
     plan.width = static_cast<int>(std::clamp<int64_t>(std::min(plan.inner, plan.rows / plan.threads), 1, kMaxLanes));

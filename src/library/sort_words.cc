@@ -78,4 +78,14 @@ std::vector<Exchange> sorting_network(int length) {
   return network;
 }
 
+std::vector<Exchange> selecting_network(int length, int kept) {
+  std::vector<Exchange> network;
+  for (int high = 1; high < length; ++high) {
+    for (int low = 0; low < std::min(high, kept); ++low) {
+      network.push_back({static_cast<std::uint16_t>(low), static_cast<std::uint16_t>(high)});
+    }
+  }
+  return network;
+}
+
 }  // namespace steppe::library

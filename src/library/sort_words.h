@@ -18,4 +18,7 @@ void sort_words(std::span<std::uint64_t> words, std::uint64_t* spare, unsigned l
 // Batcher's merge exchange, for any length.
 std::vector<Exchange> sorting_network(int length);
 
+// Puts only the `kept` lowest in order, in fewer than `kept * length` exchanges.
+std::vector<Exchange> selecting_network(int length, int kept);
+
 }  // namespace steppe::library

@@ -134,7 +134,7 @@ TEST(Routines, CustomCallsAreChecked) {
     const std::string source = program(fmt::format("stablehlo.custom_call @{}", call), operands, results);
     EXPECT_THAT([&] { routine_count(source); }, ThrowsMessage<InputError>(HasSubstr(message))) << source;
   };
-  expect_error("Qr(%0)", {"3xf32"}, {"3xf32"}, "2:3: Qr: operand 0 has type float32[3], expected 2 or more axes");
+  expect_error("Qr(%0)", {"3xf32"}, {"3xf32"}, "2:10: Qr: operand 0 has type float32[3], expected 2 or more axes");
   expect_error("Qr(%0)", {"3x2xi32"}, {"3x2xi32", "2xi32"}, "expected floats");
   expect_error("Qr(%0)", {"3x2xf32"}, {"3x2xf32"}, "got 1 results, expected 2");
   expect_error("Qr(%0)", {"3x2xf32"}, {"3x2xf32", "3xf32"}, "result 1 has type float32[3], expected float32[2]");

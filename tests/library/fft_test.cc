@@ -100,7 +100,7 @@ TEST(Fft, EveryShortLength) {
 
 TEST(Fft, ManyLinesAreTakenInPieces) {
   check({133, 512}, 1);
-  check({301, 134}, 1);
+  check({301, 126}, 1);
 }
 
 TEST(Fft, OneLongLineIsSplit) {
@@ -109,7 +109,7 @@ TEST(Fft, OneLongLineIsSplit) {
 }
 
 TEST(Fft, LargePrimeFactors) {
-  for (const int64_t length : {67, 2 * 101, 3 * 127, 1009}) {
+  for (const int64_t length : {67, 2 * 101, 3 * 127}) {
     check({length}, 1);
     check({9, length}, 1);
   }

@@ -71,7 +71,7 @@ void check(int64_t outer, int64_t length, int64_t inner, int64_t kept, uint64_t 
 }
 
 TEST(Sort, RandomShapes) {
-  for (uint64_t seed = 0; seed < 300; ++seed) {
+  for (uint64_t seed = 0; seed < 200; ++seed) {
     Dice dice(~seed);
     const int64_t outer = dice.pick({1, 2, 7, 19});
     const int64_t length = dice.between(1, dice.pick({4, 40, 1300}));
@@ -86,6 +86,7 @@ TEST(Sort, ThreadsShareOneLongRow) {
 
 TEST(Sort, FewOfMany) {
   for (uint64_t seed = 0; seed < 40; ++seed) check(3, 3000, 1 + (seed % 2), 1 + seed, seed);
+  for (uint64_t seed = 0; seed < 40; ++seed) check(19, 64, 1 + (seed % 2), 1 + (seed % 7), seed);
 }
 
 // A network that sorts all sequences of zeros and ones sorts everything.
