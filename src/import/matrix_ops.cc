@@ -30,7 +30,7 @@ Results without_status(const RoutineOp& source, std::string_view name, const Par
 Parameters parse_parameters(const RoutineOp& source, std::string_view text) {
   Parameters parameters;
   for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view item = rest.substr(0, rest.find(','));
+    const std::string item(rest.substr(0, rest.find(',')));
     const char* end = item.data() + item.size();
     const auto [stop, error] = std::from_chars(item.data(), end, parameters.emplace_back());
     if (error != std::errc() || stop != end) {

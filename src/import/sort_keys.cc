@@ -115,6 +115,7 @@ class KeyFinder {
       const auto test = tests_.find(id);
       if (test == tests_.end()) {
         std::vector<Truth> operands;
+        operands.reserve(scalar.operands.size());
         for (ScalarId operand : scalar.operands) operands.push_back(truths[operand]);
         truths[id] = logic(scalar.op, operands);
       } else if (const auto known = assumptions.find(test->second.key); known != assumptions.end()) {

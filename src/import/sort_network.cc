@@ -17,7 +17,7 @@ using Tensors = std::vector<TensorId>;
 // same place, or at the mirrored one. The last tensor has the elements' first positions.
 Tensors exchange(const ops::Builder& builder, const Tensors& tensors, int64_t dimension, int64_t half, bool mirrored,
                  const Comparator& comparator) {
-  const std::vector<int64_t> shape = builder.shape_of(tensors[0]);
+  const std::vector<int64_t>& shape = builder.shape_of(tensors[0]);
   const int64_t length = shape[dimension];
   ir::Compute compute = builder.start();
   std::vector<Expr> low = compute.add_axes(std::span(shape).first(dimension));
@@ -64,12 +64,13 @@ Tensors exchange(const ops::Builder& builder, const Tensors& tensors, int64_t di
 
 Tensors sort_by_network(const ops::Builder& builder, std::span<const TensorId> inputs, int64_t dimension,
                         const Comparator& comparator) {
-  const std::vector<int64_t> shape = builder.shape_of(inputs[0]);
-  const bool is_long = shape[dimension] > std::numeric_limits<std::int32_t>::max();
+  const int64_t length = builder.shape_of(inputs[0])[dimension];
+  const bool is_long = length > std::numeric_limits<std::int32_t>::max();
+  const TensorType positions{is_long ? ElementType::kInt64 : ElementType::kInt32, builder.shape_of(inputs[0])};
   Tensors tensors(inputs.begin(), inputs.end());
-  tensors.push_back(ops::iota(builder, {is_long ? ElementType::kInt64 : ElementType::kInt32, shape}, dimension));
+  tensors.push_back(ops::iota(builder, positions, dimension));
   // Every exchange moves the lesser element down, so elements past the end can be thought of as the greatest.
-  for (int64_t run = 1; run < shape[dimension]; run *= 2) {
+  for (int64_t run = 1; run < length; run *= 2) {
     for (int64_t half = run; half > 0; half /= 2) {
       tensors = exchange(builder, tensors, dimension, half, half == run, comparator);
     }

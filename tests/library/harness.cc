@@ -90,6 +90,7 @@ std::vector<Bytes> run_routine(const Routine& routine, const RoutineFunction& fu
     inputs.push_back(buffer.data());
   }
   std::vector<void*> outputs;
+  outputs.reserve(routine.results.size());
   for (const TensorType& type : routine.results) {
     outputs.push_back(buffers.emplace_back(type.byte_size(), GuardSide::kEnd).data());
   }

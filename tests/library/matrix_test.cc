@@ -44,6 +44,7 @@ class Matrices : public testing::TestWithParam<ElementType> {
     for (size_t i = 0; i < operands.size(); ++i) bytes[i] = encode(operands[i].elements, routine.operands[i].element);
     bytes = run_routine(routine, library::prepare(routine, 3), bytes);
     std::vector<Dense> results;
+    results.reserve(bytes.size());
     for (const auto& [element, shape] : routine.results) {
       results.push_back(
           {shape.size() == 2 ? shape[0] : 1, shape.empty() ? 1 : shape.back(), decode(bytes[results.size()], element)});

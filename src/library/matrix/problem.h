@@ -124,6 +124,7 @@ using Solver = int (*)(Problem&);
 // For float, double and their complex types.
 using Solvers = std::array<Solver, 4>;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define STEPPE_SOLVERS(name) {name<float>, name<double>, name<std::complex<float>>, name<std::complex<double>>}
 
 RoutineFunction prepare_batch(const Routine& routine, int threads, const Solvers& solvers);
