@@ -28,6 +28,7 @@ std::optional<ScalarOp> plain_op(std::string_view name) {
       {"exponential", kExp},
       {"exponential_minus_one", kExpm1},
       {"floor", kFloor},
+      {"fma", kMultiplyAdd},
       {"log", kLog},
       {"log_plus_one", kLog1p},
       {"logistic", kLogistic},

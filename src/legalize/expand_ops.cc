@@ -20,6 +20,7 @@ class Expander final : public Rewriter {
     }
     if (needs_expansion(source(), op)) {
       const Site site{builder(), op, parts_of(op.operands), part_types_of(op.results)};
+      if (op.name == "exp2" || op.name == "log2") return expand_base_two(site);
       if (op.name == "bitcast_convert") return expand_bitcast(site);
       return op.name == "rng" ? expand_rng(site) : expand_rng_bit_generator(site);
     }
@@ -81,6 +82,7 @@ class Expander final : public Rewriter {
 }  // namespace
 
 bool needs_expansion(const stablehlo::Function& function, const Op& op) {
+  if (op.name == "exp2" || op.name == "log2") return true;
   if (op.name != "bitcast_convert") return op.name == "rng" || op.name == "rng_bit_generator";
   const ElementType from = function.value_types[op.operands[0]].element;
   const ElementType to = function.value_types[op.results[0]].element;

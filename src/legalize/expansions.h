@@ -12,6 +12,7 @@ struct Site {
   Types results;
 };
 
+Values expand_base_two(const Site& site);
 Values expand_bitcast(const Site& site);
 
 Values expand_rng_bit_generator(const Site& site);

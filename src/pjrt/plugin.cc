@@ -11,8 +11,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// JAX writes its bytecode in this version. Without the attribute, the version would move with JAX's.
-constexpr std::array<std::int64_t, 3> kStableHloVersion = {1, 13, 0};
+// JAX writes its bytecode in this version, or in its own if that is older. The reader must know it.
+constexpr std::array<std::int64_t, 3> kStableHloVersion = {1, 25, 3};
 
 void get_attributes(abi::PluginAttributes& arguments) {
   static const abi::NamedValue version = {.name = abi::list_of("stablehlo_current_version"sv),

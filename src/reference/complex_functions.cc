@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <complex>
 #include <map>
+#include <numbers>
 #include <optional>
 #include <string_view>
 
@@ -14,6 +15,7 @@ using Number = std::complex<Wide>;
 using Box = Complex<Interval>;
 
 constexpr Wide kOne = 1;
+constexpr Wide kLn2 = std::numbers::ln2_v<Wide>;
 constexpr Number kUnit = {0, 1};
 
 Number exponential_minus_one(Number z, Number /*unused*/) {
@@ -69,9 +71,14 @@ const Rule& rule_for(const stablehlo::Op& op) {
         [](Number z, Number, Wide result) { return power_scale(z, kOne / 3, result); }}},
       {"cosine", {.function = [](Number z, Number) { return std::cos(z); }, .is_periodic = true}},
       {"divide", {[](Number x, Number y) { return x / y; }}},
+      {"exp2",
+       {.function = [](Number z, Number) { return std::exp(z * kLn2); },
+        .scale = [](Number z, Number, Wide result) { return power_scale(2, z, result); },
+        .is_periodic = true}},
       {"exponential", {.function = [](Number z, Number) { return std::exp(z); }, .is_periodic = true}},
       {"exponential_minus_one", {.function = exponential_minus_one, .is_periodic = true}},
       {"log", {[](Number z, Number) { return std::log(z); }, logarithm_scale, Number()}},
+      {"log2", {[](Number z, Number) { return std::log(z) / kLn2; }, logarithm_scale, Number()}},
       {"log_plus_one", {log_plus_one, plain_scale, kOne}},
       {"logistic", {[](Number z, Number) { return kOne / (kOne + std::exp(-z)); }, pole_scale, std::nullopt, true}},
       {"power", {power, power_scale, Number()}},

@@ -60,9 +60,11 @@ const Table<Wide(Wide, Wide)>& math_functions() {
       {"atan2", [](Wide y, Wide x) { return std::atan2(y, x); }},
       {"cbrt", [](Wide x, Wide) { return std::cbrt(x); }},
       {"cosine", [](Wide x, Wide) { return std::cos(x); }},
+      {"exp2", [](Wide x, Wide) { return std::exp2(x); }},
       {"exponential", [](Wide x, Wide) { return std::exp(x); }},
       {"exponential_minus_one", [](Wide x, Wide) { return std::expm1(x); }},
       {"log", [](Wide x, Wide) { return std::log(x); }},
+      {"log2", [](Wide x, Wide) { return std::log2(x); }},
       {"log_plus_one", [](Wide x, Wide) { return std::log1p(x); }},
       {"logistic", [](Wide x, Wide) { return 1 / (1 + std::exp(-x)); }},
       {"power", [](Wide x, Wide y) { return std::pow(x, y); }},
@@ -225,7 +227,16 @@ ScalarFunction compare(const Op& op, ElementType type) {
   };
 }
 
+Scalar fused_multiply_add(ElementType type, Operands x) {
+  const auto in = [&]<typename Real>(Real) {
+    return std::fma(static_cast<Real>(x[0].as_real()), static_cast<Real>(x[1].as_real()),
+                    static_cast<Real>(x[2].as_real()));
+  };
+  return Scalar::real(type == ElementType::kFloat32 ? in(0.0F) : in(0.0));
+}
+
 ScalarFunction float_function(const Op& op, ElementType type) {
+  if (op.name == "fma") return [=](Operands x) { return fused_multiply_add(type, x); };
   if (op.name == "reduce_precision") return reduce_precision(op, type);
   if (op.name == "chlo.next_after") return [=](Operands x) { return next_after(type, x[0], x[1]); };
   if (auto* function = find(float_arithmetic(), op.name)) {

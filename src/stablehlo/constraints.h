@@ -15,6 +15,7 @@ void check_conj(OpChecker& checker);
 void check_convert(OpChecker& checker);
 void check_elementwise(OpChecker& checker);
 void check_part(OpChecker& checker);
+void check_fma(OpChecker& checker);
 void check_predicate(OpChecker& checker);
 void check_reduce_precision(OpChecker& checker);
 void check_select(OpChecker& checker);

@@ -28,6 +28,12 @@ void check_approximation(OpChecker& checker) {
   }
 }
 
+// Narrower types would be rounded twice.
+void check_fma(OpChecker& checker) {
+  check_elementwise(checker);
+  checker.expect_one_of("the element type", short_name(checker.operand(0).element), {"f32", "f64"});
+}
+
 void check_predicate(OpChecker& checker) { checker.expect_result({ElementType::kBool, checker.operand(0).shape}); }
 
 void check_convert(OpChecker& checker) { checker.expect_result({checker.result().element, checker.operand(0).shape}); }

@@ -49,8 +49,8 @@ void add_elementwise_ops(Table& table) {
            {.check = check_predicate, .elements = Elements::kFloat});
   add_rows(
       table,
-      {"cbrt", "cosine", "exponential", "exponential_minus_one", "log", "log_plus_one", "logistic", "rsqrt", "sine",
-       "sqrt", "tan", "tanh"},
+      {"cbrt", "cosine", "exp2", "exponential", "exponential_minus_one", "log", "log2", "log_plus_one", "logistic",
+       "rsqrt", "sine", "sqrt", "tan", "tanh"},
       {.check = check_approximation,
        .elements = Elements::kInexact,
        .attributes = {
@@ -64,6 +64,7 @@ void add_elementwise_ops(Table& table) {
             .syntax = Syntax::kCompare,
             .attributes = {{"comparison_direction", kName}, {"compare_type", kName}}});
   add_rows(table, {"convert"}, {.check = check_convert});
+  add_rows(table, {"fma"}, {.check = check_fma, .operands = 3, .elements = Elements::kFloat});
   add_rows(table, {"reduce_precision"},
            {.check = check_reduce_precision,
             .elements = Elements::kFloat,

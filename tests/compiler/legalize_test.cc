@@ -184,6 +184,16 @@ TEST(Legalize, PromotesInReductions) {
   }
 }
 
+TEST(Legalize, ComputesInBaseTwo) {
+  expect_agreement(R"(
+    func.func @main(%x: tensor<300x$>) -> (tensor<300x$>, tensor<300x$>) {
+      %0 = stablehlo.exp2 %x : tensor<300x$>
+      %1 = stablehlo.log2 %x : tensor<300x$>
+      return %0, %1 : tensor<300x$>, tensor<300x$>
+    })",
+                   {kFloat8E4M3FN, kBFloat16, kFloat32, kFloat64, kComplex64, kComplex128});
+}
+
 TEST(Legalize, ComputesComplexFunctions) {
   for (const ElementType type : {kComplex64, kComplex128}) {
     FunctionText text;

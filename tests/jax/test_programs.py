@@ -46,6 +46,7 @@ ROWS = np.array([4, 0, 4, 2], np.int32)
 PROGRAMS: dict[str, tuple[Any, ...]] = {
     "softmax": (lambda x: jax.nn.softmax(x @ x.T), X),
     "composites": (lambda x: (jax.nn.gelu(x, approximate=False), jnp.sinh(x)), X),
+    "base two": (lambda x: (jnp.exp2(x), jnp.log2(x)), X),
     "no arguments": (lambda: (jnp.arange(5), jnp.eye(3)),),
     "constants": (lambda x: jnp.where(X > 0, x, X * 2), X),
     "repeated results": (lambda x, unused: (x, x, -x), X, X),

@@ -18,10 +18,10 @@ constexpr auto kRows = std::to_array<Row>({
      "log_plus_one_v1 logistic_v1 maximum_v1 minimum_v1 multiply_v1 negate_v1 not_v1 or_v1 popcnt_v1 power_v1 real_v1 "
      "remainder_v1 round_nearest_afz_v1 round_nearest_even_v1 rsqrt_v1 select_v1 shift_left_v1 "
      "shift_right_arithmetic_v1 shift_right_logical_v1 sign_v1 sine_v1 sqrt_v1 subtract_v1 tan_v1 tanh_v1 "
-     "uniform_dequantize_v1 uniform_quantize_v1 xor_v1",
+     "uniform_dequantize_v1 uniform_quantize_v1 xor_v1 fma_v1",
      ""},
     {"cbrt_v2 cosine_v2 exponential_v2 exponential_minus_one_v2 log_v2 log_plus_one_v2 logistic_v2 rsqrt_v2 sine_v2 "
-     "sqrt_v2 tan_v2 tanh_v2",
+     "sqrt_v2 tan_v2 tanh_v2 exp2_v1 log2_v1",
      "result_accuracy"},
     {"compare_v1", "compare_type comparison_direction"},
     {"reduce_precision_v1", "exponent_bits mantissa_bits"},

@@ -10,7 +10,7 @@ namespace steppe::stablehlo::bytecode {
 using Version = std::array<unsigned, 3>;
 
 // The table has every op from version 1.0.0 to this one.
-inline constexpr Version kNewestVersion = {1, 20, 0};
+inline constexpr Version kNewestVersion = {1, 25, 3};
 
 struct VhloOp {
   std::string_view name;  // without its version
