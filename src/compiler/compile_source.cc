@@ -19,7 +19,7 @@ std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, c
   try {
     stablehlo::Module module = stablehlo::read_module(source);
     if (options.source_name.empty() && !module.name.empty()) name = module.name;
-    auto compiled = std::make_shared<const CompiledProgram>(compile_module(module, settings));
+    auto compiled = std::make_shared<const CompiledProgram>(compile_module(std::move(module), settings));
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
     const Statistics& counts = compiled->statistics;
     log(LogLevel::kInfo, "compiled {} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
