@@ -9,6 +9,9 @@
 namespace steppe::legalize {
 namespace {
 
+// One op can become hundreds, so the reader's limit on inlined ops does not bound the memory.
+constexpr size_t kMaxValues = size_t{1} << 21U;
+
 std::vector<stablehlo::ValueId> ids_of(const Values& values) {
   std::vector<stablehlo::ValueId> ids;
   ids.reserve(values.size());
@@ -40,6 +43,10 @@ Types types_of(const Values& values) {
 }
 
 Values Builder::new_values(const Types& types) {
+  if (function_.value_types.size() > kMaxValues) {
+    throw SourceError(location_, "the program is too large with its ops expanded, expected at most {} values",
+                      kMaxValues);
+  }
   Values values;
   for (const TensorType& type : types) {
     values.push_back({this, static_cast<stablehlo::ValueId>(function_.value_types.size())});

@@ -26,6 +26,7 @@ Value atan2(Value y, Value x) { return binary("atan2", y, x); }
 
 Value number(Value beside, double value) { return Operand(value).beside(beside); }
 Complex real_number(Complex beside, double value) { return {number(beside.re, value), number(beside.re, 0)}; }
+Complex undefined(Complex beside) { return {number(beside.re, kNan), number(beside.re, kNan)}; }
 int max_exponent(Value x) { return float_format(x.element()).bias; }
 
 Complex operator*(Complex z, Value factor) { return {z.re * factor, z.im * factor}; }
@@ -183,7 +184,8 @@ Complex expm1(Complex z) {
   const Complex whole = exp(z);
   const Value half_sine = sin(z.im * 0.5);
   const Value near_zero = (expm1(z.re) * cos(z.im)) - (half_sine * half_sine * 2);
-  return {select(abs(z.re) < 1, near_zero, whole.re - 1), whole.im};
+  const Complex result{select(abs(z.re) < 1, near_zero, whole.re - 1), whole.im};
+  return select(is_finite(z.im), result, undefined(z));
 }
 
 Complex log(Complex z) { return {log_abs(z), atan2(z.im, z.re)}; }
@@ -210,7 +212,7 @@ Complex power(Complex base, Complex exponent) {
   const Complex wide = convert(exponent, ElementType::kFloat64);
   const Complex product = select(equal(wide.im, 0), logarithm * wide.re, logarithm * wide);
   const Complex result = convert(exp(product), base.re.element());
-  const Complex of_zero = select(exponent.re > 0, real_number(base, 0), real_number(base, 1) * number(base.re, kNan));
+  const Complex of_zero = select(exponent.re > 0, real_number(base, 0), undefined(base));
   const Value is_one = is_zero(exponent) | is_zero({base.re - 1, base.im});
   return select(is_one, real_number(base, 1), select(is_zero(base), of_zero, result));
 }
@@ -239,8 +241,7 @@ Complex tanh(Complex z) {
       select((abs(z.re) > kSaturated) & is_finite(z.im), {copy_sign(1, z.re), wave * 4 * decay * decay},
              {sine * unary("chlo.cosh", z.re) / divisor, wave / divisor});
   const Value is_real = equal(z.im, 0) | (is_infinite(z.re) & ~is_finite(z.im));
-  return {select(equal(z.re, 0) | is_infinite(z.re), unary("sign", z.re), result.re),
-          select(is_real, copy_sign(0, z.im), result.im)};
+  return {select(is_infinite(z.re), copy_sign(1, z.re), result.re), select(is_real, copy_sign(0, z.im), result.im)};
 }
 
 Complex sin(Complex z) { return swapped(sinh(swapped(z))); }

@@ -1,5 +1,6 @@
 // Complex functions as formulas on the two parts. None overflows before its result does. Infinities, NaN and signed
-// zeros follow annex G of the C standard, as in NumPy, except that a product is the plain formula.
+// zeros follow annex G of the C standard, as in NumPy. As in XLA, a product is the plain formula, and tanh of an
+// imaginary number that is not finite is NaN in both parts.
 #pragma once
 
 #include "legalize/elementwise.h"

@@ -191,6 +191,8 @@ class ComplexSplitter final : public Rewriter {
 
   // A map has one result.
   Values map(const Op& op) {
+    // Copying the region of a map inside another would double the work at each level.
+    if (type_of(op.results[0]).shape.empty()) return splice(op.regions[0], parts_of(op.operands));
     Values results;
     for (const TensorType& type : part_types_of(op.results)) {
       stablehlo::Region region = copy(op.regions[0]);

@@ -77,6 +77,8 @@ def test_accuracy(op: str, dtype: str) -> None:
 def test_infinities_nan_and_signed_zeros(op: str) -> None:
     z = plane("complex64", [0, 0.5, 1, 2, 500, np.inf, np.nan])
     got, wanted = (x.view(np.float32).reshape(-1, 2) for x in (apply(op, z), FUNCTIONS[op](z)))
+    if op in ("tan", "tanh"):  # as in XLA and C99, and not as in C17
+        wanted[np.isnan(wanted).any(axis=1) & ((z.imag if op == "tan" else z.real) == 0)] = np.nan
     # The standard leaves a sign open only beside a NaN, or at an infinite angle.
     is_open = np.isnan(z) | np.isnan(wanted).any(axis=1) | (np.isinf(z.real) & np.isinf(z.imag) & (wanted == 0).any(1))
     np.testing.assert_allclose(abs(got), abs(wanted), rtol=1e-5)
