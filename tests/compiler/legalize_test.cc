@@ -6,10 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 
 #include "compiler/harness.h"
 #include "stablehlo/read.h"
 #include "support/function_text.h"
+#include "support/random_contractions.h"
+#include "support/random_program.h"
 
 namespace steppe::test {
 namespace {
@@ -36,6 +39,48 @@ void expect_agreement(std::string_view program) { expect_agreement(program, {kCo
 int64_t count_ops(std::string_view program, std::string_view name) {
   const stablehlo::Module module = legalize::legalize(stablehlo::read_module(program));
   return std::ranges::count(module.main().body.ops, name, &stablehlo::Op::name);
+}
+
+// The program with one element type in place of another, if that leaves it valid.
+std::optional<std::string> retyped(std::string program, ElementType from, ElementType to) {
+  const std::string original = program;
+  for (const char before : {'<', 'x'}) {
+    const std::string name = fmt::format("{}{}>", before, short_name(from));
+    for (size_t at = 0; (at = program.find(name, at)) != std::string::npos; at += short_name(to).size()) {
+      program.replace(++at, short_name(from).size(), short_name(to));
+    }
+  }
+  try {
+    stablehlo::read_module(program);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  return program == original ? std::nullopt : std::optional(program);
+}
+
+TEST(Legalize, CompilesRandomPrograms) {
+  constexpr std::array kGenerators = {random_program,          random_dot,
+                                      random_convolution,      random_indexed_program,
+                                      random_windowed_program, random_sorting_program,
+                                      random_control_program};
+  constexpr auto kChanges = std::to_array<std::pair<ElementType, ElementType>>({{kFloat32, kComplex64},
+                                                                                {kFloat64, kComplex128},
+                                                                                {kFloat32, kFloat8E4M3FN},
+                                                                                {kBFloat16, kFloat8E5M2},
+                                                                                {kFloat16, kFloat8E4M3FNUZ},
+                                                                                {kFloat16, kFloat4E2M1FN},
+                                                                                {kInt32, kInt4},
+                                                                                {kUInt8, kUInt4},
+                                                                                {kInt8, kInt2}});
+  int checked = 0;
+  for (uint64_t seed = 0; checked < 700; ++seed) {
+    ASSERT_LT(seed, 20000U);
+    const auto [from, to] = kChanges[seed % kChanges.size()];
+    const auto program = retyped(kGenerators[seed % kGenerators.size()](seed), from, to);
+    if (!program) continue;
+    EXPECT_TRUE(agrees_with_reference(*program, trial_for_seed(seed)));
+    ++checked;
+  }
 }
 
 TEST(Legalize, MovesElements) {

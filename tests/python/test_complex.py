@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pytest
 from numpy.typing import NDArray
-from programs import applying
 
 import steppe
+from programs import applying
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -91,7 +91,7 @@ def test_abs(dtype: str) -> None:
     info = np.finfo(dtype)
     (got,) = steppe.compile(applying([("abs", info.dtype.name)], z))(z)
     wanted = abs(z.astype(np.clongdouble)).astype(info.dtype)
-    np.testing.assert_allclose(got, wanted, rtol=2 * info.eps, atol=info.smallest_subnormal)
+    np.testing.assert_allclose(got, wanted, rtol=2 * float(info.eps), atol=float(info.smallest_subnormal))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

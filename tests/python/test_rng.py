@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pytest
 from numpy.typing import NDArray
-from programs import type_text
 
 import steppe
+from programs import type_text
 
 COUNT = 40_000
 

@@ -1,21 +1,24 @@
 """Integers and floats of at most 8 bits, on all their values, against ml_dtypes."""
 
+import re
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import pytest
 from numpy.typing import NDArray
-from programs import ELEMENTS, TINY, TINY_FLOATS, TINY_INTEGERS, applying, assert_identical
 
 import steppe
+from programs import ELEMENTS, TINY, TINY_FLOATS, TINY_INTEGERS, applying, assert_identical
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
+def bit_width(dtype: str) -> int:
+    return int(re.findall(r"\d+", dtype)[0])
+
+
 def all_values(dtype: str) -> NDArray[Any]:
-    info = ml_dtypes.iinfo(dtype) if dtype in TINY_INTEGERS else ml_dtypes.finfo(dtype)
-    return np.arange(2**info.bits).astype(np.uint8).view(dtype)
+    return np.arange(2 ** bit_width(dtype)).astype(np.uint8).view(dtype)
 
 
 def all_pairs(dtype: str) -> list[NDArray[Any]]:
@@ -37,8 +40,9 @@ def converted(x: NDArray[Any], dtype: str) -> NDArray[Any]:
         return wide.astype(dtype)
     if "float" not in x.dtype.name:
         return x.astype(np.int64).astype(dtype)
-    info = ml_dtypes.iinfo(dtype)
-    whole = [int(max(info.min, min(info.max, value))) for value in np.nan_to_num(wide).tolist()]
+    low = 0 if dtype.startswith("u") else -(2 ** (bit_width(dtype) - 1))
+    high = low + 2 ** bit_width(dtype) - 1
+    whole = [int(max(low, min(high, value))) for value in np.nan_to_num(wide).tolist()]
     return np.array(whole, np.uint64 if dtype == "uint64" else np.int64).astype(dtype)
 
 
