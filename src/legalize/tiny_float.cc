@@ -28,6 +28,9 @@ uint64_t nan_code(const FloatFormat& format) {
   return format.specials == kNone ? 0 : overflow_code(format);
 }
 
+// Drops the low `count` bits, rounding to even.
+Value shift_and_round(Value bits, int count) { return (bits + low_bits(count - 1) + ((bits >> count) & 1)) >> count; }
+
 // A float32 or float64 that rounds to the same code as `x`.
 Value to_wide_float(Value x, const FloatFormat& format) {
   if (x.element() == kFloat64) return x;
@@ -79,7 +82,7 @@ Value encode_float(Value x, ElementType type) {
 
   const Value size = abs(x);
   const Value rebased = bitcast(size, word) - (int64_t{wide.bias - format.bias} << wide.mantissa_bits);
-  const Value normal = (rebased + low_bits(dropped - 1) + ((rebased >> dropped) & 1)) >> dropped;
+  const Value normal = shift_and_round(rebased, dropped);
   // Here the wide type's spacing is that of the subnormals, so a sum rounds to one.
   const Value anchor = x.builder->number(x.element(), std::ldexp(1, 1 - format.bias + dropped));
   const Value subnormal = bitcast(size + anchor, word) - bitcast(anchor, word);
@@ -91,6 +94,22 @@ Value encode_float(Value x, ElementType type) {
   // Without a code for NaN, ml_dtypes gives the zero of the other sign.
   if (format.specials == kNone) sign = select(is_nan(x), sign ^ sign_bit(format), sign);
   return convert(magnitude | sign, kUInt8);
+}
+
+Value reduce_precision(Value code, ElementType type, int64_t exponent_bits, int64_t mantissa_bits) {
+  const FloatFormat format = float_format(type);
+  const Value original = decode_float(code, type);
+  Value x = original;
+  if (mantissa_bits < format.mantissa_bits) {
+    const int dropped = format.mantissa_bits - static_cast<int>(mantissa_bits);
+    const Value magnitude = shift_and_round(code & (sign_bit(format) - 1), dropped) << dropped;
+    x = copy_sign(decode_float(minimum(magnitude, overflow_code(format)), type), x);
+  }
+  if (exponent_bits < format.exponent_bits) {
+    x = elementwise("reduce_precision", kFloat32, {x},
+                    {{"exponent_bits", exponent_bits}, {"mantissa_bits", int64_t{format.mantissa_bits + 1}}});
+  }
+  return select(is_nan(original), code, encode_float(x, type));
 }
 
 Value next_code(Value from, Value to, ElementType type) {

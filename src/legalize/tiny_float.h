@@ -12,6 +12,9 @@ Value decode_float(Value code, ElementType type);
 // largest.
 Value encode_float(Value x, ElementType type);
 
+// As the op of this name, which counts bits in the code and not in a float32.
+Value reduce_precision(Value code, ElementType type, int64_t exponent_bits, int64_t mantissa_bits);
+
 // The code next to `from`, in the direction of `to`.
 Value next_code(Value from, Value to, ElementType type);
 

@@ -128,6 +128,9 @@ class TinyWidener final : public Rewriter {
     if (name == "reinterpret")
       return is_tiny(type) ? from_bits(x[0], type) : to_bits(x[0], type_of(op.operands[0]).element);
     if (name == "chlo.next_after") return next_code(x[0], x[1], type);
+    if (name == "reduce_precision") {
+      return reduce_precision(x[0], type, op.integer("exponent_bits"), op.integer("mantissa_bits"));
+    }
     if (name == "popcnt") return from_bits(unary(name, zero_extend(x[0], type)), type);
     if (name == "count_leading_zeros") {
       return from_bits(unary(name, zero_extend(x[0], type)) - (8 - bit_width(type)), type);
