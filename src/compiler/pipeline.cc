@@ -60,6 +60,7 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   graph = run("factor_sums", optimize::factor_sums, std::move(graph));
   graph = run("tabulate", optimize::tabulate, std::move(graph));
   graph = run("fuse_consumers", optimize::fuse_consumers, std::move(graph));
+  graph = run("forward_stores", optimize::forward_stores, std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
   schedule::Schedule schedule =
       run("schedule", schedule::schedule_graph, std::move(graph), settings.target, chooser_for(settings));

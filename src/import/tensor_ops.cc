@@ -108,6 +108,7 @@ Tensors import_scatter(const ops::Builder& builder, const Enclosure& enclosure, 
               op.integers("inserted_window_dims"), op.integers("input_batching_dims"),
               op.integers("scatter_indices_batching_dims"), op.integers("scatter_dims_to_operand_dims")},
       .has_unique_indices = op.integer("unique_indices") != 0,
+      .drops_whole_windows = op.attributes.contains("drops_whole_windows"),
   };
   return ops::scatter(builder, scatter, function_of(enclosure, op.regions[0]));
 }

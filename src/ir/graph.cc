@@ -48,6 +48,12 @@ TensorId Graph::define(TensorType type, Compute compute, std::vector<Expr> indic
   return tensor;
 }
 
+void Graph::drop_idle_computes() {
+  std::erase_if(nodes, [](const Node& node) {
+    return std::holds_alternative<Compute>(node) && std::get<Compute>(node).stores.empty();
+  });
+}
+
 void Graph::add_copy(TensorId from, TensorId to, const Source& source) {
   if (type_of(to).element_count() == 0) return;
   Compute compute{.sources = {source}};

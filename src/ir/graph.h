@@ -72,6 +72,8 @@ struct Graph {
   void add(const Compute& compute);
   // Adds a compute that stores `value` at `indices` of a new tensor.
   TensorId define(TensorType type, Compute compute, std::vector<Expr> indices, ScalarId value);
+  // Those that store nothing.
+  void drop_idle_computes();
   // Adds a compute that copies all elements between two tensors of one type.
   void add_copy(TensorId from, TensorId to, const Source& source);
 

@@ -82,7 +82,10 @@ std::string to_string(const Function& function) {
   for (size_t i = 0; i < function.buffers.size(); ++i) {
     const Buffer& buffer = function.buffers[i];
     text += fmt::format("b{}: {}{}{}\n", i, short_name(buffer.element),
-                        buffer.space == MemorySpace::kBlock ? " scratch" : "", buffer.written ? " written" : "");
+                        buffer.space == MemorySpace::kBlock ? " scratch" : "",
+                        buffer.is_streamed ? " streamed"
+                        : buffer.written   ? " written"
+                                           : "");
   }
   size_t indent = 0;
   for (size_t i = 0; i < function.code.size(); ++i) {

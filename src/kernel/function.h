@@ -32,6 +32,7 @@ struct Buffer {
   ElementType element = ElementType::kFloat32;
   MemorySpace space = MemorySpace::kGlobal;
   bool written = false;
+  bool is_streamed = false;  // its whole vectors are stored past the caches
 
   bool operator==(const Buffer&) const = default;
 };

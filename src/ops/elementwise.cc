@@ -83,7 +83,9 @@ ScalarId reduce_precision(Body& body, ScalarId value, int64_t exponent_bits, int
   }
   const ScalarId rounded = body.apply(ScalarOp::kOr, {magnitude, body.apply(ScalarOp::kXor, {bits, original})});
   const ScalarId is_number = with(ScalarOp::kLessEqual, original, infinity);
-  return body.bitcast(choose(is_number, rounded, bits), type);
+  // A format without a mantissa has no NaN.
+  return body.bitcast(choose(is_number, rounded, mantissa_bits == 0 ? body.constant(format.integer, infinity) : bits),
+                      type);
 }
 
 }  // namespace steppe::ops

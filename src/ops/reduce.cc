@@ -10,7 +10,7 @@ namespace {
 
 using Scalars = std::vector<ScalarId>;
 
-// A long scan with few others beside it is cut into blocks, which fill the lanes and the threads.
+// A long scan or fold with few others beside it is cut into blocks, which fill the lanes and the threads.
 constexpr int64_t kScanBlock = 144;
 constexpr int64_t kShortestBlockedScan = 32 * kScanBlock;
 constexpr int64_t kEnoughScans = 8;
@@ -103,6 +103,42 @@ std::vector<TensorId> scan_block_totals(const Builder& builder, const Reduce& op
   return scan(builder, totals, dimension, false);
 }
 
+// As argmax does. Such a function rounds nothing, so folding in blocks gives the same.
+bool only_selects(const Reduce& op) {
+  Compute trial;
+  Scalars arguments;
+  for (int i = 0; i < 2 * std::ssize(op.results); ++i) {
+    arguments.push_back(trial.body.reduced(i, op.results[i % op.results.size()].element));
+  }
+  return std::ranges::all_of(op.function(trial, arguments), [&](ScalarId result) {
+    const ir::Scalar& scalar = trial.body[result];
+    return scalar.kind == ir::Scalar::Kind::kArithmetic && scalar.op == ScalarOp::kSelect &&
+           std::ranges::count(arguments, scalar.operands[1]) != 0 &&
+           std::ranges::count(arguments, scalar.operands[2]) != 0;
+  });
+}
+
+// Each block starts from its first element, and not from the initial values.
+std::vector<TensorId> fold_blocks(const Builder& builder, const Reduce& op, int64_t dimension) {
+  const std::vector<int64_t> shape = builder.shape_of(op.inputs[0]);
+  std::vector<TensorType> types = op.results;
+  for (TensorType& type : types) {
+    type.shape = shape;
+    type.shape[dimension] = ceil_div(shape[dimension], kScanBlock + 1);
+  }
+  std::vector<TensorId> tensors = builder.add_tensors(types);
+  Compute compute = builder.start();
+  const std::vector<Expr> block = compute.add_axes(types[0].shape);
+  std::vector<Expr> indices = block;
+  indices[dimension] = block[dimension] * (kScanBlock + 1);
+  const Scalars firsts = load_all(builder, compute, op, op.inputs, indices);
+  indices[dimension] += compute.add_axis(kScanBlock, true) + 1;
+  compute.domain = Condition::within(indices[dimension], shape[dimension]);
+  const Scalars elements = load_all(builder, compute, op, op.inputs, indices, compute.domain);
+  add_stores(builder, compute, tensors, fold(compute, op, firsts, elements), block, {});
+  return tensors;
+}
+
 }  // namespace
 
 std::vector<TensorId> reduce_over(const Builder& builder, const Reduce& op,
@@ -126,6 +162,14 @@ std::vector<TensorId> reduce_over(const Builder& builder, const Reduce& op,
 }
 
 std::vector<TensorId> reduce(const Builder& builder, const Reduce& op, Integers dimensions) {
+  const bool is_long = dimensions.size() == 1 && builder.shape_of(op.inputs[0])[dimensions[0]] >= kShortestBlockedScan;
+  const int64_t outputs = op.results[0].element_count();
+  if (!op.combiners && is_long && outputs > 0 && outputs < kEnoughScans && only_selects(op)) {
+    const std::vector<TensorId> winners = fold_blocks(builder, op, dimensions[0]);
+    Reduce rest = op;
+    rest.inputs = winners;
+    return reduce(builder, rest, dimensions);
+  }
   return reduce_over(builder, op, [&](Compute& compute) {
     ReducedElement element;
     for (int64_t extent : builder.shape_of(op.inputs[0])) {

@@ -109,9 +109,7 @@ ir::Graph fuse_consumers(ir::Graph graph) {
       }
     }
   }
-  std::erase_if(graph.nodes, [](const ir::Node& node) {
-    return std::holds_alternative<Compute>(node) && std::get<Compute>(node).stores.empty();
-  });
+  graph.drop_idle_computes();
   return graph;
 }
 

@@ -98,8 +98,8 @@ class ProducerFuser {
 
   // Readers come before producers here, so each decision knows all the uses and each op is copied once per use.
   ir::Graph run() && {
-    for (const ir::Node& node : graph_.nodes) {
-      if (const auto* compute = std::get_if<Compute>(&node)) estimate(*compute);
+    for (; position_ < graph_.nodes.size(); ++position_) {
+      if (const auto* compute = std::get_if<Compute>(&graph_.nodes[position_])) estimate(*compute);
     }
     for (position_ = graph_.nodes.size(); position_-- > 0;) {
       ir::Node& node = graph_.nodes[position_];
@@ -176,10 +176,13 @@ class ProducerFuser {
   }
 
   void inherit_overwriting(TensorFacts& facts, const Compute& compute, TensorId source) const {
-    const std::optional<size_t> at = facts_[source].overwritten_at;
-    if (!at || facts_[source].is_excerpt) return;
-    facts.overwritten_at = std::min(*at, facts.overwritten_at.value_or(*at));
-    if (compute.volume() < static_cast<double>(graph_.type_of(source).element_count())) facts.is_excerpt = true;
+    const TensorFacts& from = facts_[source];
+    if (!from.overwritten_at) return;
+    const auto source_elements = static_cast<double>(graph_.type_of(source).element_count());
+    // The last excerpt before the update is the one to keep.
+    if (from.is_excerpt && (position_ > *from.overwritten_at || compute.volume() > source_elements)) return;
+    facts.overwritten_at = std::min(*from.overwritten_at, facts.overwritten_at.value_or(*from.overwritten_at));
+    facts.is_excerpt = facts.is_excerpt || from.is_excerpt || compute.volume() < source_elements;
   }
 
   bool can_shift(const Compute& producer, const Scalar& load) const {

@@ -20,6 +20,9 @@ ir::Graph tabulate(ir::Graph graph);
 // Does the cheap elementwise work that alone reads a reduction's result in the reduction's store.
 ir::Graph fuse_consumers(ir::Graph graph);
 
+// Has the computes that make a piece of a concatenation store it there, if nothing else reads the piece.
+ir::Graph forward_stores(ir::Graph graph);
+
 // Lets a tensor take the memory of one that is no longer needed: a copy that of its source, a loop's next value that of
 // its variable, a result that of a donated argument. Drops the copies that this makes idle. Comes last.
 ir::Graph share_storage(ir::Graph graph);

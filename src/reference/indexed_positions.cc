@@ -40,6 +40,7 @@ struct Slicing {
   // For each dimension of the operand, what a start is clamped to.
   Index lowest_start;
   Index highest_start;
+  bool drops_whole_windows = false;  // if any part is outside
 };
 
 std::vector<int64_t> slice_positions(const Slicing& slicing, const Shape& operand, const Tensor<Interval>& indices,
@@ -54,6 +55,9 @@ std::vector<int64_t> slice_positions(const Slicing& slicing, const Shape& operan
                                                         slicing.lowest_start[d], slicing.highest_start[d]));
   };
 
+  Index window_sizes(operand.size(), 1);
+  for (size_t i = 0; i < operand_window.size(); ++i) window_sizes[operand_window[i]] = slices[slicing.window[i]];
+
   std::vector<int64_t> positions;
   Index in_indices(indices.type.shape.size());
   Index in_operand;
@@ -65,14 +69,17 @@ std::vector<int64_t> slice_positions(const Slicing& slicing, const Shape& operan
       in_operand[slicing.operand_batching[i]] = in_indices[slicing.indices_batching[i]];
     }
     bool known = true;
+    bool is_dropped = false;
     for (int64_t i = 0; i < std::ssize(slicing.index_map); ++i) {
       if (slicing.index_vector_dim < std::ssize(in_indices)) in_indices[slicing.index_vector_dim] = i;
       const Interval& start = indices.elements[position_of(in_indices, indices.type.shape)];
       const int64_t d = slicing.index_map[i];
       known = known && clamped(start.low, d) == clamped(start.high, d);
       in_operand[d] += clamped(start.low, d);
+      const bool overhangs = clamped(start.low, d) < 0 || clamped(start.low, d) + window_sizes[d] > operand[d];
+      is_dropped = is_dropped || (overhangs && slicing.drops_whole_windows);
     }
-    positions.push_back(known ? position_of(in_operand, operand) : kUnknown);
+    positions.push_back(!known ? kUnknown : is_dropped ? kOutside : position_of(in_operand, operand));
   });
   return positions;
 }
@@ -105,7 +112,8 @@ std::vector<int64_t> scattered(const Op& op, const Shape& input, const Tensor<In
                      .indices_batching = op.integers("scatter_indices_batching_dims"),
                      .index_map = op.integers("scatter_dims_to_operand_dims"),
                      .index_vector_dim = op.integer("index_vector_dim"),
-                     .highest_start = input};
+                     .highest_start = input,
+                     .drops_whole_windows = op.attributes.contains("drops_whole_windows")};
   for (int64_t size : input) slicing.lowest_start.push_back(-size);
   return slice_positions(slicing, input, indices, updates);
 }

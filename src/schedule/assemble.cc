@@ -91,7 +91,7 @@ class Assembler {
     }
     list_.scratch_bytes = std::max(list_.scratch_bytes, lowered.scratch_bytes);
     list_.steps.emplace_back(std::move(lowered.launch));
-    if (planned.report) add_report(*std::move(planned.report));
+    for (KernelReport& report : planned.reports) add_report(std::move(report));
   }
 
   void add(ir::Call& call) {

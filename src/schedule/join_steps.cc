@@ -73,7 +73,7 @@ class Joiner {
                                                                       : fmt::format(" and {} loops", loops_))});
     lowered_.launch.stages.emplace_back();
     lowered_.nests.push_back({builder_.finish(), std::move(tensors_)});
-    return {.lowered = std::move(lowered_), .report = std::move(report_)};
+    return {.lowered = std::move(lowered_), .reports = {std::move(report_)}};
   }
 
  private:
@@ -151,19 +151,14 @@ class Joiner {
   }
 
   void add_launch(PlannedLaunch& launch) {
-    if (launch.report) {
+    for (const KernelReport& report : launch.reports) {
       ++kernels_;
-      report_.sources.insert(report_.sources.end(), launch.report->sources.begin(), launch.report->sources.end());
-      report_.operations += launch.report->operations;
-      report_.bytes += launch.report->bytes;
+      report_.sources.insert(report_.sources.end(), report.sources.begin(), report.sources.end());
+      report_.operations += report.operations;
+      report_.bytes += report.bytes;
     }
-    const auto earlier_scratch = static_cast<TensorId>(lowered_.scratch_offsets.size());
-    for (const auto& [tensor, offset] : launch.lowered.scratch_offsets) {
-      lowered_.scratch_offsets[tensor - earlier_scratch] = lowered_.scratch_bytes + offset;
-    }
-    lowered_.scratch_bytes += launch.lowered.scratch_bytes;
-    for (cpu::EmittedNest& nest : launch.lowered.nests) {
-      for (TensorId& tensor : nest.tensors) tensor -= cpu::is_scratch(tensor) ? earlier_scratch : 0;
+    lowered_.adopt_scratch(launch.lowered);
+    for (const cpu::EmittedNest& nest : launch.lowered.nests) {
       copy_code(nest.function, builder_,
                 [&](const Instruction&, Instruction copy) { return add(nest, std::move(copy)); });
     }

@@ -10,7 +10,7 @@ struct PlannedLaunch {
   cpu::LoweredLaunch lowered;
   double cycles = 0;
   bool is_scalar = false;
-  std::optional<KernelReport> report;  // none if it finishes the kernel before it
+  std::vector<KernelReport> reports;  // none if it finishes the kernel before it
 };
 
 // Tensors are those that hold the storage. Controls keep only the operand that they branch on.

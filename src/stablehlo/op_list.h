@@ -73,6 +73,9 @@ struct Module {
   std::map<std::string, size_t, std::less<>> function_index;
   std::string name;  // of the outermost module, such as "jit_loss", if it has one
 
+  // Whether it has the attribute mhlo.num_replicas, as all of JAX's have.
+  bool is_for_xla = false;
+
   const Function& main() const { return functions[entry]; }
   const Function& callee(const Op& call) const;
 };

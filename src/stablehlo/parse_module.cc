@@ -153,6 +153,7 @@ class ModuleParser {
       const Location location = entries.location();
       const std::string_view name = entries.word_or_string("an attribute's name");
       if (!entries.accept("=")) return;
+      if (name == "mhlo.num_replicas") module_.is_for_xla = true;
       if (const int64_t replicas = name == "mhlo.num_replicas" ? Scanner(entries).integer() : 1; replicas > 1) {
         throw SourceError(location, "the program is for several devices ({} replicas), expected one", replicas);
       }

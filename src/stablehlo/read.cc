@@ -6,11 +6,27 @@
 
 namespace steppe::stablehlo {
 
+namespace {
+
+// The specification drops the part of a window that lies outside. XLA drops all of it, and JAX's gradients rely on
+// that.
+void follow_xla_scatter(Region& region) {
+  for (Op& op : region.ops) {
+    if (op.name == "scatter") op.attributes["drops_whole_windows"] = int64_t{1};
+    for (Region& inner : op.regions) follow_xla_scatter(inner);
+  }
+}
+
+}  // namespace
+
 Module read_module(std::string_view source) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
   Module module = bytecode::is_bytecode(source) ? bytecode::read_bytecode(source) : parse_module(source);
   verify(module);
+  if (module.is_for_xla) {
+    for (Function& function : module.functions) follow_xla_scatter(function.body);
+  }
   return module;
 }
 

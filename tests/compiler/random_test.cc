@@ -1,6 +1,7 @@
 // To repeat one seed: STEPPE_TEST_FIRST_SEED=17 STEPPE_TEST_SEEDS=1 compiler_test --gtest_filter='*Random*'
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cstdlib>
 #include <limits>
 #include <string>
@@ -41,6 +42,12 @@ TEST_P(Random, Indexed) {
   EXPECT_TRUE(agrees_with_reference(random_indexed_program(GetParam()), trial_for_seed(GetParam())));
 }
 
+TEST_P(Random, IndexedForXla) {
+  const std::string source =
+      "module attributes {mhlo.num_replicas = 1 : i32} {\n" + random_indexed_program(GetParam()) + "}";
+  EXPECT_TRUE(agrees_with_reference(source, trial_for_seed(GetParam())));
+}
+
 TEST_P(Random, Windowed) {
   EXPECT_TRUE(agrees_with_reference(random_windowed_program(GetParam()), trial_for_seed(GetParam())));
 }
@@ -51,6 +58,15 @@ TEST_P(Random, Sorting) {
 
 TEST_P(Random, ControlFlow) {
   EXPECT_TRUE(agrees_with_reference(random_control_program(GetParam()), trial_for_seed(GetParam())));
+}
+
+// Tiny caches bring out what large tensors get: slices of rows, prefetching and streaming stores.
+TEST_P(Random, ProgramsInTinyCaches) {
+  Trial trial = trial_for_seed(GetParam());
+  trial.settings.target.l2_bytes = GetParam() % 2 == 0 ? 512 : 4096;
+  trial.settings.target.l3_bytes = 2 * trial.settings.target.l2_bytes;
+  const std::array generators{random_program, random_indexed_program, random_control_program};
+  EXPECT_TRUE(agrees_with_reference(generators.at(GetParam() / 5 % generators.size())(GetParam() + 100000), trial));
 }
 
 // Code that multiplies by zero in place of skipping a tap would spread these to outputs that never read them.

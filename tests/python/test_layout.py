@@ -18,7 +18,7 @@ MAY_INCLUDE = {
     "stablehlo": "",
     "legalize": "stablehlo/op_list.h",
     "import": "stablehlo/ ops/ ir/ index/",
-    "reference": "stablehlo/op_list.h",
+    "reference": "stablehlo/op_list.h stablehlo/spelling.h",
     "optimize": "index/ ir/",
     "kernel": "index/",
     "schedule": "index/ ir/ kernel/",

@@ -95,7 +95,7 @@ Fingerprint fingerprint(const kernel::Function& function, kernel::Isa isa) {
   const auto& [buffers, code] = function;
   Encoder encoder;
   encoder.add(kCompiler, isa, buffers.size());
-  for (const auto& [element, space, written] : buffers) encoder.add(element, space, written);
+  for (const auto& [element, space, written, is_streamed] : buffers) encoder.add(element, space, written, is_streamed);
   for (const auto& [opcode, op, type, operands, immediates] : code) {
     const auto& [element, lanes] = type;
     encoder.add(opcode, op, element, lanes);

@@ -13,6 +13,7 @@ using kernel::Isa;
 
 constexpr int kPageBytes = 4096;
 constexpr int kWidestBytes = 64 * 8;
+constexpr int kNarrowestStreamedBytes = 16;
 // More plain accesses than this are no better than one masked one.
 constexpr size_t kMostPieces = 4;
 
@@ -277,7 +278,10 @@ void Memory::store(Access access, LLVMValueRef value) { store_stored(access, to_
 void Memory::store_stored(Access access, LLVMValueRef value) {
   const std::optional<uint64_t> known = known_lanes(access);
   const bool has_fast_masks = emitter_.isa() == Isa::kAvx512 && access.type.lanes > 1;
-  if (known && pieces_of(*known).size() <= (has_fast_masks ? 1 : kMostPieces)) {
+  if (access.mask == nullptr && buffers_[access.buffer].is_streamed &&
+      bytes_of(access.type) >= kNarrowestStreamedBytes) {
+    streaming_store(access, value);
+  } else if (known && pieces_of(*known).size() <= (has_fast_masks ? 1 : kMostPieces)) {
     for (const Piece piece : pieces_of(*known)) {
       plain_store(part(access, piece.first, piece.lanes), emitter_.slice(value, piece.first, piece.lanes));
     }
@@ -292,6 +296,35 @@ void Memory::store_stored(Access access, LLVMValueRef value) {
   } else {
     store_whole_if_possible(access, value);
   }
+}
+
+// The instruction needs an aligned address, which a buffer does not promise.
+void Memory::streaming_store(const Access& access, LLVMValueRef value) const {
+  LLVMBuilderRef ir = emitter_.ir();
+  LLVMValueRef address = LLVMBuildPtrToInt(ir, access.pointer, emitter_.integer_type(64), "");
+  LLVMValueRef excess = LLVMBuildAnd(ir, address, emitter_.index(bytes_of(access.type) - 1), "");
+  LLVMBasicBlockRef aligned = emitter_.new_block();
+  LLVMBasicBlockRef unaligned = emitter_.new_block();
+  LLVMBasicBlockRef after = emitter_.new_block();
+  emitter_.branch(LLVMBuildIsNull(ir, excess, ""), aligned, unaligned, 100, 1);
+
+  emitter_.continue_in(aligned);
+  LLVMValueRef store = describe(LLVMBuildStore(ir, value, access.pointer), access.buffer);
+  LLVMSetAlignment(store, bytes_of(access.type));
+  // So that no pass merges the two stores.
+  LLVMSetVolatile(store, 1);
+  emitter_.set_metadata(store, "nontemporal",
+                        emitter_.node({LLVMValueAsMetadata(LLVMConstInt(emitter_.integer_type(32), 1, 0))}));
+  LLVMBuildBr(ir, after);
+
+  emitter_.continue_in(unaligned);
+  plain_store(access, value);
+  LLVMBuildBr(ir, after);
+  emitter_.continue_in(after);
+}
+
+void Memory::finish() const {
+  if (std::ranges::any_of(buffers_, &kernel::Buffer::is_streamed)) emitter_.intrinsic("llvm.x86.sse.sfence", {}, {});
 }
 
 void Memory::masked_store(const Access& access, LLVMValueRef value) const {

@@ -27,6 +27,8 @@ class Memory {
   LLVMValueRef gather(Access access, LLVMValueRef offsets);
   void scatter(Access access, LLVMValueRef offsets, LLVMValueRef value);
   void prefetch(LLVMValueRef pointer) const;
+  // Makes streamed stores visible to other threads.
+  void finish() const;
 
  private:
   LLVMTypeRef stored_type(kernel::Type type) const;
@@ -48,6 +50,7 @@ class Memory {
   LLVMValueRef load_known_lanes(const Access& access, uint64_t lanes);
   LLVMValueRef load_within_page(const Access& access);
   void store_stored(Access access, LLVMValueRef value);
+  void streaming_store(const Access& access, LLVMValueRef value) const;
   void masked_store(const Access& access, LLVMValueRef value) const;
   void store_whole_if_possible(const Access& access, LLVMValueRef value);
   void copy_lanes(ElementType element, LLVMValueRef from, LLVMValueRef to, LLVMValueRef lanes) const;

@@ -34,6 +34,7 @@ class Translator {
       values_.push_back(emit(instruction));
       levels_.push_back(level_of(instruction));
     }
+    memory_.finish();
   }
 
  private:

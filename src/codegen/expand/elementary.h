@@ -14,6 +14,8 @@ Term sinh(Term x);
 Term cosh(Term x);
 Term log(Term x);
 Term log1p(Term x);
+// For float32 only.
+Term erf(Term x);
 // Within 4 ulp.
 Term erf_inv(Term x);
 

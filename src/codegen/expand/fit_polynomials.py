@@ -23,6 +23,14 @@ def log_rest(z: mpf) -> mpf:
     return mpmath.hyp2f1(1, 1.5, 2.5, z) * 2 / 3
 
 
+def erf_rest(square: mpf) -> mpf:
+    return mpmath.hyp1f1(0.5, 1.5, -square) * 2 / mpmath.sqrt(mpmath.pi) - 1
+
+
+def log_erfc(x: mpf) -> mpf:
+    return mpmath.log(mpmath.erfc(x))
+
+
 def erf_inv_ratio(w: mpf) -> mpf:
     x = mpmath.sqrt(-mpmath.expm1(-w))
     return mpmath.erfinv(x) / x
@@ -49,6 +57,10 @@ def main() -> None:
     print("\n// (2 atanh(s) - 2 s) / s^3, of s^2")
     fit("kLog32", log_rest, 0, 0.02944, 3)
     fit("kLog64", log_rest, 0, 0.02944, 7)
+    print("\n// erf(x) / x - 1, of x^2")
+    fit("kErfCenter32", erf_rest, 0, 1, 7)
+    print("\n// log(erfc(x))")
+    fit("kErfTail32", log_erfc, 1, 4, 9, origin=1)
     print("\n// erf_inv(x) / x, of w = -log(1 - x^2)")
     fit("kErfInvCenter32", erf_inv_ratio, 0, 4, 9, origin=2)
     fit("kErfInvCenter64", erf_inv_ratio, 0, 4, 21, origin=2)

@@ -78,6 +78,10 @@ std::vector<ReportLine> describe(const Problem& problem, const std::vector<Candi
       {"indices",
        bits == 0 ? "64-bit addresses, none in lanes" : fmt::format("64-bit addresses, {}-bit in lanes", bits)},
   };
+  const auto streams = [](const EmittedNest& nest) {
+    return std::ranges::any_of(nest.function.buffers, &kernel::Buffer::is_streamed);
+  };
+  if (std::ranges::any_of(lowered.nests, streams)) lines[1].text += "; stores past the caches";
   const auto rival = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
     return candidate.plan.tiling.vector_axis != chosen.plan.tiling.vector_axis;
   });

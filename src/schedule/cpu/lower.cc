@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/log.h"
+#include "schedule/cpu/far_memory.h"
 #include "schedule/cpu/tilings.h"
 #include "schedule/flatten.h"
 
@@ -53,22 +54,10 @@ class Lowering {
   }
 
  private:
-  TensorId add_scratch(const Packing& packing) {
-    const auto tensor = -1 - static_cast<TensorId>(result_.scratch_offsets.size());
-    result_.scratch_offsets[tensor] = result_.scratch_bytes;
-    result_.scratch_bytes += round_up(packing.elements * packing.element_bytes, kLineBytes);
-    return tensor;
-  }
+  TensorId add_scratch(const Packing& packing) { return result_.add_scratch(packing.elements * packing.element_bytes); }
 
   void add_stage(Nest nest, Stage stage) {
-    const auto note = [&](TensorId tensor) {
-      if (!is_scratch(tensor) && is_far(problem_.bytes_of(tensor), problem_.target)) nest.far_tensors.push_back(tensor);
-    };
-    for (const ir::Store& store : nest.compute.stores) note(store.tensor);
-    for (const ir::Scalar& scalar : nest.compute.body.scalars()) {
-      if (scalar.kind == ir::Scalar::Kind::kLoad) note(scalar.source);
-    }
-
+    plan_far_memory(nest, problem_);
     if (is_logged(LogLevel::kDebug)) {
       log(LogLevel::kDebug, "nest with {} lanes along i{}, tile [{}], loops [{}]{}: {}", nest.tiling.lanes,
           nest.tiling.vector_axis, fmt::join(nest.tiling.tile, ", "), fmt::join(nest.tiling.order, ", "),
@@ -238,6 +227,22 @@ class Lowering {
 };
 
 }  // namespace
+
+TensorId LoweredLaunch::add_scratch(int64_t bytes) {
+  const auto tensor = -1 - static_cast<TensorId>(scratch_offsets.size());
+  scratch_offsets[tensor] = scratch_bytes;
+  scratch_bytes += round_up(bytes, kLineBytes);
+  return tensor;
+}
+
+void LoweredLaunch::adopt_scratch(LoweredLaunch& other) {
+  const auto earlier = static_cast<TensorId>(scratch_offsets.size());
+  for (const auto& [tensor, offset] : other.scratch_offsets) scratch_offsets[tensor - earlier] = scratch_bytes + offset;
+  scratch_bytes += other.scratch_bytes;
+  for (EmittedNest& nest : other.nests) {
+    for (TensorId& tensor : nest.tensors) tensor -= is_scratch(tensor) ? earlier : 0;
+  }
+}
 
 LoweredLaunch lower(ir::Graph& graph, const Problem& problem, const Candidate& candidate) {
   return Lowering(graph, problem, candidate).run();

@@ -14,6 +14,10 @@ struct LoweredLaunch {
   int64_t scratch_bytes = 0;
   // For a reduction in parts: the flat compute that combines them and makes the stores.
   std::optional<ir::Compute> combination;
+
+  ir::TensorId add_scratch(int64_t bytes);
+  // Takes on the scratch of another launch, whose nests are changed to use it.
+  void adopt_scratch(LoweredLaunch& other);
 };
 
 // May add temporaries to the graph.

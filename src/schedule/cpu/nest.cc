@@ -99,6 +99,7 @@ class NestEmitter {
     }
     with_and_without_masks(testable(margins), [&] {
       TileBody body = make_body();
+      for (ScalarId load : nest_.lookaheads) body.prefetch(load);
       if (updates_) body.load_old_values();
       for (const ir::Store& store : compute_.stores) body.store(store);
     });

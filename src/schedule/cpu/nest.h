@@ -59,7 +59,9 @@ struct Nest {
   bool accumulates = false;
   // Its term multiplies two widened bfloat16 values, and each sum takes two neighbouring lanes of them at once.
   bool multiplies_pairs = false;
-  std::vector<ir::TensorId> far_tensors;  // too large for a core's own caches
+  std::vector<ir::TensorId> far_tensors;       // too large for a core's own caches
+  std::vector<ir::TensorId> streamed_tensors;  // stored past all caches
+  std::vector<ir::ScalarId> lookaheads;        // loads that a later tile will make, to prefetch
 };
 
 struct EmittedNest {

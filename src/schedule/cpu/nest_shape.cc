@@ -50,10 +50,24 @@ class ShapeReader {
       add_access({.role = Access::Role::kStore, .bytes = size_of(compute_.body[store.value].type)}, store.tensor,
                  store.indices[0], store.guard, dynamic_axes(compute_, store));
     }
+    if (compute_.reductions.empty()) narrow_lanes();
     return std::move(shape_);
   }
 
  private:
+  // A few 64-bit values, such as indices, take two registers each rather than halve the lanes of all the others.
+  void narrow_lanes() {
+    constexpr int kSingleBytes = 4;
+    int wide = 0;
+    int all = 0;
+    for (const Scalar& scalar : compute_.body.scalars()) {
+      const int cost = scalar.axes == 0 ? 0 : std::max(1, cost_of(scalar));
+      all += cost;
+      wide += size_of(scalar.type) > kSingleBytes ? cost : 0;
+    }
+    if (3 * wide < all) shape_.widest_bytes = kSingleBytes;
+  }
+
   void add_scalars(const std::vector<ScalarId>& roots, bool is_in_term, int operand) {
     for (ScalarId id : compute_.body.needed_by(roots)) {
       const Scalar& scalar = compute_.body[id];

@@ -56,6 +56,7 @@ struct NestShape {
   int reductions = 0;
   bool is_ordered = false;
   bool is_scan = false;
+  bool is_one_block = false;
   bool multiplies = false;        // its terms are multiply-adds
   bool multiplies_pairs = false;  // as in Nest; the lanes must then run along a reduction
   bool accumulates = false;
@@ -68,6 +69,7 @@ struct NestShape {
   bool is_reduction(int axis) const { return contains(reduction_axes, axis); }
   // Those that run in order, so that they can neither fill the lanes nor be cut into blocks.
   AxisSet ordered_axes() const { return is_ordered ? reduction_axes : sequential_axes; }
+  AxisSet uncut_axes() const { return is_one_block ? ~AxisSet{0} : ordered_axes(); }
 };
 
 using TensorBytes = std::function<double(ir::TensorId)>;

@@ -213,7 +213,7 @@ std::optional<Layout> lay_out(const Problem& problem, const Plan& plan) {
   for (int axis = 0; axis < whole.axis_count(); ++axis) {
     const GridAxis& cut =
         layout.grid.emplace_back(cut_axis(whole.sizes[axis], plan.tiling.tile[axis], plan.blocks[axis]));
-    if (cut.count > 1 && contains(whole.ordered_axes(), axis)) return std::nullopt;
+    if (cut.count > 1 && contains(whole.uncut_axes(), axis)) return std::nullopt;
     layout.sizes.push_back(std::max(cut.block, cut.last_size()));
     (whole.is_reduction(axis) ? layout.steps : layout.tasks) *= static_cast<double>(cut.count);
   }

@@ -51,7 +51,7 @@ class BlockCutter {
         sizes_(shape_.sizes) {}
 
   PerAxis cut(AxisSet shared_axes, double shares, double cache_share) && {
-    const AxisSet all = ~shape_.ordered_axes();
+    const AxisSet all = ~shape_.uncut_axes();
     while (measure().bytes > cache_share * static_cast<double>(problem_.target.l2_bytes) && halve_one(all)) {
     }
     while (count(shared_axes) < shares && halve_one(shared_axes & all)) {
@@ -167,7 +167,7 @@ class Search {
       plan.tiling.splits_borders = below(2) == 0;
       plan.tiling.prefetches = below(2) == 0;
       for (int axis = 0; axis < shape_.axis_count(); ++axis) {
-        const bool is_whole = below(2) == 0 || contains(shape_.ordered_axes(), axis);
+        const bool is_whole = below(2) == 0 || contains(shape_.uncut_axes(), axis);
         plan.blocks.push_back(is_whole ? 1 : 2 + below(4));
         if (shape_.is_reduction(axis) && below(3) == 0) plan.inner_reduction = axis;
       }
@@ -237,14 +237,13 @@ class Search {
     plan.parts = splits_reduction ? threads : 1;
     const AxisSet shared_axes = splits_reduction ? shape_.reduction_axes : ~shape_.reduction_axes;
     // Packed blocks can be larger than they look, so try smaller ones until they fit.
-    Candidate candidate;
     for (double cache_share : {0.4, 0.1, 0.02, 0.0}) {
       plan.blocks = BlockCutter(problem_, tiling).cut(shared_axes, threads == 1 ? 1 : 2 * threads, cache_share);
       settle(plan);
-      candidate = judge(plan);
-      if (candidate.cost.score < kInfinity || splits_reduction) break;
+      Candidate candidate = judge(plan);
+      if (candidate.cost.score < kInfinity || splits_reduction) return candidate;
     }
-    return candidate;
+    return judge({.tiling = plan.tiling, .blocks = PerAxis(shape_.sizes.size(), 1)});
   }
 
   bool flip_switches(Candidate& best) {

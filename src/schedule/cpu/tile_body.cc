@@ -14,7 +14,8 @@ int NestContext::buffer_of(ir::TensorId tensor, ElementType type) {
   tensors.push_back(tensor);
   return builder.add_buffer({.element = type,
                              .space = is_scratch(tensor) ? kernel::MemorySpace::kBlock : kernel::MemorySpace::kGlobal,
-                             .written = std::ranges::count(nest.compute.stores, tensor, &ir::Store::tensor) != 0});
+                             .written = std::ranges::count(nest.compute.stores, tensor, &ir::Store::tensor) != 0,
+                             .is_streamed = std::ranges::count(nest.streamed_tensors, tensor) != 0});
 }
 
 bool NestContext::is_assumed(const Expr& margin) const {
@@ -150,6 +151,13 @@ void TileBody::for_each_group(const ir::Store& store,
     const std::vector<Point> group = target.group_of(point);
     if (group[0] == point) visit(target, group);
   }
+}
+
+void TileBody::prefetch(ScalarId load) {
+  const Scalar& scalar = context_.nest.compute.body[load];
+  TileAccess ahead =
+      access(scalar.source, scalar.type, scalar.indices[0], {}, dynamic_axes(context_.nest.compute, scalar));
+  for (const Point& point : context_.points(scalar.axes)) ahead.prefetch(point, value_of(scalar.operands[0], point));
 }
 
 void TileBody::load_old_values() {

@@ -42,6 +42,7 @@ class TileBody {
   // Splats scalar operands where others are vectors.
   Value apply(ScalarOp op, std::vector<Value> operands);
 
+  void prefetch(ir::ScalarId load);
   // Of the tensors that the nest stores to, before any store changes them.
   void load_old_values();
   void store(const ir::Store& store);

@@ -57,13 +57,21 @@ kernel::Address TileAccess::address_of(const Point& point) {
   return {buffer_, shifted(indexer_.scalar(placed.base)), placed.delta};
 }
 
+void TileAccess::prefetch_line(kernel::Address address) {
+  const int64_t line = floor_div(address.displacement * size_of(type_), kLineBytes);
+  if (prefetched_lines_.emplace(address.offset, line).second) builder_.prefetch(address);
+}
+
 void TileAccess::prefetch_after(kernel::Address address) {
   // Enough for main memory to answer before a tile of a few vectors gets there.
   constexpr int64_t kAheadBytes = 384;
-  const int64_t line = floor_div(address.displacement * size_of(type_), kLineBytes);
-  if (!prefetches_ || !prefetched_lines_.emplace(address.offset, line).second) return;
   address.displacement += kAheadBytes / size_of(type_);
-  builder_.prefetch(address);
+  if (prefetches_) prefetch_line(address);
+}
+
+void TileAccess::prefetch(const Point& point, Value shift) {
+  part_ = {shift};
+  prefetch_line(address_of(point));
 }
 
 std::pair<kernel::Address, Value> TileAccess::scattered_address(const Point& point) {

@@ -35,6 +35,7 @@ class TileAccess {
   // One value for each point of a group.
   std::vector<Value> load(const std::vector<Point>& group, DynamicPart part = {});
   void store(const std::vector<Point>& group, std::vector<Value> values, DynamicPart part);
+  void prefetch(const Point& point, Value shift);
 
  private:
   // Consecutive elements, and which of the group's each one is.
@@ -45,6 +46,7 @@ class TileAccess {
 
   Value shifted(Value offset);
   kernel::Address address_of(const Point& point);
+  void prefetch_line(kernel::Address address);
   void prefetch_after(kernel::Address address);
   // With `may_overlap`, the last chunk ends with the last element and so needs no mask.
   std::vector<Chunk> chunks_of(const Point& first, bool may_overlap);

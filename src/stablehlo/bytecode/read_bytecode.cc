@@ -49,6 +49,7 @@ class ModuleReader {
     }
     if (record.dictionary) {
       for (const auto& [name, index] : decoder_.attributes.dictionary(*record.dictionary)) {
+        if (name == "mhlo.num_replicas") module_.is_for_xla = true;
         if (name == "mhlo.num_partitions") decoder_.partitions = decoder_.attributes.integer(index);
       }
     }

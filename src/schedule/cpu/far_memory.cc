@@ -1,0 +1,79 @@
+#include "schedule/cpu/far_memory.h"
+
+#include <algorithm>
+
+namespace steppe::schedule::cpu {
+namespace {
+
+using ir::Scalar;
+using ir::ScalarId;
+
+// A larger cache is shared by so many cores that one program cannot count on it.
+constexpr int64_t kLargestOwnCache = 32 << 20;
+// Enough for main memory to answer in time.
+constexpr int64_t kLookaheadBytes = 4096;
+constexpr int64_t kMostRowsAhead = 16;
+
+// Whether the store fills one cache line after another, so that none need be read first.
+bool fills_lines(const Nest& nest, const ir::Store& store) {
+  const Tiling& tiling = nest.tiling;
+  const Expr& offset = store.indices[0];
+  const int along = tiling.vector_axis;
+  const int bytes = size_of(nest.compute.body[store.value].type);
+  if (along == kNoAxis || !store.is_plain() || !store.guard.always() || offset.nonlinear_axes() != 0) return false;
+  if (offset.coefficient(along) != 1 || tiling.tile[along] * bytes % kLineBytes != 0) return false;
+  return offset.offset() * bytes % kLineBytes == 0 && std::ranges::all_of(offset.terms(), [&](const index::Term& term) {
+           // The origins of blocks along the lanes are multiples of the tile.
+           return term.coefficient == 1 || term.coefficient * bytes % kLineBytes == 0;
+         });
+}
+
+// No prefetcher foresees rows that data picks, so the nest works out where a later one lies.
+void add_lookahead(Nest& nest, ScalarId id) {
+  ir::Compute& compute = nest.compute;
+  const AxisSet dynamic = dynamic_axes(compute, compute.body[id]);
+  const int along = nest.tiling.vector_axis;
+  if (dynamic == 0 || along == kNoAxis || contains(dynamic, along) ||
+      compute.body[id].indices[0].coefficient(along) != 1)
+    return;
+  if (compute.body[id].indices[0].nonlinear_axes() != 0) return;
+  const int axis = *std::ranges::find_if(nest.tiling.order.rbegin(), nest.tiling.order.rend(),
+                                         [&](int i) { return contains(dynamic, i); });
+  const auto row_bytes =
+      static_cast<int64_t>(compute.volume(compute.body[id].axes & ~dynamic)) * size_of(compute.body[id].type);
+  if (row_bytes > kLookaheadBytes) return;
+
+  std::vector<Expr> ahead = compute.variables();
+  ahead[axis] += std::min(kLookaheadBytes / row_bytes, kMostRowsAhead);
+  ir::Condition exists;
+  exists.require(nest.sizes[axis] - 1 - ahead[axis]);
+  const ir::Body original = compute.body;
+  const ScalarId load = ir::BodyCopier(original, compute.body, ahead, exists)(id);
+  if (!compute.body[load].operands.empty()) nest.lookaheads.push_back(load);
+}
+
+}  // namespace
+
+void plan_far_memory(Nest& nest, const Problem& problem) {
+  const auto is_far_tensor = [&](ir::TensorId tensor) {
+    return !is_scratch(tensor) && is_far(problem.bytes_of(tensor), problem.target);
+  };
+  const ir::Compute& compute = nest.compute;
+  const auto cache = static_cast<double>(std::min(problem.target.l3_bytes, kLargestOwnCache));
+  const bool may_stream = problem.bytes > cache && !nest.accumulates && !compute.reads_what_it_stores();
+  for (const ir::Store& store : compute.stores) {
+    if (!is_far_tensor(store.tensor)) continue;
+    nest.far_tensors.push_back(store.tensor);
+    if (may_stream && problem.bytes_of(store.tensor) >= 0.75 * cache && fills_lines(nest, store))
+      nest.streamed_tensors.push_back(store.tensor);
+  }
+  for (ScalarId load : compute.loads()) {
+    if (!is_far_tensor(compute.body[load].source)) continue;
+    nest.far_tensors.push_back(compute.body[load].source);
+    if (compute.reductions.empty()) add_lookahead(nest, load);
+  }
+  std::erase_if(nest.far_tensors,
+                [&](ir::TensorId tensor) { return std::ranges::count(nest.streamed_tensors, tensor) != 0; });
+}
+
+}  // namespace steppe::schedule::cpu

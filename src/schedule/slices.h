@@ -1,0 +1,31 @@
+// Chains of kernels that work row by row, such as a softmax. Run a few rows at a time, they keep those in the cache.
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "ir/graph.h"
+
+namespace steppe::schedule {
+
+struct SlicedChain {
+  int64_t slices = 1;
+  // Over the slice that the first axis of the grid names. Flat.
+  std::vector<ir::Compute> computes;
+  // New tensors of one slice each, for those that nothing outside the chain touches.
+  std::vector<ir::TensorId> private_tensors;
+};
+
+struct SliceLimits {
+  int64_t cache_bytes = 0;
+  int threads = 1;
+};
+
+// The longest such chain that some flat computes start with, if slicing pays. `accesses` counts each tensor's loads
+// and stores in the whole program, and is one more for a result.
+std::optional<SlicedChain> slice_chain(ir::Graph& graph, std::span<const ir::Compute> computes,
+                                       const std::map<ir::TensorId, int>& accesses, SliceLimits limits);
+
+void count_accesses(const ir::Compute& compute, std::map<ir::TensorId, int>& counts);
+
+}  // namespace steppe::schedule

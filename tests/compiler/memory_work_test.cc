@@ -1,0 +1,93 @@
+// The work of programs that are bound by memory.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include "compiler/work.h"
+
+namespace steppe::test {
+namespace {
+
+using testing::HasSubstr;
+
+std::string softmax(int rows) {
+  return with(R"(
+func.func @main(%x: $T) -> $T {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %top = stablehlo.reduce(%x init: %zero) applies stablehlo.maximum across dimensions = [1] : ($T, tensor<f32>) -> $R
+  %tops = stablehlo.broadcast_in_dim %top, dims = [0] : ($R) -> $T
+  %below = stablehlo.subtract %x, %tops : $T
+  %exp = stablehlo.exponential %below : $T
+  %sum = stablehlo.reduce(%exp init: %zero) applies stablehlo.add across dimensions = [1] : ($T, tensor<f32>) -> $R
+  %sums = stablehlo.broadcast_in_dim %sum, dims = [0] : ($R) -> $T
+  %y = stablehlo.divide %exp, %sums : $T
+  return %y : $T
+})",
+              {{"$T", fmt::format("tensor<{}x301xf32>", rows)}, {"$R", fmt::format("tensor<{}xf32>", rows)}});
+}
+
+TEST_P(Work, RowsPassThroughAChainWhileTheyAreInTheCache) {
+  const CompiledProgram program = compile(softmax(60000));
+  EXPECT_EQ(program.executable.list().steps.size(), 1);
+  EXPECT_LT(program.statistics.temporary_bytes, GetParam().l2_bytes);
+
+  Trial trial{.settings = {.target = GetParam()}};
+  trial.settings.target.l2_bytes = 16 << 10;
+  for (int rows : {60, 61}) EXPECT_TRUE(agrees_with_reference(softmax(rows), trial));
+}
+
+TEST_P(Work, NestedConcatenationsStoreEachElementOnce) {
+  const std::string source = with(R"(
+func.func @main(%x: $T) -> tensor<500x12xi32> {
+  %y = stablehlo.negate %x : $T
+  %a = stablehlo.concatenate %x, %y, dim = 1 : ($T, $T) -> $U
+  %b = stablehlo.concatenate %y, %x, dim = 1 : ($T, $T) -> $U
+  %c = stablehlo.concatenate %a, %b, dim = 1 : ($U, $U) -> tensor<500x12xi32>
+  return %c : tensor<500x12xi32>
+})",
+                                  {{"$T", "tensor<500x3xi32>"}, {"$U", "tensor<500x6xi32>"}});
+  EXPECT_EQ(count(source).kernels, 4);
+  EXPECT_EQ(count(source).temporary_bytes, 0);
+  EXPECT_TRUE(is_right(source));
+}
+
+TEST_P(Work, AResultLargerThanTheCachesIsStoredPastThem) {
+  const std::string source = R"(
+func.func @main(%table: tensor<300x64xf32>, %rows: tensor<500x1xi32>) -> tensor<500x64xf32> {
+  %y = "stablehlo.gather"(%table, %rows) <{dimension_numbers = #stablehlo.gather<offset_dims = [1],
+      collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>, slice_sizes = array<i64: 1, 64>}>
+    : (tensor<300x64xf32>, tensor<500x1xi32>) -> tensor<500x64xf32>
+  return %y : tensor<500x64xf32>
+})";
+  Trial trial{.settings = {.target = GetParam()}};
+  trial.settings.target.l2_bytes = 16 << 10;
+  trial.settings.target.l3_bytes = 64 << 10;
+  EXPECT_TRUE(agrees_with_reference(source, trial));
+  if (GetParam().vector_bytes >= 32) {
+    EXPECT_THAT(compiler::compile_module(stablehlo::read_module(source), trial.settings).explanation,
+                HasSubstr("stores past the caches"));
+  }
+}
+
+TEST_P(Work, ALongArgmaxFillsTheLanesAndKeepsTheFirstOfEqualValues) {
+  const std::string source = with(R"(
+func.func @main(%x: tensor<$Nxi8>) -> tensor<i32> {
+  %low = stablehlo.constant dense<-128> : $V
+  %zero = stablehlo.constant dense<0> : $I
+  %at = stablehlo.iota dim = 0 : tensor<$Nxi32>
+  %r:2 = stablehlo.reduce(%x init: %low), (%at init: %zero) across dimensions = [0]
+    : (tensor<$Nxi8>, tensor<$Nxi32>, $V, $I) -> ($V, $I)
+    reducer(%a: $V, %b: $V) (%i: $I, %j: $I) {
+      %keeps = stablehlo.compare GE, %a, %b : ($V, $V) -> tensor<i1>
+      %v = stablehlo.select %keeps, %a, %b : tensor<i1>, $V
+      %k = stablehlo.select %keeps, %i, %j : tensor<i1>, $I
+      stablehlo.return %v, %k : $V, $I
+    }
+  return %r#1 : $I
+})",
+                                  {{"$N", "20011"}, {"$V", "tensor<i8>"}, {"$I", "tensor<i32>"}});
+  EXPECT_THAT(compile(source).explanation, HasSubstr("lanes along"));
+  EXPECT_TRUE(is_right(source));
+}
+
+}  // namespace
+}  // namespace steppe::test
