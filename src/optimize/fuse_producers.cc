@@ -23,6 +23,7 @@ constexpr int kCheapCost = 8;
 constexpr int kPackedCost = 24;
 // A second stream of loads makes a producer more than cheap.
 constexpr int kLoadCost = 5;
+constexpr int kMaxInterleaved = 4;
 
 // A node that stays. If it is a compute, it collects its producers, and its loads of them have definitions further
 // down.
@@ -213,6 +214,13 @@ class ProducerFuser {
     return loop_depths_[groups_[use.group].position] > loop_depths_[position_];
   }
 
+  // Whether the load repeats only along a short last axis, as a complex number's part does. A register tile spans that
+  // axis, and computes the value once.
+  static bool interleaves(const Compute& reader, ScalarId load, double repeats) {
+    return repeats <= kMaxInterleaved && reader.reductions.empty() &&
+           reader.body[load].axes == reader.output_axes() >> 1U;
+  }
+
   bool should_inline(const Compute& producer) const {
     const TensorFacts& facts = facts_[producer.stores[0].tensor];
     if (!facts.full_cost || facts.must_be_stored || !is_pointwise(producer)) return false;
@@ -233,7 +241,8 @@ class ProducerFuser {
     if (reader.sequential_axes() != 0 || reader.is_scan()) return false;
     const double repeats = reader.volume() / producer.volume();
     if (!reader.body[uses[0].load].operands.empty()) return repeats <= 1.0 / kLoadCost;
-    return repeats < 2 || (!reader.reductions.empty() && facts.full_cost <= kPackedCost);
+    return repeats < 2 || interleaves(reader, uses[0].load, repeats) ||
+           (!reader.reductions.empty() && facts.full_cost <= kPackedCost);
   }
 
   // A tensor that must be stored can still be made by its first reader, if that visits each element once.
