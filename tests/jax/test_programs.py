@@ -95,6 +95,26 @@ def test_negative_padding() -> None:
     np.testing.assert_allclose(got[0, :, 0], wanted, rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("scatter", "dtype"),
+    [
+        (lax.scatter, "int32"),
+        (lax.scatter_add, "int8"),
+        (lax.scatter_sub, "uint8"),
+        (lax.scatter_mul, "uint32"),
+        (lax.scatter_min, "int64"),
+        (lax.scatter_max, "uint64"),
+    ],
+)
+def test_a_scatter_drops_the_whole_of_an_overhanging_window(scatter: Any, dtype: str) -> None:
+    numbers = lax.ScatterDimensionNumbers((1, 2), (), (1, 0))
+    starts = np.array([[-1, 0], [7, 0], [2, 5], [6, 4], [3, 1]]).astype(dtype)  # only the last two fit
+    with jax.enable_x64():
+        update = jax.jit(lambda x, starts, y: scatter(x, starts, y, numbers, mode="drop"))
+        assert_same_as_cpu(update, X, starts, normal(5, 2, 3), roundings=0)
+        assert_same_as_cpu(jax.vmap(update), X[None], starts[None], normal(1, 5, 2, 3), roundings=0)
+
+
 TYPES = """bool int2 int4 int8 int16 int32 int64 uint2 uint4 uint8 uint16 uint32 uint64 float4_e2m1fn float8_e3m4
 float8_e4m3 float8_e4m3fn float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu float16
 bfloat16 float32 float64 complex64 complex128"""
