@@ -14,7 +14,7 @@ void destroy(Failure* failure);
 
 constexpr abi::FailureMethods kMethods = {
     .struct_size = sizeof(abi::FailureMethods),
-    .instance_size = sizeof(Failure::methods),
+    .instance_size = sizeof(void*),
     .extensions = nullptr,
     .destroy = destroy,
     .message =

@@ -13,7 +13,7 @@ import jax
 
 from steppe import _native
 
-_TESTED = "JAX 0.10.2 is known to work."
+_TESTED = "JAX 0.10.2 and 0.12.1 are known to work."
 
 # The rules that JAX has for its CPU backend alone, though they need nothing but callbacks.
 _RULES_FROM_CPU = frozenset({"debug_callback", "debug_print", "check", "spsolve"})
