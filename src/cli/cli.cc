@@ -80,7 +80,8 @@ int dispatch(const std::vector<std::string>& arguments) {
 
   const CLI::App* explain = add_command(app, "explain", "List a program's kernels and their schedules", options);
   const CLI::App* devices = app.add_subcommand("devices", "List the devices that programs can run on");
-  CLI::App* cache = app.add_subcommand("cache", "Show or empty the cache of compiled kernels")->require_subcommand(1);
+  CLI::App* cache =
+      app.add_subcommand("cache", "Show or empty the cache of compiled kernels")->require_subcommand(0, 1);
   const CLI::App* cache_info = cache->add_subcommand("info", "Print its folder and size");
   const CLI::App* cache_clear = cache->add_subcommand("clear", "Remove its entries");
 
@@ -103,6 +104,8 @@ int dispatch(const std::vector<std::string>& arguments) {
     describe_cache();
   } else if (cache_clear->parsed()) {
     clear_cache();
+  } else if (cache->parsed()) {
+    throw InputError("'steppe cache' needs 'info' or 'clear'");
   } else {
     std::fputs(app.help().c_str(), stderr);
     return kBadInput;

@@ -64,9 +64,21 @@ std::vector<ArrayView> views_of(const std::vector<Array>& arrays) {
   return views;
 }
 
+reference::Comparison compare(const std::string& source, std::span<const ArrayView> arguments,
+                              std::span<const Array> results) {
+  try {
+    return reference::check_results(stablehlo::read_module(source), arguments, results);
+  } catch (const InputError& error) {
+    // The program has compiled and run, so the fault is not the user's.
+    throw Error(fmt::format("--check cannot judge this program: {}", error.what()));
+  }
+}
+
 bool check(const std::string& source, std::span<const ArrayView> arguments, std::span<const Array> results) {
-  const reference::Comparison comparison = reference::check_results(stablehlo::read_module(source), arguments, results);
-  report("check", comparison.passed() ? "passed" : "FAILED");
+  const reference::Comparison comparison = compare(source, arguments, results);
+  const bool is_mostly_unjudged = std::ranges::any_of(
+      comparison.results, [](const auto& result) { return 2 * result.uncertain > result.elements; });
+  report("check", !comparison.passed() ? "FAILED" : is_mostly_unjudged ? "inconclusive" : "passed");
   for (size_t i = 0; i < comparison.results.size(); ++i) {
     report(fmt::format("  result {}", i), comparison.results[i].description);
   }

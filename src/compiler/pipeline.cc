@@ -55,11 +55,13 @@ Statistics statistics_of(const schedule::Schedule& schedule) {
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
   module = run("legalize", legalize::legalize, std::move(module));
   ir::Graph graph = run("import", import::import_module, module);
+  graph = run("add_sparsely", optimize::add_sparsely, std::move(graph));
   graph = run("order_updates", optimize::order_updates, std::move(graph));
   graph = run("fuse_producers", optimize::fuse_producers, std::move(graph));
   graph = run("factor_sums", optimize::factor_sums, std::move(graph));
   graph = run("tabulate", optimize::tabulate, std::move(graph));
   graph = run("fuse_consumers", optimize::fuse_consumers, std::move(graph));
+  graph = run("hoist_invariants", optimize::hoist_invariants, std::move(graph));
   graph = run("forward_stores", optimize::forward_stores, std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
   schedule::Schedule schedule =

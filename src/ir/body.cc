@@ -23,11 +23,9 @@ uint64_t hash_of(const Scalar& scalar) {
 bool is_zero(const Scalar& scalar) { return scalar.kind == Kind::kConstant && scalar.bits == 0; }
 bool is_op(const Scalar& scalar, ScalarOp op) { return scalar.kind == Kind::kArithmetic && scalar.op == op; }
 
-// The margins that share an axis with the indices, directly or through one another. A broadcast needs no others, and
+// The margins that share an axis with a load, directly or through one another. A broadcast needs no others, and
 // stays one that way.
-Condition part_that_bounds(const Condition& guard, const std::vector<Expr>& indices) {
-  AxisSet axes = 0;
-  for (const Expr& expr : indices) axes |= expr.axes();
+Condition part_that_bounds(const Condition& guard, AxisSet axes) {
   Condition part;
   for (std::optional<AxisSet> before; before != axes;) {
     before = axes;
@@ -38,6 +36,33 @@ Condition part_that_bounds(const Condition& guard, const std::vector<Expr>& indi
     }
   }
   return part;
+}
+
+// A condition whose axes have shifts: the margins that those leave alone, and a bool for the others, if there are any.
+struct ShiftedCondition {
+  Condition fixed;
+  std::optional<ScalarId> rest;
+  AxisSet rest_axes = 0;
+};
+
+ShiftedCondition shift(const Condition& condition, const Shifts& by_axis, std::span<const Expr> axes, Body& body) {
+  ShiftedCondition shifted;
+  for (const Expr& margin : condition.margins()) {
+    std::optional<ScalarId> sum;
+    for (const auto& [axis, value] : by_axis) {
+      if (margin.coefficient(axis) != 0)
+        sum = body.add_multiple(sum, value, margin.coefficient(axis), ElementType::kInt64);
+    }
+    if (!sum) {
+      shifted.fixed.require(substitute(margin, axes));
+      continue;
+    }
+    sum = body.add_multiple(sum, body.index_value(substitute(margin, axes)), 1, ElementType::kInt64);
+    const ScalarId holds = body.apply(ScalarOp::kLessEqual, {body.constant(ElementType::kInt64, 0), *sum});
+    shifted.rest = shifted.rest ? body.apply(ScalarOp::kAnd, {*shifted.rest, holds}) : holds;
+    shifted.rest_axes |= margin.axes();
+  }
+  return shifted;
 }
 
 }  // namespace
@@ -205,8 +230,22 @@ ScalarId BodyCopier::copy_load(const Scalar& load) {
     if (const auto sum = with_axis_shifts(own, load.indices[i], ElementType::kInt32)) shifts[i] = *sum;
   }
   std::vector<Expr> indices = (*this)(load.indices);
-  Condition guard = (*this)(load.guard) & part_that_bounds(guard_, indices);
-  return to_.load(load.source, load.type, std::move(indices), std::move(guard), shifts);
+  const ShiftedCondition guard = shift(load.guard, axis_shifts_, axes_, to_);
+  const auto zero_unless_rest = [&](ScalarId value) {
+    return guard.rest ? to_.apply(ScalarOp::kSelect, {*guard.rest, value, to_.constant(to_[value].type, 0)}) : value;
+  };
+  // Where data decides whether the element exists, it also decides the whole index.
+  for (int i = 0; i < std::ssize(indices); ++i) {
+    if ((load.indices[i].axes() & guard.rest_axes) == 0) continue;
+    const auto own = shifts.contains(i) ? std::optional(shifts[i]) : std::nullopt;
+    const ScalarId index = to_.index_value(std::exchange(indices[i], 0));
+    shifts[i] = zero_unless_rest(to_.add_multiple(own, index, 1, ElementType::kInt32));
+  }
+  AxisSet axes = 0;
+  for (const Expr& expr : indices) axes |= expr.axes();
+  for (const auto& [dimension, value] : shifts) axes |= to_[value].axes;
+  Condition bounds = guard.fixed & part_that_bounds(guard_, axes);
+  return zero_unless_rest(to_.load(load.source, load.type, std::move(indices), std::move(bounds), shifts));
 }
 
 ScalarId BodyCopier::operator()(ScalarId id) {
@@ -219,8 +258,10 @@ ScalarId BodyCopier::operator()(ScalarId id) {
   copy.source = original.source;
   for (ScalarId operand : original.operands) copy.operands.push_back((*this)(operand));
   copy.indices = (*this)(original.indices);
-  copy.guard = (*this)(original.guard);
+  const ShiftedCondition guard = shift(original.guard, axis_shifts_, axes_, to_);
+  copy.guard = guard.fixed;
   known = to_.add(std::move(copy));
+  if (guard.rest) known = to_.apply(ScalarOp::kAnd, {*known, *guard.rest});
   if (original.kind == Kind::kIndex) known = with_axis_shifts(known, original.indices[0], original.type);
   return *known;
 }

@@ -106,7 +106,7 @@ class BodyCopier {
   void replace_with(Replacer replacer) { replacer_ = std::move(replacer); }
   void replace(ScalarId original, ScalarId replacement) { copies_[original] = replacement; }
 
-  // Adds scalars of `to` to some axes. Needs: those are in no guard and no division, and no tensor is too large for
+  // Adds scalars of `to` to some axes. Needs: those are in no division, and no tensor is too large for
   // 32-bit indices.
   void shift_axes(Shifts by_axis) { axis_shifts_ = std::move(by_axis); }
 

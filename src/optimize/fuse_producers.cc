@@ -24,6 +24,7 @@ constexpr int kPackedCost = 24;
 // A second stream of loads makes a producer more than cheap.
 constexpr int kLoadCost = 5;
 constexpr int kMaxInterleaved = 4;
+constexpr double kSparseReading = 16;
 
 // A node that stays. If it is a compute, it collects its producers, and its loads of them have definitions further
 // down.
@@ -186,13 +187,16 @@ class ProducerFuser {
     facts.is_excerpt = facts.is_excerpt || from.is_excerpt || compute.volume() < source_elements;
   }
 
-  bool can_shift(const Compute& producer, const Scalar& load) const {
+  // Guards that data decides turn loads into gathers, which pays only if few elements are read.
+  bool can_shift(const Compute& producer, const Compute& reader, const Scalar& load) const {
+    const bool reads_few = reader.volume() * kSparseReading <= producer.volume();
     ir::AxisSet shifted = 0;
     for (const auto& [axis, shift] : shifts_by_axis(load.shifts(), graph_.type_of(load.source).shape)) {
       shifted |= index::axis_bit(axis);
     }
     return shifted == 0 || std::ranges::all_of(producer.body.scalars(), [&](const Scalar& scalar) {
-             ir::AxisSet fixed = scalar.guard.axes();
+             ir::AxisSet fixed = reads_few && scalar.operands.empty() ? 0 : scalar.guard.axes();
+             for (const ir::Expr& margin : scalar.guard.margins()) fixed |= margin.nonlinear_axes();
              for (const ir::Expr& expr : scalar.indices) fixed |= expr.nonlinear_axes();
              return (fixed & shifted) == 0 &&
                     (scalar.kind != Scalar::Kind::kLoad ||
@@ -207,7 +211,8 @@ class ProducerFuser {
     for (const ir::Expr& expr : body[use.load].indices) outer += expr.divisions();
     for_each_expr(producer, [&](const ir::Expr& expr) { inner += expr.divisions(); });
     return body.size() + producer.body.size() <= kMaxFusedScalars &&
-           (outer == 0 || (outer + 1) * inner <= kMaxDivisions) && can_shift(producer, body[use.load]);
+           (outer == 0 || (outer + 1) * inner <= kMaxDivisions) &&
+           can_shift(producer, groups_[use.group].compute(), body[use.load]);
   }
 
   bool is_in_inner_loop(const Use& use) const {

@@ -5,6 +5,9 @@
 
 namespace steppe::optimize {
 
+// Turns a sum with a tensor that is zero but for some updates into those updates, as the gradient of indexing needs.
+ir::Graph add_sparsely(ir::Graph graph);
+
 // Puts the other readers of a tensor before a node that could then update it in place.
 ir::Graph order_updates(ir::Graph graph);
 
@@ -19,6 +22,9 @@ ir::Graph tabulate(ir::Graph graph);
 
 // Does the cheap elementwise work that alone reads a reduction's result in the reduction's store.
 ir::Graph fuse_consumers(ir::Graph graph);
+
+// Moves computes that give the same in every turn of a loop in front of it. Needs: producers fused.
+ir::Graph hoist_invariants(ir::Graph graph);
 
 // Has the computes that make a piece of a concatenation store it there, if nothing else reads the piece.
 ir::Graph forward_stores(ir::Graph graph);

@@ -88,10 +88,14 @@ std::vector<int64_t> index_of(int64_t position, const Shape& shape) {
 
 std::string describe(const ResultComparison& result, const TensorType& type) {
   std::string text = to_string(type) + ": ";
-  text += result.passed() ? "agrees" : fmt::format("{} of {} elements are wrong", result.wrong, result.elements);
+  const bool has_parts = is_complex(type.element) && !result.index.empty();
+  const std::string_view part = !has_parts ? "" : result.index.back() == 0 ? ", real part" : ", imaginary part";
+  text += result.passed() ? (2 * result.uncertain > result.elements ? "inconclusive" : "agrees")
+                          : fmt::format("{} of {} elements are wrong", result.wrong, result.elements);
   if (result.error > 0 || !result.passed()) {
-    text += fmt::format("; worst at [{}]: got {}, wanted {} (error {:.3g}, tolerance {:.3g})",
-                        fmt::join(result.index, ", "), result.got, result.wanted, result.error, result.tolerance);
+    text += fmt::format("; worst at [{}]{}: got {}, wanted {} (error {:.3g}, tolerance {:.3g})",
+                        fmt::join(std::span(result.index).first(result.index.size() - (has_parts ? 1 : 0)), ", "), part,
+                        result.got, result.wanted, result.error, result.tolerance);
   }
   if (result.uncertain > 0) {
     text +=

@@ -106,6 +106,53 @@ TEST_P(Work, UpdatesOfACarriedBufferCopyNothing) {
   }
 }
 
+// As the gradient of indexing has it.
+TEST_P(Work, AddingATensorOfFewUpdatesTouchesOnlyThose) {
+  const std::string zeros =
+      "%zeros = stablehlo.broadcast_in_dim %zero, dims = [] : ($I) -> $V\n"
+      "%one_row = stablehlo.dynamic_update_slice %zeros, %w, %i, %zero : ($V, $W, $I, $I) -> $V\n";
+  const std::vector<std::string> endings{
+      "%next = stablehlo.add %v, %one_row : $V",
+      R"(%at = stablehlo.broadcast_in_dim %j, dims = [] : ($I) -> tensor<2x1xi32>
+         %scattered = "stablehlo.scatter"(%zeros, %at, %w) <{scatter_dimension_numbers = #stablehlo.scatter<
+             update_window_dims = [1], inserted_window_dims = [0], scatter_dims_to_operand_dims = [0],
+             index_vector_dim = 1>}> ({
+           ^bb0(%a: $I, %b: $I):
+             %c = stablehlo.add %a, %b : $I
+             stablehlo.return %c : $I
+         }) : ($V, tensor<2x1xi32>, $W) -> $V
+         %both = stablehlo.add %scattered, %one_row : $V
+         %next = stablehlo.add %both, %v : $V)",
+  };
+  for (const std::string& ending : endings) {
+    const std::string source = loop(zeros + ending, "tensor<5000x30xi32>", "tensor<2x30xi32>");
+    EXPECT_LT(count(source).operations, 1000);
+    EXPECT_EQ(repeated_launches(compile(source)), 0);
+    EXPECT_TRUE(is_right(source));
+  }
+}
+
+TEST_P(Work, ASmallSliceOfAPaddedTensorComputesOnlyItself) {
+  const std::string source = loop(R"(
+    %padded = stablehlo.pad %w, %i, low = [2, 1], high = [1, 1], interior = [0, 0] : ($W, $I) -> tensor<103x6xi32>
+    %part = stablehlo.dynamic_slice %padded, %i, %j, sizes = [3, 3] : (tensor<103x6xi32>, $I, $I) -> $V
+    %twice = stablehlo.add %v, %v : $V
+    %next = stablehlo.add %twice, %part : $V)",
+                                  "tensor<3x3xi32>", "tensor<100x4xi32>");
+  EXPECT_LT(count(source).temporary_bytes, 103 * 6 * 4);
+  EXPECT_TRUE(is_right(source));
+}
+
+TEST_P(Work, WhatNoTurnChangesIsComputedBeforeTheLoop) {
+  const std::string source = loop(R"(
+    %doubled = stablehlo.concatenate %w, %w, dim = 0 : ($W, $W) -> tensor<6000x30xi32>
+    %row = stablehlo.dynamic_slice %doubled, %j, %zero, sizes = [1, 30] : (tensor<6000x30xi32>, $I, $I) -> $V
+    %next = stablehlo.add %v, %row : $V)",
+                                  "tensor<1x30xi32>", "tensor<3000x30xi32>");
+  EXPECT_EQ(repeated_launches(compile(source)), 0);
+  EXPECT_TRUE(is_right(source));
+}
+
 TEST_P(Work, ADonatedArgumentIsUpdatedWhereItIs) {
   const std::string source = with(R"(
 func.func @main(%x: $T {tf.aliasing_output = 0 : i32}, %part: tensor<3xi32>, %at: tensor<i32>) -> $T {

@@ -65,6 +65,20 @@ def test_run_reports_writes_and_checks() -> None:
         assert_identical(got, wanted)
 
 
+def test_check_says_when_it_can_judge_little() -> None:
+    Path("sign.mlir").write_text("""
+func.func @main(%x: tensor<9x50xf32>) -> tensor<9xf32> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %minus = stablehlo.negate %x : tensor<9x50xf32>
+  %both = stablehlo.concatenate %x, %minus, dim = 1 : (tensor<9x50xf32>, tensor<9x50xf32>) -> tensor<9x100xf32>
+  %sum = stablehlo.reduce(%both init: %zero) applies stablehlo.add across dimensions = [1]
+    : (tensor<9x100xf32>, tensor<f32>) -> tensor<9xf32>
+  %sign = stablehlo.sign %sum : tensor<9xf32>
+  return %sign : tensor<9xf32>
+}""")
+    assert re.search("^check +inconclusive$", run("run sign.mlir --check"), re.MULTILINE)
+
+
 def test_summaries() -> None:
     arrays: list[NDArray[Any]] = [
         np.array([-0.5, 2**-24, 65504, np.inf, np.nan], np.float16),
