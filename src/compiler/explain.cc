@@ -79,9 +79,9 @@ std::string explain(const schedule::Schedule& schedule, const Statistics& statis
     line("source ops", abridged(texts_of(kernel.sources, op_text), kMaxListedSources));
     if (const auto origins = texts_of(kernel.sources, origin_text); !origins.empty())
       line("from", abridged(origins, kMaxListedOrigins));
-    if (kernel.loop)
-      line("repeats in",
-           kernel.loop->location.origin ? "the loop at " + origin_text(*kernel.loop) : op_text(*kernel.loop));
+    if (const std::optional<ir::Source>& loop = kernel.loop) {
+      line("repeats in", loop->location.origin ? "the loop at " + origin_text(*loop) : op_text(*loop));
+    }
     for (const auto& [label, value] : kernel.schedule) line(label, value);
     if (kernel.schedule[0].label != "routine") line("operations", count_text(kernel.operations));
     line("bytes", bytes_text(kernel.bytes));

@@ -69,6 +69,7 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   GeneratedCode code = run("generate_code", generate_code, schedule.functions, settings.target, settings.cache);
 
   std::vector<RoutineFunction> routines;
+  routines.reserve(schedule.list.routines.size());
   for (const Routine& routine : schedule.list.routines)
     routines.push_back(library::prepare(routine, settings.target.threads));
 

@@ -132,13 +132,13 @@ std::optional<Expr> join_digits(const Expr& sum, const Term& low) {
   const int64_t base = low.atom->divisor;
   const Expr above = quotient(whole, base);
   const Expr others = sum - Expr(low);
-  const Expr joined = others + (whole - above * base) * low.coefficient;
+  Expr joined = others + (whole - above * base) * low.coefficient;
   if (joined.divisions() < others.divisions() + whole.divisions()) return joined;
   for (const Term& high : others.terms()) {
     if (high.atom->kind != Kind::kRemainder || high.coefficient % base != 0) continue;
     if (high.coefficient / base != low.coefficient) continue;
     const Expr digit = remainder(above, high.atom->divisor);
-    const Expr both =
+    Expr both =
         others + (remainder(whole, (Expr(base) * high.atom->divisor).offset()) - digit * base) * low.coefficient;
     if (both.divisions() < sum.divisions()) return both;
   }

@@ -96,6 +96,7 @@ std::vector<Expr> add_update_axes(const Builder& builder, Compute& compute, cons
     is_sequential[map.window_dimensions[window++]] = may_meet && has(map.indexed_dimensions, i);
   }
   std::vector<Expr> axes;
+  axes.reserve(shape.size());
   for (size_t i = 0; i < shape.size(); ++i) {
     axes.push_back(compute.add_axis(ir::Axis{.extent = shape[i], .is_sequential = is_sequential[i]}));
   }
@@ -143,6 +144,7 @@ TensorId gather(const Builder& builder, const TensorType& result, TensorId opera
 
 std::vector<TensorId> scatter(const Builder& builder, const Scatter& op, const RegionFunction& combine) {
   std::vector<TensorId> results;
+  results.reserve(op.results.size());
   for (size_t i = 0; i < op.results.size(); ++i) {
     results.push_back(map(builder, op.results[i], op.operands.subspan(i, 1),
                           [&](Body& body, const auto& old) { return body.convert(old[0], op.results[i].element); }));

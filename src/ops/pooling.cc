@@ -103,7 +103,7 @@ std::optional<std::vector<TensorId>> reduce_separately(const Builder& builder, c
 }  // namespace
 
 std::vector<TensorId> reduce_window(const Builder& builder, const Reduce& op, std::span<const PoolingWindow> windows) {
-  const std::vector<int64_t> input = builder.shape_of(op.inputs[0]);
+  const std::vector<int64_t>& input = builder.shape_of(op.inputs[0]);
   const std::vector<int64_t>& output = op.results[0].shape;
   std::vector<int64_t> moving;
   for (int64_t i = 0; i < std::ssize(windows); ++i) {
@@ -117,15 +117,16 @@ std::vector<TensorId> reduce_window(const Builder& builder, const Reduce& op, st
     if (is_full && window.padding_low == 0) return scan(builder, op, moving[0], true);
   }
   if (auto results = reduce_separately(builder, op, windows)) return *std::move(results);
-  return reduce_over(builder, op,
-                     [&](Compute& compute) -> ReducedElement { return add_axes(compute, windows, input, output); });
+  return reduce_over(builder, op, [&](Compute& compute) -> ReducedElement {
+    return add_axes(compute, windows, builder.shape_of(op.inputs[0]), output);
+  });
 }
 
 // Each element of the result looks at the windows that cover it, so no two stores meet.
 TensorId select_and_scatter(const Builder& builder, TensorId operand, const RegionFunction& keeps_first,
                             const Reduce& scatter, std::span<const PoolingWindow> windows) {
   const TensorType& type = scatter.results[0];
-  const std::vector<int64_t> grid = builder.shape_of(scatter.inputs[0]);
+
   const auto initial = [&](Compute& compute) {
     return compute.body.convert(builder.graph.load(compute, scatter.initials[0], {}), type.element);
   };
@@ -141,11 +142,12 @@ TensorId select_and_scatter(const Builder& builder, TensorId operand, const Regi
          window.size});
   }
   const ElementType tap_type = ir::index_type(static_cast<int64_t>(std::min(taps, 0x1p62)));
-  const TensorId picked = pick_taps(builder, operand, keeps_first, windows, {tap_type, grid});
+  const TensorId picked =
+      pick_taps(builder, operand, keeps_first, windows, {tap_type, builder.shape_of(scatter.inputs[0])});
 
   Compute compute = builder.start();
   Body& body = compute.body;
-  const WindowElement element = add_axes(compute, transposed, grid, type.shape);
+  const WindowElement element = add_axes(compute, transposed, builder.shape_of(picked), type.shape);
   compute.domain &= element.exists;
   const auto load = [&](TensorId tensor) {
     return builder.graph.load(compute, tensor, element.in_inputs, element.exists);

@@ -120,11 +120,11 @@ bool only_selects(const Reduce& op) {
 
 // Each block starts from its first element, and not from the initial values.
 std::vector<TensorId> fold_blocks(const Builder& builder, const Reduce& op, int64_t dimension) {
-  const std::vector<int64_t> shape = builder.shape_of(op.inputs[0]);
+  const int64_t length = builder.shape_of(op.inputs[0])[dimension];
   std::vector<TensorType> types = op.results;
   for (TensorType& type : types) {
-    type.shape = shape;
-    type.shape[dimension] = ceil_div(shape[dimension], kScanBlock + 1);
+    type.shape = builder.shape_of(op.inputs[0]);
+    type.shape[dimension] = ceil_div(length, kScanBlock + 1);
   }
   std::vector<TensorId> tensors = builder.add_tensors(types);
   Compute compute = builder.start();
@@ -133,7 +133,7 @@ std::vector<TensorId> fold_blocks(const Builder& builder, const Reduce& op, int6
   indices[dimension] = block[dimension] * (kScanBlock + 1);
   const Scalars firsts = load_all(builder, compute, op, op.inputs, indices);
   indices[dimension] += compute.add_axis(kScanBlock, true) + 1;
-  compute.domain = Condition::within(indices[dimension], shape[dimension]);
+  compute.domain = Condition::within(indices[dimension], length);
   const Scalars elements = load_all(builder, compute, op, op.inputs, indices, compute.domain);
   add_stores(builder, compute, tensors, fold(compute, op, firsts, elements), block, {});
   return tensors;

@@ -79,6 +79,7 @@ class Sum {
     ir::BodyCopier copy_inner = table.copier();
     Compute outer{.sources = compute_.sources};
     std::vector<ir::Expr> axes;
+    axes.reserve(compute_.axes.size());
     for (int i = 0; i < compute_.axis_count(); ++i) {
       axes.push_back(index::contains(inner_axes, i) ? 0 : outer.add_axis(compute_.axes[i]));
     }

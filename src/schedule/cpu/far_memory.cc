@@ -5,7 +5,6 @@
 namespace steppe::schedule::cpu {
 namespace {
 
-using ir::Scalar;
 using ir::ScalarId;
 
 // A larger cache is shared by so many cores that one program cannot count on it.

@@ -70,7 +70,7 @@ class Indexer {
   Value number(int64_t value, bool is_literal);
   Value atom_value(const index::Atom& atom);
   Value vector_in(kernel::Type type, const Expr& expr, const Point& point);
-  ElementType lane_type(bool fits_32_bits);
+  ElementType lane_type(bool is_narrow);
   // Switches off the lanes where base + deltas[lane] is negative.
   void restrict(const Expr& base, const std::vector<int64_t>& deltas, std::vector<int64_t>& is_on, kernel::Mask& mask);
   Lanes combine(std::vector<int64_t> is_on, kernel::Mask mask);

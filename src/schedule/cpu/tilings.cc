@@ -116,6 +116,7 @@ class ProductTiles {
       }
     }
     std::vector<RatedTiling> tiles;
+    tiles.reserve(best_.size());
     for (auto& [key, tile] : best_) tiles.push_back(std::move(tile));
     std::ranges::sort(tiles, {}, [](const RatedTiling& tile) { return std::tie(tile.cycles, tile.tiling.tile); });
     // Unrolled taps cannot be trimmed or hold a strict border, so tiles without them keep half of the places.
