@@ -78,4 +78,4 @@ def test_off_writes_nothing() -> None:
 def test_default_folders(tmp_path: Path) -> None:
     assert f"{tmp_path}/xdg/steppe/kernels\n" in run("cache info", STEPPE_CACHE_DIR="")
     assert f"{tmp_path}/home/.cache/steppe/kernels\n" in run("cache info", STEPPE_CACHE_DIR="", XDG_CACHE_HOME="")
-    assert "A subcommand is required" in run("cache", code=2)
+    assert "needs 'info' or 'clear'" in run("cache", code=2)
