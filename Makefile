@@ -1,6 +1,7 @@
 # demo      run the programs in examples/, with their times and a check
 # test      run the C++ and Python tests
 # test-jax  run JAX programs on Steppe, against JAX's CPU backend
+# test-torch  run PyTorch programs on Steppe, against eager, with the newest and the oldest PyTorch
 # install   build the package and install it in .venv
 # sanitize  run the C++ tests under the address and undefined-behaviour sanitizers
 # lint      check formatting and types, and run the linters
@@ -23,9 +24,11 @@ LINT_PACKAGES := clang-22 clang-format-22 clang-tidy-22
 
 # Installs the lists that the Python expression $(1) picks from pyproject.toml, which it knows as `p`.
 pip_install = $(BIN)/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer); print(*$(1), sep="\n")' \
-  < pyproject.toml > $@.txt && $(BIN)/python -m pip install --quiet --requirement $@.txt && touch $@
+  < pyproject.toml > $@.txt && $(or $(2),$(BIN)/python -m pip install) --quiet --requirement $@.txt && touch $@
+UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python
+OLDEST_TORCH := build/torch-oldest
 
-.PHONY: demo test test-jax install sanitize lint build-packages
+.PHONY: demo test test-jax test-torch install sanitize lint build-packages
 .NOTPARALLEL:
 
 demo: install
@@ -41,6 +44,10 @@ test: install .venv/steppe-test
 
 test-jax: install .venv/steppe-test .venv/steppe-jax
 	$(BIN)/python -m pytest tests/jax
+
+test-torch: install .venv/steppe-test .venv/steppe-torch .venv/steppe-torch-oldest
+	$(BIN)/python -m pytest tests/torch
+	PYTHONPATH=$(CURDIR)/$(OLDEST_TORCH) $(BIN)/python -m pytest tests/torch/test_backend.py tests/torch/test_private_api.py
 
 # pip configures the build folder and links the Python sources once. After that only the extension changes.
 install: $(BUILD)/installed
@@ -75,9 +82,17 @@ $(BIN)/python: | build-packages
 	@echo 'Installing the Python packages for the build'
 	@$(call pip_install,p["build-system"]["requires"] + p["project"]["dependencies"])
 
-.venv/steppe-test .venv/steppe-jax .venv/steppe-lint: .venv/steppe-%: pyproject.toml | $(BIN)/python
+.venv/steppe-test .venv/steppe-jax .venv/steppe-lint .venv/steppe-uv: .venv/steppe-%: pyproject.toml | $(BIN)/python
 	@echo 'Installing the Python packages for make $*'
 	@$(call pip_install,p["dependency-groups"]["$*"])
+
+.venv/steppe-torch: pyproject.toml .venv/steppe-uv
+	@echo 'Installing PyTorch'
+	@$(call pip_install,p["dependency-groups"]["torch"],$(UV_INSTALL))
+
+.venv/steppe-torch-oldest: pyproject.toml .venv/steppe-uv
+	@echo 'Installing the oldest PyTorch that Steppe supports'
+	@$(call pip_install,p["dependency-groups"]["torch-oldest"],$(UV_INSTALL) --target $(OLDEST_TORCH))
 
 $(BUILD)/installed: .venv/steppe-build | build-packages
 	$(BIN)/python -m pip install --verbose --no-build-isolation --no-deps --editable . \

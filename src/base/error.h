@@ -17,6 +17,8 @@ struct Location {
   int column = 0;
   // The code that the program was traced from, such as "train.py:12 (loss)", if the program says.
   std::shared_ptr<const std::string> origin;
+  // The op that the user called, such as "aten.softmax", where a front end wrote it as several of ours.
+  std::shared_ptr<const std::string> traced_op;
 
   auto operator<=>(const Location&) const = default;
 };

@@ -8,27 +8,47 @@
 #include "base/log.h"
 #include "compiler/environment.h"
 #include "stablehlo/read.h"
+#include "stablehlo/verify.h"
 
 namespace steppe::compiler {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::shared_ptr<const CompiledProgram> compile_and_log(stablehlo::Module module, const Settings& settings,
+                                                       const std::string& name, Clock::time_point start) {
+  auto compiled = std::make_shared<const CompiledProgram>(compile_module(std::move(module), settings));
+  const std::chrono::duration<double, std::milli> time = Clock::now() - start;
+  const Statistics& counts = compiled->statistics;
+  log(LogLevel::kInfo, "compiled {} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
+      time.count(), counts.kernels, counts.functions, counts.cached_functions);
+  return compiled;
+}
+
+}  // namespace
 
 std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options) {
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = Clock::now();
   check_device(options.device);
   const Settings settings{.target = target_from_environment(), .cache = cache_from_environment()};
   std::string name = options.source_name.empty() ? "<program>" : options.source_name;
   try {
     stablehlo::Module module = stablehlo::read_module(source);
     if (options.source_name.empty() && !module.name.empty()) name = module.name;
-    auto compiled = std::make_shared<const CompiledProgram>(compile_module(std::move(module), settings));
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    const Statistics& counts = compiled->statistics;
-    log(LogLevel::kInfo, "compiled {} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
-        time.count(), counts.kernels, counts.functions, counts.cached_functions);
-    return compiled;
+    return compile_and_log(std::move(module), settings, name, start);
   } catch (const SourceError& error) {
     const bool starts_with_line = std::isdigit(static_cast<unsigned char>(*error.what())) != 0;
     throw InputError(fmt::format("{}:{}{}", name, starts_with_line ? "" : " ", error.what()));
   }
+}
+
+std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads) {
+  const auto start = Clock::now();
+  check_device("");
+  const Settings settings{.target = target_from_environment(threads), .cache = cache_from_environment()};
+  stablehlo::verify(module);
+  const std::string name = module.name;
+  return compile_and_log(std::move(module), settings, name, start);
 }
 
 }  // namespace steppe::compiler

@@ -11,4 +11,7 @@ namespace steppe::compiler {
 // What steppe::compile wraps: reads text or bytecode, applies the environment's settings, and logs the time.
 std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options);
 
+// For a front end that writes the op list itself, which is verified here, and has its own count of threads.
+std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads);
+
 }  // namespace steppe::compiler

@@ -25,19 +25,22 @@ Isa isa_cap() {
   throw InputError(fmt::format("STEPPE_ISA is {}, expected sse2, avx2 or avx512", quote(text)));
 }
 
-int thread_count() {
+int thread_count(std::optional<int> offered) {
   const std::string text = setting("STEPPE_THREADS");
-  if (text.empty()) return runtime::available_processors();
+  const int most = std::clamp(offered.value_or(kMaxThreads), 1, kMaxThreads);
+  if (text.empty()) return offered ? most : runtime::available_processors();
   int threads = 0;
   const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, threads).ptr == end && threads >= 1 && threads <= kMaxThreads) return threads;
+  if (std::from_chars(text.data(), end, threads).ptr == end && threads >= 1 && threads <= kMaxThreads) {
+ return std::min(threads, most);
+}
   throw InputError(fmt::format("STEPPE_THREADS is {}, expected a whole number from 1 to {}", quote(text), kMaxThreads));
 }
 
 }  // namespace
 
-kernel::CpuTarget target_from_environment() {
-  return kernel::host_target(std::min(isa_cap(), kernel::host_isa()), thread_count());
+kernel::CpuTarget target_from_environment(std::optional<int> offered_threads) {
+  return kernel::host_target(std::min(isa_cap(), kernel::host_isa()), thread_count(offered_threads));
 }
 
 void check_device(std::string_view device) {

@@ -35,6 +35,7 @@ std::string abridged(std::vector<std::string> parts, size_t most) {
 }
 
 std::string op_text(const ir::Source& source) {
+  if (source.location.traced_op) return *source.location.traced_op;
   return source.location.column == 0 ? source.op : fmt::format("{} (line {})", source.op, source.location.line);
 }
 

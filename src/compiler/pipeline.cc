@@ -57,11 +57,14 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   ir::Graph graph = run("import", import::import_module, module);
   graph = run("add_sparsely", optimize::add_sparsely, std::move(graph));
   graph = run("order_updates", optimize::order_updates, std::move(graph));
+  graph = run("prove_ranges", optimize::prove_ranges, std::move(graph));
   graph = run("fuse_producers", optimize::fuse_producers, std::move(graph));
   graph = run("factor_sums", optimize::factor_sums, std::move(graph));
+  graph = run("separate_gathers", optimize::separate_gathers, std::move(graph));
   graph = run("tabulate", optimize::tabulate, std::move(graph));
   graph = run("fuse_consumers", optimize::fuse_consumers, std::move(graph));
   graph = run("hoist_invariants", optimize::hoist_invariants, std::move(graph));
+  graph = run("make_tables_first", optimize::make_tables_first, std::move(graph));
   graph = run("forward_stores", optimize::forward_stores, std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
   schedule::Schedule schedule =

@@ -2,6 +2,7 @@
 
 #include "import/matrix_ops.h"
 #include "import/sort.h"
+#include "import/strided_view.h"
 #include "ops/call.h"
 
 namespace steppe::import {
@@ -36,6 +37,9 @@ std::optional<std::vector<ir::TensorId>> import_routine(const ops::Builder& buil
   if (op.name == "chlo.top_k") return import_top_k(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "ApproxTopK") return import_approximate_top_k(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "steppe_next_seed") return import_next_seed(source);
+  if (op.name == "custom_call" && op.text("call_target_name") == "steppe_strided_view") {
+    return std::vector{import_strided_view(source)};
+  }
   return import_matrix_op(source);
 }
 

@@ -34,6 +34,25 @@ ops::Convolution convolution_of(const Op& op) {
   return convolution;
 }
 
+// Read apart, each part of the index vectors varies with its own axes only.
+Tensors index_parts(const ir::Graph& graph, TensorId indices, int64_t vector_dimension) {
+  // The pieces of a concatenation are consecutive nodes, and come shortly before their reader.
+  constexpr size_t kLongestSearch = 64;
+  const std::vector<int64_t>& shape = graph.type_of(indices).shape;
+  if (vector_dimension >= std::ssize(shape) || shape[vector_dimension] < 2) return {};
+  std::vector<int64_t> part_shape = shape;
+  part_shape[vector_dimension] = 1;
+  Tensors parts;
+  for (const ir::Node& node : std::span(graph.nodes).last(std::min(graph.nodes.size(), kLongestSearch))) {
+    const auto* compute = std::get_if<ir::Compute>(&node);
+    if (compute == nullptr || compute->stores[0].tensor != indices) continue;
+    const ir::Scalar& piece = compute->body[compute->stores[0].value];
+    if (compute->sources[0].op != "concatenate" || graph.type_of(piece.source).shape != part_shape) return {};
+    parts.push_back(piece.source);
+  }
+  return std::ssize(parts) == shape[vector_dimension] ? parts : Tensors{};
+}
+
 TensorId import_single(const ops::Builder& builder, const Op& op, const TensorType& type, const Tensors& x) {
   if (const auto function = scalar_function(op, type.element)) return ops::map(builder, type, x, *function);
   const std::string& name = op.name;
@@ -53,7 +72,8 @@ TensorId import_single(const ops::Builder& builder, const Op& op, const TensorTy
     return ops::gather(builder, type, x[0],
                        {x[1], op.integer("index_vector_dim"), op.integers("offset_dims"),
                         op.integers("collapsed_slice_dims"), op.integers("operand_batching_dims"),
-                        op.integers("start_indices_batching_dims"), op.integers("start_index_map")});
+                        op.integers("start_indices_batching_dims"), op.integers("start_index_map"),
+ index_parts(builder.graph, x[1], op.integer("index_vector_dim"))});
   }
   if (name == "concatenate") return ops::concatenate(builder, type, x, op.integer("dimension"));
   if (name == "dot_general") {
@@ -106,7 +126,8 @@ Tensors import_scatter(const ops::Builder& builder, const Enclosure& enclosure, 
       .updates = std::span(x).last(count),
       .map = {x[count], op.integer("index_vector_dim"), op.integers("update_window_dims"),
               op.integers("inserted_window_dims"), op.integers("input_batching_dims"),
-              op.integers("scatter_indices_batching_dims"), op.integers("scatter_dims_to_operand_dims")},
+              op.integers("scatter_indices_batching_dims"), op.integers("scatter_dims_to_operand_dims"),
+ index_parts(builder.graph, x[count], op.integer("index_vector_dim"))},
       .has_unique_indices = op.integer("unique_indices") != 0,
       .drops_whole_windows = op.attributes.contains("drops_whole_windows"),
   };

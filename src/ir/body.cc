@@ -153,6 +153,11 @@ std::optional<ScalarId> Body::simplify(const Scalar& scalar) {
     const Scalar& operand = scalars_[scalar.operands[0]];
     if (operand.type == scalar.type) return scalar.operands[0];
     if (is_zero(operand)) return constant(scalar.type, 0);
+    if (is_op(operand, ScalarOp::kConvert) && scalar.op == ScalarOp::kConvert) {
+      const ScalarId narrow = operand.operands[0];
+      const bool is_widened = scalars_[narrow].type == ElementType::kInt32 && operand.type == ElementType::kInt64;
+      if (is_widened) return convert(narrow, scalar.type);
+    }
   }
   return std::nullopt;
 }

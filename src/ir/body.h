@@ -21,7 +21,7 @@ using ScalarId = int;
 using TensorId = int;
 
 // The part of some indices that is known only at run time: an int32 or int64 to add, by dimension. Whoever makes one
-// keeps the sum inside the tensor, whatever values its own loads give.
+// keeps the sum inside the tensor, for any values within the proved ranges of its own loads.
 using Shifts = std::map<int, ScalarId>;
 
 struct Scalar {

@@ -9,6 +9,7 @@
 
 #include "base/routine.h"
 #include "ir/compute.h"
+#include "ir/interval.h"
 
 namespace steppe::ir {
 
@@ -17,6 +18,7 @@ struct Tensor {
   std::shared_ptr<const std::vector<std::byte>> constant;  // row-major elements, if it is one
   // The tensor whose memory it uses, once that is decided: itself, or one of the same element type and count.
   TensorId storage = 0;
+  Interval values;  // as far as they are proved
 };
 
 struct Call {

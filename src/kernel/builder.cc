@@ -104,6 +104,14 @@ Value Builder::shuffle(Value first, Value second, std::vector<int64_t> lanes) {
       {.opcode = Opcode::kShuffle, .type = type, .operands = {first, second}, .immediates = std::move(lanes)});
 }
 
+Value Builder::permute(Value places, std::vector<Value> vectors) {
+  const Type type = type_of(vectors.at(0));
+  STEPPE_INVARIANT(vectors.size() <= 2 && type_of(vectors.back()) == type);
+  STEPPE_INVARIANT(type_of(places) == Type({ElementType::kInt32, type.lanes}));
+  vectors.insert(vectors.begin(), places);
+  return append({.opcode = Opcode::kPermute, .type = type, .operands = std::move(vectors)});
+}
+
 Value Builder::add_pair_products(Value sums, Value left, Value right) {
   const Type pairs{ElementType::kBFloat16, 2 * type_of(sums).lanes};
   STEPPE_INVARIANT(type_of(sums).element == ElementType::kFloat32 && type_of(left) == pairs && type_of(right) == pairs);

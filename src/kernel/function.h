@@ -46,6 +46,7 @@ enum class Opcode : std::uint8_t {
   kFloorDivide,      // operands: an integer. immediates: a positive divisor
   kSplat,            // operands: a scalar
   kShuffle,          // operands: two vectors of one type. immediates: for each result lane, one of theirs or -1 for any
+  kPermute,          // operands: int32 places, and one or two vectors. Lane i is their lane places[i], modulo their lanes
   kAddPairProducts,  // operands: float32 sums, and two bfloat16 vectors of twice the lanes. May flush subnormals
   kReduceLanes,      // operands: a vector. Combines its lanes by `op`, in a fixed order
   kLoad,             // operands: int64 offset, optional mask. immediates: buffer, displacement. Lanes are consecutive

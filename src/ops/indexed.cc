@@ -73,8 +73,10 @@ std::vector<Placement> place(const Builder& builder, Compute& compute, const Win
     }
   }
   for (int64_t i = 0; i < std::ssize(map.indexed_dimensions); ++i) {
-    if (has_vectors) in_indices[map.index_vector_dimension] = i;
-    placements[map.indexed_dimensions[i]].start = builder.graph.load(compute, map.indices, in_indices);
+    const bool has_parts = !map.index_parts.empty();
+    if (has_vectors && !has_parts) in_indices[map.index_vector_dimension] = i;
+    placements[map.indexed_dimensions[i]].start =
+        builder.graph.load(compute, has_parts ? map.index_parts[i] : map.indices, in_indices);
   }
   return placements;
 }

@@ -19,6 +19,8 @@ struct WindowMap {
   Integers operand_batch;
   Integers indices_batch;
   Integers indexed_dimensions;  // of the operand, one for each element of an index vector
+  // If `indices` is a concatenation of one tensor for each such element: those, which are then read in its place.
+  std::vector<TensorId> index_parts;
 };
 
 // Windows move to lie inside the operand.

@@ -73,6 +73,15 @@ TensorId slice(const Builder& builder, const TensorType& result, TensorId operan
   });
 }
 
+TensorId strided_view(const Builder& builder, const TensorType& result, TensorId operand, Integers strides,
+                      int64_t offset) {
+  return view(builder, result, operand, [&](const Indices& indices) {
+    Expr position = offset;
+    for (size_t i = 0; i < indices.size(); ++i) position += indices[i] * strides[i];
+    return index::unflatten(position, builder.shape_of(operand));
+  });
+}
+
 TensorId reverse(const Builder& builder, const TensorType& result, TensorId operand, Integers dimensions) {
   return view(builder, result, operand, [&](Indices indices) {
     for (int64_t dimension : dimensions) indices[dimension] = Expr(result.shape[dimension] - 1) - indices[dimension];

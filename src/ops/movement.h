@@ -16,6 +16,9 @@ TensorId broadcast(const Builder& builder, const TensorType& result, TensorId op
 TensorId transpose(const Builder& builder, const TensorType& result, TensorId operand, Integers permutation);
 TensorId reshape(const Builder& builder, const TensorType& result, TensorId operand);
 TensorId slice(const Builder& builder, const TensorType& result, TensorId operand, Integers starts, Integers strides);
+// Element i is the one at offset + i . strides of a flat operand.
+TensorId strided_view(const Builder& builder, const TensorType& result, TensorId operand, Integers strides,
+                      int64_t offset);
 TensorId reverse(const Builder& builder, const TensorType& result, TensorId operand, Integers dimensions);
 TensorId pad(const Builder& builder, const TensorType& result, TensorId operand, TensorId fill, Integers low,
              Integers interior);

@@ -11,11 +11,18 @@ ir::Graph add_sparsely(ir::Graph graph);
 // Puts the other readers of a tensor before a node that could then update it in place.
 ir::Graph order_updates(ir::Graph graph);
 
+// Finds the range of each tensor. Drops the clamps and tests that the ranges decide, and does 64-bit integer arithmetic
+// in 32 bits where they allow it.
+ir::Graph prove_ranges(ir::Graph graph);
+
 // Computes views, and elementwise ops that are cheap or needed once, inside their readers. Drops dead nodes.
 ir::Graph fuse_producers(ir::Graph graph);
 
 // Sums axis by axis where a product's factors do not all vary with all axes. Needs: producers fused.
 ir::Graph factor_sums(ir::Graph graph);
+
+// Does a sum of gathers one axis at a time, where their indices and weights vary axis by axis. Needs: producers fused.
+ir::Graph separate_gathers(ir::Graph graph);
 
 // Moves costly arithmetic that varies with few axes into tables over those axes. Needs: producers fused.
 ir::Graph tabulate(ir::Graph graph);
@@ -25,6 +32,9 @@ ir::Graph fuse_consumers(ir::Graph graph);
 
 // Moves computes that give the same in every turn of a loop in front of it. Needs: producers fused.
 ir::Graph hoist_invariants(ir::Graph graph);
+
+// Moves the small computes that need no argument to the front, so that they part no chain of large ones.
+ir::Graph make_tables_first(ir::Graph graph);
 
 // Has the computes that make a piece of a concatenation store it there, if nothing else reads the piece.
 ir::Graph forward_stores(ir::Graph graph);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/ranges.h"
+
 namespace steppe::optimize {
 namespace {
 
@@ -41,7 +43,9 @@ Table::Table(const ir::Compute& original, ir::AxisSet kept, ir::AxisSet summed)
 }
 
 ir::TensorId Table::finish(ir::Graph& graph, ir::ScalarId value) {
-  return graph.define({compute_.body[value].type, shape_}, compute_, copier()(indices_), value);
+  const ir::TensorId tensor = graph.define({compute_.body[value].type, shape_}, compute_, copier()(indices_), value);
+  graph.tensors[tensor].values = ir::Ranges(graph, compute_)[value];
+  return tensor;
 }
 
 double largest_table(const ir::Graph& graph, const ir::Compute& compute) {

@@ -11,6 +11,8 @@
 #include "cli/cli.h"
 #include "python/arrays.h"
 #include "python/callbacks.h"
+#include "python/op_list_writer.h"
+#include "python/raw_program.h"
 #include "steppe/steppe.h"
 
 namespace steppe::python {
@@ -156,6 +158,8 @@ void define_module(nb::module_& module) {
   define_types(module);
   define_callback(module);
   define_functions(module);
+  define_raw_program(module);
+  define_op_list_writer(module);
 }
 
 }  // namespace

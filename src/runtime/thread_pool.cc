@@ -18,6 +18,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <utility>
 
 #include "runtime/cpu_quota.h"
 
@@ -214,6 +215,16 @@ class Pool {
   std::mutex growth_;
 };
 
+thread_local OpenMpTeam borrowed_team;
+
+void run_on_team(const OpenMpTeam& team, int threads, Job& job) {
+  auto work = [&] {
+    if (const int worker = team.thread_number(); worker < threads) job.run(worker);
+  };
+  team.parallel([](void* data) { (*static_cast<decltype(work)*>(data))(); }, &work, team.size, 0);
+  job.finish();
+}
+
 int affinity_count() {
   std::array<cpu_set_t, 8> sets{};  // Linux numbers at most 8,192 processors
   if (sched_getaffinity(0, sizeof(sets), sets.data()) != 0) return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
@@ -234,7 +245,14 @@ void run_on_threads(int threads, const std::function<void(int worker)>& work) {
     return;
   }
   Job job(work);
-  Pool::of_process().run(threads, job);
+  if (borrowed_team.parallel != nullptr) {
+    run_on_team(borrowed_team, threads, job);
+  } else {
+    Pool::of_process().run(threads, job);
+  }
 }
+
+BorrowedTeam::BorrowedTeam(const OpenMpTeam& team) : previous_(std::exchange(borrowed_team, team)) {}
+BorrowedTeam::~BorrowedTeam() { borrowed_team = previous_; }
 
 }  // namespace steppe::runtime

@@ -81,12 +81,13 @@ class Planner {
     }
   }
 
-  PlannedLaunch plan(const ir::Compute& flat, Role role) {
+  PlannedLaunch plan(const ir::Compute& flat, Role role, int64_t chain_bytes = 0) {
     std::vector<cpu::Problem> problems = cpu::problems_of(graph_, flat, target_);
     std::vector<std::vector<cpu::Candidate>> rankings;
     rankings.reserve(problems.size());
     for (cpu::Problem& problem : problems) {
       problem.shape.is_one_block = role == Role::kSlice;
+      if (role == Role::kSlice) problem.passing_bytes = static_cast<double>(chain_bytes);
       rankings.push_back(choose_(problem, role == Role::kKernel));
     }
     const auto best = std::ranges::min_element(rankings, {}, [](const auto& ranking) { return ranking[0].cost.score; });
@@ -106,7 +107,7 @@ class Planner {
     cpu::LoweredLaunch& lowered = whole.lowered;
     lowered.launch = {.grid = {{chain.slices, 1, chain.slices}}, .parallel_axes = 1, .threads = target_.threads};
     for (const ir::Compute& compute : chain.computes) {
-      PlannedLaunch part = plan(compute, Role::kSlice);
+      PlannedLaunch part = plan(compute, Role::kSlice, &compute == &chain.computes.back() ? chain.bytes : 0);
       lowered.adopt_scratch(part.lowered);
       std::ranges::move(part.lowered.nests, std::back_inserter(lowered.nests));
       KernelReport& report = whole.reports.emplace_back(std::move(part.reports[0]));

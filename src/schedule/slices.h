@@ -10,6 +10,7 @@ namespace steppe::schedule {
 
 struct SlicedChain {
   int64_t slices = 1;
+  int64_t bytes = 0;  // of all the tensors that it takes by rows
   // Over the slice that the first axis of the grid names. Flat.
   std::vector<ir::Compute> computes;
   // New tensors of one slice each, for those that nothing outside the chain touches.

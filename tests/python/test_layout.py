@@ -29,7 +29,8 @@ MAY_INCLUDE = {
     " library/",
     "cli": "steppe/ reference/ stablehlo/read.h compiler/disk_cache.h compiler/kernel_cache.h",
     "pjrt": "steppe/ compiler/compile_source.h runtime/arguments.h",
-    "python": "steppe/ cli/cli.h library/callback.h pjrt/plugin.h",
+    "python": "steppe/ cli/cli.h compiler/compile_source.h library/callback.h pjrt/plugin.h runtime/buffer.h"
+    " runtime/thread_pool.h stablehlo/op_list.h",
 }
 
 # Libraries that only one folder may include.

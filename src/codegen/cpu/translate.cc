@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "codegen/cpu/memory.h"
+#include "codegen/cpu/permute.h"
 #include "codegen/cpu/primitives.h"
 
 namespace steppe::codegen {
@@ -59,6 +60,7 @@ class Translator {
       case Opcode::kSplat: return emitter_.splat(operand(instruction, 0), type.lanes);
       case Opcode::kShuffle:
         return emitter_.shuffle(operand(instruction, 0), operand(instruction, 1), instruction.immediates);
+      case Opcode::kPermute: return permute(instruction);
       case Opcode::kAddPairProducts: return add_pair_products(instruction);
       case Opcode::kLoad: return memory_.load(access(instruction, 1));
       case Opcode::kGather: return memory_.gather(access(instruction, 2), operand(instruction, 1));
@@ -104,12 +106,21 @@ class Translator {
     return LLVMBuildIsNotNull(emitter_.prologue(), read_argument(kParameters, slot, emitter_.integer_type(8)), "");
   }
 
-  LLVMValueRef arithmetic(const Instruction& instruction) const {
+  std::vector<LLVMValueRef> operands_of(const Instruction& instruction) const {
     std::vector<LLVMValueRef> operands;
     operands.reserve(instruction.operands.size());
     for (Value value : instruction.operands) operands.push_back(values_[value]);
+    return operands;
+  }
+
+  LLVMValueRef permute(const Instruction& instruction) const {
+    const std::vector<LLVMValueRef> operands = operands_of(instruction);
+    return emit_permute(emitter_, instruction.type, operands[0], std::span(operands).subspan(1));
+  }
+
+  LLVMValueRef arithmetic(const Instruction& instruction) const {
     const ElementType from = type_of(instruction.operands.back()).element;
-    return emit_primitive(emitter_, instruction.op, from, instruction.type, operands);
+    return emit_primitive(emitter_, instruction.op, from, instruction.type, operands_of(instruction));
   }
 
   LLVMValueRef add_pair_products(const Instruction& instruction) const {

@@ -19,6 +19,7 @@ struct Coefficients {
   double shuffle = 1.7;
   double shuffle_without_masks = 5.5;  // picking lanes takes two permutes and a blend
   double scattered_lane = 0.8;
+  double window_check = 18;  // counted, not fitted
   double lane_sum_round = 2.2;
   double spill = 4;
   double loop_entry = 3;

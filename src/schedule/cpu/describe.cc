@@ -82,6 +82,10 @@ std::vector<ReportLine> describe(const Problem& problem, const std::vector<Candi
     return std::ranges::any_of(nest.function.buffers, &kernel::Buffer::is_streamed);
   };
   if (std::ranges::any_of(lowered.nests, streams)) lines[1].text += "; stores past the caches";
+  const auto permutes = [](const EmittedNest& nest) {
+    return std::ranges::count(nest.function.code, kernel::Opcode::kPermute, &kernel::Instruction::opcode) != 0;
+  };
+  if (std::ranges::any_of(lowered.nests, permutes)) lines[1].text += "; gathers nearby lanes by a permute";
   const auto rival = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
     return candidate.plan.tiling.vector_axis != chosen.plan.tiling.vector_axis;
   });

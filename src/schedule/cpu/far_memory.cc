@@ -59,7 +59,7 @@ void plan_far_memory(Nest& nest, const Problem& problem) {
   };
   const ir::Compute& compute = nest.compute;
   const auto cache = static_cast<double>(std::min(problem.target.l3_bytes, kLargestOwnCache));
-  const bool may_stream = problem.bytes > cache && !nest.accumulates && !compute.reads_what_it_stores();
+  const bool may_stream = problem.passing_bytes > cache && !nest.accumulates && !compute.reads_what_it_stores();
   for (const ir::Store& store : compute.stores) {
     if (!is_far_tensor(store.tensor)) continue;
     nest.far_tensors.push_back(store.tensor);

@@ -69,7 +69,7 @@ class Lowering {
 
   void add_copy_stage(Nest nest, double runs, Stage stage) {
     nest.compute = merge_axes(std::move(nest.compute), nest.sizes);
-    nest.tiling = best_copy(shape_of(nest.compute, problem_.bytes_of), runs, problem_.target, problem_.bytes).tiling;
+    nest.tiling = best_copy(shape_of(graph_, nest.compute), runs, problem_.target, problem_.bytes).tiling;
     add_stage(std::move(nest), std::move(stage));
   }
 
@@ -172,7 +172,22 @@ class Lowering {
                               : packed_offset(*layout_.sums, global, whole_sizes()) + part * layout_.sums->elements;
       main.stores.push_back({sums_[i], {offset}, {}, main.body.reduced(i, main.body[main.reductions[i].term].type)});
     }
+    add_gather_windows(nest);
     add_stage(std::move(nest), {});
+  }
+
+  void add_gather_windows(Nest& nest) {
+    const int along = nest.tiling.vector_axis;
+    for (ScalarId id : nest.compute.loads()) {
+      const ir::Scalar& load = nest.compute.body[id];
+      if (along == kNoAxis || !contains(dynamic_axes(nest.compute, load), along)) continue;
+      if (!may_have_window(nest.compute, load)) continue;
+      std::vector<ShiftTerm> terms = shift_terms(graph_, nest.compute, load);
+      const double drift = drift_along(terms, along, problem_.shape.extents[along]) +
+                           static_cast<double>(std::abs(load.indices[0].coefficient(along)));
+      const int vectors = window_vectors(drift, nest.tiling.lanes, size_of(load.type), problem_.target);
+      if (vectors > 0) nest.gather_windows[id] = {std::move(terms), vectors, graph_.type_of(load.source).element_count()};
+    }
   }
 
   // Gives `to` the stores, with `sum_of` each reduction in its place.

@@ -1,10 +1,12 @@
 // A loop nest over one block: the unit of generated code. Packing, multiplying, reducing and mapping are all nests.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "ir/compute.h"
 #include "kernel/function.h"
+#include "schedule/cpu/gather_window.h"
 
 namespace steppe::schedule::cpu {
 
@@ -62,6 +64,7 @@ struct Nest {
   std::vector<ir::TensorId> far_tensors;       // too large for a core's own caches
   std::vector<ir::TensorId> streamed_tensors;  // stored past all caches
   std::vector<ir::ScalarId> lookaheads;        // loads that a later tile will make, to prefetch
+  std::map<ir::ScalarId, GatherWindow> gather_windows;  // by load
 };
 
 struct EmittedNest {

@@ -130,6 +130,7 @@ class NestModel {
   void add(const Access& access, Mix& mix) const {
     using enum AccessPattern::Kind;
     const int along = tiling_.vector_axis;
+    if (add_through_window(access, mix)) return;
     const int64_t stride = along == kNoAxis ? 0 : access.strides[along];
     int64_t neighbours = 1;
     for (int axis : access.by_stride) {
@@ -166,6 +167,22 @@ class NestModel {
       mix.arithmetic += groups * (pattern.rows + (pattern.shuffles * per_shuffle));
     }
     mix.scalar += access.divided == 0 ? 1 : 6;
+  }
+
+  bool add_through_window(const Access& access, Mix& mix) const {
+    const int along = tiling_.vector_axis;
+    if (access.shifts.empty() || along == kNoAxis || !contains(access.divided, along)) return false;
+    const double drift = drift_along(access.shifts, along, shape_.extents[along]) +
+                         static_cast<double>(std::abs(access.fixed_strides[along]));
+    const int vectors = window_vectors(drift, tiling_.lanes, access.bytes, target_);
+    if (vectors == 0 || shape_.sizes[along] < tiling_.tile[along]) return false;
+    AxisSet checked = 0;
+    for (const ShiftTerm& term : access.shifts) checked |= contains(term.axes, along) ? term.axes : 0;
+    const double values = copies(tiling_, access.axes);
+    mix.loads += values * vectors * (1 + (kCost.straddling * tiling_.lanes * access.bytes / kLineBytes));
+    mix.arithmetic += values * kCost.shuffle * (target_.mask_registers ? vectors - (vectors > 1 ? 1 : 0) : (2 * vectors) - 1);
+    mix.arithmetic += copies(tiling_, checked) * kCost.window_check;
+    return true;
   }
 
   double masked_cost(const Access& access) const {

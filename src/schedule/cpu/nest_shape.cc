@@ -28,7 +28,7 @@ PerAxis mean_strides(const ir::Compute& compute, const Expr& offset) {
 
 class ShapeReader {
  public:
-  ShapeReader(const ir::Compute& compute, const TensorBytes& bytes_of) : compute_(compute), bytes_of_(bytes_of) {
+  ShapeReader(const ir::Graph& graph, const ir::Compute& compute) : graph_(graph), compute_(compute) {
     for (const ir::Axis& axis : compute.axes) shape_.sizes.push_back(axis.extent);
     shape_.extents = shape_.sizes;
     shape_.reduction_axes = compute.reduction_axes();
@@ -76,7 +76,8 @@ class ShapeReader {
       if (scalar.kind == Scalar::Kind::kLoad) {
         add_access({.role = is_in_term ? Access::Role::kTerm : Access::Role::kEpilogue,
                     .bytes = size_of(scalar.type),
-                    .operand = operand},
+                    .operand = operand,
+                    .shifts = may_have_window(compute_, scalar) ? shift_terms(graph_, compute_, scalar) : std::vector<ShiftTerm>{}},
                    scalar.source, scalar.indices[0], scalar.guard, dynamic_axes(compute_, scalar));
         continue;
       }
@@ -94,11 +95,13 @@ class ShapeReader {
   }
 
   void add_access(Access access, ir::TensorId tensor, const Expr& offset, const ir::Condition& guard, AxisSet dynamic) {
-    access.tensor_bytes = is_scratch(tensor) ? 0 : bytes_of_(tensor);
+    access.tensor_bytes = is_scratch(tensor) ? 0 : static_cast<double>(graph_.type_of(tensor).byte_size());
     access.strides = mean_strides(compute_, offset);
     access.offset = offset.offset();
     access.divided = offset.nonlinear_axes() | dynamic;
-    // Data may move an access anywhere, so each step is taken to land on lines of its own.
+    if (!access.shifts.empty()) access.fixed_strides = access.strides;
+    for (const ShiftTerm& term : access.shifts) add_drift(access, term);
+    // Other data may move an access anywhere, so each step is taken to land on lines of its own.
     int64_t stride = offset.range().high - offset.range().low + 1 + (kLineBytes / access.bytes);
     for (int axis = compute_.axis_count() - 1; axis >= 0; --axis) {
       if (!contains(dynamic, axis) || access.strides[axis] != 0) continue;
@@ -110,6 +113,19 @@ class ShapeReader {
     shape_.widest_bytes = std::max(shape_.widest_bytes, access.bytes);
     for (const Expr& margin : guard.margins()) add_border(margin, access.role == Access::Role::kTerm);
     shape_.accesses.push_back(std::move(access));
+  }
+
+  // A term of a small range is taken to sweep it along its longest axis, and to stay nearby along the others.
+  void add_drift(Access& access, const ShiftTerm& term) const {
+    constexpr double kLargestSweptBytes = 4 << 20;
+    int64_t longest = 1;
+    for (int axis = 0; axis < compute_.axis_count(); ++axis)
+      longest = std::max(longest, contains(term.axes, axis) ? shape_.sizes[axis] : 1);
+    if (term.span * access.bytes > kLargestSweptBytes) return;
+    const auto step = static_cast<int64_t>(std::ceil(term.span / static_cast<double>(longest)));
+    for (int axis = 0; axis < compute_.axis_count(); ++axis) {
+      if (contains(term.axes, axis) && access.strides[axis] == 0) access.strides[axis] = step;
+    }
   }
 
   Border& add_border(const Expr& margin, bool is_in_term) {
@@ -130,8 +146,8 @@ class ShapeReader {
     return shape_.borders.emplace_back(std::move(border));
   }
 
+  const ir::Graph& graph_;
   const ir::Compute& compute_;
-  const TensorBytes& bytes_of_;
   NestShape shape_;
   std::vector<Expr> margins_;
 };
@@ -150,8 +166,13 @@ void Access::finish() {
   std::ranges::sort(by_stride, {}, [&](int axis) { return std::pair(std::abs(strides[axis]), -axis); });
 }
 
-NestShape shape_of(const ir::Compute& compute, const TensorBytes& bytes_of, std::span<const ScalarId> operands) {
-  return ShapeReader(compute, bytes_of).read(operands);
+NestShape shape_of(const ir::Graph& graph, const ir::Compute& compute, std::span<const ScalarId> operands) {
+  return ShapeReader(graph, compute).read(operands);
+}
+
+bool may_have_window(const ir::Compute& compute, const Scalar& load) {
+  return !load.operands.empty() && load.guard.always() && load.indices[0].nonlinear_axes() == 0 &&
+         !is_scratch(load.source) && std::ranges::count(compute.stores, load.source, &ir::Store::tensor) == 0;
 }
 
 void merge_sizes(NestShape& shape, AxisSet constant_sizes) {

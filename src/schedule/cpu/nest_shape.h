@@ -1,8 +1,6 @@
 // A nest in plain numbers, which the cost model can judge in microseconds.
 #pragma once
 
-#include <functional>
-
 #include "schedule/cpu/nest.h"
 
 namespace steppe::schedule::cpu {
@@ -24,6 +22,9 @@ struct Access {
   int operand = -1;            // of the contraction
   AxisSet axes = 0;            // set by `finish`
   std::vector<int> by_stride;  // those axes, smallest stride first
+
+  std::vector<ShiftTerm> shifts;  // of a load that could be read through a window
+  PerAxis fixed_strides;  // and its strides without them
 
   void finish();
 };
@@ -72,11 +73,12 @@ struct NestShape {
   AxisSet uncut_axes() const { return is_one_block ? ~AxisSet{0} : ordered_axes(); }
 };
 
-using TensorBytes = std::function<double(ir::TensorId)>;
-
 // Of a flat compute. The loads and work of operands[i], a scalar in its terms, are marked with i.
-NestShape shape_of(const ir::Compute& compute, const TensorBytes& bytes_of,
+NestShape shape_of(const ir::Graph& graph, const ir::Compute& compute,
                    std::span<const ir::ScalarId> operands = {});
+
+// Whether a flat load's lanes could come from a window, if they are close enough.
+bool may_have_window(const ir::Compute& compute, const ir::Scalar& load);
 
 // Merges axes as `merge_axes` does for the real nest. Needs: no reductions and no borders.
 void merge_sizes(NestShape& shape, AxisSet constant_sizes);

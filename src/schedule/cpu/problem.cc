@@ -77,18 +77,17 @@ Operand operand_of(const ir::Compute& compute, const NestShape& shape, ScalarId 
 
 }  // namespace
 
-Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& cpu, bool multiplies_pairs)
-    : compute(flat),
-      target(cpu),
-      bytes_of([&graph](ir::TensorId tensor) { return static_cast<double>(graph.type_of(tensor).byte_size()); }) {
+Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarget& cpu, bool multiplies_pairs)
+    : graph(whole), compute(flat), target(cpu) {
   std::vector<ScalarId> factors = factors_of(flat);
   for (ScalarId& factor : factors) factor = multiplies_pairs ? flat.body[factor].operands[0] : factor;
-  shape = shape_of(flat, bytes_of, factors);
+  shape = shape_of(graph, flat, factors);
   shape.multiplies_pairs = multiplies_pairs;
   if (multiplies_pairs) shape.widest_bytes = size_of(ElementType::kBFloat16);
   for (int i = 0; i < std::ssize(factors); ++i) operands.push_back(operand_of(flat, shape, factors[i], i));
   for (const Access& access : shape.accesses)
     bytes += std::min(access.tensor_bytes, footprint(access, shape.sizes).bytes());
+  passing_bytes = bytes;
 
   stores_plain_sums = flat.stores.size() == flat.reductions.size();
   for (int i = 0; i < std::ssize(flat.stores); ++i) {

@@ -24,14 +24,18 @@ struct Operand {
 };
 
 struct Problem {
-  Problem(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& cpu, bool multiplies_pairs);
+  Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarget& cpu, bool multiplies_pairs);
 
+  double bytes_of(ir::TensorId tensor) const { return static_cast<double>(graph.type_of(tensor).byte_size()); }
+
+  const ir::Graph& graph;
   const ir::Compute& compute;
   const CpuTarget& target;
-  TensorBytes bytes_of;
   std::vector<Operand> operands;  // two if this is one sum of products, else none
   NestShape shape;
   double bytes = 0;  // of all the tensors
+  // Of all that pass through the caches before anything reads the results. A slice counts its whole chain's.
+  double passing_bytes = 0;
   // Store i takes reduction i as it is, so the result can hold the partial sums.
   bool stores_plain_sums = false;
 };

@@ -134,12 +134,41 @@ Value TileBody::load(ScalarId id, const Point& point) {
                                     dynamic_axes(context_.nest.compute, scalar)))
                 .first;
   }
+  const auto window = context_.nest.gather_windows.find(id);
+  if (window != context_.nest.gather_windows.end() && !entry->second.is_masked()) {
+    load_through(window->second, entry->second, id, point);
+    return values_[key_of(id, point)];
+  }
   const std::vector<Point> group = entry->second.group_of(point);
   DynamicPart part;
   if (!scalar.operands.empty()) part.shift = value_of(scalar.operands[0], point);
   const std::vector<Value> loaded = entry->second.load(group, part);
   for (size_t i = 0; i < group.size(); ++i) values_[key_of(id, group[i])] = loaded[i];
   return values_[key_of(id, point)];
+}
+
+void TileBody::load_through(const GatherWindow& window, TileAccess& source, ScalarId id, const Point& point) {
+  kernel::Builder& builder = context_.builder;
+  const auto sum_at = [&](const Point& at, bool in_lanes) {
+    const kernel::Type type = in_lanes ? kernel::Type{ElementType::kInt32, context_.nest.tiling.lanes} : kernel::kIndexType;
+    Value sum = builder.constant(type, 0);
+    for (const ShiftTerm& term : window.terms) {
+      if (((term.axes & context_.indexer.vector_axis()) != 0) != in_lanes) continue;
+      sum = apply(ScalarOp::kAdd, {sum, builder.convert(value_of(term.value, at), type.element)});
+    }
+    return sum;
+  };
+  AxisSet picking = 0;
+  for (const ShiftTerm& term : window.terms) picking |= (term.axes & context_.indexer.vector_axis()) != 0 ? term.axes : 0;
+  std::vector<Point> group = context_.points(context_.nest.compute.body[id].axes & ~picking);
+  std::vector<Value> row_shifts;
+  row_shifts.reserve(group.size());
+  for (Point& row : group) {
+    for (size_t axis = 0; axis < row.size(); ++axis) row[axis] += contains(picking, static_cast<int>(axis)) ? point[axis] : 0;
+    row_shifts.push_back(sum_at(row, false));
+  }
+  const std::vector<Value> loaded = source.load_through(window, group, row_shifts, sum_at(point, true));
+  for (size_t i = 0; i < group.size(); ++i) values_[key_of(id, group[i])] = loaded[i];
 }
 
 void TileBody::for_each_group(const ir::Store& store,

@@ -52,6 +52,8 @@ class TileBody {
  private:
   Value compute(ir::ScalarId id, const Point& point);
   Value load(ir::ScalarId id, const Point& point);
+  // Finds the load's values at all the points that pick the same lanes as this one.
+  void load_through(const GatherWindow& window, TileAccess& source, ir::ScalarId id, const Point& point);
   TileAccess access(ir::TensorId tensor, ElementType type, const Expr& offset, const ir::Condition& guard,
                     AxisSet dynamic);
   Value operand_value(const ir::Scalar& user, ir::ScalarId id, const Point& point);

@@ -187,6 +187,57 @@ std::vector<Value> TileAccess::load(const std::vector<Point>& group, DynamicPart
   return rows;
 }
 
+Value TileAccess::pick_from_window(kernel::Address start, int vectors, Value places) {
+  std::optional<Value> picked;
+  for (int first = 0; first < vectors; first += 2) {
+    std::vector<Value> pair;
+    for (int i = first; i < std::min(first + 2, vectors); ++i, start.displacement += lanes_)
+      pair.push_back(builder_.load(start, lanes_));
+    const Value value = builder_.permute(places, std::move(pair));
+    const Value is_earlier =
+        builder_.apply(ScalarOp::kLess, {places, builder_.constant(builder_.type_of(places), int64_t{first} * lanes_)});
+    picked = picked ? builder_.apply(ScalarOp::kSelect, {is_earlier, *picked, value}) : value;
+  }
+  return *picked;
+}
+
+std::vector<Value> TileAccess::load_through(const GatherWindow& window, const std::vector<Point>& group,
+                                            const std::vector<Value>& row_shifts, Value lane_shifts) {
+  using enum ScalarOp;
+  std::vector<int64_t> steps(lanes_);
+  for (int lane = 0; lane < lanes_; ++lane) steps[lane] = static_cast<std::uint32_t>(lane * stride_);
+  const Value offsets = builder_.apply(kAdd, {lane_shifts, builder_.constant(ElementType::kInt32, steps)});
+  const Value least = builder_.reduce_lanes(kMinimum, offsets);
+  const Value places = builder_.apply(kSubtract, {offsets, builder_.splat(least, lanes_)});
+  const int64_t width = int64_t{window.vectors} * lanes_;
+  Value fits = builder_.reduce_lanes(kAnd, builder_.apply(kLess, {places, builder_.constant(builder_.type_of(places), width)}));
+
+  std::vector<kernel::Address> starts;
+  std::vector<Value> results;
+  std::map<Value, int64_t> farthest;
+  for (size_t i = 0; i < group.size(); ++i) {
+    part_ = {builder_.apply(kAdd, {row_shifts[i], builder_.convert(least, ElementType::kInt64)})};
+    const kernel::Address& start = starts.emplace_back(address_of(group[i]));
+    int64_t& displacement = farthest.try_emplace(start.offset, start.displacement).first->second;
+    displacement = std::max(displacement, start.displacement);
+    results.push_back(builder_.variable(zeros(lanes_)));
+  }
+  // The window must not reach past the tensor's end.
+  for (const auto& [offset, displacement] : farthest) {
+    const Value end = builder_.apply(kAdd, {offset, builder_.index(displacement + width)});
+    fits = builder_.apply(kAnd, {fits, builder_.apply(kLessEqual, {end, indexer_.parameter(window.tensor_elements)})});
+  }
+  const auto load_all = [&](bool is_near) {
+    for (size_t i = 0; i < starts.size(); ++i) {
+      builder_.write(results[i], is_near ? pick_from_window(starts[i], window.vectors, places)
+                                         : builder_.gather(starts[i], places));
+    }
+  };
+  builder_.branch(fits, [&] { load_all(true); }, [&] { load_all(false); }, true);
+  for (Value& result : results) result = builder_.read(result);
+  return results;
+}
+
 void TileAccess::store(const std::vector<Point>& group, std::vector<Value> values, DynamicPart part) {
   part_ = part;
   if (pattern_.kind == kScattered || stride_ == 0 || stride_ == 1) {

@@ -37,6 +37,11 @@ class TileAccess {
   void store(const std::vector<Point>& group, std::vector<Value> values, DynamicPart part);
   void prefetch(const Point& point, Value shift);
 
+  bool is_masked() const { return !margins_.empty(); }
+  // For points whose lanes are moved alike, by the int32 vector `lane_shifts`. Each has a scalar shift besides.
+  std::vector<Value> load_through(const GatherWindow& window, const std::vector<Point>& group,
+                                  const std::vector<Value>& row_shifts, Value lane_shifts);
+
  private:
   // Consecutive elements, and which of the group's each one is.
   struct Chunk {
@@ -55,6 +60,7 @@ class TileAccess {
   std::pair<kernel::Address, Value> scattered_address(const Point& point);
   Value load_alone(const Point& point);
   void store_alone(const Point& point, Value value);
+  Value pick_from_window(kernel::Address start, int vectors, Value places);
   Value zeros(int lanes) { return builder_.constant({type_, lanes}, 0); }
   // The lanes by ascending address; its own inverse.
   int64_t ascending(int64_t lane) const { return stride_ < 0 ? lanes_ - 1 - lane : lane; }

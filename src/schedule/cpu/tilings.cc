@@ -88,6 +88,15 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
       const int64_t rows = balanced(shape.sizes[other], 4);
       for (int64_t sums : {12, 24}) add(std::max<int64_t>(1, sums / rows / shape.reductions), other, rows);
     }
+    // Rows that pick the same lanes share the work of finding them.
+    const auto picks_alike = [&](const Access& access) {
+      AxisSet picking = 0;
+      for (const ShiftTerm& term : access.shifts) picking |= contains(term.axes, axis) ? term.axes : 0;
+      return picking != 0 && !contains(picking | shape.reduction_axes | shape.sequential_axes, other);
+    };
+    if (shape.sizes[other] > 1 && std::ranges::any_of(shape.accesses, picks_alike)) {
+      for (int64_t rows : {4, 8}) add(1, other, balanced(shape.sizes[other], rows));
+    }
     if (!contains(neighbours, other)) continue;
     const int64_t size = shape.sizes[other];
     add(1, other, std::min<int64_t>(size, lanes));

@@ -1,0 +1,56 @@
+"""The function that `torch.compile` calls with each graph that Dynamo captures."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from steppe import InputError
+from steppe.torch import FallbackWarning, _private
+from steppe.torch._decompositions import decompositions
+from steppe.torch._graph import CompiledGraph
+from steppe.torch._options import Options
+from steppe.torch._stages import Fallback
+
+
+class _Backend:
+    __name__ = "steppe"
+
+    def __init__(self) -> None:
+        self._warned: set[Fallback] = set()
+
+    def __call__(
+        self,
+        graph: Any,
+        example_inputs: Sequence[Any],
+        mode: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> Callable[..., Any]:
+        chosen = Options.parse(mode, options)
+        named_ops: set[str] = set()
+
+        def report(fallback: Fallback) -> None:
+            if chosen.fallback == "error":
+                raise InputError(f'{fallback} would run in eager PyTorch, which fallback="error" forbids')
+            if fallback.op not in named_ops and fallback not in self._warned:
+                warnings.warn(f"{fallback} runs in eager PyTorch", FallbackWarning, stacklevel=1)
+            named_ops.add(fallback.op)
+            self._warned.add(fallback)
+
+        def compiler(kind: str) -> Callable[..., Any]:
+            title = f"{kind} graph {name!r}" if name else f"{kind} graph"
+
+            def compile_graph(module: Any, _inputs: Sequence[Any]) -> CompiledGraph:
+                frozen = _private.parameter_positions() if chosen.freeze and kind == "inference" else ()
+                return CompiledGraph(module, title, report, frozen)
+
+            return compile_graph
+
+        return _private.trace_to_aten(graph, example_inputs, compiler, decompositions())
+
+    def reset(self) -> None:
+        """`torch.compiler.reset` calls this."""
+        self._warned.clear()
+
+
+backend = _Backend()

@@ -1,0 +1,193 @@
+"""Runs a graph of ATen ops: its compiled parts, and between them what PyTorch has to do."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx.node import map_arg
+
+from steppe.torch import _memory, _report
+from steppe.torch._part import Part
+from steppe.torch._stages import (
+    CONTROL_FLOW,
+    Fallback,
+    Kind,
+    Node,
+    Stages,
+    is_draw,
+    is_random,
+    name_of,
+    origin_of,
+    title_of,
+)
+from steppe.torch._symbols import Bindings, Layout, Source, formula_of, resolve, sources_in
+
+Values = dict[Node, Any]
+
+
+class CompiledGraph:
+    def __init__(self, module: Any, title: str, report: Callable[[Fallback], None], frozen: Sequence[int] = ()) -> None:
+        # For AOTAutograd: it takes one list, and may empty it. Its wrappers copy only the instance's attributes.
+        self._boxed_call = True
+        self._title = title
+        self._placeholders = module.graph.find_nodes(op="placeholder")
+        stages = Stages(module.graph, [self._placeholders[position] for position in frozen])
+        for fallback in stages.fallbacks.values():
+            report(fallback)
+        self._output = stages.output
+        self._constants = {
+            node: _constant(module, node, title, report) for node in module.graph.find_nodes(op="get_attr", sort=False)
+        }
+        known: set[Any] = set()
+        self._sources = _new_sources(self._placeholders, known)
+        self._steps = _plan_steps(stages, title, known)
+        self._last_uses = _last_uses(self._steps, self._output)
+
+    def __call__(self, arguments: list[Any]) -> Any:
+        values: Values = dict(zip(self._placeholders, arguments, strict=True))
+        arguments.clear()
+        values.update(self._constants)
+        bindings = {source.expression: source.read(values[node]) for node, source in self._sources}
+        run = _report.start_run(self._title)
+        for step, finished in zip(self._steps, self._last_uses, strict=True):
+            step(values, bindings, run)
+            for node in finished:
+                del values[node]
+        return _substitute(self._output.args[0], values)
+
+
+class _EagerStep:
+    def __init__(self, node: Node, stages: Stages, known: set[Any]) -> None:
+        self.node = node
+        self.reads = stages.sources(node)
+        self._function = node.target
+        self._note: Fallback | str | None = stages.fallbacks.get(node)
+        self._sources: list[tuple[Node, Source]] = []
+        self._layouts: list[Layout | None] = []
+        self._stand_in = None
+        if stages.kinds[node] is not Kind.EAGER:
+            return
+        self._sources = _new_sources([node], known)
+        example = node.meta.get("val")
+        if node.target is not operator.getitem and not name_of(node).partition(".")[0].endswith("_"):
+            self._layouts = [_strided_layout(item) for item in _items(example)]
+        if name_of(node) in CONTROL_FLOW:
+            self._function = _CONTROL_FLOW[name_of(node)]
+        if is_random(node):
+            self._note = f"random numbers: {title_of(node)} at {origin_of(node)} draws from PyTorch's generator"
+        if is_draw(node):
+            self._stand_in = Layout.of(node.args[0].meta["val"])
+            # The functional form would fill in another order than the in-place op that it was traced from.
+            if name_of(node) == "aten::bernoulli.p":
+                self._function = torch.Tensor.bernoulli_
+
+    def __call__(self, values: Values, bindings: Bindings, run: _report.Run | None) -> None:
+        node = self.node
+        if self._stand_in is None:
+            arguments = _substitute(node.args, values)
+        else:
+            arguments = (_memory.empty_like(self._stand_in.resolved(bindings)), *_substitute(node.args[1:], values))
+        if run and self._note:
+            run.steps.append(self._note)
+        result = self._function(*arguments, **(map_arg(node.kwargs, values.__getitem__) if node.kwargs else {}))
+        for _, source in self._sources:
+            bindings[source.expression] = source.read(result)
+        if self._layouts and len(self._layouts) == len(_items(result)):
+            items = [
+                item if layout is None else _memory.with_strides(item, layout.resolved(bindings))
+                for item, layout in zip(_items(result), self._layouts, strict=True)
+            ]
+            result = items if isinstance(result, list | tuple) else items[0]
+        values[node] = result
+
+
+class _SizeStep:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.reads: list[Node] = []
+        self._size = formula_of(node.meta["val"])
+
+    def __call__(self, values: Values, bindings: Bindings, _run: _report.Run | None) -> None:
+        values[self.node] = resolve(self._size, bindings)
+
+
+_Step = Part | _EagerStep | _SizeStep
+
+
+def _plan_steps(stages: Stages, title: str, known: set[Any]) -> list[_Step]:
+    """Goes backwards, so that each step knows which of its values something later needs as a real tensor."""
+    by_stage: dict[int, list[Node]] = {}
+    for node in stages.nodes:
+        by_stage.setdefault(stages.stages[node], []).append(node)
+    eager = {node: _EagerStep(node, stages, known) for node in stages.nodes if stages.kinds[node] is Kind.EAGER}
+    needed = set(stages.output.all_input_nodes)
+    steps: list[_Step] = []
+    for stage, nodes in sorted(by_stage.items(), reverse=True):
+        for node in reversed(nodes):
+            kind = stages.kinds[node]
+            if kind is Kind.EAGER or (node in needed and kind in (Kind.VIEW, Kind.PURE, Kind.SIZE)):
+                steps.append(
+                    _SizeStep(node) if kind is Kind.SIZE else eager.get(node) or _EagerStep(node, stages, known)
+                )
+                needed.update(steps[-1].reads)
+        outputs = [node for node in nodes if stages.kinds[node] is Kind.COMPILED and node in needed]
+        mutations = [node for node in nodes if stages.kinds[node] is Kind.MUTATION]
+        if outputs or mutations:
+            steps.append(Part(stages, stage, outputs, mutations, title))
+            needed.update(steps[-1].reads)
+    return steps[::-1]
+
+
+def _last_uses(steps: list[_Step], output: Node) -> list[list[Node]]:
+    later = set(output.all_input_nodes)
+    last_uses = []
+    for step in reversed(steps):
+        last_uses.append([node for node in step.reads if node not in later])
+        later.update(step.reads)
+    return last_uses[::-1]
+
+
+def _new_sources(nodes: list[Node], known: set[Any]) -> list[tuple[Node, Source]]:
+    """Where to read the symbols that are not known yet. A larger expression serves only if no symbol does."""
+    found = [(node, source) for node in nodes for source in sources_in(node.meta.get("val"))]
+    sources = []
+    for node, source in sorted(found, key=lambda pair: not pair[1].expression.is_Symbol):
+        if source.expression not in known and not source.expression.free_symbols <= known:
+            known.add(source.expression)
+            sources.append((node, source))
+    return sources
+
+
+def _constant(module: Any, node: Node, title: str, report: Callable[[Fallback], None]) -> Any:
+    value = operator.attrgetter(node.target)(module)
+    if not isinstance(value, torch.fx.GraphModule) or any(name_of(user) not in CONTROL_FLOW for user in node.users):
+        return value
+    return CompiledGraph(value, f"{node.target} of the {title}", report)
+
+
+def _substitute(arguments: Any, values: Values) -> Any:
+    return map_arg(arguments, values.__getitem__)
+
+
+def _items(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _strided_layout(example: Any) -> Layout | None:
+    is_strided = isinstance(example, torch.Tensor) and example.layout == torch.strided and not example.is_nested
+    return Layout.of(example) if is_strided else None
+
+
+def _while_loop(test: CompiledGraph, body: CompiledGraph, carried: Sequence[Any], fixed: Sequence[Any]) -> Any:
+    carried = [value.clone() if isinstance(value, torch.Tensor) else value for value in carried]
+    while _items(test([*carried, *fixed]))[0]:
+        carried = body([*carried, *fixed])
+    return carried
+
+
+_CONTROL_FLOW: dict[str, Callable[..., Any]] = {
+    "cond": lambda holds, if_true, if_false, operands: (if_true if holds else if_false)(list(operands)),
+    "invoke_subgraph": lambda graph, _name, *operands: graph(list(operands)),
+    "while_loop": _while_loop,
+}

@@ -1,0 +1,123 @@
+"""`grid_sample` and its gradients, in two and three dimensions."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+
+from steppe.torch._lowering.gathers import gather, scatter
+from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._lowering.resize_filters import cubic_kernel
+from steppe.torch._tensor import Tensor, stack_last
+
+_LINEAR, _NEAREST, _CUBIC = range(3)
+_ZEROS, _BORDER, _REFLECTION = range(3)
+_CUBIC_SLOPE = -0.75
+
+
+@dataclass
+class _Tap:
+    """Along one dimension, for each point of the grid."""
+
+    index: Tensor
+    is_inside: Tensor
+    weight: Tensor
+    slope: Tensor  # of the weight, by the grid's value
+
+
+def _padded(x: Tensor, size: int, padding: int, aligns: bool) -> tuple[Tensor, Tensor]:
+    """Brings coordinates into the image. Gives them, and their slopes."""
+    slope = x.like(1)
+    if padding == _REFLECTION:
+        start, span = (0, size - 1) if aligns else (-0.5, size)
+        if span == 0:
+            return x.like(0), x.like(0)
+        distance = (x - start).abs()
+        extra = distance - (distance / (2 * span)).floor() * (2 * span)
+        slope = ((x < start) ^ (extra > 2 * span - extra)).where(-1, slope)
+        x = extra.minimum(2 * span - extra) + start
+    if padding == _ZEROS:
+        return x, slope
+    return (x > 0).where(x, 0).minimum(size - 1), ((x > 0) & (x < size - 1)).where(slope, 0)
+
+
+def _cubic_slope(distance: Tensor) -> Tensor:
+    near = (3 * (_CUBIC_SLOPE + 2) * distance - 2 * (_CUBIC_SLOPE + 3)) * distance
+    return (distance < 1).where(near, (3 * _CUBIC_SLOPE * distance - 10 * _CUBIC_SLOPE) * distance + 8 * _CUBIC_SLOPE)
+
+
+def _taps(values: Tensor, size: int, mode: int, padding: int, aligns: bool) -> list[_Tap]:
+    def tap(pixel: Tensor, weight: Tensor, slope: Tensor) -> _Tap:
+        return _Tap(pixel.clamp(0, size - 1).to(torch.int32), (pixel >= 0) & (pixel <= size - 1), weight, slope)
+
+    half = (size - aligns) / 2
+    # In the grid's own precision, as eager picks its pixels.
+    x = ((values + 1) * half if aligns else (values + 1) * half - 0.5).widen()
+    if mode == _CUBIC:
+        fraction = x - x.floor()
+        distances = {offset: (fraction - offset).abs() for offset in (-1, 0, 1, 2)}
+        return [
+            tap(
+                _padded(x.floor() + offset, size, padding, aligns)[0],
+                cubic_kernel(_CUBIC_SLOPE)(distance) + 0 * fraction,
+                _cubic_slope(distance) * (half if offset <= 0 else -half),
+            )
+            for offset, distance in distances.items()
+        ]
+    x, slope = _padded(x, size, padding, aligns)
+    if mode == _NEAREST:
+        return [tap(x.apply("round_nearest_even"), x.like(1), x.like(0))]
+    fraction = x - x.floor()
+    return [tap(x.floor(), 1 - fraction, slope * -half), tap(x.floor() + 1, fraction, slope * half)]
+
+
+def _corners(x: Tensor, grid: Tensor, *settings: int) -> Iterator[tuple[_Tap, ...]]:
+    """The grid's last dimension lists the coordinates from the innermost."""
+    mode, padding, aligns = settings
+    taps = [_taps(grid.select(-1, x.rank - 1 - d), x.shape[d], mode, padding, bool(aligns)) for d in range(2, x.rank)]
+    return itertools.product(*taps)
+
+
+def _product(factors: Iterable[Tensor]) -> Tensor:
+    """With a dimension for the channels."""
+    product = functools.reduce(operator.mul, factors)
+    return product.reshape(product.with_size(0, product.shape[0], 1))
+
+
+def _read(x: Tensor, corner: tuple[_Tap, ...]) -> Tensor:
+    values = gather(x, {d: tap.index for d, tap in enumerate(corner, 2)}, batch=1).widen()
+    return _product(tap.is_inside for tap in corner).where(values, 0)
+
+
+def _sum(terms: Iterable[Tensor]) -> Tensor:
+    total: Tensor = functools.reduce(operator.add, terms)
+    return total
+
+
+@lowers("grid_sampler_2d grid_sampler_3d")
+def _grid_sample(_: Call, x: Tensor, grid: Tensor, *settings: int) -> Tensor:
+    return _sum(_read(x, corner) * _product(tap.weight for tap in corner) for corner in _corners(x, grid, *settings))
+
+
+@lowers("grid_sampler_2d_backward grid_sampler_3d_backward")
+def _grid_sample_backward(
+    _: Call, grad: Tensor, x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool, _mask: list[bool]
+) -> list[Tensor]:
+    grad = grad.widen()
+    corners = list(_corners(x, grid, mode, padding, aligns))
+    of_input = x.widen().like(0)
+    for corner in corners:
+        indices = {d: tap.is_inside.where(tap.index, -1) for d, tap in enumerate(corner, 2)}
+        of_input = scatter(of_input, indices, grad * _product(tap.weight for tap in corner), "add", batch=1)
+    pulls = [(grad * _read(x, corner)).sum([1], keepdim=True) for corner in corners]
+    of_grid = [
+        _sum(
+            pull * _product(tap.slope if i == d else tap.weight for i, tap in enumerate(corner))
+            for pull, corner in zip(pulls, corners, strict=True)
+        ).select(1, 0)
+        for d in reversed(range(x.rank - 2))
+    ]
+    return [of_input, stack_last(of_grid)]

@@ -1,0 +1,205 @@
+"""Indexing, embeddings and scatters, with eager's errors for indices that are out of range."""
+
+import math
+from typing import Any
+
+import torch
+
+from steppe.torch._lowering.gathers import checked, gather, gather_along, gathered_shape, scatter
+from steppe.torch._lowering.pointwise import scaled
+from steppe.torch._lowering.reductions import running
+from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._tensor import Operand, Tensor, broadcast_shapes, extremes
+
+_MASKS = (torch.bool, torch.uint8)
+_REDUCTIONS = {
+    "add": "add",
+    "sum": "add",
+    "mean": "add",
+    "multiply": "multiply",
+    "prod": "multiply",
+    "amax": "maximum",
+    "amin": "minimum",
+}
+
+
+def _bounded(index: Tensor, x: Tensor, dimension: int, error: type[Exception], wraps: bool = False) -> Tensor:
+    size = x.shape[dimension]
+    message = f"index {{value}} is out of bounds for dimension {dimension % x.rank} with size {size}"
+    return checked(index, size, error, message, wraps)
+
+
+def _at_least_1d(x: Tensor) -> Tensor:
+    return x.reshape(x.shape or [1])
+
+
+def _has_no_mask(_x: Any, indices: list[Any], *_: Any) -> bool:
+    return all(index is None or index.dtype not in _MASKS for index in indices)
+
+
+def _advanced(x: Tensor, given: list[Tensor | None]) -> tuple[list[int], dict[int, Tensor]]:
+    """The order that brings the indexed dimensions together, as NumPy's rule does, and the indices in that order."""
+    indices = {d: _bounded(index, x, d, IndexError, True) for d, index in enumerate(given) if index is not None}
+    if max(indices) - min(indices) < len(indices):
+        return list(range(x.rank)), indices
+    return [*indices, *(d for d in range(x.rank) if d not in indices)], dict(enumerate(indices.values()))
+
+
+@lowers("index.Tensor _unsafe_index.Tensor", when=_has_no_mask, takes_complex=True)
+def _index(_: Call, x: Tensor, given: list[Tensor | None]) -> Tensor:
+    order, indices = _advanced(x, given)
+    return gather(x.permute(order), indices)
+
+
+def _is_plain_put(x: Any, indices: list[Any], values: Any, _accumulate: bool) -> bool:
+    """With a mask, only one value for all its elements has a place that is known before the count of them."""
+    given = [index for index in indices if index is not None]
+    return _has_no_mask(x, indices) or (len(given) == 1 and all(isinstance(n, int) and n == 1 for n in values.shape))
+
+
+@lowers("index_put _unsafe_index_put", when=_is_plain_put, takes_complex=True)
+def _index_put(_: Call, x: Tensor, given: list[Tensor | None], values: Tensor, accumulate: bool) -> Tensor:
+    for first, mask in enumerate(given):
+        if mask is not None and mask.dtype in _MASKS:
+            value = values.to(x.dtype).reshape(())
+            chosen = mask.to(torch.bool).along(x.rank, *range(first, first + mask.rank))
+            return chosen.where(x + value if accumulate else value, x)
+    order, indices = _advanced(x, given)
+    extra = max(0, values.rank - len(gathered_shape(x.permute(order), indices)))
+    result = scatter(x.permute(order), indices, values.reshape(values.shape[extra:]), "add" if accumulate else None)
+    return result.permute([order.index(d) for d in range(x.rank)])
+
+
+@lowers("index_select", takes_complex=True)
+def _index_select(call: Call, x: Tensor, dimension: int, index: Tensor) -> Tensor:
+    x = _at_least_1d(x)
+    index = checked(index, x.shape[dimension], IndexError, "index {value} out of range in self")
+    return gather(x, {dimension % x.rank: index}).reshape(call.shape)
+
+
+@lowers("take", takes_complex=True)
+def _take(_: Call, x: Tensor, index: Tensor) -> Tensor:
+    message = f"out of range: tried to access index {{value}} on a tensor of {x.count} elements"
+    return gather(x.reshape([x.count]), {0: checked(index, x.count, IndexError, message, True)})
+
+
+@lowers("put", takes_complex=True)
+def _put(_: Call, x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    message = f"out of range: tried to access index {{value}} on a tensor of {x.count} elements"
+    places = checked(index, x.count, IndexError, message, True)
+    return scatter(
+        x.reshape([x.count]), {0: places}, source.reshape(index.shape), "add" if accumulate else None
+    ).reshape(x.shape)
+
+
+@lowers("embedding")
+def _embedding(call: Call, weight: Tensor, index: Tensor, *_: Any) -> Tensor:
+    return _index_select(call, weight, 0, index)
+
+
+@lowers("embedding_dense_backward")
+def _embedding_backward(call: Call, grad: Tensor, index: Tensor, rows: int, padding: int, by_frequency: bool) -> Tensor:
+    grad = grad.widen()
+    if by_frequency:
+        counts = scatter(
+            call.writer.full([rows], 0, grad.dtype), {0: index}, call.writer.full((), 1, grad.dtype), "add"
+        )
+        grad /= gather(counts, {0: index}).reshape((*index.shape, 1))
+    places = index.eq(padding).where(-1, index) if padding >= 0 else index
+    return scatter(call.writer.full(call.shape, 0, grad.dtype), {0: places}, grad, "add")
+
+
+def _cropped(x: Tensor, shape: tuple[int, ...], but: int | None = None) -> Tensor:
+    for dimension, size in enumerate(shape):
+        x = x if dimension == but else x.narrow(dimension, 0, size)
+    return x
+
+
+@lowers("gather", takes_complex=True)
+def _gather(call: Call, x: Tensor, dimension: int, index: Tensor, _sparse_grad: bool) -> Tensor:
+    if index.count == 0:
+        return call.writer.full(call.shape, 0, x.dtype)
+    x, index = _at_least_1d(x), _at_least_1d(index)
+    places = _bounded(index, x, dimension, RuntimeError)
+    return gather_along(_cropped(x, index.shape, dimension % x.rank), dimension, places).reshape(call.shape)
+
+
+def _reduce_into(
+    x: Tensor, indices: dict[int, Tensor], values: Tensor, reduce: str | None, include_self: bool, batch: int = 0
+) -> Tensor:
+    op = _REDUCTIONS[reduce] if reduce else None
+    if not include_self:
+        start = extremes(x.dtype)[op == "minimum"] if op in ("minimum", "maximum") else int(op == "multiply")
+        x = scatter(x, indices, x.writer.full((), start, x.dtype), batch=batch)
+    result = scatter(x, indices, values, op, batch)
+    if reduce != "mean":
+        return result
+    counts = scatter(x.like(int(include_self)), indices, x.writer.full((), 1, x.dtype), "add", batch).maximum(1)
+    return result / counts if x.dtype.is_floating_point else result / counts - (result.fmod(counts) < 0)
+
+
+@lowers("scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_reduce.two", takes_scalars=True)
+def _scatter(
+    call: Call,
+    x: Tensor,
+    dimension: int,
+    index: Tensor,
+    source: Operand,
+    reduce: str | None = None,
+    include_self: bool = True,
+) -> Tensor:
+    if index.count == 0:
+        return x
+    x, index = _at_least_1d(x), _at_least_1d(index)
+    dimension %= x.rank
+    is_whole = isinstance(source, Tensor) and source.rank > 0
+    values = _cropped(source, index.shape) if isinstance(source, Tensor) and is_whole else source
+    values = call.writer.full(index.shape, values, x.dtype)
+    places = _bounded(index, x, dimension, RuntimeError)
+    if index.with_size(dimension) != x.with_size(dimension):
+        indices = {d: places if d == dimension else call.writer.iota(index.shape, d) for d in range(x.rank)}
+        return _reduce_into(x, indices, values, reduce, include_self).reshape(call.shape)
+    last = x.rank - 1
+    x, places, values = (tensor.movedim(dimension, last) for tensor in (x, places, values))
+    return (
+        _reduce_into(x, {last: places}, values, reduce, include_self, last).movedim(last, dimension).reshape(call.shape)
+    )
+
+
+lowers("scatter_add", takes_complex=True)(lambda call, *arguments: _scatter(call, *arguments, "add"))
+
+
+@lowers("index_copy index_reduce", takes_complex=True)
+def _index_reduce(
+    call: Call,
+    x: Tensor,
+    dimension: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str | None = None,
+    include_self: bool = True,
+) -> Tensor:
+    x, index = _at_least_1d(x), _at_least_1d(index)
+    places = checked(index, x.shape[dimension], IndexError, "index {value} out of range in self")
+    return _reduce_into(x, {dimension % x.rank: places}, source, reduce, include_self).reshape(call.shape)
+
+
+@lowers("index_add", takes_complex=True)
+def _index_add(call: Call, x: Tensor, dimension: int, index: Tensor, source: Tensor, alpha: Operand) -> Tensor:
+    return _index_reduce(call, x, dimension, index, scaled(source, alpha), "add")
+
+
+@lowers("index_fill.int_Scalar index_fill.int_Tensor", takes_complex=True, takes_scalars=True)
+def _index_fill(call: Call, x: Tensor, dimension: int, index: Tensor, value: Operand) -> Tensor:
+    x = _at_least_1d(x)
+    places = _bounded(_at_least_1d(index), x, dimension, IndexError, True)
+    return scatter(x, {dimension % x.rank: places}, call.writer.full((), value, x.dtype)).reshape(call.shape)
+
+
+@lowers("masked_scatter", takes_complex=True)
+def _masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    shape = broadcast_shapes(x.shape, mask.shape)
+    chosen = mask.expand(shape).reshape([math.prod(shape)])
+    ends = running(chosen.to(torch.int64), 0, "add", 0)
+    call.writer.refuse(ends > source.count, ends, RuntimeError, "Number of elements of source < number of ones in mask")
+    return mask.where(gather(source.reshape([source.count]), {0: ends - 1}).reshape(shape), x)

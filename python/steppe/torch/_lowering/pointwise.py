@@ -1,0 +1,346 @@
+"""Arithmetic, comparisons and conversions, element by element."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._tensor import DType, Number, Operand, Tensor, extremes, widened
+
+_Formula = Callable[..., Tensor]
+
+
+def pointwise(names: str, operands: int = 1, **properties: Any) -> Callable[[_Formula], _Formula]:
+    """For a function of tensors in the result's type, widened. The first `operands` are tensors even if given as numbers."""
+
+    def register(formula: _Formula) -> _Formula:
+        def lower(call: Call, *arguments: Any) -> Tensor:
+            return formula(*_promote(call, call.dtype, arguments, operands)).expand(call.shape)
+
+        lowers(names, takes_scalars=True, **properties)(lower)
+        return formula
+
+    return register
+
+
+def _promote(call: Call, dtype: DType, arguments: tuple[Any, ...], operands: int) -> list[Any]:
+    """A single number keeps the precision of the arithmetic, and other operands are first rounded to the result's."""
+
+    def promote(position: int, x: Any) -> Any:
+        if isinstance(x, Tensor):
+            return (x.to(dtype) if x.rank else x).to(widened(dtype))
+        return call.writer.full((), x, widened(dtype)) if position < operands and x is not None else x
+
+    return [promote(position, x) for position, x in enumerate(arguments)]
+
+
+@functools.cache
+def _result_type(*kinds: tuple[DType, int]) -> DType:
+    """A kind is a type, and 1 for a tensor with dimensions, 0 for one without or -1 for a number."""
+    numbers = {torch.bool: True, torch.int64: 1, torch.float64: 1.0, torch.complex128: 1j}
+    examples = [numbers[dtype] if rank < 0 else torch.empty([1] * rank, dtype=dtype) for dtype, rank in kinds]
+    return torch.result_type(*examples)
+
+
+def common_type(a: Operand, b: Operand) -> DType:
+    def kind(x: Operand) -> tuple[DType, int]:
+        if isinstance(x, Tensor):
+            return x.dtype, -1 if x.is_python_scalar else min(x.rank, 1)
+        return {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}[type(x)], -1
+
+    return _result_type(kind(a), kind(b))
+
+
+def _is_integral(dtype: DType) -> bool:
+    return not (dtype.is_floating_point or dtype.is_complex)
+
+
+def _is_number(x: Any, value: Number) -> bool:
+    return not isinstance(x, Tensor) and x == value
+
+
+def scaled(x: Tensor, factor: Operand) -> Tensor:
+    return x if _is_number(factor, 1) else x * factor
+
+
+def _alias(names: str, op: str, operands: int = 1, **properties: Any) -> None:
+    def formula(x: Tensor, *others: Tensor) -> Tensor:
+        first, *rest = x.aligned_with(others[0]) if others else [x]
+        return first.apply(op, *rest)
+
+    pointwise(names, operands, **properties)(formula)
+
+
+for _name, _op in {
+    "neg": "negate",
+    "exp": "exponential",
+    "expm1": "exponential_minus_one",
+    "log": "log",
+    "log1p": "log_plus_one",
+    "sqrt": "sqrt",
+    "rsqrt": "rsqrt",
+    "sin": "sine",
+    "cos": "cosine",
+    "tan": "tan",
+    "tanh": "tanh",
+}.items():
+    _alias(f"{_name} prims::{_name}", _op, takes_complex=True)
+for _name in ("asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma"):
+    _alias(f"{_name} prims::{_name}", f"chlo.{_name}")
+_alias("erfinv", "chlo.erf_inv")
+_alias("sigmoid", "logistic")
+_alias("exp2", "exp2")
+_alias("log2", "log2")
+_alias("special_i1e", "chlo.bessel_i1e")
+_alias("bitwise_not", "not")
+_alias("atan2", "atan2", 2)
+_alias("maximum", "maximum", 2)
+_alias("minimum", "minimum", 2)
+_alias("mul.Tensor mul.Scalar prims::mul", "multiply", 2, takes_complex=True)
+_alias("div.Tensor div.Scalar", "divide", 2, takes_complex=True)
+for _name in ("and", "or", "xor"):
+    _alias(f"bitwise_{_name}.Tensor bitwise_{_name}.Scalar bitwise_{_name}.Scalar_Tensor", _name, 2)
+
+pointwise("add.Tensor add.Scalar", 2, takes_complex=True)(lambda a, b, alpha: a + scaled(b, alpha))
+pointwise("sub.Tensor sub.Scalar", 2, takes_complex=True)(lambda a, b, alpha: a - scaled(b, alpha))
+pointwise("rsub.Tensor rsub.Scalar", 2, takes_complex=True)(lambda a, b, alpha: b - scaled(a, alpha))
+pointwise("addcmul", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a, value) * b)
+pointwise("addcdiv", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a, value) / b)
+pointwise("reciprocal", takes_complex=True)(lambda x: 1 / x)
+pointwise("log10")(lambda x: (x.to(torch.float64).log() * (1 / math.log(10))).to(x.dtype))
+pointwise("clamp_min clamp_min.Tensor", 2)(Tensor.maximum)
+pointwise("clamp_max clamp_max.Tensor", 2)(Tensor.minimum)
+pointwise("fmax", 2)(lambda a, b: (b.isnan() | (a > b)).where(a, b))
+pointwise("fmin", 2)(lambda a, b: (b.isnan() | (a < b)).where(a, b))
+pointwise("conj_physical _conj_physical", takes_complex=True)(Tensor.conj)
+
+
+def _rounding(formula: _Formula) -> _Formula:
+    return lambda x: formula(x) if x.dtype.is_floating_point else x
+
+
+def trunc(x: Tensor) -> Tensor:
+    return (x < 0).where(x.apply("ceil"), x.floor())
+
+
+pointwise("floor")(_rounding(Tensor.floor))
+pointwise("ceil")(_rounding(lambda x: x.apply("ceil")))
+pointwise("round")(_rounding(lambda x: x.apply("round_nearest_even")))
+pointwise("trunc")(_rounding(trunc))
+pointwise("frac")(lambda x: x - trunc(x))
+
+
+@lowers("round.decimals", when=lambda x, _: x.dtype.is_floating_point)
+def _round_decimals(_: Call, x: Tensor, decimals: int) -> Tensor:
+    unit = 10.0 ** abs(decimals)
+    if decimals < 0:
+        return (x.widen() / unit).apply("round_nearest_even") * unit
+    return (x.widen() * unit).apply("round_nearest_even") / unit
+
+
+@pointwise("digamma")
+def _digamma(x: Tensor) -> Tensor:
+    return x.eq(0).where(-1 / x, x.apply("chlo.digamma"))
+
+
+@pointwise("special_zeta special_zeta.self_scalar special_zeta.other_scalar", 2)
+def _zeta(x: Tensor, q: Tensor) -> Tensor:
+    x, q = x.aligned_with(q)
+    is_pole = x.eq(1) | ((x > 1) & (q <= 0) & q.eq(q.floor()))
+    return is_pole.where(math.inf, x.apply("chlo.zeta", q))
+
+
+@lowers("polygamma", when=lambda order, _: isinstance(order, int) and 0 <= order <= 30)
+def _polygamma(call: Call, order: int, x: Tensor) -> Tensor:
+    x = x.to(widened(call.dtype))
+    return (
+        _digamma(x) if order == 0 else _zeta(x.like(order + 1), x) * float((-1) ** (order + 1) * math.factorial(order))
+    )
+
+
+@pointwise("sign")
+def _sign(x: Tensor) -> Tensor:
+    return x if x.dtype == torch.bool else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+
+
+@pointwise("sgn", takes_complex=True)
+def _sgn(x: Tensor) -> Tensor:
+    if not x.dtype.is_complex:
+        return _sign(x)
+    return x.eq(0).where(x, (x.part("real") / x.abs()).with_imaginary(x.part("imag") / x.abs()))
+
+
+@lowers("abs prims::abs", takes_complex=True)
+def _abs(_: Call, x: Tensor) -> Tensor:
+    return x.abs()
+
+
+@lowers("angle", takes_complex=True)
+def _angle(call: Call, x: Tensor) -> Tensor:
+    if x.dtype.is_complex:
+        return x.part("imag").apply("atan2", x.part("real"))
+    x = x.to(call.dtype)
+    return x.isnan().where(x, (x < 0).where(x.like(math.pi), 0))
+
+
+lowers("complex", takes_complex=True)(lambda _, real, imaginary: real.with_imaginary(imaginary))
+lowers("polar", takes_complex=True)(
+    lambda _, r, angle: (r * angle.apply("cosine")).with_imaginary(r * angle.apply("sine"))
+)
+
+
+def signed_bits(x: Tensor) -> Tensor:
+    return x.bitcast({2: torch.int16, 4: torch.int32, 8: torch.int64}[x.dtype.itemsize])
+
+
+def _signbit(x: Tensor) -> Tensor:
+    return (signed_bits(x) if x.dtype.is_floating_point else x) < 0
+
+
+pointwise("copysign.Tensor copysign.Scalar", 2)(lambda a, b: _signbit(b).where(-a.abs(), a.abs()))
+lowers("signbit")(lambda _, x: _signbit(x))
+lowers("isnan", takes_complex=True)(lambda _, x: x.isnan())
+lowers("isinf")(lambda _, x: x.abs().eq(math.inf) if x.dtype.is_floating_point else x.ne(x))
+lowers("logical_not", takes_complex=True)(lambda _, x: x.eq(0))
+lowers("logical_and", takes_complex=True)(lambda _, a, b: a.to(torch.bool) & b)
+lowers("logical_or", takes_complex=True)(lambda _, a, b: a.to(torch.bool) | b)
+lowers("logical_xor", takes_complex=True)(lambda _, a, b: a.to(torch.bool) ^ b)
+
+
+@lowers("nextafter")
+def _nextafter(call: Call, a: Tensor, b: Tensor) -> Tensor:
+    a, b = a.to(call.dtype).aligned_with(b)
+    return a.apply("chlo.next_after", b)
+
+
+@pointwise("hypot", 2)
+def _hypot(a: Tensor, b: Tensor) -> Tensor:
+    return a.with_imaginary(b).abs()
+
+
+def _compare(method: Callable[[Tensor, Operand], Tensor]) -> _Formula:
+    def lower(_: Call, a: Tensor, b: Operand) -> Tensor:
+        return method(a.to(common_type(a, b)), b)
+
+    return lower
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _method = getattr(Tensor, _name if _name in ("eq", "ne") else f"__{_name}__")
+    lowers(f"{_name}.Tensor {_name}.Scalar", takes_scalars=True, takes_complex=True)(_compare(_method))
+
+
+@lowers("where.self prims::where", takes_complex=True, takes_scalars=True)
+def _where(call: Call, condition: Tensor, a: Operand, b: Operand) -> Tensor:
+    return condition.to(torch.bool).where(call.writer.full(call.shape, a, call.dtype), b)
+
+
+@lowers("masked_fill.Scalar masked_fill.Tensor", takes_complex=True, takes_scalars=True)
+def _masked_fill(call: Call, x: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    return _where(call, mask, value, x)
+
+
+@pointwise("clamp clamp.Tensor", 3)
+def _clamp(x: Tensor, low: Tensor | None, high: Tensor | None) -> Tensor:
+    x = x if low is None else x.maximum(low)
+    return x if high is None else x.minimum(high)
+
+
+@pointwise("lerp.Scalar lerp.Tensor", 3)
+def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
+    is_near = weight.abs() < 0.5
+    return is_near.where(start, end) + is_near.where(weight, weight - 1) * (end - start)
+
+
+@pointwise("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar")
+def power(x: Tensor, exponent: Operand) -> Tensor:
+    """Small powers are products, as in eager."""
+    if not isinstance(exponent, Tensor):
+        if exponent in (0, 1):
+            return x if exponent else x.like(1)
+        if exponent in (2, 3):
+            return x * x if exponent == 2 else x * x * x
+        if exponent in (0.5, -0.5):
+            return x.sqrt() if exponent == 0.5 else x.rsqrt()
+        if exponent in (-1, -2):
+            return 1 / (x if exponent == -1 else x * x)
+    base, exponents = x.aligned_with(exponent)
+    return base.apply("power", exponents)
+
+
+def _divisor(b: Tensor) -> Tensor:
+    if _is_integral(b.dtype):
+        b.writer.refuse(b.eq(0), b, RuntimeError, "ZeroDivisionError")
+    return b
+
+
+def _differs_in_sign(rest: Tensor, b: Tensor) -> Tensor:
+    return rest.ne(0) & (rest < 0).ne(b < 0)
+
+
+pointwise("fmod.Tensor fmod.Scalar", 2)(lambda a, b: a.fmod(_divisor(b)))
+
+
+@pointwise("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor", 2)
+def _remainder(a: Tensor, b: Tensor) -> Tensor:
+    rest = a.fmod(_divisor(b))
+    return _differs_in_sign(rest, b).where(rest + b, rest)
+
+
+@pointwise("floor_divide floor_divide.Scalar", 2)
+def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    rest = a.fmod(_divisor(b))
+    if _is_integral(a.dtype):
+        return a / b - _differs_in_sign(rest, b)
+    # As Python does it, so that a == b * (a // b) + a % b.
+    exact = (a - rest) / b - _differs_in_sign(rest, b)
+    rounded = exact.floor() + (exact - exact.floor() > 0.5)
+    return b.eq(0).where(a / b, exact.eq(0).where(_signbit(a / b).where(exact.like(-0.0), 0), rounded))
+
+
+@pointwise("div.Tensor_mode div.Scalar_mode", 2)
+def _divide(a: Tensor, b: Tensor, mode: str | None) -> Tensor:
+    if mode == "floor":
+        return _floor_divide(a, b)
+    return a / b if mode is None else _rounding(trunc)(a / _divisor(b))
+
+
+pointwise("prims::div", 2, takes_complex=True)(lambda a, b: a / _divisor(b))
+
+
+def _shift(a: Tensor, count: Tensor, is_left: bool) -> Tensor:
+    a, count = a.aligned_with(count)
+    right = "shift_right_arithmetic" if a.dtype.is_signed else "shift_right_logical"
+    return a.apply("shift_left" if is_left else right, count)
+
+
+for _name, _dunder in (("left", "__lshift__"), ("right", "__rshift__")):
+    _names = f"{_dunder}.Tensor {_dunder}.Scalar " + " ".join(
+        f"bitwise_{_name}_shift.{overload}" for overload in ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
+    )
+    pointwise(_names, 2)(functools.partial(_shift, is_left=_name == "left"))
+
+
+def convert(x: Tensor, dtype: DType) -> Tensor:
+    """As x86 does it for eager: a float that is out of range gives the least integer, and narrow types wrap."""
+    if not (x.dtype.is_floating_point and _is_integral(dtype)) or dtype in (torch.bool, torch.uint64):
+        # PyTorch rounds to half precision by way of single.
+        return x.to(widened(dtype)).to(dtype) if x.dtype != dtype else x
+    through = torch.int32 if dtype in (torch.int8, torch.int16, torch.int32) else torch.int64
+    least = extremes(through)[0]
+    return (x.widen().abs() < -least).where(x.to(through), least).to(dtype)
+
+
+@lowers("_to_copy prims::convert_element_type clone lift_fresh_copy prims::clone", takes_complex=True)
+def _copy_of(call: Call, x: Tensor, *_: Any) -> Tensor:
+    return convert(x, call.dtype)
+
+
+@lowers("copy", takes_complex=True)
+def _copy(call: Call, _target: Tensor, source: Operand, _non_blocking: bool) -> Tensor:
+    return call.writer.full(
+        call.shape, convert(source, call.dtype) if isinstance(source, Tensor) else source, call.dtype
+    )

@@ -1,0 +1,171 @@
+"""The taps of each mode of `interpolate`. Coordinates are rounded where eager rounds them, so the same pixels are read."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from steppe.torch._lowering.resampling import Filter, Taps
+from steppe.torch._tensor import DType, Tensor
+
+Kernel = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Axis:
+    inputs: int
+    outputs: int
+    factor: float | None
+    aligns_corners: bool
+    dtype: DType  # of the coordinates
+
+    @property
+    def scale(self) -> float:
+        real = np.float64 if self.dtype == torch.float64 else np.float32
+        if self.aligns_corners:
+            return float(real(self.inputs - 1) / real(self.outputs - 1)) if self.outputs > 1 else 0.0
+        return float(
+            real(1 / self.factor) if self.factor and self.factor > 0 else real(self.inputs) / real(self.outputs)
+        )
+
+    def filter(self, taps_of: Callable[[Tensor], Taps], shift: float, before: float, after: float) -> Filter:
+        return Filter(self.inputs, self.outputs, taps_of, self.scale, shift, before, after)
+
+    def number(self, like: Tensor, value: float) -> Tensor:
+        return like.writer.size(value, like.dtype)
+
+    def coordinates(self, outputs: Tensor) -> Tensor:
+        places = outputs.to(self.dtype)
+        scale = self.number(places, self.scale).expand(places.shape)
+        return places * scale if self.aligns_corners else (places + 0.5).apply("fma", scale, places.like(-0.5))
+
+    def split(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
+        """The pixel at or before each coordinate, and how far that is past it."""
+        pixels = coordinates.to(torch.float32).floor().to(torch.int64)
+        pixels = pixels.minimum(self.number(pixels, self.inputs - 1))
+        return pixels, (coordinates - pixels).clamp(0, 1)
+
+    def clamped(self, pixels: Tensor) -> Tensor:
+        return pixels.clamp(0, self.number(pixels, self.inputs - 1))
+
+
+def _offsets(count: int, outputs: Tensor) -> Tensor:
+    return outputs.writer.iota((count, *outputs.shape[1:]))
+
+
+def nearest(axis: Axis, is_exact: bool, takes_shortcuts: bool) -> Filter:
+    """One of eager's kernels ignores the scale factor where the size stays or doubles."""
+    if takes_shortcuts and not is_exact and axis.outputs in (axis.inputs, 2 * axis.inputs):
+        repeats = axis.outputs // axis.inputs
+        return Filter(axis.inputs, axis.outputs, lambda outputs: Taps(outputs / repeats), 1 / repeats, 0, 0, 1)
+
+    def taps_of(outputs: Tensor) -> Taps:
+        places = outputs.to(torch.float64) + 0.5 if is_exact else outputs.to(axis.dtype)
+        pixels = (places * axis.number(places, axis.scale)).to(torch.float32).floor().to(torch.int64)
+        return Taps(axis.clamped(pixels))
+
+    shift = 0.5 * is_exact
+    return axis.filter(taps_of, shift, shift, 1 - shift)
+
+
+def linear(axis: Axis) -> Filter:
+    def taps_of(outputs: Tensor) -> Taps:
+        offsets = _offsets(2, outputs)
+        if axis.inputs == axis.outputs:
+            return Taps(outputs + 0 * offsets, offsets.eq(0).to(axis.dtype).expand((2, *outputs.shape[1:])))
+        pixels, fractions = axis.split(axis.coordinates(outputs).maximum(0))
+        return Taps(axis.clamped(pixels + offsets), offsets.eq(0).where(1 - fractions, fractions))
+
+    if axis.inputs == axis.outputs:
+        return Filter(axis.inputs, axis.outputs, taps_of, 1, 0, 0, 0)
+    return axis.filter(taps_of, 0 if axis.aligns_corners else 0.5, 1, 1)
+
+
+def triangle(distances: Tensor) -> Tensor:
+    return (1 - distances).maximum(0)
+
+
+def cubic_kernel(slope: float) -> Kernel:
+    """Keys's cubic convolution."""
+
+    def weights(x: Tensor) -> Tensor:
+        near = ((slope + 2) * x - (slope + 3)) * x * x + 1
+        far = ((slope * x - 5 * slope) * x + 8 * slope) * x - 4 * slope
+        return (x < 1).where(near, (x < 2).where(far, 0))
+
+    return weights
+
+
+def lanczos(distances: Tensor) -> Tensor:
+    def sinc(x: Tensor) -> Tensor:
+        return x.eq(0).where(1, (x * math.pi).apply("sine") / (x * math.pi))
+
+    return (distances < 3).where(sinc(distances) * sinc(distances / 3), 0)
+
+
+def cubic(axis: Axis) -> Filter:
+    def taps_of(outputs: Tensor) -> Taps:
+        offsets = _offsets(4, outputs) - 1
+        pixels, fractions = axis.split(axis.coordinates(outputs))
+        return Taps(axis.clamped(pixels + offsets), cubic_kernel(-0.75)((fractions - offsets).abs()))
+
+    return axis.filter(taps_of, 0 if axis.aligns_corners else 0.5, 2, 2)
+
+
+def antialiased(axis: Axis, kernel: Kernel, radius: int) -> Filter:
+    stretch = max(axis.scale, 1)
+    support = float(np.dtype(np.float64 if axis.dtype == torch.float64 else np.float32).type(radius * stretch))
+
+    def taps_of(outputs: Tensor) -> Taps:
+        centers = ((outputs.to(torch.float64) + 0.5) * axis.scale).to(axis.dtype)
+        first = ((centers - support).to(torch.float64) + 0.5).to(torch.int64).maximum(0)
+        end = ((centers + support).to(torch.float64) + 0.5).to(torch.int64).minimum(axis.inputs)
+        pixels = first + _offsets(math.floor(2 * support + 0.01) + 1, outputs)
+        exists = pixels < end
+        weights = exists.where(kernel(((pixels.to(axis.dtype) - centers + 0.5) * (1 / stretch)).abs()), 0)
+        totals = weights.sum([0], keepdim=True)
+        return Taps(axis.clamped(pixels), weights / totals.eq(0).where(1, totals), exists)
+
+    return axis.filter(taps_of, 0.5, support, support)
+
+
+def covered_area(axis: Axis) -> Filter:
+    """Each input counts by how much of it an output covers, as in OpenCV when it shrinks."""
+
+    def taps_of(outputs: Tensor) -> Taps:
+        start = outputs.to(torch.float64) * axis.scale
+        end = (start + axis.scale).minimum(axis.inputs)
+        pixels = start.floor() + _offsets(math.ceil(axis.scale) + 1, outputs)
+        shares = end.minimum(pixels + 1) - start.maximum(pixels)
+        return Taps(axis.clamped(pixels.to(torch.int64)), shares / (end - start), shares > 1e-3)
+
+    return axis.filter(taps_of, 0, axis.scale, 1)
+
+
+def straddled_area(axis: Axis) -> Filter:
+    """An output blends two inputs only if it straddles their border, as in OpenCV when it enlarges."""
+
+    def taps_of(outputs: Tensor) -> Taps:
+        places = outputs.to(torch.float64)
+        pixels = (places * axis.scale).floor()
+        beyond = places + 1 - (pixels + 1) * (axis.factor or axis.outputs / axis.inputs)
+        fractions = (beyond <= 0).where(0, beyond - beyond.floor())
+        offsets = _offsets(2, outputs)
+        return Taps(axis.clamped(pixels.to(torch.int64) + offsets), offsets.eq(0).where(1 - fractions, fractions))
+
+    return axis.filter(taps_of, 0, 1, 1)
+
+
+def adaptive(inputs: int, outputs: int, dtype: DType) -> Filter:
+    """The mean over the inputs that an output touches."""
+    longest = -(-inputs // outputs) + (inputs % outputs != 0 and outputs % inputs != 0)
+
+    def taps_of(places: Tensor) -> Taps:
+        first, end = places * inputs / outputs, ((places + 1) * inputs + (outputs - 1)) / outputs
+        pixels = first + _offsets(longest, places)
+        weights = (1 / (end - first).to(dtype)).expand(pixels.shape)
+        return Taps(pixels.minimum(end - 1), weights, pixels < end)
+
+    return Filter(inputs, outputs, taps_of, inputs / outputs, 0, inputs / outputs, 1)

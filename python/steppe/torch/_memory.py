@@ -1,0 +1,68 @@
+"""Real tensors on their way into and out of compiled parts."""
+
+import math
+from typing import Any
+
+import torch
+from torch.utils.dlpack import from_dlpack
+
+from steppe import InputError, _native
+from steppe.torch import _private
+from steppe.torch._symbols import Layout, dense_order
+
+# From here PyTorch's allocator maps fresh pages each time, and faulting them in costs more than most kernels.
+_SMALLEST_POOLED_BYTES = 256 << 10
+_CPU = torch.device("cpu")
+
+
+def _dlpack_code(dtype: Any) -> int:
+    if dtype.is_floating_point:
+        return 4 if dtype == torch.bfloat16 else 2
+    return 5 if dtype.is_complex else 6 if dtype == torch.bool else 0 if dtype.is_signed else 1
+
+
+def allocate(layout: Layout) -> Any:
+    """Needs: strides that leave no gaps."""
+    dtype = layout.dtype
+    if math.prod(layout.shape) * dtype.itemsize < _SMALLEST_POOLED_BYTES:
+        return torch.empty_strided(layout.shape, layout.strides, dtype=dtype, device=_CPU)
+    return from_dlpack(_native.allocate(layout.shape, layout.strides, _dlpack_code(dtype), 8 * dtype.itemsize))
+
+
+def empty_like(layout: Layout) -> Any:
+    if dense_order(layout.shape, layout.strides) is not None:
+        return allocate(layout)
+    return torch.empty_like(torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=_CPU))
+
+
+def with_strides(tensor: Any, layout: Layout) -> Any:
+    """The tensor, or a copy of it with the strides that later views were traced for."""
+    if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or tensor.shape != layout.shape:
+        return tensor
+    strides = zip(layout.shape, tensor.stride(), layout.strides, strict=True)
+    if tensor.numel() == 0 or all(size == 1 or given == wanted for size, given, wanted in strides):
+        return tensor
+    storage = tensor.new_zeros(layout.offset + span_of(layout.shape, layout.strides))
+    result = storage.as_strided(layout.shape, layout.strides, layout.offset)
+    # Along a stride of zero all elements are one.
+    distinct = tuple(slice(None if stride else 1) for stride in layout.strides)
+    result[distinct].copy_(tensor[distinct])
+    return result.detach()
+
+
+def span_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    """The elements from a tensor's first to its last."""
+    return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def readable(tensor: Any) -> Any:
+    """The tensor, or its values in memory if PyTorch has put off working them out."""
+    if not tensor.is_cpu:
+        raise InputError(f"a graph that was compiled for the CPU got a tensor on {tensor.device}")
+    if tensor.is_conj() or tensor.is_neg():
+        return tensor.resolve_conj().resolve_neg()
+    if tensor.data_ptr() != 0 or tensor.numel() == 0:
+        return tensor
+    if _private.is_zero_placeholder(tensor):
+        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=_CPU)
+    raise InputError(f"a compiled graph got a tensor of shape {tuple(tensor.shape)} whose memory has been freed")

@@ -1,0 +1,239 @@
+"""Decides which nodes of a graph are compiled, and groups them into as few parts as the others allow.
+
+Even stages hold what PyTorch runs, and each odd stage is one compiled part. A view belongs to no stage: each part that
+reads it computes it again, and PyTorch makes it where a real one is needed.
+"""
+
+import enum
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from steppe.torch import _private
+from steppe.torch._lowering import Lowering, find_lowering
+from steppe.torch._symbols import SYMBOLIC, sources_in
+from steppe.torch._tensor import ELEMENT_TYPES
+
+Node = Any
+
+
+class Kind(enum.Enum):
+    INPUT = enum.auto()
+    COMPILED = enum.auto()
+    MUTATION = enum.auto()  # a compiled copy into an input
+    VIEW = enum.auto()
+    SIZE = enum.auto()  # follows from the symbols
+    PURE = enum.auto()  # run by PyTorch if anything needs it: a view without a lowering, or arithmetic on scalars
+    EAGER = enum.auto()
+
+
+_SIZES = {"aten::sym_size.int", "aten::sym_stride.int", "aten::sym_numel"}
+_IGNORED = {"aten::_assert_tensor_metadata", "aten::sym_constrain_range", "aten::sym_constrain_range_for_size"}
+# These compute nothing.
+_BOOKKEEPING = re.compile(
+    r"aten::(_local_scalar_dense|_assert_scalar|_assert_async|sym_\w+|set_|_print)\b|prims::_(make_token|sink_tokens)"
+    r"|profiler::|inductor::resize_storage_bytes_"
+)
+_ALIASES = {"aten::_unsafe_view", "aten::unsafe_split.Tensor", "aten::unsafe_split_with_sizes"}
+# Random ops that take only the shape, strides and type of their first argument.
+_DRAWS = re.compile(
+    r"aten::(rand_like|randn_like|randint_like|bernoulli\.p|uniform|normal_functional|exponential|cauchy|geometric"
+    r"|log_normal|random)\b"
+)
+_RANDOM_STATE = {"run_and_save_rng_state", "run_with_rng_state", "graphsafe_run_with_rng_state"}
+CONTROL_FLOW = {"cond", "while_loop", "invoke_subgraph"}
+_FRAME = re.compile(r'File "(.*)", line (\d+), in (\S+)')
+_TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
+
+
+@dataclass(frozen=True)
+class Fallback:
+    op: str
+    origin: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.op}{f' at {self.origin}' if self.origin else ''}, which {self.reason},"
+
+
+def name_of(node: Node) -> str:
+    """Such as "aten::add.Tensor", or a function's name."""
+    return str(node.target.name() if _private.schema_of(node.target) else getattr(node.target, "__name__", node.target))
+
+
+def title_of(node: Node) -> str:
+    """The op as users know it, such as "aten.add"."""
+    wrapped = next(
+        (argument for argument in node.args[:2] if callable(argument) and _private.schema_of(argument)), None
+    )
+    return (wrapped.name() if wrapped else name_of(node)).partition(".")[0].replace("::", ".")
+
+
+def origin_of(node: Node) -> str:
+    """The innermost line outside PyTorch that the node was traced from."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    outside = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
+    if not frames:
+        return ""
+    path, line, function = (outside or frames)[-1]
+    return f"{path}:{line} ({function})".encode(errors="backslashreplace").decode()
+
+
+def is_draw(node: Node) -> bool:
+    return _DRAWS.match(name_of(node)) is not None and _obstacle(node.args[0].meta.get("val")) is None
+
+
+def is_random(node: Node) -> bool:
+    return name_of(node) in _RANDOM_STATE or torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
+def _obstacle(example: Any, takes_complex: bool = True) -> str | None:
+    """Why a value cannot enter or leave a compiled part."""
+    if isinstance(example, list | tuple):
+        return next(filter(None, (_obstacle(item, takes_complex) for item in example)), None)
+    if not isinstance(example, torch.Tensor):
+        return None
+    if example.device.type != "cpu":
+        return f"Steppe lacks on {example.device.type}"
+    if example.layout != torch.strided or example.is_nested:
+        return "Steppe lacks for sparse and nested tensors"
+    if example.dtype not in ELEMENT_TYPES or (example.dtype.is_complex and not takes_complex):
+        return f"Steppe lacks for {example.dtype}"
+    return None
+
+
+def _why_not(node: Node, lowering: Lowering | None) -> str | None:
+    if lowering is None or "val" not in node.meta:
+        return "Steppe lacks"
+    examples = [node.meta["val"], *(source.meta.get("val") for source in node.all_input_nodes)]
+    return _obstacle(examples, lowering.takes_complex) or (
+        None if lowering.accepts(node) else "Steppe lacks with these arguments"
+    )
+
+
+class Stages:
+    def __init__(self, graph: Any, parameters: Sequence[Node] = ()) -> None:
+        self.nodes: list[Node] = []
+        self.kinds: dict[Node, Kind] = {}
+        self.lowerings: dict[Node, Lowering] = {}
+        self.fallbacks: dict[Node, Fallback] = {}
+        self.stages: dict[Node, int] = {}
+        for node in graph.nodes:
+            if node.op == "output":
+                self.output = node
+            elif node.op != "call_function" or name_of(node) not in _IGNORED:
+                self.nodes.append(node)
+                self.kinds[node] = self._classify(node)
+        self._place_early()
+        self._delay_compiled()
+        self._freeze(parameters)
+
+    def _classify(self, node: Node) -> Kind:
+        if node.op != "call_function":
+            return Kind.INPUT
+        if node.target is operator.getitem:
+            kind = self.kinds[node.args[0]]
+            return kind if kind in (Kind.COMPILED, Kind.VIEW) else Kind.PURE
+        name, schema = name_of(node), _private.schema_of(node.target)
+        if name in _SIZES and isinstance(node.meta.get("val"), (int, *SYMBOLIC)):
+            return Kind.SIZE
+        if schema is None and not hasattr(node.target, "namespace"):
+            return Kind.PURE
+        is_view = name in _ALIASES or (schema is not None and node.target.is_view)
+        lowering = find_lowering("aten::copy" if name == "aten::copy_" and node.args[0].op == "placeholder" else name)
+        reason = _why_not(node, lowering)
+        if lowering and not reason and self._knows_storage(node, name):
+            self.lowerings[node] = lowering
+            return Kind.VIEW if is_view else Kind.MUTATION if name == "aten::copy_" else Kind.COMPILED
+        if is_view:
+            return Kind.PURE
+        if not (is_random(node) or name in CONTROL_FLOW or _BOOKKEEPING.match(name)):
+            self.fallbacks[node] = Fallback(title_of(node), origin_of(node), reason or "Steppe lacks")
+        return Kind.EAGER
+
+    def _knows_storage(self, node: Node, name: str) -> bool:
+        """`as_strided` may reach all of a tensor's storage, which is known only of one that is computed here."""
+        return name != "aten::as_strided" or self.kinds[node.args[0]] is Kind.COMPILED
+
+    def sources(self, node: Node) -> list[Node]:
+        """The nodes whose values it reads."""
+        if self.kinds.get(node) is Kind.SIZE:
+            return []
+        inputs: list[Node] = node.all_input_nodes
+        return inputs[1:] if self.kinds.get(node) is Kind.EAGER and is_draw(node) else inputs
+
+    def _place_early(self) -> None:
+        last_eager = latest = 0
+        sized: dict[Node, int] = {}  # the stage from which a node's shape is known
+        for node in self.nodes:
+            kind = self.kinds[node]
+            sized[node] = max((sized[source] for source in node.all_input_nodes), default=0)
+            stage = max([sized[node], *(self.stages[source] for source in self.sources(node))])
+            if kind is Kind.MUTATION or _mutates(node):
+                stage = latest
+            if kind is Kind.EAGER:
+                stage = last_eager = max(stage + stage % 2, last_eager)
+                if _has_unbacked_size(node):
+                    sized[node] = stage
+            elif kind in (Kind.COMPILED, Kind.MUTATION):
+                stage |= 1
+            elif kind is Kind.PURE:
+                stage += stage % 2
+            self.stages[node] = stage
+            latest = max(latest, stage)
+
+    def _delay_compiled(self) -> None:
+        """Moves work to the last part that is in time for its readers, so that less crosses between parts."""
+        last = max(self.stages.values(), default=0) | 1
+        deadlines = dict.fromkeys(self.output.all_input_nodes, last)
+        for node in reversed(self.nodes):
+            kind = self.kinds[node]
+            if kind is Kind.MUTATION or _mutates(node):
+                last = self.stages[node] - (kind is not Kind.MUTATION)
+            elif kind is not Kind.EAGER and kind is not Kind.INPUT and node not in deadlines:
+                del self.stages[node]
+                continue
+            deadline = min(deadlines.get(node, last), last)
+            if kind is Kind.COMPILED:
+                self.stages[node] = max(self.stages[node], deadline - 1 | 1)
+            for source in self.sources(node):
+                limit = deadline if kind is Kind.VIEW else self.stages[node]
+                deadlines[source] = min(deadlines.get(source, limit), limit)
+        self.nodes = [node for node in self.nodes if node in self.stages]
+        for node in self.nodes:
+            if self.kinds[node] is Kind.VIEW or (self.kinds[node] is Kind.COMPILED and node not in self.lowerings):
+                self.stages[node] = max(self.stages[source] for source in node.all_input_nodes)
+
+    def _freeze(self, parameters: Sequence[Node]) -> None:
+        """Moves the work on parameters alone to the stage -1, which runs once."""
+        mutated = {node.args[0] for node in self.nodes if _mutates(node)}
+        frozen = {node for node in parameters if node not in mutated and isinstance(node.meta["val"], torch.Tensor)}
+        escaping = set(self.output.all_input_nodes)
+        for node in reversed(self.nodes):
+            # Whoever gets a result, or a view of one, may change it.
+            if self.kinds[node] is Kind.EAGER or (node in escaping and node.target is operator.getitem):
+                escaping.update(node.all_input_nodes)
+            elif node in escaping and self.kinds[node] in (Kind.VIEW, Kind.PURE):
+                escaping.update(node.all_input_nodes)
+        for node in self.nodes:
+            sources = node.all_input_nodes
+            if not sources or not frozen.issuperset(sources) or any(sources_in(node.meta.get("val"))):
+                continue
+            if self.kinds[node] is Kind.VIEW or (self.kinds[node] is Kind.COMPILED and node not in escaping):
+                frozen.add(node)
+                if self.kinds[node] is Kind.COMPILED or self.stages[sources[0]] < 0:
+                    self.stages[node] = -1
+
+
+def _mutates(node: Node) -> bool:
+    schema = _private.schema_of(node.target) if node.op == "call_function" else None
+    return schema is not None and bool(schema.is_mutable)
+
+
+def _has_unbacked_size(node: Node) -> bool:
+    return bool(node.meta.get("unbacked_bindings"))

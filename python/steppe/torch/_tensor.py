@@ -1,0 +1,373 @@
+"""Tensors of a program that is being written as an op list, which the importer that StableHLO uses makes a graph of."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+
+from steppe import _native
+from steppe.torch._memory import span_of
+from steppe.torch._symbols import Layout, dense_order
+
+DType = Any
+Shape = tuple[int, ...]
+Number = bool | int | float | complex
+
+_NAMES = _native.element_type_names()
+# The types that PyTorch can compute with.
+ELEMENT_TYPES = {getattr(torch, name): _NAMES.index(name) for name in _NAMES[: _NAMES.index("complex128") + 1]}
+_NUMPY_TYPES = {dtype: np.dtype(getattr(ml_dtypes, _NAMES[i], _NAMES[i])) for dtype, i in ELEMENT_TYPES.items()}
+
+
+def widened(dtype: DType) -> DType:
+    """The type that PyTorch does arithmetic on `dtype` in."""
+    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+
+
+def extremes(dtype: DType) -> tuple[Number, Number]:
+    if dtype.is_floating_point:
+        return -math.inf, math.inf
+    return (False, True) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    return shapes[0] if shapes.count(shapes[0]) == len(shapes) else np.broadcast_shapes(*shapes)
+
+
+@dataclass(frozen=True)
+class Check:
+    """An error that eager raises for bad data. The message may name the `{value}`."""
+
+    error: type[Exception]
+    message: str
+    origin: str
+
+    def error_for(self, value: int) -> Exception:
+        return self.error(self.message.format(value=value) + (f" (at {self.origin})" if self.origin else ""))
+
+
+class Writer:
+    def __init__(self, is_dynamic: bool = False) -> None:
+        self.checks: list[Check] = []
+        self._is_dynamic = is_dynamic
+        self._native = _native.OpListWriter()
+        self._origin = ""
+        self._failures: list[tuple[Tensor, Tensor]] = []
+
+    def locate(self, origin: str, op: str) -> None:
+        self._origin = origin
+        self._native.locate(origin, op)
+
+    def argument(self, tensor: Any) -> Tensor:
+        """Reads the tensor where it lies, whatever its strides."""
+        shape, strides = tuple(tensor.shape), tensor.stride()
+        order = dense_order(shape, strides)
+        stored = (span_of(shape, strides),) if order is None else tuple(shape[d] for d in order)
+        (memory,) = self._arguments([(tensor.dtype, stored)])
+        value = memory.strided(shape, strides) if order is None else memory.permute(inverse(order))
+        return value.laid_out(Layout(tensor.dtype, shape, strides))
+
+    def _arguments(self, types: Sequence[tuple[DType, Shape]]) -> list[Tensor]:
+        ids = self._native.add_arguments([(ELEMENT_TYPES[dtype], shape) for dtype, shape in types])
+        return [Tensor(self, value, *type_) for value, type_ in zip(ids, types, strict=True)]
+
+    def op(
+        self, name: str, operands: Sequence[Tensor], dtype: DType, shape: Sequence[int], **attributes: Any
+    ) -> Tensor:
+        (value,) = self._native.add(name, [x.id for x in operands], [(ELEMENT_TYPES[dtype], shape)], attributes)
+        return Tensor(self, value, dtype, tuple(shape))
+
+    def variadic(
+        self,
+        name: str,
+        operands: Sequence[Tensor],
+        results: Sequence[tuple[DType, Shape]],
+        region: Callable[..., Sequence[Tensor]] | None = None,
+        region_types: Sequence[DType] = (),
+        **attributes: Any,
+    ) -> list[Tensor]:
+        """An op with any number of results, and perhaps a function of single elements."""
+        if region:
+            self._native.open_region()
+            self._native.close_region([x.id for x in region(*self._arguments([(dtype, ()) for dtype in region_types]))])
+        types = [(ELEMENT_TYPES[dtype], shape) for dtype, shape in results]
+        ids = self._native.add(name, [x.id for x in operands], types, attributes)
+        return [Tensor(self, value, *type_) for value, type_ in zip(ids, results, strict=True)]
+
+    def full(self, shape: Sequence[int], value: Number | Tensor, dtype: DType) -> Tensor:
+        if isinstance(value, Tensor):
+            return value.to(dtype).expand(shape)
+        return self.op("constant", [], dtype, shape, value=_bytes_of([value], dtype))
+
+    def size(self, value: Number, dtype: DType) -> Tensor:
+        """A number that follows from the shapes. If those vary it is data, so that the code stays the same."""
+        if not self._is_dynamic:
+            return self.full((), value, dtype)
+        return self.op("constant", [], dtype, (2,), value=_bytes_of([value, 0], dtype)).select(0, 0)
+
+    def iota(self, shape: Sequence[int], dimension: int = 0, dtype: DType = torch.int64) -> Tensor:
+        """Has the size 1 in the other dimensions."""
+        line = [size if d == dimension % len(shape) else 1 for d, size in enumerate(shape)]
+        return self.op("iota", [], dtype, line, iota_dimension=dimension % len(shape))
+
+    def refuse(self, is_bad: Tensor, values: Tensor, error: type[Exception], message: str) -> None:
+        """Has each call raise the error if any element is bad."""
+        lowest = extremes(torch.int64)[0]
+        operands = [is_bad, is_bad.where(values.to(torch.int64), lowest)]
+        operands += [self.full((), False, torch.bool), self.full((), lowest, torch.int64)]
+        fails, value = self.variadic(
+            "reduce",
+            operands,
+            [(torch.bool, ()), (torch.int64, ())],
+            lambda a, x, b, y: [a | b, x.maximum(y)],
+            [torch.bool, torch.int64] * 2,
+            dimensions=range(is_bad.rank),
+        )
+        self.checks.append(Check(error, message, self._origin))
+        self._failures.append((fails, value))
+
+    def compile(
+        self, name: str, results: list[Tensor], donations: dict[int, int], team: _native.Team
+    ) -> _native.RawProgram:
+        """With checks, two more results give the number of the first that failed, or 0, and its value."""
+        if self.checks:
+            first = culprit = self.full((), 0, torch.int64)
+            for number, (fails, value) in reversed(list(enumerate(self._failures, 1))):
+                first, culprit = fails.where(number, first), fails.where(value, culprit)
+            results = [*results, first, culprit]
+        return self._native.compile(name, [result.id for result in results], donations, team)
+
+
+def _bytes_of(values: list[Number], dtype: DType) -> bytes:
+    with np.errstate(all="ignore"):
+        return np.array(values).astype(_NUMPY_TYPES[dtype]).tobytes()
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def _binary(name: str, is_reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
+    def method(x: Tensor, other: Operand) -> Tensor:
+        operands = x.aligned_with(other)
+        return operands[is_reflected].apply(name, operands[not is_reflected])
+
+    return method
+
+
+def _comparison(direction: str) -> Callable[[Tensor, Operand], Tensor]:
+    def method(x: Tensor, other: Operand) -> Tensor:
+        operands = x.aligned_with(other)
+        return x.writer.op("compare", operands, torch.bool, operands[0].shape, comparison_direction=direction)
+
+    return method
+
+
+def _unary(name: str) -> Callable[[Tensor], Tensor]:
+    return lambda x: x.apply(name)
+
+
+class Tensor:
+    """Its methods follow PyTorch's. Operands broadcast, and take the type of the tensor on the left."""
+
+    __slots__ = ("dtype", "id", "is_python_scalar", "layout", "shape", "writer")
+
+    def __init__(self, writer: Writer, value: int, dtype: DType, shape: Shape, layout: Layout | None = None) -> None:
+        self.writer = writer
+        self.id = value
+        self.dtype = dtype
+        self.shape = shape
+        self.layout = layout  # that it has in eager, if it is the value of a node
+        self.is_python_scalar = False
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    def laid_out(self, layout: Layout) -> Tensor:
+        return Tensor(self.writer, self.id, self.dtype, self.shape, layout)
+
+    def memory_order(self) -> list[int]:
+        """Its dimensions in eager, from the outermost to the innermost."""
+        return (self.layout and dense_order(self.shape, self.layout.strides)) or list(range(self.rank))
+
+    def like(self, value: Operand) -> Tensor:
+        return self.writer.full(self.shape, value, self.dtype)
+
+    def aligned_with(self, other: Operand) -> list[Tensor]:
+        if not isinstance(other, Tensor):
+            return [self, self.like(other)]
+        shape = broadcast_shapes(self.shape, other.shape)
+        return [self.expand(shape), other.to(self.dtype).expand(shape)]
+
+    def apply(self, name: str, *others: Tensor) -> Tensor:
+        """An elementwise op on tensors of one type and shape."""
+        return self.writer.op(name, [self, *others], self.dtype, self.shape)
+
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
+    __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)
+    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)  # truncates integers
+    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
+    __lt__, __le__, __gt__, __ge__ = _comparison("LT"), _comparison("LE"), _comparison("GT"), _comparison("GE")
+    eq, ne = _comparison("EQ"), _comparison("NE")
+    maximum, minimum, fmod = _binary("maximum"), _binary("minimum"), _binary("remainder")
+    __neg__, __invert__ = _unary("negate"), _unary("not")
+    exp, log, sqrt, rsqrt, floor = map(_unary, ("exponential", "log", "sqrt", "rsqrt", "floor"))
+
+    def __bool__(self) -> bool:
+        raise TypeError("the value of a tensor is not known while its program is written")
+
+    def part(self, name: str) -> Tensor:
+        """`abs`, `real` or `imag`."""
+        return self.writer.op(name, [self], self.dtype.to_real(), self.shape)
+
+    def abs(self) -> Tensor:
+        return self.part("abs") if self.dtype.is_signed else self
+
+    def conj(self) -> Tensor:
+        return self.apply("chlo.conj") if self.dtype.is_complex else self
+
+    def with_imaginary(self, imaginary: Operand) -> Tensor:
+        parts = self.aligned_with(imaginary)
+        return self.writer.op("complex", parts, self.dtype.to_complex(), parts[0].shape)
+
+    def isnan(self) -> Tensor:
+        return self.ne(self)
+
+    def clamp(self, low: Operand, high: Operand) -> Tensor:
+        return self.maximum(low).minimum(high)
+
+    def where(self, if_true: Operand, if_false: Operand) -> Tensor:
+        """Of a bool tensor. At least one choice must be a tensor."""
+        tensors = [x for x in (if_true, if_false) if isinstance(x, Tensor)]
+        shape = broadcast_shapes(self.shape, *(x.shape for x in tensors))
+        choices = [self.writer.full(shape, x, tensors[0].dtype) for x in (if_true, if_false)]
+        return self.writer.op("select", [self.expand(shape), *choices], tensors[0].dtype, shape)
+
+    def to(self, dtype: DType) -> Tensor:
+        if dtype == self.dtype:
+            return self
+        if self.dtype.is_complex and not dtype.is_complex:
+            return self.ne(0) if dtype == torch.bool else self.part("real").to(dtype)
+        return self.writer.op("convert", [self], dtype, self.shape)
+
+    def widen(self) -> Tensor:
+        return self.to(widened(self.dtype))
+
+    def bitcast(self, dtype: DType) -> Tensor:
+        return self.writer.op("bitcast_convert", [self], dtype, self.shape)
+
+    def _move(self, name: str, shape: Sequence[int], *others: Tensor, **attributes: Any) -> Tensor:
+        return self.writer.op(name, [self, *others], self.dtype, shape, **attributes)
+
+    def reshape(self, shape: Sequence[int]) -> Tensor:
+        return self if tuple(shape) == self.shape else self._move("reshape", shape)
+
+    def expand(self, shape: Sequence[int]) -> Tensor:
+        return self.spread(shape, range(len(shape) - self.rank, len(shape)))
+
+    def spread(self, shape: Sequence[int], dimensions: Sequence[int]) -> Tensor:
+        """Broadcasts, with its own dimensions at these places, which ascend."""
+        if tuple(shape) == self.shape:
+            return self
+        return self._move("broadcast_in_dim", shape, broadcast_dimensions=dimensions)
+
+    def along(self, rank: int, *dimensions: int) -> Tensor:
+        """Ready to broadcast, with its own dimensions at these places."""
+        sizes = dict(zip(dimensions, self.shape, strict=True))
+        return self.reshape([sizes.get(d, 1) for d in range(rank)])
+
+    def permute(self, order: Sequence[int]) -> Tensor:
+        if list(order) == list(range(self.rank)):
+            return self
+        return self._move("transpose", [self.shape[d] for d in order], permutation=order)
+
+    def movedim(self, source: int, destination: int) -> Tensor:
+        order = [d for d in range(self.rank) if d != source % self.rank]
+        order.insert(destination % self.rank, source % self.rank)
+        return self.permute(order)
+
+    def with_size(self, dimension: int, *sizes: int) -> Shape:
+        """Its shape with one dimension replaced by any number."""
+        dimension %= self.rank
+        return (*self.shape[:dimension], *sizes, *self.shape[dimension + 1 :])
+
+    def narrow(self, dimension: int, start: int, length: int, step: int = 1) -> Tensor:
+        shape = self.with_size(dimension, length)
+        if shape == self.shape:
+            return self
+        starts, limits, steps = [0] * self.rank, list(self.shape), [1] * self.rank
+        starts[dimension], steps[dimension] = (start, step) if length else (0, 1)
+        limits[dimension] = start + (length - 1) * step + 1 if length else 0
+        return self._move("slice", shape, start_indices=starts, limit_indices=limits, strides=steps)
+
+    def select(self, dimension: int, index: int) -> Tensor:
+        return self.narrow(dimension, index, 1).reshape(self.with_size(dimension))
+
+    def strided(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Tensor:
+        """A view of its elements in row-major order."""
+        return self._move("custom_call", shape, call_target_name="steppe_strided_view", strides=strides, offset=offset)
+
+    def flip(self, dimensions: Sequence[int]) -> Tensor:
+        return self._move("reverse", self.shape, dimensions=dimensions)
+
+    def pad(self, dimension: int, low: int, high: int, fill: Operand = 0, interior: int = 0) -> Tensor:
+        if low == high == interior == 0:
+            return self
+        size = self.shape[dimension]
+        lows, highs, gaps = (
+            [n * (d == dimension % self.rank) for d in range(self.rank)] for n in (low, high, interior)
+        )
+        return self._move(
+            "pad",
+            self.with_size(dimension, low + size + max(size - 1, 0) * interior + high),
+            self.writer.full((), fill, self.dtype),
+            edge_padding_low=lows,
+            edge_padding_high=highs,
+            interior_padding=gaps,
+        )
+
+    def reduce(self, op: str, initial: Number, dimensions: Sequence[int], keepdim: bool = False) -> Tensor:
+        dimensions = sorted(d % self.rank for d in dimensions)
+        (result,) = self.writer.variadic(
+            "reduce",
+            [self, self.writer.full((), initial, self.dtype)],
+            [(self.dtype, tuple(size for d, size in enumerate(self.shape) if d not in dimensions))],
+            lambda a, b: [a.apply(op, b)],
+            [self.dtype] * 2,
+            dimensions=dimensions,
+        )
+        return result.reshape([1 if d in dimensions else n for d, n in enumerate(self.shape)]) if keepdim else result
+
+    def sum(self, dimensions: Sequence[int], keepdim: bool = False) -> Tensor:
+        return self.reduce("add", 0, dimensions, keepdim)
+
+    def amax(self, dimensions: Sequence[int], keepdim: bool = False) -> Tensor:
+        return self.reduce("maximum", extremes(self.dtype)[0], dimensions, keepdim)
+
+    def amin(self, dimensions: Sequence[int], keepdim: bool = False) -> Tensor:
+        return self.reduce("minimum", extremes(self.dtype)[1], dimensions, keepdim)
+
+
+Operand = Tensor | Number
+
+
+def concatenate(tensors: Sequence[Tensor], dimension: int) -> Tensor:
+    first = tensors[0]
+    shape = first.with_size(dimension, sum(x.shape[dimension] for x in tensors))
+    return first.writer.op("concatenate", tensors, first.dtype, shape, dimension=dimension % first.rank)
+
+
+def stack_last(tensors: Sequence[Tensor]) -> Tensor:
+    return concatenate([x.reshape((*x.shape, 1)) for x in tensors], -1)

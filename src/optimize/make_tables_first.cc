@@ -1,0 +1,37 @@
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "optimize/passes.h"
+
+namespace steppe::optimize {
+
+ir::Graph make_tables_first(ir::Graph graph) {
+  // They all live from the start, so together they must stay small.
+  constexpr int64_t kMostBytes = 1 << 20;
+  std::vector<int> writers(graph.tensors.size());
+  for (const ir::Node& node : graph.nodes) {
+    for (ir::TensorId tensor : writes_of(node)) ++writers[tensor];
+  }
+  std::vector<bool> is_table(graph.tensors.size());
+  const auto is_known = [&](ir::TensorId tensor) { return is_table[tensor] || graph.tensors[tensor].constant; };
+  std::vector<ir::Node> others;
+  int depth = 0;
+  int64_t bytes_left = kMostBytes;
+  for (ir::Node& node : std::exchange(graph.nodes, {})) {
+    if (const auto* control = std::get_if<ir::Control>(&node)) depth += int{control->opens()} - int{control->closes()};
+    const std::vector<ir::TensorId> written = writes_of(node);
+    int64_t bytes = 0;
+    for (ir::TensorId tensor : written) bytes += graph.type_of(tensor).byte_size();
+    const bool moves = depth == 0 && std::holds_alternative<ir::Compute>(node) && bytes <= bytes_left &&
+                       std::ranges::all_of(written, [&](ir::TensorId tensor) { return writers[tensor] == 1; }) &&
+                       std::ranges::all_of(reads_of(node), is_known);
+    for (ir::TensorId tensor : written) is_table[tensor] = moves;
+    bytes_left -= moves ? bytes : 0;
+    (moves ? graph.nodes : others).push_back(std::move(node));
+  }
+  std::ranges::move(others, std::back_inserter(graph.nodes));
+  return graph;
+}
+
+}  // namespace steppe::optimize

@@ -1,0 +1,104 @@
+#include "python/raw_program.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "base/error.h"
+#include "runtime/buffer.h"
+
+namespace steppe::python {
+namespace {
+
+namespace nb = nanobind;
+
+using Addresses = std::vector<uintptr_t>;
+
+template <typename Pointer>
+std::vector<Pointer> to_pointers(const Addresses& addresses) {
+  std::vector<Pointer> pointers(addresses.size());
+  std::ranges::transform(addresses, pointers.begin(), [](uintptr_t address) { return std::bit_cast<Pointer>(address); });
+  return pointers;
+}
+
+void run(const RawProgram& program, const Addresses& arguments, const Addresses& results) {
+  const nb::gil_scoped_release released;
+  const runtime::BorrowedTeam borrowed(program.team);
+  program.compiled->executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results),
+                                   runtime::allocate_buffer);
+}
+
+// Whether an argument that a result would overwrite shares memory with another.
+bool has_overlap(const RawProgram& program, const Addresses& arguments) {
+  struct Extent {
+    uintptr_t start;
+    uintptr_t end;
+    bool is_written;
+  };
+  const LaunchList& list = program.compiled->executable.list();
+  std::vector<Extent> extents;
+  extents.reserve(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    extents.push_back({arguments[i], arguments[i] + list.arguments.at(i).byte_size(), false});
+  }
+  for (const InPlace& pair : list.in_place) extents.at(pair.argument).is_written = true;
+  std::erase_if(extents, [](const Extent& extent) { return extent.start == extent.end; });
+  std::ranges::sort(extents, {}, &Extent::start);
+  uintptr_t reached = 0;
+  uintptr_t written = 0;
+  for (const Extent& extent : extents) {
+    if (extent.start < (extent.is_written ? reached : written)) return true;
+    reached = std::max(reached, extent.end);
+    if (extent.is_written) written = extent.end;
+  }
+  return false;
+}
+
+std::map<int, int> results_in_place(const RawProgram& program) {
+  std::map<int, int> arguments;
+  for (const auto& [argument, result] : program.compiled->executable.list().in_place) arguments[result] = argument;
+  return arguments;
+}
+
+// Pooled memory as a DLPack tensor. Needs: strides that leave no gaps.
+nb::ndarray<> allocate(const std::vector<size_t>& shape, const std::vector<int64_t>& strides, uint8_t code, uint8_t bits) {
+  STEPPE_INVARIANT(shape.size() == strides.size());
+  int64_t bytes = bits / 8;
+  for (size_t extent : shape) bytes *= static_cast<int64_t>(extent);
+  using Owner = std::shared_ptr<void>;
+  auto buffer = std::make_unique<Owner>(runtime::allocate_buffer(bytes));
+  void* data = buffer->get();
+  const nb::capsule owner(buffer.release(), [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  return {data, shape.size(), shape.data(), owner, strides.data(), {code, bits, 1}, nb::device::cpu::value};
+}
+
+}  // namespace
+
+void define_raw_program(nb::module_& module) {
+  using runtime::OpenMpTeam;
+  nb::class_<OpenMpTeam>(module, "Team")
+      .def("__init__", [](OpenMpTeam* team, uintptr_t parallel, uintptr_t thread_number, int size) {
+        new (team) OpenMpTeam{std::bit_cast<decltype(team->parallel)>(parallel),
+                              std::bit_cast<decltype(team->thread_number)>(thread_number), size};
+      });
+  nb::class_<RawProgram>(module, "RawProgram")
+      .def("run", run)
+      .def("has_overlap", has_overlap)
+      .def("results_in_place", results_in_place)
+      .def("explain", [](const RawProgram& program) { return program.compiled->explanation; })
+      .def("statistics", [](const RawProgram& program) {
+        const compiler::Statistics& counts = program.compiled->statistics;
+        return std::map<std::string, int64_t>{{"kernels", counts.kernels},
+                                              {"generated_functions", counts.functions - counts.cached_functions},
+                                              {"operations", static_cast<int64_t>(counts.operations)},
+                                              {"temporary_bytes", counts.temporary_bytes}};
+      });
+  module.def("allocate", allocate);
+}
+
+}  // namespace steppe::python

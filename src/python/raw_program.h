@@ -1,0 +1,21 @@
+// A program that runs on bare addresses, for a front end that owns the tensors and checks them itself.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <memory>
+
+#include "compiler/compile_source.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::python {
+
+struct RawProgram {
+  std::shared_ptr<const compiler::CompiledProgram> compiled;
+  runtime::OpenMpTeam team;
+};
+
+// The classes RawProgram and Team, and the function `allocate`.
+void define_raw_program(nanobind::module_& module);
+
+}  // namespace steppe::python

@@ -1,0 +1,79 @@
+"""Runs each ATen op that a piece of eager code calls on Steppe too, without tracing, and compares the results."""
+
+import operator
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from steppe.torch._graph import CompiledGraph
+from steppe.torch._lowering import find_lowering
+
+TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 5e-5, torch.float64: 1e-9}
+WITHOUT_VALUES = ("aten::empty", "aten::new_empty", "aten::_efficientzerotensor", "aten::_conj", "aten::_neg_view")
+# Equal elements may come in any order, and eager leaves some statistics of its inference as they were.
+UNSPECIFIED_RESULTS = {"aten::topk": 1, "aten::kthvalue": 1}
+
+
+def single_op_graph(op, args, kwargs, result):
+    graph = torch.fx.Graph()
+    inputs = []
+
+    def placeholder(tensor):
+        inputs.append(tensor)
+        node = graph.placeholder(f"x{len(inputs)}")
+        node.meta["val"] = tensor
+        return node
+
+    node = graph.call_function(op, *tree_map_only(torch.Tensor, placeholder, (tuple(args), kwargs)))
+    node.meta["val"] = result
+    outputs = [node]
+    if isinstance(result, list | tuple):
+        outputs = [graph.call_function(operator.getitem, (node, i)) for i, x in enumerate(result) if x is not None]
+    # A copy of each, since PyTorch would make a result that is a view.
+    copies = []
+    for output, example in zip(outputs, (x for x in tree_leaves(result) if x is not None), strict=True):
+        output.meta["val"] = example
+        copies.append(graph.call_function(torch.ops.aten.clone.default, (output,)))
+        copies[-1].meta["val"] = example.clone()
+    graph.output(copies)
+    return graph, inputs
+
+
+class Module:
+    def __init__(self, graph):
+        self.graph = graph
+
+
+def assert_close(got, want, message):
+    tolerance = TOLERANCES.get(want.dtype.to_real() if want.dtype.is_complex else want.dtype, 0)
+    finite = want[want.isfinite()] if tolerance else []
+    scale = max(1.0, float(finite.abs().max())) if len(finite) else 1.0
+    torch.testing.assert_close(
+        got, want, rtol=tolerance, atol=tolerance * scale, equal_nan=True, msg=lambda details: f"{message}\n{details}"
+    )
+
+
+class OpChecker(TorchDispatchMode):
+    """Collects the names of the ops that it checked."""
+
+    def __init__(self):
+        super().__init__()
+        self.checked = set()
+
+    def __torch_dispatch__(self, op, _types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        result = op(*args, **kwargs)
+        name = op.name()
+        if find_lowering(name) is None or name.startswith(WITHOUT_VALUES):
+            return result
+        graph, inputs = single_op_graph(op, args, kwargs, result)
+        fallbacks = []
+        compiled = CompiledGraph(Module(graph), name, fallbacks.append)
+        if not fallbacks:
+            self.checked.add(name)
+            described = tree_map_only(torch.Tensor, lambda x: (x.dtype, tuple(x.shape), x.stride()), (args, kwargs))
+            wanted = [x for x in tree_leaves(result) if x is not None][: UNSPECIFIED_RESULTS.get(name)]
+            for i, (got, want) in enumerate(zip(compiled(inputs), wanted, strict=False)):
+                assert_close(got, want, f"result {i} of {name}{described}")
+        return result
