@@ -42,10 +42,12 @@ std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, c
   }
 }
 
-std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads) {
+std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads, std::vector<int64_t> varying_sizes) {
   const auto start = Clock::now();
   check_device("");
-  const Settings settings{.target = target_from_environment(threads), .cache = cache_from_environment()};
+  Settings settings{.target = target_from_environment(threads), .cache = cache_from_environment()};
+  settings.shares_plans = !varying_sizes.empty();
+  settings.varying_sizes = std::move(varying_sizes);
   stablehlo::verify(module);
   const std::string name = module.name;
   return compile_and_log(std::move(module), settings, name, start);

@@ -10,6 +10,7 @@
 #include "legalize/legalize.h"
 #include "library/library.h"
 #include "optimize/passes.h"
+#include "schedule/plan_cache.h"
 #include "schedule/schedule.h"
 
 namespace steppe::compiler {
@@ -29,12 +30,19 @@ auto run(std::string_view name, Step step, Inputs&&... inputs) {
   return output;
 }
 
-schedule::PlanChooser chooser_for(const Settings& settings) {
-  if (!settings.schedule_seed) return schedule::cpu::rank_plans;
-  return [seed = *settings.schedule_seed](const schedule::cpu::Problem& problem, bool may_split_reduction) mutable {
+schedule::Planning planning_for(const Settings& settings) {
+  // Never destroyed: another thread may be compiling while the process exits.
+  static const auto& shared_plans = *new std::shared_ptr(std::make_shared<schedule::PlanCache>());
+  schedule::Planning planning{settings.target, schedule::cpu::rank_plans, nullptr, settings.varying_sizes};
+  if (!settings.schedule_seed) {
+    planning.cache = settings.shares_plans ? shared_plans : std::make_shared<schedule::PlanCache>();
+    return planning;
+  }
+  planning.choose = [seed = *settings.schedule_seed](const schedule::cpu::Problem& problem, bool may_split_reduction) mutable {
     seed = hash_combine(seed, 1);
     return std::vector{schedule::cpu::random_plan(problem, may_split_reduction, seed)};
   };
+  return planning;
 }
 
 Statistics statistics_of(const schedule::Schedule& schedule) {
@@ -68,7 +76,7 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   graph = run("forward_stores", optimize::forward_stores, std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
   schedule::Schedule schedule =
-      run("schedule", schedule::schedule_graph, std::move(graph), settings.target, chooser_for(settings));
+      run("schedule", schedule::schedule_graph, std::move(graph), planning_for(settings));
   GeneratedCode code = run("generate_code", generate_code, schedule.functions, settings.target, settings.cache);
 
   std::vector<RoutineFunction> routines;

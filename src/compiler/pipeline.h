@@ -16,6 +16,10 @@ struct Settings {
   // Takes a random valid schedule in place of the cheapest, so that small tests reach every kind.
   std::optional<uint64_t> schedule_seed;
   KernelCache cache;
+  // Those that will differ when the program is compiled again, and that its code should therefore not hold.
+  std::vector<int64_t> varying_sizes;
+  // With other programs of the process. Needs: the host's target.
+  bool shares_plans = false;
 };
 
 struct Statistics {

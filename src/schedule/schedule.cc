@@ -9,6 +9,7 @@
 #include "schedule/cpu/describe.h"
 #include "schedule/flatten.h"
 #include "schedule/join_steps.h"
+#include "schedule/plan_cache.h"
 #include "schedule/slices.h"
 
 namespace steppe::schedule {
@@ -24,8 +25,7 @@ enum class Role : std::uint8_t {
 
 class Planner {
  public:
-  Planner(ir::Graph& graph, const kernel::CpuTarget& target, const PlanChooser& choose)
-      : graph_(graph), target_(target), choose_(choose) {}
+  Planner(ir::Graph& graph, const Planning& planning) : graph_(graph), planning_(planning), target_(planning.target) {}
 
   std::vector<PlannedStep> run() && {
     std::vector<ir::Node> nodes = std::exchange(graph_.nodes, {});
@@ -82,21 +82,39 @@ class Planner {
   }
 
   PlannedLaunch plan(const ir::Compute& flat, Role role, int64_t chain_bytes = 0) {
+    const cpu::VaryingSizes varying = cpu::varying_sizes_of(graph_, flat, planning_.varying_sizes);
+    std::vector<int64_t> settings{static_cast<int64_t>(target_.isa), target_.threads, static_cast<int64_t>(role),
+                                  chain_bytes, std::ssize(varying.extents)};
+    for (const auto* sizes : {&varying.extents, &varying.pitches}) settings.insert(settings.end(), sizes->begin(), sizes->end());
+    PlanKey key(graph_, flat, std::move(settings));
+    std::optional<PlannedLaunch> launch = planning_.cache ? planning_.cache->find(key) : std::nullopt;
+    if (!launch) {
+      launch = plan_afresh(flat, role, chain_bytes, varying);
+      if (planning_.cache && !launch->lowered.combination) planning_.cache->add(std::move(key), *launch);
+    }
+    for (KernelReport& report : launch->reports) {
+      report.sources = std::move(reports_[next_].sources);
+      report.results = std::move(reports_[next_].results);
+      report.operations = reports_[next_++].operations;
+    }
+    return *std::move(launch);
+  }
+
+  PlannedLaunch plan_afresh(const ir::Compute& flat, Role role, int64_t chain_bytes, const cpu::VaryingSizes& varying) {
     std::vector<cpu::Problem> problems = cpu::problems_of(graph_, flat, target_);
     std::vector<std::vector<cpu::Candidate>> rankings;
     rankings.reserve(problems.size());
     for (cpu::Problem& problem : problems) {
+      problem.varying = varying;
       problem.shape.is_one_block = role == Role::kSlice;
       if (role == Role::kSlice) problem.passing_bytes = static_cast<double>(chain_bytes);
-      rankings.push_back(choose_(problem, role == Role::kKernel));
+      rankings.push_back(planning_.choose(problem, role == Role::kKernel));
     }
     const auto best = std::ranges::min_element(rankings, {}, [](const auto& ranking) { return ranking[0].cost.score; });
     const cpu::Problem& problem = problems[best - rankings.begin()];
     PlannedLaunch launch{cpu::lower(graph_, problem, best->front()), best->front().cost.cycles, flat.axes.empty()};
     if (role != Role::kCombination) {
-      KernelReport& report = launch.reports.emplace_back(std::move(reports_[next_++]));
-      report.schedule = cpu::describe(problem, *best, launch.lowered);
-      report.bytes = problem.bytes;
+      launch.reports.push_back({.schedule = cpu::describe(problem, *best, launch.lowered), .bytes = problem.bytes});
     }
     return launch;
   }
@@ -124,8 +142,8 @@ class Planner {
   }
 
   ir::Graph& graph_;
+  const Planning& planning_;
   const kernel::CpuTarget& target_;
-  const PlanChooser& choose_;
   std::vector<ir::Compute> flat_;
   std::vector<KernelReport> reports_;  // one for each of those
   size_t next_ = 0;                    // the first of them that has no plan
@@ -135,8 +153,8 @@ class Planner {
 
 }  // namespace
 
-Schedule schedule_graph(ir::Graph graph, const kernel::CpuTarget& target, const PlanChooser& choose) {
-  std::vector<PlannedStep> steps = Planner(graph, target, choose).run();
+Schedule schedule_graph(ir::Graph graph, const Planning& planning) {
+  std::vector<PlannedStep> steps = Planner(graph, planning).run();
   return assemble(graph, join_small_steps(graph, std::move(steps)));
 }
 

@@ -70,7 +70,7 @@ class _EagerStep:
             return
         self._sources = _new_sources([node], known)
         example = node.meta.get("val")
-        if node.target is not operator.getitem and not name_of(node).partition(".")[0].endswith("_"):
+        if not getattr(node.target, "is_view", False) and not name_of(node).partition(".")[0].endswith("_"):
             self._layouts = [_strided_layout(item) for item in _items(example)]
         if name_of(node) in CONTROL_FLOW:
             self._function = _CONTROL_FLOW[name_of(node)]

@@ -76,7 +76,9 @@ class Part:
         return program(given, tensors)
 
     def _specialize(self, given: list[Any], tensors: list[Any], bindings: Bindings) -> "_Program":
-        writer = Writer(is_dynamic=bool(self._symbols))
+        sizes = {size for call in self._calls.values() for size in call.varying_sizes}
+        numbers = {*bindings.values(), *(size(bindings) for size in sizes)}
+        writer = Writer([number for number in numbers if isinstance(number, int)])
         values = {node: writer.argument(tensor) for node, tensor in zip(self.reads, tensors, strict=True)}
         for node, value in zip(self.reads, given, strict=True):
             values[node].is_python_scalar = not isinstance(value, torch.Tensor)
@@ -113,6 +115,7 @@ class _Node:
         self._used = {user.args[1] for user in node.users if user in stages.stages} if self._has_many else {0}
         self.reads: list[Node] = []
         self.symbols = set().union(*(layout.symbols for layout in self._layouts if layout))
+        self.varying_sizes = {n for layout in self._layouts if layout for n in layout.shape if isinstance(n, Formula)}
         takes_scalars = self._lowering is not None and self._lowering.takes_scalars
         arguments = self._lowering.arguments(node) if self._lowering else node.args
         self._arguments = [self._prepare(argument, takes_scalars) for argument in arguments]

@@ -110,6 +110,8 @@ def _obstacle(example: Any, takes_complex: bool = True) -> str | None:
 def _why_not(node: Node, lowering: Lowering | None) -> str | None:
     if lowering is None or "val" not in node.meta:
         return "Steppe lacks"
+    if _has_unbacked_size(node):
+        return "Steppe lacks where data decides the size"
     examples = [node.meta["val"], *(source.meta.get("val") for source in node.all_input_nodes)]
     return _obstacle(examples, lowering.takes_complex) or (
         None if lowering.accepts(node) else "Steppe lacks with these arguments"
@@ -145,6 +147,8 @@ class Stages:
         if schema is None and not hasattr(node.target, "namespace"):
             return Kind.PURE
         is_view = name in _ALIASES or (schema is not None and node.target.is_view)
+        if is_view and _has_unbacked_size(node):
+            return Kind.EAGER  # only the real view tells its size
         lowering = find_lowering("aten::copy" if name == "aten::copy_" and node.args[0].op == "placeholder" else name)
         reason = _why_not(node, lowering)
         if lowering and not reason and self._knows_storage(node, name):

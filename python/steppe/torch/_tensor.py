@@ -53,9 +53,9 @@ class Check:
 
 
 class Writer:
-    def __init__(self, is_dynamic: bool = False) -> None:
+    def __init__(self, varying_sizes: Sequence[int]) -> None:
         self.checks: list[Check] = []
-        self._is_dynamic = is_dynamic
+        self._varying_sizes = varying_sizes
         self._native = _native.OpListWriter()
         self._origin = ""
         self._failures: list[tuple[Tensor, Tensor]] = []
@@ -107,7 +107,7 @@ class Writer:
 
     def size(self, value: Number, dtype: DType) -> Tensor:
         """A number that follows from the shapes. If those vary it is data, so that the code stays the same."""
-        if not self._is_dynamic:
+        if not self._varying_sizes:
             return self.full((), value, dtype)
         return self.op("constant", [], dtype, (2,), value=_bytes_of([value, 0], dtype)).select(0, 0)
 
@@ -141,7 +141,7 @@ class Writer:
             for number, (fails, value) in reversed(list(enumerate(self._failures, 1))):
                 first, culprit = fails.where(number, first), fails.where(value, culprit)
             results = [*results, first, culprit]
-        return self._native.compile(name, [result.id for result in results], donations, team)
+        return self._native.compile(name, [result.id for result in results], donations, team, self._varying_sizes)
 
 
 def _bytes_of(values: list[Number], dtype: DType) -> bytes:

@@ -56,7 +56,11 @@ Placed Indexer::place(const Expr& expr, const Point& point) const {
       placed.base += Expr(term);
     } else if (atom.kind == Atom::Kind::kVariable) {
       if (has_loop(atom.variable)) placed.base += Expr(term);
-      placed.delta += term.coefficient * point[atom.variable];
+      if (atom.axes != vector_axis_ && nest_.varying.has_stride(term.coefficient)) {
+        placed.base += term.coefficient * point[atom.variable];
+      } else {
+        placed.delta += term.coefficient * point[atom.variable];
+      }
       if (atom.axes == vector_axis_) placed.per_lane = term.coefficient;
     } else {
       std::vector<Expr> values = nest_.compute.variables();
@@ -93,6 +97,7 @@ Value Indexer::number(int64_t value, bool is_literal) {
 
 Value Indexer::atom_value(const Atom& atom) {
   if (atom.kind == Atom::Kind::kVariable) {
+    if (atom.variable == index::kMaxAxes + kHiddenSizeSlot) return parameter(nest_.hidden_size);
     if (atom.axes == 0) return builder_.block_value(atom.variable - index::kMaxAxes);
     return has_loop(atom.variable) ? positions_[atom.variable] : builder_.index(0);
   }
@@ -113,7 +118,7 @@ Value Indexer::scalar(const Expr& expr) {
   for (const auto& [atom, coefficient] : terms) {
     Value value = atom_value(*atom);
     const bool is_inner = (atom->axes & (tiled_axes_ | nest_.compute.reduction_axes())) != 0;
-    if (coefficient != 1) value = builder_.apply(kMultiply, {value, number(coefficient, is_inner)});
+    if (coefficient != 1) value = builder_.apply(kMultiply, {value, number(coefficient, is_inner && !nest_.varying.has_stride(coefficient))});
     sum = sum ? builder_.apply(kAdd, {*sum, value}) : value;
   }
   return *sum;

@@ -56,7 +56,23 @@ class Lowering {
  private:
   TensorId add_scratch(const Packing& packing) { return result_.add_scratch(packing.elements * packing.element_bytes); }
 
-  void add_stage(Nest nest, Stage stage) {
+  // An axis within one tile would have its masks in the code.
+  static void hide_varying_size(Nest& nest) {
+    const int along = nest.tiling.vector_axis;
+    if (along == kNoAxis || !nest.sizes[along].is_constant()) return;
+    const int64_t size = nest.sizes[along].offset();
+    if (size > nest.tiling.tile[along] || std::ranges::count(nest.varying.extents, size) == 0) return;
+    Compute whole_tile{.axes = nest.compute.axes};
+    whole_tile.axes[along].extent = nest.tiling.tile[along];
+    nest.compute = change_axes(nest.compute, whole_tile.axes, whole_tile.variables());
+    nest.sizes[along] = block_symbol(kHiddenSizeSlot, {1, nest.tiling.tile[along]});
+    nest.hidden_size = size;
+  }
+
+  void add_stage(Nest nest, Stage stage, bool is_main = false) {
+    nest.varying = problem_.varying;
+    hide_varying_size(nest);
+    if (is_main) add_gather_windows(nest);
     plan_far_memory(nest, problem_);
     if (is_logged(LogLevel::kDebug)) {
       log(LogLevel::kDebug, "nest with {} lanes along i{}, tile [{}], loops [{}]{}: {}", nest.tiling.lanes,
@@ -172,8 +188,7 @@ class Lowering {
                               : packed_offset(*layout_.sums, global, whole_sizes()) + part * layout_.sums->elements;
       main.stores.push_back({sums_[i], {offset}, {}, main.body.reduced(i, main.body[main.reductions[i].term].type)});
     }
-    add_gather_windows(nest);
-    add_stage(std::move(nest), {});
+    add_stage(std::move(nest), {}, true);
   }
 
   void add_gather_windows(Nest& nest) {

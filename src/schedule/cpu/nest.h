@@ -7,6 +7,7 @@
 #include "ir/compute.h"
 #include "kernel/function.h"
 #include "schedule/cpu/gather_window.h"
+#include "schedule/cpu/varying_sizes.h"
 
 namespace steppe::schedule::cpu {
 
@@ -45,6 +46,9 @@ struct Tiling {
 // A slot of the block's description, as a symbol.
 inline Expr block_symbol(int slot, index::Range range) { return index::variable(index::kMaxAxes + slot, range); }
 
+// Stands past the slots of any block, and is read from a parameter.
+constexpr int kHiddenSizeSlot = 1000;
+
 // Negative tensors are a thread's scratch.
 constexpr bool is_scratch(ir::TensorId tensor) { return tensor < 0; }
 
@@ -65,6 +69,8 @@ struct Nest {
   std::vector<ir::TensorId> streamed_tensors;  // stored past all caches
   std::vector<ir::ScalarId> lookaheads;        // loads that a later tile will make, to prefetch
   std::map<ir::ScalarId, GatherWindow> gather_windows;  // by load
+  VaryingSizes varying;
+  int64_t hidden_size = 0;  // the value of the symbol in kHiddenSizeSlot
 };
 
 struct EmittedNest {

@@ -107,6 +107,7 @@ for _name in ("and", "or", "xor"):
 pointwise("add.Tensor add.Scalar", 2, takes_complex=True)(lambda a, b, alpha: a + scaled(b, alpha))
 pointwise("sub.Tensor sub.Scalar", 2, takes_complex=True)(lambda a, b, alpha: a - scaled(b, alpha))
 pointwise("rsub.Tensor rsub.Scalar", 2, takes_complex=True)(lambda a, b, alpha: b - scaled(a, alpha))
+pointwise("prims::fma", 3)(lambda a, b, c: a * b + c)
 pointwise("addcmul", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a, value) * b)
 pointwise("addcdiv", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a, value) / b)
 pointwise("reciprocal", takes_complex=True)(lambda x: 1 / x)

@@ -110,6 +110,8 @@ for _name, _kernel, _radius in (
 
 @lowers("_upsample_inter_area2d")
 def _inter_area(call: Call, x: Tensor, _size: list[int], *factors: float | None) -> Tensor:
+    if x.shape == call.shape:
+        return x
     axes = _axes(x.shape, call.shape, factors, False, torch.float64)
     mode = filters.covered_area if all(axis.scale >= 1 for axis in axes.values()) else filters.straddled_area
     order = _order(call)

@@ -36,10 +36,12 @@ class Axis:
     def number(self, like: Tensor, value: float) -> Tensor:
         return like.writer.size(value, like.dtype)
 
-    def coordinates(self, outputs: Tensor) -> Tensor:
+    def coordinates(self, outputs: Tensor, is_fused: bool = False) -> Tensor:
         places = outputs.to(self.dtype)
         scale = self.number(places, self.scale).expand(places.shape)
-        return places * scale if self.aligns_corners else (places + 0.5).apply("fma", scale, places.like(-0.5))
+        if self.aligns_corners:
+            return places * scale
+        return (places + 0.5).apply("fma", scale, places.like(-0.5)) if is_fused else (places + 0.5) * scale - 0.5
 
     def split(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
         """The pixel at or before each coordinate, and how far that is past it."""
@@ -55,16 +57,19 @@ def _offsets(count: int, outputs: Tensor) -> Tensor:
     return outputs.writer.iota((count, *outputs.shape[1:]))
 
 
-def nearest(axis: Axis, is_exact: bool, takes_shortcuts: bool) -> Filter:
-    """One of eager's kernels ignores the scale factor where the size stays or doubles."""
-    if takes_shortcuts and not is_exact and axis.outputs in (axis.inputs, 2 * axis.inputs):
+def nearest(axis: Axis, is_exact: bool, is_by_channels: bool) -> Filter:
+    """Eager has two kernels. The one that goes by channels ignores the scale factor where the size stays or doubles."""
+    if is_by_channels and not is_exact and axis.outputs in (axis.inputs, 2 * axis.inputs):
         repeats = axis.outputs // axis.inputs
         return Filter(axis.inputs, axis.outputs, lambda outputs: Taps(outputs / repeats), 1 / repeats, 0, 0, 1)
 
     def taps_of(outputs: Tensor) -> Taps:
-        places = outputs.to(torch.float64) + 0.5 if is_exact else outputs.to(axis.dtype)
-        pixels = (places * axis.number(places, axis.scale)).to(torch.float32).floor().to(torch.int64)
-        return Taps(axis.clamped(pixels))
+        if is_exact and not is_by_channels:
+            centers = axis.coordinates(outputs, is_fused=True).maximum(0).to(torch.float64) + 0.5
+        else:
+            places = outputs.to(torch.float64) + 0.5 if is_exact else outputs.to(axis.dtype)
+            centers = places * axis.number(places, axis.scale)
+        return Taps(axis.clamped(centers.to(torch.float32).floor().to(torch.int64)))
 
     shift = 0.5 * is_exact
     return axis.filter(taps_of, shift, shift, 1 - shift)

@@ -1,0 +1,53 @@
+"""Each lowering against eager, on PyTorch's own samples."""
+
+import os
+import random
+import zlib
+
+import pytest
+import torch
+from op_checker import OpChecker
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_leaves
+
+from steppe.torch._decompositions import _FROM_PYTORCH
+from steppe.torch._lowering.registry import LOWERINGS
+
+SAMPLES = int(os.environ.get("STEPPE_TEST_SEEDS", "1"))
+OTHER_TYPES = [torch.int64, torch.uint8, torch.bool, torch.float64]
+# These only call ops that other entries reach, many times over, or sort without keeping the order of ties.
+LEFT_OUT = ("linalg.", "svd", "pca", "special.", "jiterator", "msort", "sort", "argsort", "masked.", "signal.")
+
+
+@pytest.mark.parametrize("share", range(8))
+def test_samples(share):
+    checker = OpChecker()
+    for entry in op_db[share::8]:
+        if entry.full_name.startswith(LEFT_OUT):
+            continue
+        rng = random.Random(zlib.crc32(entry.full_name.encode()))
+        for dtype in (torch.float32, rng.choice(OTHER_TYPES)):
+            if not entry.supports_dtype(dtype, "cpu"):
+                continue
+            samples = list(entry.sample_inputs("cpu", dtype, entry.supports_autograd and dtype == torch.float32))
+            for sample in rng.sample(samples, min(SAMPLES, len(samples))):
+                with checker:
+                    results = tree_leaves(entry.op(sample.input, *sample.args, **sample.kwargs))
+                    roots = [x for x in results if getattr(x, "requires_grad", False) and x.layout == torch.strided]
+                    torch.autograd.backward(roots, [torch.randn_like(x) for x in roots])
+    assert len(checker.checked) > 40
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_sorting_is_stable_and_takes_nan_as_the_greatest(descending):
+    x = torch.tensor([0.0, -0.0, 1, -1, torch.inf, -torch.inf, torch.nan])[torch.randint(7, (5, 300))]
+    with OpChecker() as checker:
+        for dimension in (0, 1):
+            x.sort(dim=dimension, descending=descending, stable=True)
+            x.topk(3, dimension, descending)
+    assert {"aten::sort.stable", "aten::topk"} <= checker.checked
+
+
+def test_each_name_in_the_tables_is_an_op():
+    assert set(LOWERINGS) - set(torch._C._dispatch_get_all_op_names()) == set()
+    assert [name for name in _FROM_PYTORCH.split() if not hasattr(torch.ops.aten, name)] == []
