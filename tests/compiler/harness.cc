@@ -75,6 +75,8 @@ Trial trial_for_seed(uint64_t seed) {
                  .guard = (seed + (seed / 36)) % 2 == 0 ? GuardSide::kEnd : GuardSide::kStart,
                  .seed = seed};
   if (seed % 3 != 0) trial.settings.schedule_seed = seed;
+  constexpr int64_t kLargestVarying = 200;
+  for (int64_t size = 1; size <= kLargestVarying && seed % 5 == 0; ++size) trial.settings.varying_sizes.push_back(size);
   return trial;
 }
 

@@ -22,7 +22,7 @@ struct Trial {
 std::vector<kernel::CpuTarget> test_targets(int threads);
 
 // Consecutive seeds rotate through the targets, one to three threads, both guard sides, and the cheapest schedule
-// against two random ones.
+// against two random ones. Every fifth treats its sizes as varying.
 Trial trial_for_seed(uint64_t seed);
 
 std::string describe(const Trial& trial);

@@ -41,7 +41,7 @@ def test_a_gather_past_32_bits_says_so():
     x, places = noise(2**32 + 1000), torch.randint(2**31, 2**32 + 1000, (5000,))
     function = compiled(lambda x, places: x[places])
     assert function(x, places).equal(x[places])
-    assert "64-bit in lanes" in steppe.torch.explain(function, x, places)
+    assert "64-bit from data" in steppe.torch.explain(function, x, places)
 
 
 def test_a_resize_of_an_axis_longer_than_31_bits():

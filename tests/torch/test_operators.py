@@ -16,7 +16,7 @@ from steppe.torch._lowering.registry import LOWERINGS
 SAMPLES = int(os.environ.get("STEPPE_TEST_SEEDS", "1"))
 OTHER_TYPES = [torch.int64, torch.uint8, torch.bool, torch.float64]
 # These only call ops that other entries reach, many times over, or sort without keeping the order of ties.
-LEFT_OUT = ("linalg.", "svd", "pca", "special.", "jiterator", "msort", "sort", "argsort", "masked.", "signal.")
+LEFT_OUT = ("linalg.eig", "linalg.svd", "svd", "pca", "special.", "jiterator", "msort", "sort", "argsort", "masked.", "signal.")
 
 
 @pytest.mark.parametrize("share", range(8))

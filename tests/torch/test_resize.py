@@ -107,7 +107,8 @@ def test_a_resize_is_two_passes_that_share_the_cache_and_index_in_32_bits(functi
     text = explanation(function, x)
     assert operations(text) < 16 * 128 * 120 * 200
     assert "step 2 of 2 on each" in text
-    assert "64-bit in lanes" not in text
+    assert "32-bit from data" in text
+    assert not re.search("64-bit (in lanes|from data)", text)
     assert ("by a permute" in text) == ("sse2" not in text)
 
 

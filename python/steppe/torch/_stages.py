@@ -36,7 +36,7 @@ _SIZES = {"aten::sym_size.int", "aten::sym_stride.int", "aten::sym_numel"}
 _IGNORED = {"aten::_assert_tensor_metadata", "aten::sym_constrain_range", "aten::sym_constrain_range_for_size"}
 # These compute nothing.
 _BOOKKEEPING = re.compile(
-    r"aten::(_local_scalar_dense|_assert_scalar|_assert_async|sym_\w+|set_|_print)\b|prims::_(make_token|sink_tokens)"
+    r"aten::(_local_scalar_dense|_assert_scalar|_assert_async|sym_\w+|set_|_print|_linalg_check_errors)\b|prims::_(make_token|sink_tokens)"
     r"|profiler::|inductor::resize_storage_bytes_"
 )
 _ALIASES = {"aten::_unsafe_view", "aten::unsafe_split.Tensor", "aten::unsafe_split_with_sizes"}

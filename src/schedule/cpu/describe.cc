@@ -63,20 +63,30 @@ std::string blocks_text(const Candidate& candidate, const Layout& layout) {
   return text;
 }
 
+std::string indices_text(const ir::Compute& compute, const LoweredLaunch& lowered) {
+  int in_lanes = 0;
+  for (const EmittedNest& nest : lowered.nests) in_lanes = std::max(in_lanes, nest.index_bits);
+  int from_data = 0;
+  const auto count = [&](const ir::Shifts& shifts) {
+    for (const auto& [dimension, shift] : shifts) from_data = std::max(from_data, bit_width(compute.body[shift].type));
+  };
+  for (ir::ScalarId load : compute.loads()) count(compute.body[load].shifts());
+  for (const ir::Store& store : compute.stores) count(store.shifts);
+  return fmt::format("64-bit addresses, {} in lanes{}", in_lanes == 0 ? "none" : fmt::format("{}-bit", in_lanes),
+                     from_data == 0 ? "" : fmt::format(", {}-bit from data", from_data));
+}
+
 }  // namespace
 
 std::vector<ReportLine> describe(const Problem& problem, const std::vector<Candidate>& candidates,
                                  const LoweredLaunch& lowered) {
   const Candidate& chosen = candidates[0];
   const Layout layout = *lay_out(problem, chosen.plan);
-  int bits = 0;
-  for (const EmittedNest& nest : lowered.nests) bits = std::max(bits, nest.index_bits);
   std::vector<ReportLine> lines{
       {"axes", axes_text(problem.shape)},
       {"schedule", schedule_text(chosen.plan, layout)},
       {"blocks", blocks_text(chosen, layout)},
-      {"indices",
-       bits == 0 ? "64-bit addresses, none in lanes" : fmt::format("64-bit addresses, {}-bit in lanes", bits)},
+      {"indices", indices_text(problem.compute, lowered)},
   };
   const auto streams = [](const EmittedNest& nest) {
     return std::ranges::any_of(nest.function.buffers, &kernel::Buffer::is_streamed);

@@ -42,29 +42,10 @@ class NestEmitter {
 
   EmittedNest run() && {
     output_loops(0);
-    return {builder_.finish(), context_.tensors, builder_.parameters(), index_bits()};
+    return {builder_.finish(), context_.tensors, builder_.parameters(), indexer_.index_bits()};
   }
 
  private:
-  int index_bits() const {
-    int bits = indexer_.index_bits();
-    const auto count = [&](ScalarId shift) {
-      const Scalar& scalar = compute_.body[shift];
-      if ((scalar.axes & indexer_.vector_axis()) != 0) bits = std::max(bits, bit_width(scalar.type));
-    };
-    for (ScalarId id : compute_.loads()) {
-      if (nest_.gather_windows.contains(id)) {
-        bits = std::max(bits, 32);
-      } else {
-        std::ranges::for_each(compute_.body[id].operands, count);
-      }
-    }
-    for (const ir::Store& store : compute_.stores) {
-      for (const auto& [dimension, shift] : store.shifts) count(shift);
-    }
-    return bits;
-  }
-
   // A size with one symbol takes only the two ends of its range: those of a full block and of the last one.
   bool has_whole_tiles(int axis) const {
     const Expr& size = nest_.sizes[axis];

@@ -9,6 +9,7 @@ from steppe.torch._lowering import (  # noqa: F401
     fourier,
     grid_sample,
     indexing,
+    linear_systems,
     losses,
     normalization,
     padding,

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from steppe.torch._lowering import resize_filters
-from steppe.torch._lowering.gathers import gather, scatter
+from steppe.torch._lowering.gathers import checked, gather, scatter
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.resampling import Filter, resample_all
 from steppe.torch._tensor import Number, Shape, Tensor, extremes, widened
@@ -153,6 +153,14 @@ def _register(rank: int) -> None:
     )
     def max_pool_backward(_: Call, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
         return _unpool(rank, grad, x, rest[-1])
+
+    @lowers(f"max_unpool{rank}d")
+    def max_unpool(call: Call, x: Tensor, places: Tensor, *_: Any) -> Tensor:
+        planes, size = math.prod(x.shape[:-rank]), math.prod(call.shape[-rank:])
+        rows = (planes, math.prod(x.shape[-rank:]))
+        places = checked(places.reshape(rows), size, RuntimeError, "Found an invalid max index: {value}")
+        zeros = call.writer.full((planes, size), 0, x.dtype)
+        return scatter(zeros, {1: places}, x.reshape(rows), batch=1).reshape(call.shape)
 
     @lowers(f"avg_pool{rank}d")
     def avg_pool(call: Call, x: Tensor, *window: Any) -> Tensor:
