@@ -42,7 +42,8 @@ std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, c
   }
 }
 
-std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads, std::vector<int64_t> varying_sizes) {
+std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads,
+                                                       std::vector<int64_t> varying_sizes) {
   const auto start = Clock::now();
   check_device("");
   Settings settings{.target = target_from_environment(threads), .cache = cache_from_environment()};

@@ -32,8 +32,8 @@ int thread_count(std::optional<int> offered) {
   int threads = 0;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, threads).ptr == end && threads >= 1 && threads <= kMaxThreads) {
- return std::min(threads, most);
-}
+    return std::min(threads, most);
+  }
   throw InputError(fmt::format("STEPPE_THREADS is {}, expected a whole number from 1 to {}", quote(text), kMaxThreads));
 }
 

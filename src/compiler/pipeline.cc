@@ -38,7 +38,8 @@ schedule::Planning planning_for(const Settings& settings) {
     planning.cache = settings.shares_plans ? shared_plans : std::make_shared<schedule::PlanCache>();
     return planning;
   }
-  planning.choose = [seed = *settings.schedule_seed](const schedule::cpu::Problem& problem, bool may_split_reduction) mutable {
+  planning.choose = [seed = *settings.schedule_seed](const schedule::cpu::Problem& problem,
+                                                     bool may_split_reduction) mutable {
     seed = hash_combine(seed, 1);
     return std::vector{schedule::cpu::random_plan(problem, may_split_reduction, seed)};
   };
@@ -75,8 +76,7 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   graph = run("make_tables_first", optimize::make_tables_first, std::move(graph));
   graph = run("forward_stores", optimize::forward_stores, std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
-  schedule::Schedule schedule =
-      run("schedule", schedule::schedule_graph, std::move(graph), planning_for(settings));
+  schedule::Schedule schedule = run("schedule", schedule::schedule_graph, std::move(graph), planning_for(settings));
   GeneratedCode code = run("generate_code", generate_code, schedule.functions, settings.target, settings.cache);
 
   std::vector<RoutineFunction> routines;

@@ -69,11 +69,11 @@ TensorId import_single(const ops::Builder& builder, const Op& op, const TensorTy
   if (name == "dynamic_slice") return ops::dynamic_slice(builder, type, x[0], std::span(x).subspan(1));
   if (name == "dynamic_update_slice") return ops::dynamic_update_slice(builder, x[0], x[1], std::span(x).subspan(2));
   if (name == "gather") {
-    return ops::gather(builder, type, x[0],
-                       {x[1], op.integer("index_vector_dim"), op.integers("offset_dims"),
-                        op.integers("collapsed_slice_dims"), op.integers("operand_batching_dims"),
-                        op.integers("start_indices_batching_dims"), op.integers("start_index_map"),
- index_parts(builder.graph, x[1], op.integer("index_vector_dim"))});
+    return ops::gather(
+        builder, type, x[0],
+        {x[1], op.integer("index_vector_dim"), op.integers("offset_dims"), op.integers("collapsed_slice_dims"),
+         op.integers("operand_batching_dims"), op.integers("start_indices_batching_dims"),
+         op.integers("start_index_map"), index_parts(builder.graph, x[1], op.integer("index_vector_dim"))});
   }
   if (name == "concatenate") return ops::concatenate(builder, type, x, op.integer("dimension"));
   if (name == "dot_general") {
@@ -127,7 +127,7 @@ Tensors import_scatter(const ops::Builder& builder, const Enclosure& enclosure, 
       .map = {x[count], op.integer("index_vector_dim"), op.integers("update_window_dims"),
               op.integers("inserted_window_dims"), op.integers("input_batching_dims"),
               op.integers("scatter_indices_batching_dims"), op.integers("scatter_dims_to_operand_dims"),
- index_parts(builder.graph, x[count], op.integer("index_vector_dim"))},
+              index_parts(builder.graph, x[count], op.integer("index_vector_dim"))},
       .has_unique_indices = op.integer("unique_indices") != 0,
       .drops_whole_windows = op.attributes.contains("drops_whole_windows"),
   };

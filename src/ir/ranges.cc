@@ -21,8 +21,8 @@ template <typename Real, typename Function>
 Interval at_corners(Operands x, Function function) {
   std::array<Number, 4> values{};
   for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = function(static_cast<Real>(i < 2 ? x[0].low : x[0].high),
-                         static_cast<Real>(i % 2 == 0 ? x[1].low : x[1].high));
+    values[i] =
+        function(static_cast<Real>(i < 2 ? x[0].low : x[0].high), static_cast<Real>(i % 2 == 0 ? x[1].low : x[1].high));
   }
   return between(std::ranges::min(values), std::ranges::max(values));
 }

@@ -17,13 +17,14 @@ std::string to_string(Type type) {
 }
 
 std::string_view name_of(Opcode opcode) {
-  static constexpr auto kNames =
-      std::to_array<std::string_view>({"constant",     "parameter", "block_value", "arithmetic",
-                                       "floor_divide", "splat",     "shuffle", "permute", "add_pair_products",
-                                       "reduce_lanes", "load",      "store",       "gather",
-                                       "scatter",      "prefetch",  "variable",    "read",
-                                       "write",        "loop",      "exit_unless", "if",
-                                       "else",         "end"});
+  static constexpr auto kNames = std::to_array<std::string_view>({"constant",     "parameter",    "block_value",
+                                                                  "arithmetic",   "floor_divide", "splat",
+                                                                  "shuffle",      "permute",      "add_pair_products",
+                                                                  "reduce_lanes", "load",         "store",
+                                                                  "gather",       "scatter",      "prefetch",
+                                                                  "variable",     "read",         "write",
+                                                                  "loop",         "exit_unless",  "if",
+                                                                  "else",         "end"});
   static_assert(kNames.size() == static_cast<size_t>(Opcode::kEnd) + 1);
   return kNames.at(static_cast<size_t>(opcode));
 }

@@ -39,14 +39,14 @@ struct Buffer {
 
 // Offsets count elements. Where a mask is false nothing is touched, and a load gives zero bits.
 enum class Opcode : std::uint8_t {
-  kConstant,         // immediates: the bits of each lane, or of one for all
-  kParameter,        // immediates: slot. The launch's parameter: an int64, or a scalar in its low bits
-  kBlockValue,       // immediates: slot. An int64 that describes the block
-  kArithmetic,       // `op` on each lane of the operands
-  kFloorDivide,      // operands: an integer. immediates: a positive divisor
-  kSplat,            // operands: a scalar
-  kShuffle,          // operands: two vectors of one type. immediates: for each result lane, one of theirs or -1 for any
-  kPermute,          // operands: int32 places, and one or two vectors. Lane i is their lane places[i], modulo their lanes
+  kConstant,     // immediates: the bits of each lane, or of one for all
+  kParameter,    // immediates: slot. The launch's parameter: an int64, or a scalar in its low bits
+  kBlockValue,   // immediates: slot. An int64 that describes the block
+  kArithmetic,   // `op` on each lane of the operands
+  kFloorDivide,  // operands: an integer. immediates: a positive divisor
+  kSplat,        // operands: a scalar
+  kShuffle,      // operands: two vectors of one type. immediates: for each result lane, one of theirs or -1 for any
+  kPermute,      // operands: int32 places, and one or two vectors. Lane i is their lane places[i], modulo their lanes
   kAddPairProducts,  // operands: float32 sums, and two bfloat16 vectors of twice the lanes. May flush subnormals
   kReduceLanes,      // operands: a vector. Combines its lanes by `op`, in a fixed order
   kLoad,             // operands: int64 offset, optional mask. immediates: buffer, displacement. Lanes are consecutive

@@ -69,7 +69,8 @@ class Simplifier {
     const Interval values = ranges_[id];
     if (!is_float(scalar.type) && values.low == values.high) return constant(values.low, scalar.type);
     if (scalar.kind == Scalar::Kind::kLoad && graph_.type_of(scalar.source).element != scalar.type) {
-      const ScalarId narrow = to_.body.load(scalar.source, kNarrow, scalar.indices, scalar.guard, copy_(scalar.shifts()));
+      const ScalarId narrow =
+          to_.body.load(scalar.source, kNarrow, scalar.indices, scalar.guard, copy_(scalar.shifts()));
       return to_.body.convert(narrow, scalar.type);
     }
     if (scalar.kind != Scalar::Kind::kArithmetic) return std::nullopt;
@@ -77,7 +78,9 @@ class Simplifier {
     return narrowed(id);
   }
 
-  ScalarId constant(Interval::Number value, ElementType type) { return to_.body.constant(type, integer_bits(value, type)); }
+  ScalarId constant(Interval::Number value, ElementType type) {
+    return to_.body.constant(type, integer_bits(value, type));
+  }
 
   // What a clamp that never acts leaves. The ends of floats must not meet, since their zeros differ.
   std::optional<ScalarId> unchanged_operand(const Scalar& scalar) {
@@ -103,8 +106,9 @@ class Simplifier {
   std::optional<ScalarId> narrowed(ScalarId id) {
     const Scalar& scalar = from_.body[id];
     const ElementType given = from_.body[scalar.operands.back()].type;
-    const bool is_possible = (scalar.op == kConvert || gives_same_when_narrow(scalar.op)) && can_narrow(id) &&
-                             std::ranges::all_of(scalar.operands, [&](ScalarId operand) { return can_narrow(operand); });
+    const bool is_possible =
+        (scalar.op == kConvert || gives_same_when_narrow(scalar.op)) && can_narrow(id) &&
+        std::ranges::all_of(scalar.operands, [&](ScalarId operand) { return can_narrow(operand); });
     if (!is_possible || (given != kWide && scalar.type != kWide)) return std::nullopt;
     std::vector<ScalarId> operands;
     operands.reserve(scalar.operands.size());

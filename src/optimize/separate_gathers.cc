@@ -116,7 +116,8 @@ class Regrouper {
   };
 
   std::optional<ScalarId> regroup(ScalarId id) {
-    if (!is_float_op(from_.body[id], ScalarOp::kAdd) || dependences_[id].shift != Dependence::kMixed) return std::nullopt;
+    if (!is_float_op(from_.body[id], ScalarOp::kAdd) || dependences_[id].shift != Dependence::kMixed)
+      return std::nullopt;
     std::vector<Group> groups;
     for (ScalarId term : leaves_of(from_.body, id, ScalarOp::kAdd)) {
       Group group = group_of(term);
@@ -210,7 +211,8 @@ class Separation {
     std::vector<ir::Expr> indices = rest.variables();
     indices[axis_] = 0;
     ir::BodyCopier copy(compute_.body, rest.body, rest.variables());
-    for (ScalarId row : rows_) copy.replace(row, graph.load(rest, tensor, indices, {}, {{axis_, copy(dependences_[row].shift)}}));
+    for (ScalarId row : rows_)
+      copy.replace(row, graph.load(rest, tensor, indices, {}, {{axis_, copy(dependences_[row].shift)}}));
     copy_stores(compute_, rest, copy);
     return {std::move(table_), std::move(rest)};
   }

@@ -43,8 +43,17 @@ class Tabulator {
     const double entries = compute_.volume(axes);
     // What varies with no axis leaves the loops anyway.
     if (axes == 0 || entries * kMinRepeats > evaluations || entries > largest_table_) return false;
-    const int cost = cost_of(compute_.body, std::span(&id, 1));
+    const int cost = cost_of(compute_.body, std::span(&id, 1)) + (hides_wide_values(id) ? kMinCost : 0);
     return cost >= kMinCost && cost * evaluations >= kMinSaving && !reads_stored_value(id);
+  }
+
+  // Those would halve the lanes of a whole reduction.
+  bool hides_wide_values(ScalarId value) const {
+    const auto is_wide = [&](ScalarId id) {
+      return size_of(compute_.body[id].type) > 4 && compute_.body[id].axes != 0;
+    };
+    return !compute_.reductions.empty() && !is_wide(value) &&
+           std::ranges::any_of(compute_.body.needed_by(std::span(&value, 1)), is_wide);
   }
 
   bool reads_stored_value(ScalarId value) const {

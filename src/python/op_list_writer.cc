@@ -52,11 +52,13 @@ class OpListWriter {
     return open_.back().ops.emplace_back(std::move(op)).results;
   }
 
-  RawProgram compile(std::string name, Values results, std::map<int, int> donations, const runtime::OpenMpTeam& team, std::vector<int64_t> varying_sizes) {
+  RawProgram compile(std::string name, Values results, std::map<int, int> donations, const runtime::OpenMpTeam& team,
+                     std::vector<int64_t> varying_sizes) {
     STEPPE_INVARIANT(open_.size() == 1);
     open_[0].results = checked(std::move(results));
     stablehlo::Module module{.function_index = {{"main", 0}}, .name = std::move(name)};
-    module.functions.push_back({"main", {}, std::exchange(types_, {}), std::exchange(open_[0], {}), std::move(donations)});
+    module.functions.push_back(
+        {"main", {}, std::exchange(types_, {}), std::exchange(open_[0], {}), std::move(donations)});
     const nb::gil_scoped_release released;
     const runtime::BorrowedTeam borrowed(team);
     return {compiler::compile_op_list(std::move(module), team.size, std::move(varying_sizes)), team};
@@ -96,7 +98,8 @@ class OpListWriter {
     const TensorType& type = types_[op.results.at(0)];
     const bool is_splat = std::cmp_equal(bytes.size(), size_of(type.element));
     STEPPE_INVARIANT(is_splat || std::cmp_equal(bytes.size(), type.byte_size()));
-    return stablehlo::Literal{type, is_splat, std::make_shared<const std::vector<std::byte>>(start, start + bytes.size())};
+    return stablehlo::Literal{type, is_splat,
+                              std::make_shared<const std::vector<std::byte>>(start, start + bytes.size())};
   }
 
   std::vector<TensorType> types_;

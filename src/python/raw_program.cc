@@ -1,15 +1,14 @@
 #include "python/raw_program.h"
 
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
-#include "base/error.h"
 #include "runtime/buffer.h"
 
 namespace steppe::python {
@@ -22,7 +21,8 @@ using Addresses = std::vector<uintptr_t>;
 template <typename Pointer>
 std::vector<Pointer> to_pointers(const Addresses& addresses) {
   std::vector<Pointer> pointers(addresses.size());
-  std::ranges::transform(addresses, pointers.begin(), [](uintptr_t address) { return std::bit_cast<Pointer>(address); });
+  std::ranges::transform(addresses, pointers.begin(),
+                         [](uintptr_t address) { return std::bit_cast<Pointer>(address); });
   return pointers;
 }
 
@@ -65,16 +65,12 @@ std::map<int, int> results_in_place(const RawProgram& program) {
   return arguments;
 }
 
-// Pooled memory as a DLPack tensor. Needs: strides that leave no gaps.
-nb::ndarray<> allocate(const std::vector<size_t>& shape, const std::vector<int64_t>& strides, uint8_t code, uint8_t bits) {
-  STEPPE_INVARIANT(shape.size() == strides.size());
-  int64_t bytes = bits / 8;
-  for (size_t extent : shape) bytes *= static_cast<int64_t>(extent);
-  using Owner = std::shared_ptr<void>;
-  auto buffer = std::make_unique<Owner>(runtime::allocate_buffer(bytes));
-  void* data = buffer->get();
-  const nb::capsule owner(buffer.release(), [](void* held) noexcept { delete static_cast<Owner*>(held); });
-  return {data, shape.size(), shape.data(), owner, strides.data(), {code, bits, 1}, nb::device::cpu::value};
+// For the whole pages within some fresh memory. It is only a hint.
+void ask_for_huge_pages(uintptr_t address, uintptr_t bytes) {
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t start = (address + kHugePage - 1) / kHugePage * kHugePage;
+  const uintptr_t end = (address + bytes) / kHugePage * kHugePage;
+  if (start < end) madvise(std::bit_cast<void*>(start), end - start, MADV_HUGEPAGE);
 }
 
 }  // namespace
@@ -98,7 +94,7 @@ void define_raw_program(nb::module_& module) {
                                               {"operations", static_cast<int64_t>(counts.operations)},
                                               {"temporary_bytes", counts.temporary_bytes}};
       });
-  module.def("allocate", allocate);
+  module.def("ask_for_huge_pages", ask_for_huge_pages);
 }
 
 }  // namespace steppe::python

@@ -12,7 +12,8 @@ int available_processors();
 // when all calls that started have ended, and rethrows the first exception.
 void run_on_threads(int threads, const std::function<void(int worker)>& work);
 
-// Another library's OpenMP threads. They spin after their work, so a second pool would have to fight them for the cores.
+// Another library's OpenMP threads. They spin after their work, so a second pool would have to fight them for the
+// cores.
 struct OpenMpTeam {
   void (*parallel)(void (*work)(void*), void* data, unsigned threads, unsigned flags) = nullptr;  // GOMP_parallel
   int (*thread_number)() = nullptr;                                                               // omp_get_thread_num

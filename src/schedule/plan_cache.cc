@@ -17,11 +17,13 @@ constexpr size_t kEntriesPerGeneration = 512;
 PlanKey::PlanKey(const ir::Graph& graph, const ir::Compute& flat, std::vector<int64_t> settings)
     : numbers_(std::move(settings)) {
   const auto append = [&](std::initializer_list<int64_t> more) { numbers_.insert(numbers_.end(), more); };
-  append({std::ssize(numbers_), flat.axis_count(), flat.body.size(), std::ssize(flat.reductions), std::ssize(flat.stores)});
+  append({std::ssize(numbers_), flat.axis_count(), flat.body.size(), std::ssize(flat.reductions),
+          std::ssize(flat.stores)});
   for (const ir::Axis& axis : flat.axes) append({axis.extent, int{axis.is_reduction}, int{axis.is_sequential}});
   for (const ir::Scalar& scalar : flat.body.scalars()) {
     append({static_cast<int64_t>(scalar.kind), static_cast<int64_t>(scalar.type), static_cast<int64_t>(scalar.op),
-            static_cast<int64_t>(scalar.bits), scalar.kind == ir::Scalar::Kind::kLoad ? number_of(scalar.source) : scalar.source,
+            static_cast<int64_t>(scalar.bits),
+            scalar.kind == ir::Scalar::Kind::kLoad ? number_of(scalar.source) : scalar.source,
             std::ssize(scalar.operands), std::ssize(scalar.indices)});
     numbers_.insert(numbers_.end(), scalar.operands.begin(), scalar.operands.end());
     exprs_.insert(exprs_.end(), scalar.indices.begin(), scalar.indices.end());
@@ -32,7 +34,8 @@ PlanKey::PlanKey(const ir::Graph& graph, const ir::Compute& flat, std::vector<in
   for (const auto& [combiner, term, initial] : flat.reductions)
     append({combiner ? static_cast<int64_t>(*combiner) : -1, term, initial});
   for (const ir::Store& store : flat.stores) {
-    append({number_of(store.tensor), store.value, store.predicate.value_or(-1), store.shifts.empty() ? -1 : store.shifts.at(0)});
+    append({number_of(store.tensor), store.value, store.predicate.value_or(-1),
+            store.shifts.empty() ? -1 : store.shifts.at(0)});
     exprs_.push_back(store.indices[0]);
     add(store.guard);
   }

@@ -23,6 +23,12 @@ enum class Role : std::uint8_t {
   kSlice,
 };
 
+// What a slice needs to know of its chain.
+struct Slicing {
+  int64_t slices = 1;
+  int64_t passing_bytes = 0;
+};
+
 class Planner {
  public:
   Planner(ir::Graph& graph, const Planning& planning) : graph_(graph), planning_(planning), target_(planning.target) {}
@@ -81,15 +87,20 @@ class Planner {
     }
   }
 
-  PlannedLaunch plan(const ir::Compute& flat, Role role, int64_t chain_bytes = 0) {
+  PlannedLaunch plan(const ir::Compute& flat, Role role, Slicing slicing = {}) {
     const cpu::VaryingSizes varying = cpu::varying_sizes_of(graph_, flat, planning_.varying_sizes);
-    std::vector<int64_t> settings{static_cast<int64_t>(target_.isa), target_.threads, static_cast<int64_t>(role),
-                                  chain_bytes, std::ssize(varying.extents)};
-    for (const auto* sizes : {&varying.extents, &varying.pitches}) settings.insert(settings.end(), sizes->begin(), sizes->end());
+    std::vector<int64_t> settings{static_cast<int64_t>(target_.isa),
+                                  target_.threads,
+                                  static_cast<int64_t>(role),
+                                  slicing.slices,
+                                  slicing.passing_bytes,
+                                  std::ssize(varying.extents)};
+    for (const auto* sizes : {&varying.extents, &varying.pitches})
+      settings.insert(settings.end(), sizes->begin(), sizes->end());
     PlanKey key(graph_, flat, std::move(settings));
     std::optional<PlannedLaunch> launch = planning_.cache ? planning_.cache->find(key) : std::nullopt;
     if (!launch) {
-      launch = plan_afresh(flat, role, chain_bytes, varying);
+      launch = plan_afresh(flat, role, slicing, varying);
       if (planning_.cache && !launch->lowered.combination) planning_.cache->add(std::move(key), *launch);
     }
     for (KernelReport& report : launch->reports) {
@@ -100,14 +111,15 @@ class Planner {
     return *std::move(launch);
   }
 
-  PlannedLaunch plan_afresh(const ir::Compute& flat, Role role, int64_t chain_bytes, const cpu::VaryingSizes& varying) {
+  PlannedLaunch plan_afresh(const ir::Compute& flat, Role role, Slicing slicing, const cpu::VaryingSizes& varying) {
     std::vector<cpu::Problem> problems = cpu::problems_of(graph_, flat, target_);
     std::vector<std::vector<cpu::Candidate>> rankings;
     rankings.reserve(problems.size());
     for (cpu::Problem& problem : problems) {
       problem.varying = varying;
       problem.shape.is_one_block = role == Role::kSlice;
-      if (role == Role::kSlice) problem.passing_bytes = static_cast<double>(chain_bytes);
+      problem.runs = static_cast<double>(slicing.slices);
+      if (role == Role::kSlice) problem.passing_bytes = static_cast<double>(slicing.passing_bytes);
       rankings.push_back(planning_.choose(problem, role == Role::kKernel));
     }
     const auto best = std::ranges::min_element(rankings, {}, [](const auto& ranking) { return ranking[0].cost.score; });
@@ -125,7 +137,8 @@ class Planner {
     cpu::LoweredLaunch& lowered = whole.lowered;
     lowered.launch = {.grid = {{chain.slices, 1, chain.slices}}, .parallel_axes = 1, .threads = target_.threads};
     for (const ir::Compute& compute : chain.computes) {
-      PlannedLaunch part = plan(compute, Role::kSlice, &compute == &chain.computes.back() ? chain.bytes : 0);
+      PlannedLaunch part =
+          plan(compute, Role::kSlice, {chain.slices, &compute == &chain.computes.back() ? chain.bytes : 0});
       lowered.adopt_scratch(part.lowered);
       std::ranges::move(part.lowered.nests, std::back_inserter(lowered.nests));
       KernelReport& report = whole.reports.emplace_back(std::move(part.reports[0]));

@@ -99,7 +99,8 @@ class Chain {
                             }) ||
         std::ranges::any_of(rows->otherwise, [&](TensorId tensor) { return written_.contains(tensor); });
     const int64_t common_rows = std::gcd(rows_, compute.axes[rows->axis].extent);
-    const std::optional<int64_t> slices = count_slices(common_rows, bytes, std::max(shared_bytes, shared_bytes_), limits_);
+    const std::optional<int64_t> slices =
+        count_slices(common_rows, bytes, std::max(shared_bytes, shared_bytes_), limits_);
     if (crosses_rows || !slices || bytes <= limits_.cache_bytes || (!axes_.empty() && shared_bytes == 0)) return false;
 
     axes_.push_back(rows->axis);
@@ -153,7 +154,8 @@ class Chain {
       const ir::Scalar& load = whole.body[id];
       if (load.kind != ir::Scalar::Kind::kLoad || !private_.contains(load.source)) return std::nullopt;
       const TensorId tensor = private_.at(load.source);
-      return part.body.load(tensor, load.type, {private_offset(copy(load.indices)[0], tensor)}, copy(load.guard), copy(load.shifts()));
+      return part.body.load(tensor, load.type, {private_offset(copy(load.indices)[0], tensor)}, copy(load.guard),
+                            copy(load.shifts()));
     });
     copy_reductions(whole, part, copy);
     copy_stores(whole, part, copy);

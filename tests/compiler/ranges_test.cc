@@ -43,7 +43,8 @@ TEST(Ranges, FollowTheRoundingOfFloats) {
   EXPECT_EQ(ends_of(kConvert, kFloat32, {{0, 0x1p31L - 1}}), ends(0, 0x1p31L));
   EXPECT_EQ(ends_of(kAdd, kFloat32, {{0, 0x1p24L + 2}, {1, 1}}), ends(1, 0x1p24L + 4));
   EXPECT_EQ(ends_of(kConvert, kInt64, {{-1.5, 2.5}}), ends(-1, 2));
-  EXPECT_TRUE(ir::range_of(kMultiply, kFloat32, std::array{Interval{0, 1, false}, Interval{1, INFINITY, false}}).may_be_nan);
+  EXPECT_TRUE(
+      ir::range_of(kMultiply, kFloat32, std::array{Interval{0, 1, false}, Interval{1, INFINITY, false}}).may_be_nan);
   EXPECT_EQ(ir::range_of(kConvert, kInt32, std::array{Interval{3, 5, true}}).low, 0);
   EXPECT_EQ(ir::range_of(kLess, kBool, std::array{Interval{0, 1, true}, Interval{2, 3, false}}).low, 0);
 }
@@ -87,7 +88,8 @@ class IndexArithmetic {
     const bool is_wide = type == "i64";
     const auto number = dice_.pick<int64_t>({0, 1, 3, 20, 49, 100, is_wide ? 43826197 : 7, is_wide ? 2147483600 : 2,
                                              type == "ui32" ? 5 : -25, is_wide ? -2147483647 : 9});
-    const auto op = dice_.pick<std::string>({"add", "subtract", "multiply", "divide", "minimum", "maximum", "remainder", "select"});
+    const auto op =
+        dice_.pick<std::string>({"add", "subtract", "multiply", "divide", "minimum", "maximum", "remainder", "select"});
     if (op != "select") {
       with_number(op, x, number == 0 && (op == "divide" || op == "remainder") ? 4 : number);
       return;
@@ -151,7 +153,8 @@ TEST(Gathers, NearbyLanesAreRightWhereverTheyLie) {
     const int64_t count = dice.between(5, 150);
     const int64_t columns = dice.between(2, 4 * count);
     // In eighths, so that the reference finds the coordinates exact.
-    const double step = std::round(8.0 * dice.pick({1, 1, 1, -1, 3}) * static_cast<double>(columns) / static_cast<double>(count)) / 8;
+    const double step =
+        std::round(8.0 * dice.pick({1, 1, 1, -1, 3}) * static_cast<double>(columns) / static_cast<double>(count)) / 8;
     const double start = step < 0 ? static_cast<double>(columns) : -1.5;
     ASSERT_TRUE(agrees_with_reference(strided_pick(element, rows, columns, count, step, start), trial_for_seed(seed)));
   }
@@ -182,9 +185,15 @@ func.func @main(%x: tensor<3x20x30xf32>, %rows: tensor<3x40xi32>, %columns: tens
   %$V_line$K = stablehlo.slice %$Vs [$K:$L, 0:$N] : (tensor<3x$Nx$E>) -> tensor<1x$Nx$E>
   %$V$K = stablehlo.broadcast_in_dim %$V_line$K, dims = $D : (tensor<1x$Nx$E>) -> tensor<$Sx$E>)";
   for (int k = 0; k < 3; ++k) {
-    const auto add_tap = [&](const char* name, const char* count, const char* element, const char* dims, const char* shape) {
-      text += with(tap, {{"$V", name}, {"$N", count}, {"$E", element}, {"$D", dims}, {"$S", shape},
-                         {"$K", std::to_string(k)}, {"$L", std::to_string(k + 1)}});
+    const auto add_tap = [&](const char* name, const char* count, const char* element, const char* dims,
+                             const char* shape) {
+      text += with(tap, {{"$V", name},
+                         {"$N", count},
+                         {"$E", element},
+                         {"$D", dims},
+                         {"$S", shape},
+                         {"$K", std::to_string(k)},
+                         {"$L", std::to_string(k + 1)}});
     };
     add_tap("row", "40", "i32", "[2, 0]", "40x50x1");
     add_tap("column", "50", "i32", "[2, 1]", "40x50x1");
@@ -200,7 +209,10 @@ func.func @main(%x: tensor<3x20x30xf32>, %rows: tensor<3x40xi32>, %columns: tens
   %weight$I = stablehlo.multiply %down$K, %sideway$L : tensor<3x40x50xf32>
   %term$I = stablehlo.multiply %pixel$I, %weight$I : tensor<3x40x50xf32>
   %sum$J = stablehlo.add %sum$I, %term$I : tensor<3x40x50xf32>)",
-                 {{"$I", std::to_string(i)}, {"$J", std::to_string(i + 1)}, {"$K", std::to_string(i / 3)}, {"$L", std::to_string(i % 3)}});
+                 {{"$I", std::to_string(i)},
+                  {"$J", std::to_string(i + 1)},
+                  {"$K", std::to_string(i / 3)},
+                  {"$L", std::to_string(i % 3)}});
   }
   return text + "\n  return %sum9 : tensor<3x40x50xf32>\n}";
 }

@@ -82,6 +82,19 @@ def test_a_large_result_outlives_its_function_and_is_not_reused():
     assert [result.unique().item() for result in results] == [1, 2, 3]
 
 
+def test_a_large_result_is_reused_only_when_nothing_can_see_it():
+    function, x = compiled(lambda x: x + 1), torch.zeros(301, 1000)
+    address = function(x).data_ptr()
+    storage = function(x).untyped_storage()
+    assert storage.data_ptr() == address
+    array = function(x).numpy()
+    function(x).share_memory_()
+    later = [function(x + 5) for _ in range(4)]
+    assert not {address, array.ctypes.data} & {result.data_ptr() for result in later}
+    assert not any(result.is_shared() for result in later)
+    assert later[0].resize_(400, 1000)[:301].eq(6).all()
+
+
 def swap(x, y):
     kept = x.clone()
     x.copy_(y)
@@ -208,6 +221,7 @@ def test_control_flow_is_compiled():
 def noisy(x):
     y = F.dropout(x * 2, 0.3) + torch.rand_like(x) * torch.randn(x.shape[-1])
     y = y + torch.empty_like(x).uniform_(-1, 1) + torch.randint(5, x.shape)
+    y = y + torch.bernoulli(x.detach(), 0.5) + 2 * torch.empty_like(x).bernoulli_(0.5)
     return F.dropout2d(y, 0.5).sum(0)
 
 
@@ -380,6 +394,9 @@ def test_freezing_does_the_work_on_parameters_once():
     frozen(x)[1].zero_()
     torch.testing.assert_close(frozen(x), first(x))
     torch.testing.assert_close(torch.compile(second, backend="steppe", options={"freeze": True})(x), second(x))
+    frozen(x)
+    first.load_state_dict(second.state_dict())
+    torch.testing.assert_close(frozen(x), second(x))
 
 
 @torch.no_grad()

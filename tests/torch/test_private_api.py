@@ -64,6 +64,12 @@ def test_finds_pytorchs_openmp_and_can_do_without(monkeypatch, caplog):
     assert "starts threads of its own" in caplog.text
 
 
+def test_no_storage_is_reused_if_its_users_cannot_be_counted(monkeypatch, caplog):
+    remove(monkeypatch, "_storage_Use_Count")
+    assert _private._use_counter.__wrapped__()(torch.UntypedStorage(8)) != 1
+    assert "allocates each result afresh" in caplog.text
+
+
 def test_a_missing_tracer_is_an_error(monkeypatch):
     remove(monkeypatch, "aot_autograd")
     with pytest.raises(Exception, match="Steppe does not work with PyTorch"):

@@ -79,7 +79,7 @@ class _EagerStep:
         if is_draw(node):
             self._stand_in = Layout.of(node.args[0].meta["val"])
             # The functional form would fill in another order than the in-place op that it was traced from.
-            if name_of(node) == "aten::bernoulli.p":
+            if name_of(node) == "aten::bernoulli.p" and _called_name(node) != "bernoulli":
                 self._function = torch.Tensor.bernoulli_
 
     def __call__(self, values: Values, bindings: Bindings, run: _report.Run | None) -> None:
@@ -164,6 +164,12 @@ def _constant(module: Any, node: Node, title: str, report: Callable[[Fallback], 
     if not isinstance(value, torch.fx.GraphModule) or any(name_of(user) not in CONTROL_FLOW for user in node.users):
         return value
     return CompiledGraph(value, f"{node.target} of the {title}", report)
+
+
+def _called_name(node: Node) -> str:
+    """Of the function or method that the user's code called."""
+    _, called = (node.meta.get("source_fn_stack") or [(None, "")])[-1]
+    return str(getattr(called, "__name__", called))
 
 
 def _substitute(arguments: Any, values: Values) -> Any:

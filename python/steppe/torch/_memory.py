@@ -4,29 +4,23 @@ import math
 from typing import Any
 
 import torch
-from torch.utils.dlpack import from_dlpack
 
-from steppe import InputError, _native
+from steppe import InputError
 from steppe.torch import _private
+from steppe.torch._storage_pool import StoragePool
 from steppe.torch._symbols import Layout, dense_order
 
-# From here PyTorch's allocator maps fresh pages each time, and faulting them in costs more than most kernels.
 _SMALLEST_POOLED_BYTES = 256 << 10
 _CPU = torch.device("cpu")
-
-
-def _dlpack_code(dtype: Any) -> int:
-    if dtype.is_floating_point:
-        return 4 if dtype == torch.bfloat16 else 2
-    return 5 if dtype.is_complex else 6 if dtype == torch.bool else 0 if dtype.is_signed else 1
+_pool = StoragePool()
 
 
 def allocate(layout: Layout) -> Any:
     """Needs: strides that leave no gaps."""
-    dtype = layout.dtype
-    if math.prod(layout.shape) * dtype.itemsize < _SMALLEST_POOLED_BYTES:
-        return torch.empty_strided(layout.shape, layout.strides, dtype=dtype, device=_CPU)
-    return from_dlpack(_native.allocate(layout.shape, layout.strides, _dlpack_code(dtype), 8 * dtype.itemsize))
+    size = math.prod(layout.shape) * layout.dtype.itemsize
+    if size < _SMALLEST_POOLED_BYTES:
+        return torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=_CPU)
+    return torch.empty(0, dtype=layout.dtype, device=_CPU).set_(_pool.take(size), 0, layout.shape, layout.strides)
 
 
 def empty_like(layout: Layout) -> Any:

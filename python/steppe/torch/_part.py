@@ -26,7 +26,7 @@ class Part:
         self._outputs = outputs
         self._mutations = mutations
         self._is_frozen = stage < 0
-        self._frozen: tuple[list[Any], list[Any]] | None = None
+        self._frozen: tuple[list[Any], list[Any], list[Any]] | None = None
         self._calls: dict[Node, _Node] = {}
         inputs: dict[Node, None] = {}
         pending = [*outputs, *mutations]
@@ -54,11 +54,11 @@ class Part:
 
     def _frozen_results(self, given: list[Any], bindings: Bindings, run: _report.Run | None) -> list[Any]:
         """Another instance of a module runs the same graph, with other parameters."""
-        frozen = self._frozen
-        if frozen is None or any(old.data_ptr() != new.data_ptr() for old, new in zip(frozen[0], given, strict=True)):
+        frozen, identities = self._frozen, [(tensor.data_ptr(), _private.version_of(tensor)) for tensor in given]
+        if frozen is None or frozen[0] != identities:
             # The aliases keep the memory, so no other parameter can come to have its address.
-            frozen = self._frozen = ([tensor.detach() for tensor in given], self._run(given, bindings, run))
-        return frozen[1]
+            frozen = self._frozen = (identities, [tensor.detach() for tensor in given], self._run(given, bindings, run))
+        return frozen[2]
 
     def _run(self, given: list[Any], bindings: Bindings, run: _report.Run | None) -> list[Any]:
         tensors = [_memory.readable(value) if isinstance(value, torch.Tensor) else _as_tensor(value) for value in given]

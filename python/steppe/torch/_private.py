@@ -28,6 +28,7 @@ _RESIZES = (
 )
 
 
+@functools.cache
 def _find(module: str, name: str) -> Any:
     try:
         return operator.attrgetter(name)(import_module(module))
@@ -112,20 +113,34 @@ def schema_of(op: Any) -> Any:
     return op._schema if isinstance(op, _find("torch._ops", "OpOverload")) else None
 
 
-@functools.cache
-def _expression_getter() -> Callable[[Any], Any]:
-    _find("torch.fx.experimental.sym_node", "SymNode.expr")
-    return operator.attrgetter("node.expr")
-
-
 def expression_of(symbolic: Any) -> Any:
     """The SymPy expression of a SymInt, SymFloat or SymBool."""
-    return _expression_getter()(symbolic)
+    return _find("torch.fx.experimental.sym_node", "SymNode.expr").__get__(symbolic.node)
 
 
 def is_zero_placeholder(tensor: Any) -> bool:
     """Autograd's stand-in for zeros, which has no memory."""
     return bool(_find("torch", "Tensor._is_zerotensor")(tensor))
+
+
+@functools.cache
+def _use_counter() -> Callable[[Any], int]:
+    try:
+        count, handle = _find("torch._C", "_storage_Use_Count"), _find("torch._C", "StorageBase._cdata")
+    except Error as error:
+        _do_without("allocates each result afresh", error)
+        return lambda _: 0
+    return lambda storage: int(count(handle.__get__(storage)))
+
+
+def is_sole_owner(storage: Any) -> bool:
+    """Whether no tensor uses the storage."""
+    return _use_counter()(storage) == 1
+
+
+def version_of(tensor: Any) -> int:
+    """Counts most updates in place."""
+    return 0 if tensor.is_inference() else int(_find("torch", "Tensor._version").__get__(tensor))
 
 
 @functools.cache

@@ -28,7 +28,8 @@ LLVMValueRef permute_words(const Emitter& emitter, LLVMValueRef places, std::vec
     return LLVMBuildSelect(ir, is_first, first, permute_words(emitter, places, {vectors[1]}), "");
   }
   if (is_avx512 && lanes == 16) return emitter.intrinsic("llvm.x86.avx512.permvar.si.512", {}, {vectors[0], places});
-  if (emitter.isa() >= Isa::kAvx2 && lanes == 8) return emitter.intrinsic("llvm.x86.avx2.permd", {}, {vectors[0], places});
+  if (emitter.isa() >= Isa::kAvx2 && lanes == 8)
+    return emitter.intrinsic("llvm.x86.avx2.permd", {}, {vectors[0], places});
   LLVMValueRef inside = LLVMBuildAnd(ir, places, number(emitter, lanes, lanes - 1), "");
   return emitter.from_lanes(
       lanes, [&](int lane) { return LLVMBuildExtractElement(ir, vectors[0], emitter.lane(inside, lane), ""); });
@@ -57,7 +58,8 @@ LLVMValueRef emit_permute(const Emitter& emitter, kernel::Type type, LLVMValueRe
   LLVMTypeRef words = emitter.integer_type(32, type.lanes * std::max(1, bytes / 4));
   std::vector<LLVMValueRef> sources;
   sources.reserve(vectors.size());
-  for (LLVMValueRef vector : vectors) sources.push_back(LLVMBuildCast(ir, bytes < 4 ? LLVMZExt : LLVMBitCast, vector, words, ""));
+  for (LLVMValueRef vector : vectors)
+    sources.push_back(LLVMBuildCast(ir, bytes < 4 ? LLVMZExt : LLVMBitCast, vector, words, ""));
   LLVMValueRef result = permute_words(emitter, bytes == 8 ? places_of_halves(emitter, places) : places, sources);
   return LLVMBuildCast(ir, bytes < 4 ? LLVMTrunc : LLVMBitCast, result, emitter.type(type), "");
 }

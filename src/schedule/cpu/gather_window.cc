@@ -40,6 +40,12 @@ double drift_along(std::span<const ShiftTerm> terms, int axis, int64_t extent) {
   return span / static_cast<double>(std::max<int64_t>(1, extent - 1));
 }
 
+index::AxisSet picking_axes(std::span<const ShiftTerm> terms, int vector_axis) {
+  index::AxisSet axes = 0;
+  for (const ShiftTerm& term : terms) axes |= index::contains(term.axes, vector_axis) ? term.axes : 0;
+  return axes;
+}
+
 int window_vectors(double drift, int lanes, int element_bytes, const kernel::CpuTarget& target) {
   constexpr int kMaxVectors = 4;
   // Narrower vectors have no permute that crosses all their lanes.

@@ -19,6 +19,9 @@ std::vector<ShiftTerm> shift_terms(const ir::Graph& graph, const ir::Compute& co
 // How far the terms move in one step along an axis, if they sweep their ranges evenly.
 double drift_along(std::span<const ShiftTerm> terms, int axis, int64_t extent);
 
+// Those of the terms that vary along the lanes. Points that agree on them pick the same lanes.
+index::AxisSet picking_axes(std::span<const ShiftTerm> terms, int vector_axis);
+
 // How many vectors cover lanes that lie `drift` elements apart; 0 if a gather is better.
 int window_vectors(double drift, int lanes, int element_bytes, const kernel::CpuTarget& target);
 

@@ -201,7 +201,8 @@ class Lowering {
       const double drift = drift_along(terms, along, problem_.shape.extents[along]) +
                            static_cast<double>(std::abs(load.indices[0].coefficient(along)));
       const int vectors = window_vectors(drift, nest.tiling.lanes, size_of(load.type), problem_.target);
-      if (vectors > 0) nest.gather_windows[id] = {std::move(terms), vectors, graph_.type_of(load.source).element_count()};
+      if (vectors > 0)
+        nest.gather_windows[id] = {std::move(terms), vectors, graph_.type_of(load.source).element_count()};
     }
   }
 

@@ -65,9 +65,9 @@ struct Nest {
   bool accumulates = false;
   // Its term multiplies two widened bfloat16 values, and each sum takes two neighbouring lanes of them at once.
   bool multiplies_pairs = false;
-  std::vector<ir::TensorId> far_tensors;       // too large for a core's own caches
-  std::vector<ir::TensorId> streamed_tensors;  // stored past all caches
-  std::vector<ir::ScalarId> lookaheads;        // loads that a later tile will make, to prefetch
+  std::vector<ir::TensorId> far_tensors;                // too large for a core's own caches
+  std::vector<ir::TensorId> streamed_tensors;           // stored past all caches
+  std::vector<ir::ScalarId> lookaheads;                 // loads that a later tile will make, to prefetch
   std::map<ir::ScalarId, GatherWindow> gather_windows;  // by load
   VaryingSizes varying;
   int64_t hidden_size = 0;  // the value of the symbol in kHiddenSizeSlot

@@ -176,12 +176,11 @@ class NestModel {
                          static_cast<double>(std::abs(access.fixed_strides[along]));
     const int vectors = window_vectors(drift, tiling_.lanes, access.bytes, target_);
     if (vectors == 0 || shape_.sizes[along] < tiling_.tile[along]) return false;
-    AxisSet checked = 0;
-    for (const ShiftTerm& term : access.shifts) checked |= contains(term.axes, along) ? term.axes : 0;
     const double values = copies(tiling_, access.axes);
     mix.loads += values * vectors * (1 + (kCost.straddling * tiling_.lanes * access.bytes / kLineBytes));
-    mix.arithmetic += values * kCost.shuffle * (target_.mask_registers ? vectors - (vectors > 1 ? 1 : 0) : (2 * vectors) - 1);
-    mix.arithmetic += copies(tiling_, checked) * kCost.window_check;
+    mix.arithmetic +=
+        values * kCost.shuffle * (target_.mask_registers ? vectors - (vectors > 1 ? 1 : 0) : (2 * vectors) - 1);
+    mix.arithmetic += copies(tiling_, picking_axes(access.shifts, along)) * kCost.window_check;
     return true;
   }
 

@@ -77,7 +77,8 @@ class ShapeReader {
         add_access({.role = is_in_term ? Access::Role::kTerm : Access::Role::kEpilogue,
                     .bytes = size_of(scalar.type),
                     .operand = operand,
-                    .shifts = may_have_window(compute_, scalar) ? shift_terms(graph_, compute_, scalar) : std::vector<ShiftTerm>{}},
+                    .shifts = may_have_window(compute_, scalar) ? shift_terms(graph_, compute_, scalar)
+                                                                : std::vector<ShiftTerm>{}},
                    scalar.source, scalar.indices[0], scalar.guard, dynamic_axes(compute_, scalar));
         continue;
       }

@@ -24,7 +24,7 @@ struct Access {
   std::vector<int> by_stride;  // those axes, smallest stride first
 
   std::vector<ShiftTerm> shifts;  // of a load that could be read through a window
-  PerAxis fixed_strides;  // and its strides without them
+  PerAxis fixed_strides;          // and its strides without them
 
   void finish();
 };
@@ -74,8 +74,7 @@ struct NestShape {
 };
 
 // Of a flat compute. The loads and work of operands[i], a scalar in its terms, are marked with i.
-NestShape shape_of(const ir::Graph& graph, const ir::Compute& compute,
-                   std::span<const ir::ScalarId> operands = {});
+NestShape shape_of(const ir::Graph& graph, const ir::Compute& compute, std::span<const ir::ScalarId> operands = {});
 
 // Whether a flat load's lanes could come from a window, if they are close enough.
 bool may_have_window(const ir::Compute& compute, const ir::Scalar& load);

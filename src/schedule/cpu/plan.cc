@@ -88,7 +88,7 @@ class PlanModel {
         (0.15 * task) + kParallelCycles;
     const bool is_parallel = threads > 1 && parallel < cycles_;
     const double cycles = (is_parallel ? parallel : cycles_) + afterwards_;
-    return {cycles, cycles + (instructions_ * kCyclesPerCompiledInstruction),
+    return {cycles, cycles + (instructions_ * kCyclesPerCompiledInstruction / problem_.runs),
             is_parallel ? static_cast<int>(threads) : 1};
   }
 

@@ -36,6 +36,7 @@ struct Problem {
   double bytes = 0;  // of all the tensors
   // Of all that pass through the caches before anything reads the results. A slice counts its whole chain's.
   double passing_bytes = 0;
+  double runs = 1;  // in one launch, which is more than once for a slice
   VaryingSizes varying;
   // Store i takes reduction i as it is, so the result can hold the partial sums.
   bool stores_plain_sums = false;

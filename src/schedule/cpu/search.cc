@@ -129,7 +129,7 @@ class Search {
   }
 
   std::vector<Candidate> rank() {
-    const bool is_small = ideal_cycles_ < kSmallCycles;
+    const bool is_small = ideal_cycles_ * problem_.runs < kSmallCycles;
     std::vector<Candidate> candidates;
     for (const auto& group : groups_) {
       std::vector<Candidate> starts;
@@ -146,7 +146,8 @@ class Search {
     }
     sort_by_score(candidates);
     STEPPE_INVARIANT(!candidates.empty());
-    const int trials = static_cast<int>(std::min<double>(candidates[0].cost.cycles / kCyclesPerTrial, kMaxTrials));
+    const int trials =
+        static_cast<int>(std::min<double>(candidates[0].cost.cycles * problem_.runs / kCyclesPerTrial, kMaxTrials));
     for (size_t i = 0; i < std::min(kFinalists, candidates.size()); ++i) {
       if (i == 0 || candidates[i].cost.score < 2 * candidates[0].cost.score)
         refine(candidates[i], trials_ + (trials / int{kFinalists}));

@@ -150,7 +150,8 @@ Value TileBody::load(ScalarId id, const Point& point) {
 void TileBody::load_through(const GatherWindow& window, TileAccess& source, ScalarId id, const Point& point) {
   kernel::Builder& builder = context_.builder;
   const auto sum_at = [&](const Point& at, bool in_lanes) {
-    const kernel::Type type = in_lanes ? kernel::Type{ElementType::kInt32, context_.nest.tiling.lanes} : kernel::kIndexType;
+    const kernel::Type type =
+        in_lanes ? kernel::Type{ElementType::kInt32, context_.nest.tiling.lanes} : kernel::kIndexType;
     Value sum = builder.constant(type, 0);
     for (const ShiftTerm& term : window.terms) {
       if (((term.axes & context_.indexer.vector_axis()) != 0) != in_lanes) continue;
@@ -158,13 +159,13 @@ void TileBody::load_through(const GatherWindow& window, TileAccess& source, Scal
     }
     return sum;
   };
-  AxisSet picking = 0;
-  for (const ShiftTerm& term : window.terms) picking |= (term.axes & context_.indexer.vector_axis()) != 0 ? term.axes : 0;
+  const AxisSet picking = picking_axes(window.terms, context_.nest.tiling.vector_axis);
   std::vector<Point> group = context_.points(context_.nest.compute.body[id].axes & ~picking);
   std::vector<Value> row_shifts;
   row_shifts.reserve(group.size());
   for (Point& row : group) {
-    for (size_t axis = 0; axis < row.size(); ++axis) row[axis] += contains(picking, static_cast<int>(axis)) ? point[axis] : 0;
+    for (size_t axis = 0; axis < row.size(); ++axis)
+      row[axis] += contains(picking, static_cast<int>(axis)) ? point[axis] : 0;
     row_shifts.push_back(sum_at(row, false));
   }
   const std::vector<Value> loaded = source.load_through(window, group, row_shifts, sum_at(point, true));

@@ -210,7 +210,8 @@ std::vector<Value> TileAccess::load_through(const GatherWindow& window, const st
   const Value least = builder_.reduce_lanes(kMinimum, offsets);
   const Value places = builder_.apply(kSubtract, {offsets, builder_.splat(least, lanes_)});
   const int64_t width = int64_t{window.vectors} * lanes_;
-  Value fits = builder_.reduce_lanes(kAnd, builder_.apply(kLess, {places, builder_.constant(builder_.type_of(places), width)}));
+  Value fits =
+      builder_.reduce_lanes(kAnd, builder_.apply(kLess, {places, builder_.constant(builder_.type_of(places), width)}));
 
   std::vector<kernel::Address> starts;
   std::vector<Value> results;

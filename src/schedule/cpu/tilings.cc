@@ -90,8 +90,7 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
     }
     // Rows that pick the same lanes share the work of finding them.
     const auto picks_alike = [&](const Access& access) {
-      AxisSet picking = 0;
-      for (const ShiftTerm& term : access.shifts) picking |= contains(term.axes, axis) ? term.axes : 0;
+      const AxisSet picking = picking_axes(access.shifts, axis);
       return picking != 0 && !contains(picking | shape.reduction_axes | shape.sequential_axes, other);
     };
     if (shape.sizes[other] > 1 && std::ranges::any_of(shape.accesses, picks_alike)) {
@@ -178,11 +177,23 @@ class ProductTiles {
     }
   }
 
+  // How many different sets of lanes data picks in one step.
+  double picks() const {
+    AxisSet picking = 0;
+    for (const Access* operand : operands_) picking |= picking_axes(operand->shifts, tiling_.vector_axis);
+    double count = picking == 0 ? 0 : 1;
+    for (int axis = 0; axis < shape_.axis_count(); ++axis)
+      count *= contains(picking, axis) ? static_cast<double>(tiling_.copies(axis)) : 1;
+    return count;
+  }
+
   void rate(int64_t accumulators, int64_t taps) {
     const int64_t left = distinct_values(*operands_[0], tiling_);
     const int64_t right = distinct_values(*operands_[1], tiling_);
     const int64_t registers = operand_registers(*operands_[0], *operands_[1], tiling_, shape_.reduction_axes);
-    if (accumulators + registers > target_.vector_registers) return;
+    // The rows that pick the same lanes are loaded together.
+    const int64_t picked = picks() > 0 ? accumulators / tiling_.copies(tiling_.vector_axis) : 0;
+    if (accumulators + registers + picked > target_.vector_registers) return;
     double tiles = 1;
     double steps = 1;
     double longest = 1;
@@ -199,7 +210,7 @@ class ProductTiles {
     const double step =
         std::max({products / rates_.multiply_adds, loads / rates_.loads, (products + loads + 4) / kCost.issue_width,
                   kArithmeticLatency * static_cast<double>(taps)}) +
-        (0.15 * (loads + 4) / rates_.loads) + (6 / longest);
+        (0.15 * (loads + 4) / rates_.loads) + (6 / longest) + (picks() * kCost.window_check / rates_.arithmetic);
     const double finish =
         (shape_.is_reduction(tiling_.vector_axis) ? 4 : 1) * static_cast<double>(accumulators) / rates_.stores;
     const double cycles = tiles * ((steps * step) + finish + 16);

@@ -1,0 +1,81 @@
+"""Large storages of PyTorch's own, used again once nothing refers to them.
+
+PyTorch's allocator maps fresh pages for each large tensor, and faulting them in costs more than most kernels. Memory of
+Steppe's own would do too, but PyTorch could not resize it.
+"""
+
+import os
+import sys
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from steppe import _native
+from steppe.torch import _private
+
+_MOST_BYTES = min(1 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // 8)
+# Bounds the search where many results of one size stay alive.
+_MOST_TRIES = 64
+
+
+@dataclass(eq=False)
+class _Entry:
+    storage: Any
+    address: int
+    size: int
+    references: int = 0  # to the storage's Python object, while only this has one
+
+    def count_references(self) -> int:
+        return sys.getrefcount(self.storage)
+
+    def is_idle(self) -> bool:
+        return _private.is_sole_owner(self.storage) and self.count_references() == self.references
+
+    def is_unchanged(self) -> bool:
+        """Its last user may have resized it, or moved it to shared memory."""
+        return bool(self.storage.resizable() and self.storage.nbytes() == self.size and self.storage.data_ptr() == self.address)
+
+
+class StoragePool:
+    def __init__(self) -> None:
+        self._start()
+        os.register_at_fork(after_in_child=self._start)
+
+    def _start(self) -> None:
+        self._lock = threading.Lock()
+        self._by_age: dict[_Entry, None] = {}
+        self._by_size: dict[int, dict[_Entry, None]] = {}
+        self._bytes = 0
+
+    def take(self, size: int) -> Any:
+        with self._lock:
+            entry = self._take_idle(size) or _allocate(size)
+            storage = entry.storage
+            if size <= _MOST_BYTES:
+                self._by_age[entry] = self._by_size.setdefault(size, {})[entry] = None
+                self._bytes += size
+            while self._bytes > _MOST_BYTES:
+                self._remove(next(iter(self._by_age)))
+            return storage
+
+    def _take_idle(self, size: int) -> _Entry | None:
+        for _, entry in zip(range(_MOST_TRIES), self._by_size.get(size, ()), strict=False):
+            if entry.is_idle():
+                self._remove(entry)
+                return entry if entry.is_unchanged() else None
+        return None
+
+    def _remove(self, entry: _Entry) -> None:
+        del self._by_age[entry], self._by_size[entry.size][entry]
+        if not self._by_size[entry.size]:
+            del self._by_size[entry.size]
+        self._bytes -= entry.size
+
+
+def _allocate(size: int) -> _Entry:
+    entry = _Entry(torch.UntypedStorage(size, device="cpu"), 0, size)
+    entry.address, entry.references = entry.storage.data_ptr(), entry.count_references()
+    _native.ask_for_huge_pages(entry.address, size)
+    return entry
