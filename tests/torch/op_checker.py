@@ -11,7 +11,7 @@ from steppe.torch._lowering import find_lowering
 
 TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 5e-5, torch.float64: 1e-9}
 WITHOUT_VALUES = ("aten::empty", "aten::new_empty", "aten::_efficientzerotensor", "aten::_conj", "aten::_neg_view")
-# Equal elements may come in any order, and eager leaves some statistics of its inference as they were.
+# Equal elements may come in any order.
 UNSPECIFIED_RESULTS = {"aten::topk": 1, "aten::kthvalue": 1}
 
 

@@ -1,17 +1,17 @@
 """The contract with torch.compile: options, strides, aliases, mutation, fallbacks, random numbers and errors."""
 
-import os
 import re
 import threading
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
-from against_eager import assert_matches_eager, compiled, explanation, kernel_count, leaf
 from torch.utils.checkpoint import checkpoint
 
 import steppe
+from against_eager import assert_matches_eager, compiled, explanation, kernel_count, leaf
 from steppe.torch import FallbackWarning
 
 
@@ -189,16 +189,17 @@ def test_sizes_that_depend_on_data():
         chosen = (x * 2)[x > 0]
         return chosen.cumsum(0) / chosen.shape[0], x * x.sum().item()
 
+    run, inputs = torch.compile(function, backend="steppe", fullgraph=True), torch.randn(3, 20)
     with pytest.warns(FallbackWarning):
-        run = torch.compile(function, backend="steppe", fullgraph=True)
-        results = [(run(x), function(x)) for x in torch.randn(3, 20)]
-    for got, want in results:
-        torch.testing.assert_close(got, want)
+        results = [run(x) for x in inputs]
+    torch.testing.assert_close(results, [function(x) for x in inputs])
 
 
 def test_views_whose_sizes_depend_on_data():
     for cuts in ([1, 4], [2, 2]):
-        assert_matches_eager(lambda x, cuts: [y * 2 for y in (x + 1).tensor_split(cuts)], torch.randn(6), torch.tensor(cuts))
+        assert_matches_eager(
+            lambda x, cuts: [y * 2 for y in (x + 1).tensor_split(cuts)], torch.randn(6), torch.tensor(cuts)
+        )
 
 
 def test_a_graph_break():
@@ -358,9 +359,7 @@ def test_follows_pytorchs_thread_count_and_starts_no_threads():
             assert text in explanation(lambda x: x.exp(), x)
     finally:
         torch.set_num_threads(before)
-    assert "steppe" not in {
-        open(f"/proc/self/task/{task}/comm").read().strip() for task in os.listdir("/proc/self/task")
-    }
+    assert "steppe\n" not in {name.read_text() for name in Path("/proc/self/task").glob("*/comm")}
 
 
 def test_threads_call_one_function_at_once():

@@ -7,9 +7,9 @@ import torch
 import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from torch.nn.parallel import DistributedDataParallel
-from train_distributed import Network
 
 from steppe.torch import _report
+from train_distributed import Network
 
 
 def train(rank, store):

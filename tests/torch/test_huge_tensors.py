@@ -3,9 +3,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from against_eager import compiled
 
 import steppe.torch
+from against_eager import compiled
 
 pytestmark = pytest.mark.slow
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 import torchvision
 import transformers
-from against_eager import compiled, outcome
 
+from against_eager import compiled, outcome
 from steppe.torch import _part
 
 
@@ -32,7 +32,9 @@ def assert_model_matches_eager(model, *arguments):
 # These have all the kinds of layers of their full-size networks.
 VISION = {
     "densenet": lambda: torchvision.models.DenseNet(8, (2, 2), 16, num_classes=10),
-    "resnet": lambda: torchvision.models.ResNet(torchvision.models.resnet.Bottleneck, [1, 1, 1, 1], 10, width_per_group=8),
+    "resnet": lambda: torchvision.models.ResNet(
+        torchvision.models.resnet.Bottleneck, [1, 1, 1, 1], 10, width_per_group=8
+    ),
     "mobilenet": lambda: torchvision.models.MobileNetV2(10, 0.25, [[1, 16, 1, 1], [6, 24, 2, 2]]),
     "vit": lambda: torchvision.models.VisionTransformer(32, 8, 1, 2, 16, 32, dropout=0.1, num_classes=10),
 }
@@ -137,4 +139,6 @@ def test_a_new_batch_size_or_scalar_needs_no_new_trace():
         with torch.compiler.set_stance("fail_on_recompile" if turn else "default"):
             got = outcome(run, arguments, model)
         want = outcome(function, arguments, model)
-        torch.testing.assert_close([got["results"], got["gradients"]], [want["results"], want["gradients"]], atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(
+            [got["results"], got["gradients"]], [want["results"], want["gradients"]], atol=1e-3, rtol=1e-3
+        )

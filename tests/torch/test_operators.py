@@ -6,17 +6,29 @@ import zlib
 
 import pytest
 import torch
-from op_checker import OpChecker
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
 
+from op_checker import OpChecker
 from steppe.torch._decompositions import _FROM_PYTORCH
 from steppe.torch._lowering.registry import LOWERINGS
 
 SAMPLES = int(os.environ.get("STEPPE_TEST_SEEDS", "1"))
 OTHER_TYPES = [torch.int64, torch.uint8, torch.bool, torch.float64]
-# These only call ops that other entries reach, many times over, or sort without keeping the order of ties.
-LEFT_OUT = ("linalg.eig", "linalg.svd", "svd", "pca", "special.", "jiterator", "msort", "sort", "argsort", "masked.", "signal.")
+# These mostly call ops that other entries reach, or sort without keeping the order of ties.
+LEFT_OUT = (
+    "linalg.eig",
+    "linalg.svd",
+    "svd",
+    "pca",
+    "special.",
+    "jiterator",
+    "msort",
+    "sort",
+    "argsort",
+    "masked.",
+    "signal.",
+)
 
 
 @pytest.mark.parametrize("share", range(8))

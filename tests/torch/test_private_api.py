@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from against_eager import assert_matches_eager, explanation, leaf
 
 import steppe
+from against_eager import assert_matches_eager, explanation, leaf
 from steppe.torch import _private
 
 SOURCE = Path(_private.__file__)

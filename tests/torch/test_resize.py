@@ -8,6 +8,7 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
+
 from against_eager import assert_matches_eager, compiled, explanation, leaf
 from op_checker import OpChecker
 

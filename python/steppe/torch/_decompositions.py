@@ -9,17 +9,18 @@ from steppe.torch import _private
 
 # Not PyTorch's whole table, which splits ops that are better lowered whole and makes tracing slower.
 _FROM_PYTORCH = """
-    _addmm_activation _chunk_cat _euclidean_dist _fused_rms_norm_backward _prelu_kernel _prelu_kernel_backward _trilinear
-    _unsafe_masked_index _unsafe_masked_index_put_accumulate _weight_norm_interface addr affine_grid_generator alias_copy
-    aminmax as_strided_copy binary_cross_entropy_backward binary_cross_entropy_with_logits block_diag celu
-    channel_shuffle col2im count_nonzero deg2rad diag_embed diagonal_backward diagonal_copy dist elu elu_backward
-    expand_copy eye glu glu_backward hann_window hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward
-    heaviside huber_loss huber_loss_backward im2col isin isneginf isposinf ldexp linalg_cross linspace
-    log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit logit_backward logspace logsumexp mse_loss
-    mse_loss_backward mvlgamma nan_to_num narrow_copy norm permute_copy pixel_shuffle pixel_unshuffle rad2deg renorm
-    rot90 rrelu_with_noise_backward sinc smooth_l1_loss smooth_l1_loss_backward soft_margin_loss
-    soft_margin_loss_backward softplus softplus_backward softshrink special_entr special_xlog1py split_with_sizes_copy
-    squeeze_copy t_copy trace transpose_copy unbind_copy unfold_copy unsqueeze_copy view_copy xlogy
+    _addmm_activation _chunk_cat _euclidean_dist _fused_rms_norm_backward _prelu_kernel _prelu_kernel_backward
+    _trilinear _unsafe_masked_index _unsafe_masked_index_put_accumulate _weight_norm_interface addr
+    affine_grid_generator alias_copy aminmax as_strided_copy binary_cross_entropy_backward
+    binary_cross_entropy_with_logits block_diag celu channel_shuffle col2im count_nonzero deg2rad diag_embed
+    diagonal_backward diagonal_copy dist elu elu_backward expand_copy eye glu glu_backward hann_window hardshrink
+    hardsigmoid hardsigmoid_backward hardswish hardswish_backward heaviside huber_loss huber_loss_backward im2col isin
+    isneginf isposinf ldexp linalg_cross linspace log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit
+    logit_backward logspace logsumexp mse_loss mse_loss_backward mvlgamma nan_to_num narrow_copy norm permute_copy
+    pixel_shuffle pixel_unshuffle rad2deg renorm rot90 rrelu_with_noise_backward sinc smooth_l1_loss
+    smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward softplus softplus_backward softshrink
+    special_entr special_xlog1py split_with_sizes_copy squeeze_copy t_copy trace transpose_copy unbind_copy unfold_copy
+    unsqueeze_copy view_copy xlogy
 """
 
 

@@ -88,7 +88,8 @@ class Part:
         layouts = [self._calls[node].layouts(bindings)[0] for node in self._outputs]
         targets = [self.reads.index(node.args[0]) for node in self._mutations]
         layouts += [Layout(t.dtype, tuple(t.shape), t.stride()) for t in (tensors[target] for target in targets)]
-        results, stored, donations = [], [], {}
+        results: list[Tensor] = []
+        stored, donations = [], {}
         for node, layout in zip([*self._outputs, *self._mutations], layouts, strict=True):
             self._calls[node].locate(writer)
             order = dense_order(layout.shape, layout.strides)

@@ -220,9 +220,8 @@ class Stages:
         escaping = set(self.output.all_input_nodes)
         for node in reversed(self.nodes):
             # Whoever gets a result, or a view of one, may change it.
-            if self.kinds[node] is Kind.EAGER or (node in escaping and node.target is operator.getitem):
-                escaping.update(node.all_input_nodes)
-            elif node in escaping and self.kinds[node] in (Kind.VIEW, Kind.PURE):
+            is_alias = node.target is operator.getitem or self.kinds[node] in (Kind.VIEW, Kind.PURE)
+            if self.kinds[node] is Kind.EAGER or (is_alias and node in escaping):
                 escaping.update(node.all_input_nodes)
         for node in self.nodes:
             sources = node.all_input_nodes

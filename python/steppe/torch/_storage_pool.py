@@ -35,7 +35,9 @@ class _Entry:
 
     def is_unchanged(self) -> bool:
         """Its last user may have resized it, or moved it to shared memory."""
-        return bool(self.storage.resizable() and self.storage.nbytes() == self.size and self.storage.data_ptr() == self.address)
+        return bool(
+            self.storage.resizable() and self.storage.nbytes() == self.size and self.storage.data_ptr() == self.address
+        )
 
 
 class StoragePool:

@@ -20,7 +20,7 @@ def _complex(x: Tensor, dimensions: list[int], is_forward: bool) -> Tensor:
 
 def _normalized(x: Tensor, lengths: list[int], normalization: int, is_forward: bool) -> Tensor:
     """PyTorch divides by the count to the power of half `normalization`. Steppe's inverse has divided by it once."""
-    factor = math.prod(lengths) ** (int(not is_forward) - normalization / 2)
+    factor = math.pow(math.prod(lengths), int(not is_forward) - normalization / 2)
     if factor == 1:
         return x
     return (x.part("real") * factor).with_imaginary(x.part("imag") * factor) if x.dtype.is_complex else x * factor

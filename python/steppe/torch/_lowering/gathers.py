@@ -1,8 +1,8 @@
 """Reading and writing at indices that are data, as the other lowerings need it.
 
 `indices` maps some dimensions of a tensor to index tensors, which broadcast to one shape. In the gathered tensor, that
-shape stands in the place of the first of those dimensions. With `batch`, so many leading dimensions of the tensor and of
-the indices go together.
+shape stands in the place of the first of those dimensions. With `batch`, so many leading dimensions of the tensor and
+of the indices go together.
 """
 
 from collections.abc import Mapping

@@ -1,5 +1,6 @@
 """Indexing, embeddings and scatters, with eager's errors for indices that are out of range."""
 
+import functools
 import math
 from typing import Any
 
@@ -166,7 +167,7 @@ def _scatter(
     )
 
 
-lowers("scatter_add", takes_complex=True)(lambda call, *arguments: _scatter(call, *arguments, "add"))
+lowers("scatter_add", takes_complex=True)(functools.partial(_scatter, reduce="add"))
 
 
 @lowers("index_copy index_reduce", takes_complex=True)

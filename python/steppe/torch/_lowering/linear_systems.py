@@ -28,7 +28,9 @@ lowers("linalg_solve_triangular")(lambda _, *arguments: _solve(*arguments))
 
 
 @lowers("triangular_solve")
-def _triangular_solve(call: Call, b: Tensor, a: Tensor, is_upper: bool, transposes: bool, is_unit: bool) -> list[Tensor]:
+def _triangular_solve(
+    call: Call, b: Tensor, a: Tensor, is_upper: bool, transposes: bool, is_unit: bool
+) -> list[Tensor]:
     x = _solve(_transposed(a) if transposes else a, b, is_upper != transposes, True, is_unit)
     return [x, a.expand(call.layouts[1].shape)]
 

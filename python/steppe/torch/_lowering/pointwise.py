@@ -14,7 +14,7 @@ _Formula = Callable[..., Tensor]
 
 
 def pointwise(names: str, operands: int = 1, **properties: Any) -> Callable[[_Formula], _Formula]:
-    """For a function of tensors in the result's type, widened. The first `operands` are tensors even if given as numbers."""
+    """For a function of tensors in the result's type, widened. Numbers among the first `operands` become tensors."""
 
     def register(formula: _Formula) -> _Formula:
         def lower(call: Call, *arguments: Any) -> Tensor:

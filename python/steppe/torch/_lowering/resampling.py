@@ -1,4 +1,4 @@
-"""Weighted sums of nearby elements along one dimension, and their gradients. Resizing and adaptive pooling are these."""
+"""Weighted sums of nearby elements along one dimension, and their gradients, as in resizing."""
 
 import math
 from collections.abc import Callable

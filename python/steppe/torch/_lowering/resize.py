@@ -50,7 +50,7 @@ def _nearest(prefix: str, is_exact: bool) -> None:
 
 
 def _is_channels_last(x: Tensor) -> bool:
-    order = x.layout and dense_order(x.shape, x.layout.strides)
+    order = dense_order(x.shape, x.layout.strides) if x.layout else None
     long = [d for d in (0, *range(2, x.rank), 1) if x.shape[d] > 1]
     return order is not None and [d for d in order if x.shape[d] > 1] == long
 

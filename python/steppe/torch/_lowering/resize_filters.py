@@ -1,4 +1,4 @@
-"""The taps of each mode of `interpolate`. Coordinates are rounded where eager rounds them, so the same pixels are read."""
+"""The taps of each mode of `interpolate`. Coordinates are rounded as in eager, so the same pixels are read."""
 
 import math
 from collections.abc import Callable

@@ -1,5 +1,6 @@
 """Ops that rearrange elements: views, the updates of views that functionalization writes, and joins."""
 
+import functools
 import itertools
 import math
 from typing import Any
@@ -11,9 +12,7 @@ from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._symbols import Layout, dense_order
 from steppe.torch._tensor import Tensor, concatenate, stack_last
 
-
-def _moves(names: str, **properties: Any) -> Any:
-    return lowers(names, takes_complex=True, **properties)
+_moves = functools.partial(lowers, takes_complex=True)
 
 
 def _row_major_strides(x: Tensor) -> list[int]:
