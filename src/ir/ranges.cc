@@ -21,8 +21,8 @@ template <typename Real, typename Function>
 Interval at_corners(Operands x, Function function) {
   std::array<Number, 4> values{};
   for (size_t i = 0; i < values.size(); ++i) {
-    values[i] =
-        function(static_cast<Real>(i < 2 ? x[0].low : x[0].high), static_cast<Real>(i % 2 == 0 ? x[1].low : x[1].high));
+    values[i] = static_cast<Number>(function(static_cast<Real>(i < 2 ? x[0].low : x[0].high),
+                                             static_cast<Real>(i % 2 == 0 ? x[1].low : x[1].high)));
   }
   return between(std::ranges::min(values), std::ranges::max(values));
 }
@@ -74,7 +74,7 @@ Interval of_conversion(ElementType type, const Interval& x) {
 Interval of_integers(ScalarOp op, Operands x) {
   const Interval& a = x.front();
   const Interval& b = x.back();
-  const auto quotient = [](__int128_t left, __int128_t right) { return static_cast<Number>(left / right); };
+  const auto quotient = [](__int128_t left, __int128_t right) { return left / right; };
   switch (op) {
     case kAdd:
     case kSubtract:
@@ -148,7 +148,8 @@ Interval exactly(ElementType type, uint64_t bits) {
   if (type == ElementType::kFloat64) value = std::bit_cast<double>(bits);
   if (is_signed_integer(type)) {
     const auto unused = static_cast<unsigned>(64 - bit_width(type));
-    value = static_cast<Number>(static_cast<int64_t>(bits << unused) / (int64_t{1} << unused));
+    const int64_t extended = static_cast<int64_t>(bits << unused) / (int64_t{1} << unused);
+    value = static_cast<Number>(extended);
   }
   return std::isnan(value) ? Interval{} : between(value, value);
 }

@@ -10,7 +10,7 @@ from steppe.torch._graph import CompiledGraph
 from steppe.torch._lowering import find_lowering
 
 TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 5e-5, torch.float64: 1e-9}
-WITHOUT_VALUES = ("aten::empty", "aten::new_empty", "aten::_efficientzerotensor", "aten::_conj", "aten::_neg_view")
+WITHOUT_VALUES = ("aten::empty", "aten::new_empty", "aten::_conj", "aten::_neg_view")
 # Equal elements may come in any order.
 UNSPECIFIED_RESULTS = {"aten::topk": 1, "aten::kthvalue": 1}
 
@@ -65,7 +65,8 @@ class OpChecker(TorchDispatchMode):
         kwargs = kwargs or {}
         result = op(*args, **kwargs)
         name = op.name()
-        if find_lowering(name) is None or name.startswith(WITHOUT_VALUES):
+        has_no_memory = any(isinstance(x, torch.Tensor) and x._is_zerotensor() for x in tree_leaves((args, result)))
+        if find_lowering(name) is None or name.startswith(WITHOUT_VALUES) or has_no_memory:
             return result
         graph, inputs = single_op_graph(op, args, kwargs, result)
         fallbacks = []

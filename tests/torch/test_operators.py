@@ -6,6 +6,7 @@ import zlib
 
 import pytest
 import torch
+import torch._inductor.inductor_prims  # defines prims::fma
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
 

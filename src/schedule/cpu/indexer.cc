@@ -118,9 +118,8 @@ Value Indexer::scalar(const Expr& expr) {
   for (const auto& [atom, coefficient] : terms) {
     Value value = atom_value(*atom);
     const bool is_inner = (atom->axes & (tiled_axes_ | nest_.compute.reduction_axes())) != 0;
-    if (coefficient != 1)
-      value =
-          builder_.apply(kMultiply, {value, number(coefficient, is_inner && !nest_.varying.has_stride(coefficient))});
+    const bool is_literal = is_inner && !nest_.varying.has_stride(coefficient);
+    if (coefficient != 1) value = builder_.apply(kMultiply, {value, number(coefficient, is_literal)});
     sum = sum ? builder_.apply(kAdd, {*sum, value}) : value;
   }
   return *sum;

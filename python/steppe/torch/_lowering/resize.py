@@ -13,7 +13,7 @@ from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.resampling import Filter, Taps, resample, resample_all
 from steppe.torch._lowering.resize_filters import Axis
 from steppe.torch._symbols import dense_order
-from steppe.torch._tensor import DType, Tensor
+from steppe.torch._tensor import DType, Tensor, widened
 
 _Mode = Callable[[Axis], Filter]
 # Eager resizes uint8 with weights of 16 bits, which have at most this many behind the point.
@@ -115,10 +115,13 @@ def _inter_area(call: Call, x: Tensor, _size: list[int], *factors: float | None)
     axes = _axes(x.shape, call.shape, factors, False, torch.float64)
     mode = filters.covered_area if all(axis.scale >= 1 for axis in axes.values()) else filters.straddled_area
     order = _order(call)
-    y = x.permute(order).to(torch.float64 if x.dtype == torch.float64 else torch.float32)
+    y = x.permute(order)
     for d in sorted(axes, reverse=True):
         taps = mode(axes[d]).taps(y)
         assert taps.weights is not None
-        y = resample(y, order.index(d), dataclasses.replace(taps, weights=taps.weights.to(y.dtype)))
-    y = y if x.dtype.is_floating_point else (y + 0.5).floor()
+        if x.dtype == torch.uint8:
+            weights = taps.weights if taps.exists is None else taps.exists.where(taps.weights, 0)
+            y = _resize_bytes(y, order.index(d), Taps(taps.indices, weights))
+        else:
+            y = resample(y, order.index(d), dataclasses.replace(taps, weights=taps.weights.to(widened(x.dtype))))
     return y.permute([order.index(d) for d in range(x.rank)])

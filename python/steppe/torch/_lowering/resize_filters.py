@@ -155,10 +155,11 @@ def straddled_area(axis: Axis) -> Filter:
     def taps_of(outputs: Tensor) -> Taps:
         places = outputs.to(torch.float64)
         pixels = (places * axis.scale).floor()
-        beyond = places + 1 - (pixels + 1) * (axis.factor or axis.outputs / axis.inputs)
+        beyond = (places + 1 - (pixels + 1) * (axis.factor or axis.outputs / axis.inputs)).to(torch.float32)
         fractions = (beyond <= 0).where(0, beyond - beyond.floor())
         offsets = _offsets(2, outputs)
-        return Taps(axis.clamped(pixels.to(torch.int64) + offsets), offsets.eq(0).where(1 - fractions, fractions))
+        weights = offsets.eq(0).where(1 - fractions, fractions).to(torch.float64)
+        return Taps(axis.clamped(pixels.to(torch.int64) + offsets), weights)
 
     return axis.filter(taps_of, 0, 1, 1)
 
