@@ -144,7 +144,8 @@ def covered_area(axis: Axis) -> Filter:
         end = (start + axis.scale).minimum(axis.inputs)
         pixels = start.floor() + _offsets(math.ceil(axis.scale) + 1, outputs)
         shares = end.minimum(pixels + 1) - start.maximum(pixels)
-        return Taps(axis.clamped(pixels.to(torch.int64)), shares / (end - start), shares > 1e-3)
+        weights = (shares / (end - start)).to(torch.float32).to(torch.float64)
+        return Taps(axis.clamped(pixels.to(torch.int64)), weights, shares > 1e-3)
 
     return axis.filter(taps_of, 0, axis.scale, 1)
 
