@@ -291,6 +291,13 @@ def test_bad_data_raises_eagers_error_and_names_the_line(name):
     torch.testing.assert_close(function(x, good), BAD_DATA[name](x, good))
 
 
+def test_inverting_a_singular_matrix_raises_eagers_error():
+    function = compiled(torch.linalg.inv)
+    torch.testing.assert_close(function(2 * torch.eye(3)), torch.eye(3) / 2)
+    with pytest.raises(torch.linalg.LinAlgError, match="diagonal element 2 is zero"):
+        function(torch.ones(3, 3))
+
+
 def test_a_check_that_the_ranges_decide_costs_nothing():
     text = explanation(lambda x: x[torch.arange(50).clamp(max=9)], torch.randn(10))
     assert "reducing" not in text

@@ -66,12 +66,15 @@ def name_of(node: Node) -> str:
     return str(node.target.name() if _private.schema_of(node.target) else getattr(node.target, "__name__", node.target))
 
 
+def _inner_name(node: Node) -> str:
+    """Of the op that it runs, which it may only wrap with a token or a generator's state."""
+    wrapped = [argument for argument in node.args[:2] if callable(argument) and _private.schema_of(argument)]
+    return str(wrapped[0].name()) if wrapped else name_of(node)
+
+
 def title_of(node: Node) -> str:
     """The op as users know it, such as "aten.add"."""
-    wrapped = next(
-        (argument for argument in node.args[:2] if callable(argument) and _private.schema_of(argument)), None
-    )
-    return (wrapped.name() if wrapped else name_of(node)).partition(".")[0].replace("::", ".")
+    return _inner_name(node).partition(".")[0].replace("::", ".")
 
 
 def origin_of(node: Node) -> str:
@@ -156,7 +159,7 @@ class Stages:
             return Kind.VIEW if is_view else Kind.MUTATION if name == "aten::copy_" else Kind.COMPILED
         if is_view:
             return Kind.PURE
-        if not (is_random(node) or name in CONTROL_FLOW or _BOOKKEEPING.match(name)):
+        if not (is_random(node) or name in CONTROL_FLOW or _BOOKKEEPING.match(_inner_name(node))):
             self.fallbacks[node] = Fallback(title_of(node), origin_of(node), reason or "Steppe lacks")
         return Kind.EAGER
 
