@@ -87,12 +87,8 @@ void define_raw_program(nb::module_& module) {
       .def("has_overlap", has_overlap)
       .def("results_in_place", results_in_place)
       .def("explain", [](const RawProgram& program) { return program.compiled->explanation; })
-      .def("statistics", [](const RawProgram& program) {
-        const compiler::Statistics& counts = program.compiled->statistics;
-        return std::map<std::string, int64_t>{{"kernels", counts.kernels},
-                                              {"generated_functions", counts.functions - counts.cached_functions},
-                                              {"operations", static_cast<int64_t>(counts.operations)},
-                                              {"temporary_bytes", counts.temporary_bytes}};
+      .def("generated_functions", [](const RawProgram& program) {
+        return program.compiled->statistics.functions - program.compiled->statistics.cached_functions;
       });
   module.def("ask_for_huge_pages", ask_for_huge_pages);
 }

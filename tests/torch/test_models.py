@@ -84,7 +84,7 @@ def test_generating_replans_and_seldom_generates_code(monkeypatch, tmp_path):
 
     def counting(*arguments):
         program = specialize(*arguments)
-        generated.append(program.native.statistics()["generated_functions"])
+        generated.append(program.native.generated_functions())
         return program
 
     monkeypatch.setattr(_part.Part, "_specialize", counting)

@@ -62,7 +62,7 @@ class Part:
 
     def _run(self, given: list[Any], bindings: Bindings, run: _report.Run | None) -> list[Any]:
         tensors = [_memory.readable(value) if isinstance(value, torch.Tensor) else _as_tensor(value) for value in given]
-        sizes = {key: value for key, value in bindings.items() if not self._symbols.isdisjoint(key.free_symbols)}
+        sizes = {key: value for key, value in bindings.items() if self._depends_on(key)}
         key = (torch.get_num_threads(), *sizes.values(), *[(t.dtype, t.shape, t.stride()) for t in tensors])
         with self._lock:
             program = self._programs.get(key)
@@ -74,6 +74,9 @@ class Part:
         if run:
             run.steps.append(program.native)
         return program(given, tensors)
+
+    def _depends_on(self, expression: Any) -> bool:
+        return expression in self._symbols if expression.is_Symbol else bool(self._symbols & expression.free_symbols)
 
     def _specialize(self, given: list[Any], tensors: list[Any], bindings: Bindings) -> "_Program":
         sizes = {size for call in self._calls.values() for size in call.varying_sizes}
