@@ -2,6 +2,7 @@
 # test      run the C++ and Python tests
 # test-jax  run JAX programs on Steppe, against JAX's CPU backend
 # test-torch  run PyTorch programs on Steppe, against eager, with the newest and the oldest PyTorch
+# bench     race Steppe against XLA and PyTorch; RACES picks from those of bench/bars.sh
 # install   build the package and install it in .venv
 # sanitize  run the C++ tests under the address and undefined-behaviour sanitizers
 # lint      check formatting and types, and run the linters
@@ -9,6 +10,7 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+RACES ?= convolutions products
 
 BIN := .venv/bin
 BUILD := build/release
@@ -18,7 +20,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache lld llvm-22-dev zlib1g-dev libzstd-dev libsleef-dev libfmt-dev \
-  libopenblas-serial-dev libcli11-dev libminizip-dev libboost-dev libgtest-dev libgmock-dev python3-dev python3-venv
+  libopenblas-serial-dev libcli11-dev libminizip-dev libboost-dev nlohmann-json3-dev libgtest-dev libgmock-dev \
+  python3-dev python3-venv
 SANITIZE_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 LINT_PACKAGES := clang-22 clang-format-22 clang-tidy-22
 
@@ -28,7 +31,7 @@ pip_install = $(BIN)/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.
 UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 OLDEST_TORCH := build/torch-oldest
 
-.PHONY: demo test test-jax test-torch install sanitize lint build-packages
+.PHONY: demo test test-jax test-torch bench install sanitize lint build-packages
 .NOTPARALLEL:
 
 demo: install
@@ -49,6 +52,10 @@ test-torch: install .venv/steppe-test .venv/steppe-torch .venv/steppe-torch-olde
 	$(BIN)/python -m pytest tests/torch
 	PYTHONPATH=$(CURDIR)/$(OLDEST_TORCH) $(BIN)/python -m pytest tests/torch/test_backend.py tests/torch/test_private_api.py
 
+bench: install .venv/steppe-jax .venv/steppe-torch .venv/steppe-bench
+	@status=0; for group in $(RACES); do bench/bars.sh $$group || status=1; done; \
+	  $(if $(filter convolutions,$(RACES)),$(BIN)/python bench/plot.py build/sweep.json build/sweep.svg;) exit $$status
+
 # pip configures the build folder and links the Python sources once. After that only the extension changes.
 install: $(BUILD)/installed
 	@cmake --build $(BUILD) --target steppe_python
@@ -64,7 +71,7 @@ sanitize: build-packages
 
 lint: install .venv/steppe-test .venv/steppe-lint
 	@cmake/require_packages.sh $(LINT_PACKAGES)
-	find include src tests -name '*.h' -o -name '*.cc' | xargs clang-format-22 --dry-run --Werror
+	find include src tests bench -name '*.[ch]' -o -name '*.cc' | xargs clang-format-22 --dry-run --Werror
 	$(BIN)/ruff check . .ci
 	$(BIN)/ruff format --check . .ci
 	$(BIN)/mypy
@@ -82,7 +89,7 @@ $(BIN)/python: | build-packages
 	@echo 'Installing the Python packages for the build'
 	@$(call pip_install,p["build-system"]["requires"] + p["project"]["dependencies"])
 
-.venv/steppe-test .venv/steppe-jax .venv/steppe-lint .venv/steppe-uv: .venv/steppe-%: pyproject.toml | $(BIN)/python
+.venv/steppe-test .venv/steppe-jax .venv/steppe-lint .venv/steppe-uv .venv/steppe-bench: .venv/steppe-%: pyproject.toml | $(BIN)/python
 	@echo 'Installing the Python packages for make $*'
 	@$(call pip_install,p["dependency-groups"]["$*"])
 

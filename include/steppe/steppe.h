@@ -21,6 +21,17 @@ struct CompiledProgram;
 struct CompileOptions {
   std::string device;       // empty: STEPPE_DEVICE, else "cpu"
   std::string source_name;  // how errors name the source
+  // Seconds to spend on measuring ways to run the kernels. Nothing: STEPPE_TUNE, else 0.
+  std::optional<double> tune = std::nullopt;
+  // "direct" rules out Winograd and FFT. Empty: STEPPE_ALGORITHMS, else "fastest".
+  std::string algorithms = {};  // NOLINT(readability-redundant-member-init): callers may leave it out without a warning
+};
+
+// What a program's kernels do and where its time goes, in three forms.
+struct Explanation {
+  std::string text;  // for people, and may change
+  std::string json;
+  std::string html;  // one page that needs no other file
 };
 
 // A compiled program. Copies share its code, and any number of threads may call it at once.
@@ -35,8 +46,12 @@ class Program {
   std::vector<Array> operator()(std::span<const ArrayView> arguments,
                                 std::span<std::optional<Array>> donated = {}) const;
 
-  // Each kernel with its source ops, schedule, operations and bytes. The text is for people, and may change.
+  // Times the kernels on made-up arguments, unless the program has loops or effects, or is very large.
+  Explanation explanation() const;
+  // Its text.
   std::string explain() const;
+  // Times them on these arguments. A program with effects is called once, and any other a few times.
+  Explanation profile(std::span<const ArrayView> arguments) const;
 
  private:
   friend Program compile(std::string_view source, const CompileOptions& options);

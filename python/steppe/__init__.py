@@ -1,33 +1,48 @@
 """Steppe compiles StableHLO programs to vector code, and runs them on NumPy arrays."""
 
+import numbers
 import os
 import re
 
 from steppe import _native
+from steppe._explanation import Explanation
 from steppe._native import Device, Error, InputError, Program, TensorType
 
-__all__ = ["Device", "Error", "InputError", "Program", "TensorType", "__version__", "compile", "devices"]
+__all__ = ["Device", "Error", "Explanation", "InputError", "Program", "TensorType", "__version__", "compile", "devices"]
 
 __version__: str = _native.version()
 
 
-def compile(source: str | bytes | os.PathLike[str] | os.PathLike[bytes], *, device: str | None = None) -> Program:
+def compile(
+    source: str | bytes | os.PathLike[str] | os.PathLike[bytes],
+    *,
+    device: str | None = None,
+    tune: float | None = None,
+    algorithms: str | None = None,
+) -> Program:
     """Compiles the function `main` of a StableHLO module.
 
     Args:
         source: The module itself as `str` or `bytes`, or its file as a path object.
         device: The name of one of `devices()`. The default is STEPPE_DEVICE, else "cpu".
+        tune: Seconds to spend on measuring ways to run the kernels. The default is STEPPE_TUNE, else 0.
+        algorithms: "direct" rules out Winograd and FFT. The default is STEPPE_ALGORITHMS, else "fastest".
 
     Raises:
         InputError: The program is malformed or unsupported, or its file cannot be read.
     """
     if not isinstance(device, str | None):
         raise TypeError(f"device must be a name such as 'cpu', not {type(device).__name__}")
+    if isinstance(tune, bool) or not isinstance(tune, numbers.Real | None):
+        raise TypeError(f"tune must be a number of seconds, not {type(tune).__name__}")
+    if not isinstance(algorithms, str | None):
+        raise TypeError(f"algorithms must be 'fastest' or 'direct', not {type(algorithms).__name__}")
+    options = _native.Options(device or "", algorithms or "", None if tune is None else float(tune))
     if isinstance(source, os.PathLike):
         path = os.fsencode(source)
         if b"\0" in path:
             raise InputError(f"the path {source!r} has a null character")
-        return _native.compile_file(path, device or "")
+        return _native.compile_file(path, options)
     if isinstance(source, str):
         if _looks_like_file_name(source):
             raise InputError(
@@ -38,7 +53,7 @@ def compile(source: str | bytes | os.PathLike[str] | os.PathLike[bytes], *, devi
     if not isinstance(source, bytes):
         hint = "; pass its as_text()" if hasattr(source, "as_text") else ""
         raise TypeError(f"source must be a str, bytes or a path object, not {type(source).__name__}{hint}")
-    return _native.compile(source, device or "")
+    return _native.compile(source, options)
 
 
 def devices() -> tuple[Device, ...]:

@@ -18,12 +18,16 @@ constexpr int kCheckFailed = 1;
 constexpr int kBadInput = 2;
 constexpr int kOtherFailure = 3;
 
+constexpr double kOneDay = 86400;
+
 constexpr const char* kFooter = R"(Settings, from the environment:
-  STEPPE_THREADS    the most threads to use
-  STEPPE_ISA        the widest instructions to use: sse2, avx2 or avx512
-  STEPPE_DEVICE     one of `steppe devices`
-  STEPPE_CACHE_DIR  the folder for compiled kernels, or off
-  STEPPE_LOG        1 logs each compilation to standard error
+  STEPPE_THREADS     the most threads to use
+  STEPPE_ISA         the widest instructions to use: sse2, avx2 or avx512
+  STEPPE_DEVICE      one of `steppe devices`
+  STEPPE_TUNE        the default of --tune
+  STEPPE_ALGORITHMS  the default of --algorithms
+  STEPPE_CACHE_DIR   the folder for compiled kernels, or off
+  STEPPE_LOG         1 logs each compilation to standard error
 
 Exit codes: 0 success, 1 --check found a wrong result, 2 bad input, 3 any other failure.)";
 
@@ -45,6 +49,12 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
   command->add_option("program", options.program, "StableHLO as text or bytecode, or - for standard input")
       ->required()
       ->type_name("FILE");
+  command->add_option("--tune", options.tune, "Seconds to spend on measuring ways to run it (default: 0)")
+      ->type_name("S")
+      ->check(number_between(0.0, kOneDay));
+  command->add_option("--algorithms", options.algorithms, "direct rules out Winograd and FFT (default: fastest)")
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"fastest", "direct"}));
   return command;
 }
 
@@ -59,7 +69,6 @@ void add_inputs(CLI::App& command, Options& options) {
 }
 
 int dispatch(const std::vector<std::string>& arguments) {
-  constexpr double kOneDay = 86400;
   Options options;
   CLI::App app("Steppe compiles StableHLO programs to vector code, and runs them.", "steppe");
   app.set_version_flag("--version", fmt::format("steppe {}", version()), "Print the version and exit");
@@ -78,7 +87,14 @@ int dispatch(const std::vector<std::string>& arguments) {
       ->type_name("S")
       ->check(number_between(0.0, kOneDay));
 
-  const CLI::App* explain = add_command(app, "explain", "List a program's kernels and their schedules", options);
+  CLI::App* explain = add_command(app, "explain", "Show a program's kernels, and where its time goes", options);
+  add_inputs(*explain, options);
+  explain->add_flag("--profile", options.profile, "Time it on random arguments even if it has loops or is large");
+  explain->add_option("--format", options.format, "The default follows the output's suffix, or else is text")
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"text", "json", "html"}));
+  explain->add_option("-o,--output", options.output, "Write to a file")->type_name("FILE");
+
   const CLI::App* devices = app.add_subcommand("devices", "List the devices that programs can run on");
   CLI::App* cache =
       app.add_subcommand("cache", "Show or empty the cache of compiled kernels")->require_subcommand(0, 1);

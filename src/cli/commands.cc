@@ -48,7 +48,8 @@ struct Compiled {
 Compiled compile_source(const Options& options) {
   std::string source = read_file(options.program);
   const Stopwatch watch;
-  Program program = compile(source, {.source_name = display_name(options.program)});
+  Program program = compile(
+      source, {.source_name = display_name(options.program), .tune = options.tune, .algorithms = options.algorithms});
   return {std::move(source), std::move(program), watch.seconds()};
 }
 
@@ -137,8 +138,24 @@ void bench_program(const Options& options) {
 }
 
 void explain_program(const Options& options) {
-  const std::string text = compile_source(options).program.explain();
-  fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
+  const Program program = compile_source(options).program;
+  const auto arguments = [&] {
+    return options.inputs.empty() ? reference::random_arguments(program.argument_types(), options.seed)
+                                  : read_arguments(options.inputs, program.argument_types());
+  };
+  const Explanation explanation =
+      options.profile || !options.inputs.empty() ? program.profile(views_of(arguments())) : program.explanation();
+  const std::string suffix = std::filesystem::path(options.output).extension().string();
+  const std::string format = options.format.empty() && !suffix.empty() ? suffix.substr(1) : options.format;
+  const std::string& text = format == "json"   ? explanation.json
+                            : format == "html" ? explanation.html
+                                               : explanation.text;
+  if (options.output.empty()) {
+    fmt::print("{}", text);
+    return;
+  }
+  write_atomically(options.output, [&](const std::string& temporary) { return write_file(temporary, {text}); });
+  report("wrote", options.output);
 }
 
 void list_devices() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,10 @@ struct Options {
   std::string output;
   bool check = false;
   double seconds = 1;
+  std::optional<double> tune;
+  std::string algorithms;
+  std::string format;
+  bool profile = false;
 };
 
 // Returns false if the check finds a wrong result.

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "compiler/compile_source.h"
 #include "compiler/environment.h"
-#include "compiler/explain.h"
+#include "compiler/explain/recording.h"
 #include "compiler/pipeline.h"
 #include "steppe/steppe.h"
 
@@ -16,7 +16,20 @@ Program::Program(std::shared_ptr<const compiler::CompiledProgram> compiled) : co
 
 const std::vector<TensorType>& Program::argument_types() const { return compiled_->executable.list().arguments; }
 const std::vector<TensorType>& Program::result_types() const { return compiled_->executable.list().results; }
-std::string Program::explain() const { return compiled_->explanation; }
+std::string Program::explain() const { return explanation().text; }
+
+Explanation Program::explanation() const {
+  compiler::Recording recording;
+  recording.add_uncalled(recording.enter(0, ""), compiled_);
+  return compiler::explain(recording);
+}
+
+Explanation Program::profile(std::span<const ArrayView> arguments) const {
+  compiler::Recording recording;
+  recording.time(recording.enter(0, ""), compiled_,
+                 [&](runtime::Probe& probe) { compiled_->executable.call(arguments, {}, &probe); });
+  return compiler::explain(recording);
+}
 
 std::vector<Array> Program::operator()(std::span<const ArrayView> arguments,
                                        std::span<std::optional<Array>> donated) const {

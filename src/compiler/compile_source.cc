@@ -15,6 +15,14 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+Settings settings_for(const CompileOptions& options, std::optional<int> threads = {}) {
+  check_device(options.device);
+  return {.target = target_from_environment(threads),
+          .cache = cache_from_environment(),
+          .may_transform = allows_transforms(options.algorithms),
+          .tuning = {.seconds = tuning_seconds(options.tune).value_or(0)}};
+}
+
 std::shared_ptr<const CompiledProgram> compile_and_log(stablehlo::Module module, const Settings& settings,
                                                        const std::string& name, Clock::time_point start) {
   auto compiled = std::make_shared<const CompiledProgram>(compile_module(std::move(module), settings));
@@ -22,6 +30,10 @@ std::shared_ptr<const CompiledProgram> compile_and_log(stablehlo::Module module,
   const Statistics& counts = compiled->statistics;
   log(LogLevel::kInfo, "compiled {} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
       time.count(), counts.kernels, counts.functions, counts.cached_functions);
+  if (const TuningStatistics& tuning = counts.tuning; tuning.kernels > 0) {
+    log(LogLevel::kInfo, "tuned {} kernels, {} of them from the cache: {} candidates ran, and {} kernels gained",
+        tuning.kernels, tuning.remembered, tuning.candidates, tuning.improved);
+  }
   return compiled;
 }
 
@@ -29,8 +41,7 @@ std::shared_ptr<const CompiledProgram> compile_and_log(stablehlo::Module module,
 
 std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options) {
   const auto start = Clock::now();
-  check_device(options.device);
-  const Settings settings{.target = target_from_environment(), .cache = cache_from_environment()};
+  const Settings settings = settings_for(options);
   std::string name = options.source_name.empty() ? "<program>" : options.source_name;
   try {
     stablehlo::Module module = stablehlo::read_module(source);
@@ -43,10 +54,10 @@ std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, c
 }
 
 std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads,
-                                                       std::vector<int64_t> varying_sizes) {
+                                                       std::vector<int64_t> varying_sizes,
+                                                       const CompileOptions& options) {
   const auto start = Clock::now();
-  check_device("");
-  Settings settings{.target = target_from_environment(threads), .cache = cache_from_environment()};
+  Settings settings = settings_for(options, threads);
   settings.shares_plans = !varying_sizes.empty();
   settings.varying_sizes = std::move(varying_sizes);
   stablehlo::verify(module);

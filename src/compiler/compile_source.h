@@ -13,6 +13,7 @@ std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, c
 
 // For a front end that writes the op list itself, which is verified here, and has its own count of threads.
 std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads,
-                                                       std::vector<int64_t> varying_sizes);
+                                                       std::vector<int64_t> varying_sizes,
+                                                       const CompileOptions& options);
 
 }  // namespace steppe::compiler

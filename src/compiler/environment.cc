@@ -43,6 +43,25 @@ kernel::CpuTarget target_from_environment(std::optional<int> offered_threads) {
   return kernel::host_target(std::min(isa_cap(), kernel::host_isa()), thread_count(offered_threads));
 }
 
+std::optional<double> tuning_seconds(std::optional<double> asked) {
+  constexpr double kOneDay = 86400;
+  const std::string text = asked ? fmt::format("{}", *asked) : setting("STEPPE_TUNE");
+  if (text.empty()) return std::nullopt;
+  double seconds = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, seconds);
+  if (error == std::errc() && stop == end && seconds >= 0 && seconds <= kOneDay) return seconds;
+  throw InputError(fmt::format("{} is {}, expected a number of seconds from 0 to {}", asked ? "tune" : "STEPPE_TUNE",
+                               asked ? text : quote(text), kOneDay));
+}
+
+bool allows_transforms(std::string_view algorithms) {
+  const std::string name = algorithms.empty() ? setting("STEPPE_ALGORITHMS") : std::string(algorithms);
+  if (name.empty() || name == "fastest" || name == "direct") return name != "direct";
+  throw InputError(fmt::format("{} is {}, expected 'fastest' or 'direct'",
+                               algorithms.empty() ? "STEPPE_ALGORITHMS" : "algorithms", quote(name)));
+}
+
 void check_device(std::string_view device) {
   const std::string name = device.empty() ? setting("STEPPE_DEVICE") : std::string(device);
   if (name.empty() || name == "cpu") return;

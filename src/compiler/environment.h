@@ -11,6 +11,12 @@ namespace steppe::compiler {
 // This machine, within STEPPE_ISA and STEPPE_THREADS.
 kernel::CpuTarget target_from_environment(std::optional<int> offered_threads = {});
 
+// What the caller asked for, or else STEPPE_TUNE. Nothing if neither says.
+std::optional<double> tuning_seconds(std::optional<double> asked);
+
+// Whether Winograd and FFT are allowed, by the caller's word, or by STEPPE_ALGORITHMS if that is empty.
+bool allows_transforms(std::string_view algorithms);
+
 // `device` may be empty, for STEPPE_DEVICE or else the CPU.
 void check_device(std::string_view device);
 

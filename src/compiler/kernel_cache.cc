@@ -56,11 +56,13 @@ GeneratedCode generate_code(std::span<const kernel::Function> functions, const k
     codegen::Fingerprint key;
   };
   std::vector<runtime::LoadedFunction> loaded(functions.size());
+  std::vector<Spills> spills(functions.size());
   std::vector<Miss> misses;
   for (size_t i = 0; i < functions.size(); ++i) {
     const codegen::Fingerprint key = codegen::fingerprint(functions[i], target.isa);
     if (const auto code = cache.memory ? cache.memory->find(key) : std::nullopt) {
       loaded[i] = {code->entry, code->owner};
+      spills[i] = code->spills;
     } else {
       misses.push_back({i, key});
     }
@@ -82,9 +84,10 @@ GeneratedCode generate_code(std::span<const kernel::Function> functions, const k
       const codegen::NativeCode code = codegen::load_image(*image);
       if (cache.memory) cache.memory->add(key, code);
       loaded[function] = {code.entry, code.owner};
+      spills[function] = code.spills;
     }
   });
-  return {std::move(loaded), static_cast<int>(functions.size()) - compiled};
+  return {std::move(loaded), std::move(spills), static_cast<int>(functions.size()) - compiled};
 }
 
 }  // namespace steppe::compiler

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/spills.h"
 #include "kernel/function.h"
 #include "kernel/target.h"
 #include "runtime/executable.h"
@@ -25,7 +26,8 @@ KernelCache cache_from_environment();
 
 struct GeneratedCode {
   std::vector<runtime::LoadedFunction> functions;
-  int cached = 0;  // how many of them were not compiled
+  std::vector<Spills> spills;  // one for each
+  int cached = 0;              // how many of them were not compiled
 };
 
 GeneratedCode generate_code(std::span<const kernel::Function> functions, const kernel::CpuTarget& target,

@@ -5,16 +5,18 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "compiler/explain.h"
+#include "compiler/link.h"
+#include "compiler/memory_cache.h"
 #include "import/import.h"
 #include "legalize/legalize.h"
-#include "library/library.h"
 #include "optimize/passes.h"
 #include "schedule/plan_cache.h"
 #include "schedule/schedule.h"
 
 namespace steppe::compiler {
 namespace {
+
+constexpr int kMostSpillRounds = 2;
 
 // Times a step, and verifies and logs the graph that it gives.
 template <typename Step, typename... Inputs>
@@ -33,7 +35,8 @@ auto run(std::string_view name, Step step, Inputs&&... inputs) {
 schedule::Planning planning_for(const Settings& settings) {
   // Never destroyed: another thread may be compiling while the process exits.
   static const auto& shared_plans = *new std::shared_ptr(std::make_shared<schedule::PlanCache>());
-  schedule::Planning planning{settings.target, schedule::cpu::rank_plans, nullptr, settings.varying_sizes};
+  schedule::Planning planning{settings.target,        schedule::cpu::rank_plans, nullptr,
+                              settings.varying_sizes, settings.may_transform,    settings.forced_algorithm};
   if (!settings.schedule_seed) {
     planning.cache = settings.shares_plans ? shared_plans : std::make_shared<schedule::PlanCache>();
     return planning;
@@ -59,6 +62,60 @@ Statistics statistics_of(const schedule::Schedule& schedule) {
   return statistics;
 }
 
+// Schedules a graph and generates its code, again as long as something is learnt. The caches keep what does not change.
+class Builder {
+ public:
+  Builder(ir::Graph graph, const Settings& settings)
+      : graph_(std::move(graph)), settings_(settings), planning_(planning_for(settings)), cache_(settings.cache) {
+    if (!cache_.memory) cache_.memory = std::make_shared<MemoryCache>();
+  }
+
+  void build() {
+    schedule_ = run("schedule", schedule::schedule_graph, graph_, planning_);
+    linked_ = run("generate_code", link, schedule_, settings_.target, cache_);
+    generated_ += static_cast<int>(schedule_.functions.size()) - linked_->cached_functions;
+  }
+
+  bool finds_new_spills() {
+    constexpr double kNoticeable = 1.08;
+    const size_t known = planning_.spills.size();
+    for (const schedule::KernelReport& kernel : schedule_.kernels) {
+      if (!kernel.traits.is_product || settings_.schedule_seed) continue;
+      const schedule::Piece& main = *std::ranges::find(kernel.pieces, schedule::Job::kComputing, &schedule::Piece::job);
+      const int number = std::get<Launch>(schedule_.list.steps[main.step]).stages[main.stage].function;
+      const kernel::Function& function = schedule_.functions[number];
+      if (schedule::slowdown_of(function, linked_->spills[number]) > kNoticeable)
+        planning_.spills.emplace(hash_of(function), linked_->spills[number]);
+    }
+    return planning_.spills.size() > known;
+  }
+
+  bool tuning_finds_gains() {
+    Tuned tuned = run("tune", tune, graph_, planning_, settings_.tuning, cache_);
+    planning_.settled = std::move(tuned.choices);
+    tuning_ = tuned.statistics;
+    return !planning_.settled.empty();
+  }
+
+  CompiledProgram finish(std::string name) && {
+    Statistics statistics = statistics_of(schedule_);
+    statistics.cached_functions = std::max(0, statistics.functions - generated_);
+    statistics.tuning = tuning_;
+    return {std::move(linked_->executable), statistics,     settings_.target, std::move(schedule_.kernels),
+            std::move(linked_->spills),     std::move(name)};
+  }
+
+ private:
+  ir::Graph graph_;
+  const Settings& settings_;
+  schedule::Planning planning_;
+  KernelCache cache_;
+  schedule::Schedule schedule_;
+  std::optional<Linked> linked_;
+  int generated_ = 0;
+  TuningStatistics tuning_;
+};
+
 }  // namespace
 
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
@@ -76,19 +133,12 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   graph = run("make_tables_first", optimize::make_tables_first, std::move(graph));
   graph = run("forward_stores", optimize::forward_stores, std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
-  schedule::Schedule schedule = run("schedule", schedule::schedule_graph, std::move(graph), planning_for(settings));
-  GeneratedCode code = run("generate_code", generate_code, schedule.functions, settings.target, settings.cache);
 
-  std::vector<RoutineFunction> routines;
-  routines.reserve(schedule.list.routines.size());
-  for (const Routine& routine : schedule.list.routines)
-    routines.push_back(library::prepare(routine, settings.target.threads));
-
-  Statistics statistics = statistics_of(schedule);
-  statistics.cached_functions = code.cached;
-  std::string explanation = explain(schedule, statistics, settings.target);
-  return {runtime::Executable(std::move(schedule.list), std::move(code.functions), std::move(routines)), statistics,
-          std::move(explanation)};
+  Builder builder(std::move(graph), settings);
+  builder.build();
+  for (int round = 0; round < kMostSpillRounds && builder.finds_new_spills(); ++round) builder.build();
+  if (settings.tuning.seconds > 0 && builder.tuning_finds_gains()) builder.build();
+  return std::move(builder).finish(std::move(module.name));
 }
 
 }  // namespace steppe::compiler

@@ -5,8 +5,10 @@
 #include <string>
 
 #include "compiler/kernel_cache.h"
+#include "compiler/tuner.h"
 #include "kernel/target.h"
 #include "runtime/executable.h"
+#include "schedule/report.h"
 #include "stablehlo/op_list.h"
 
 namespace steppe::compiler {
@@ -20,6 +22,10 @@ struct Settings {
   std::vector<int64_t> varying_sizes;
   // With other programs of the process. Needs: the host's target.
   bool shares_plans = false;
+  // Whether a convolution may use Winograd's algorithm or Fourier transforms.
+  bool may_transform = true;
+  std::optional<size_t> forced_algorithm;  // as in Planning
+  Tuning tuning;
 };
 
 struct Statistics {
@@ -29,12 +35,16 @@ struct Statistics {
   int64_t instructions = 0;  // of kernel IR, in those functions
   double operations = 0;
   int64_t temporary_bytes = 0;
+  TuningStatistics tuning;
 };
 
 struct CompiledProgram {
   runtime::Executable executable;
   Statistics statistics;
-  std::string explanation;
+  kernel::CpuTarget target;
+  std::vector<schedule::KernelReport> kernels;
+  std::vector<Spills> spills;  // for each function
+  std::string name;
 };
 
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings);

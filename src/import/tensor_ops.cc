@@ -1,5 +1,7 @@
 #include "import/tensor_ops.h"
 
+#include <algorithm>
+
 #include "import/scalar_ops.h"
 #include "ops/contraction.h"
 #include "ops/indexed.h"
@@ -23,6 +25,8 @@ ops::Convolution convolution_of(const Op& op) {
                  op.integers("output_spatial_dimensions")},
       .feature_groups = op.integer("feature_group_count"),
       .batch_groups = op.integer("batch_group_count"),
+      .has_highest_precision =
+          std::ranges::count(std::get<std::vector<std::string>>(op.attributes.at("precision_config")), "HIGHEST") != 0,
   };
   for (size_t i = 0; i < convolution.input.spatial.size(); ++i) {
     convolution.windows.push_back({.stride = op.integers("window_strides")[i],

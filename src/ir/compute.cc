@@ -106,6 +106,7 @@ std::vector<ScalarId> Compute::loads() const {
 void copy_reductions(const Compute& from, Compute& to, BodyCopier& copy) {
   to.domain = copy(from.domain);
   to.unpadded = copy(from.unpadded);
+  to.may_transform = from.may_transform;
   for (const auto& [combiner, term, initial] : from.reductions) {
     to.reductions.push_back({combiner, copy(term), copy(initial)});
   }

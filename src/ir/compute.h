@@ -55,6 +55,8 @@ struct Compute {
   Condition domain;
   // Terms outside it are products with a convolution's padding. They may be left out, or added.
   Condition unpadded;
+  // The sum may be formed from transforms of its factors, which changes its rounding and the reach of a NaN.
+  bool may_transform = false;
   std::vector<Reduction> reductions;
   std::vector<Store> stores;
   std::vector<Source> sources;

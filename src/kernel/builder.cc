@@ -114,7 +114,9 @@ Value Builder::permute(Value places, std::vector<Value> vectors) {
 
 Value Builder::add_pair_products(Value sums, Value left, Value right) {
   const Type pairs{ElementType::kBFloat16, 2 * type_of(sums).lanes};
-  STEPPE_INVARIANT(type_of(sums).element == ElementType::kFloat32 && type_of(left) == pairs && type_of(right) == pairs);
+  const Type words{ElementType::kUInt32, type_of(sums).lanes};
+  STEPPE_INVARIANT(type_of(sums).element == ElementType::kFloat32 && type_of(left) == type_of(right));
+  STEPPE_INVARIANT(type_of(left) == pairs || type_of(left) == words);
   return append({.opcode = Opcode::kAddPairProducts, .type = type_of(sums), .operands = {sums, left, right}});
 }
 

@@ -47,7 +47,7 @@ enum class Opcode : std::uint8_t {
   kSplat,        // operands: a scalar
   kShuffle,      // operands: two vectors of one type. immediates: for each result lane, one of theirs or -1 for any
   kPermute,      // operands: int32 places, and one or two vectors. Lane i is their lane places[i], modulo their lanes
-  kAddPairProducts,  // operands: float32 sums, and two bfloat16 vectors of twice the lanes. May flush subnormals
+  kAddPairProducts,  // operands: float32 sums, and two vectors of bfloat16 pairs, maybe as uint32. May flush subnormals
   kReduceLanes,      // operands: a vector. Combines its lanes by `op`, in a fixed order
   kLoad,             // operands: int64 offset, optional mask. immediates: buffer, displacement. Lanes are consecutive
   kStore,            // operands: int64 offset, value, optional mask. immediates: as kLoad

@@ -101,7 +101,7 @@ Units detect_units() {
 }
 
 CpuTarget detect_processor() {
-  CpuTarget target{.processor = brand()};
+  CpuTarget target{.processor = brand(), .is_intel = cpuid(0).ebx == signature_INTEL_ebx};
   read_caches(target);
   return target;
 }

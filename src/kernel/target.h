@@ -13,6 +13,7 @@ std::string_view name_of(Isa isa);
 // What the planner plans for. Vectors wider than the instruction set's still work: code generation splits them.
 struct CpuTarget {
   std::string processor;
+  bool is_intel = false;
   Isa isa = Isa::kSse2;  // the cap on generated instructions
   int vector_bytes = 16;
   int vector_registers = 16;

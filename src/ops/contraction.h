@@ -29,6 +29,7 @@ struct Convolution {
   std::vector<Window> windows;
   int64_t feature_groups = 1;
   int64_t batch_groups = 1;
+  bool has_highest_precision = false;
 };
 
 TensorId convolution(const Builder& builder, const TensorType& result, TensorId input, TensorId kernel,

@@ -68,22 +68,31 @@ std::optional<Lattice> solve(const Equation& equation, int64_t outputs) {
   const int64_t phases = step / per_phase;
   int64_t m_per_phase = divide_modulo(1, per_m / per_phase, phases);
   if (2 * m_per_phase > phases) m_per_phase -= phases;
-  const int64_t first_m = -m_per_phase * (at_start / per_phase);
-  const int64_t last_m = first_m + (m_per_phase * (phases - 1));
-  const int64_t first_q = ceil_div(floor_div(-start, gaps) - std::max(first_m, last_m), phases);
-  const int64_t last_q = floor_div(floor_div(outputs - 1 - start, gaps) - std::min(first_m, last_m), phases);
-
-  Lattice lattice{.first_output = start + (gaps * (first_m + (phases * first_q))),
-                  .period = gaps * phases,
-                  .periods = last_q - first_q + 1,
-                  .output_per_phase = gaps * m_per_phase,
-                  .phases = phases,
-                  .gaps = gaps,
-                  .first_summed = at_start % per_phase,
-                  .summed_per_phase = per_phase,
-                  .summed_per_tap = step};
-  lattice.taps = std::max<int64_t>(0, ceil_div(summed_extent - lattice.first_summed, step));
-  return lattice;
+  const auto lattice_from = [&](int64_t first_phase) {
+    const int64_t first_m = m_per_phase * (first_phase - (at_start / per_phase));
+    const int64_t last_m = first_m + (m_per_phase * (phases - 1));
+    const int64_t first_q = ceil_div(floor_div(-start, gaps) - std::max(first_m, last_m), phases);
+    const int64_t last_q = floor_div(floor_div(outputs - 1 - start, gaps) - std::min(first_m, last_m), phases);
+    const int64_t first_summed = (at_start % per_phase) + (first_phase * per_phase);
+    return Lattice{.first_output = start + (gaps * (first_m + (phases * first_q))),
+                   .period = gaps * phases,
+                   .periods = last_q - first_q + 1,
+                   .output_per_phase = gaps * m_per_phase,
+                   .phases = phases,
+                   .gaps = gaps,
+                   .first_summed = first_summed,
+                   .summed_per_phase = per_phase,
+                   .summed_per_tap = step,
+                   .taps = std::max<int64_t>(0, ceil_div(summed_extent - first_summed, step))};
+  };
+  // Phases that lack their last tap may lack a first one instead, if that saves one of few periods.
+  constexpr int64_t kMostShifts = 8;
+  constexpr int64_t kFewPeriods = 100;
+  Lattice best = lattice_from(0);
+  for (int64_t shift = 1; shift < std::min(phases, kMostShifts) && best.periods < kFewPeriods; ++shift) {
+    if (const Lattice other = lattice_from(-shift); other.points() < best.points()) best = other;
+  }
+  return best;
 }
 
 struct Solution {
@@ -102,6 +111,7 @@ Solution add_lattice_axes(ir::Compute& compute, const Equation& equation, const 
   const Expr output = q * lattice.period + phase * lattice.output_per_phase + lattice.first_output;
   const Expr summed = tap * lattice.summed_per_tap + phase * lattice.summed_per_phase + lattice.first_summed;
   compute.domain.require(-gap);
+  compute.domain.require(summed);
   compute.domain.require(Expr(equation.summed_extent - 1) - summed);
   const Expr multiple = output * equation.per_output + summed * equation.per_summed + equation.offset;
   return {output + gap, summed, quotient(multiple, equation.divisor)};

@@ -8,18 +8,23 @@
 namespace steppe::optimize {
 namespace {
 
-// Outermost first, as in the load that varies with most elements, so that the table is laid out like its source.
-std::vector<int> storage_order(const ir::Compute& compute, ir::AxisSet axes) {
-  std::vector<size_t> dimension(compute.axes.size());
-  double most = 0;
+// Outermost first, as in the load that varies with most elements, so that the table is laid out like its source. If it
+// joins the axes of several sources, it is laid out like the result.
+std::vector<int> storage_order(const ir::Compute& compute, ir::AxisSet kept, ir::AxisSet summed) {
+  const std::vector<ir::Expr>* model = nullptr;
+  ir::AxisSet covered = 0;
   for (const ir::Scalar& scalar : compute.body.scalars()) {
-    if (scalar.kind != ir::Scalar::Kind::kLoad || compute.volume(scalar.axes & axes) <= most) continue;
-    most = compute.volume(scalar.axes & axes);
-    for (int axis = 0; axis < compute.axis_count(); ++axis) {
-      dimension[axis] = 0;
-      for (size_t i = 0; i < scalar.indices.size(); ++i) {
-        if (index::contains(scalar.indices[i].axes(), axis)) dimension[axis] = i + 1;
-      }
+    const ir::AxisSet axes = scalar.axes & (kept | summed);
+    if (scalar.kind != ir::Scalar::Kind::kLoad || compute.volume(axes) <= compute.volume(covered)) continue;
+    model = &scalar.indices;
+    covered = axes;
+  }
+  if (model != nullptr && (kept & ~covered) != 0 && (kept & compute.reduction_axes()) == 0)
+    model = &compute.stores[0].indices;
+  std::vector<size_t> dimension(compute.axes.size());
+  for (int axis = 0; axis < compute.axis_count() && model != nullptr; ++axis) {
+    for (size_t i = 0; i < model->size(); ++i) {
+      if (index::contains((*model)[i].axes(), axis)) dimension[axis] = i + 1;
     }
   }
   std::vector<int> order(compute.axes.size());
@@ -32,7 +37,7 @@ std::vector<int> storage_order(const ir::Compute& compute, ir::AxisSet axes) {
 
 Table::Table(const ir::Compute& original, ir::AxisSet kept, ir::AxisSet summed)
     : original_(original), compute_{.sources = original.sources}, axes_(original.axes.size()) {
-  for (int axis : storage_order(original, kept | summed)) {
+  for (int axis : storage_order(original, kept, summed)) {
     const int64_t extent = original.axes[axis].extent;
     if (index::contains(kept | summed, axis)) axes_[axis] = compute_.add_axis(extent, index::contains(summed, axis));
     if (index::contains(kept, axis)) {

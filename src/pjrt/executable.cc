@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/explain/recording.h"
 #include "pjrt/client.h"
 #include "pjrt/element_code.h"
 #include "pjrt/layout.h"
@@ -29,15 +30,25 @@ abi::MemoryUse memory_use(const compiler::CompiledProgram& program) {
 
 }  // namespace
 
+// The text is written only for whoever asks.
+abi::SizeFirstList<NamedValue> Executable::costs() {
+  std::call_once(has_costs_, [&] {
+    description_ = compiler::describe(*compiled);
+    costs_.push_back({.name = list_of("flops"sv),
+                      .kind = NamedValue::Kind::kFloat,
+                      .real = static_cast<float>(compiled->statistics.operations),
+                      .item_count = 1});
+    costs_.push_back({.name = list_of("explain"sv),
+                      .kind = NamedValue::Kind::kText,
+                      .items = description_.data(),
+                      .item_count = description_.size()});
+  });
+  if (compiler::Recording* recording = compiler::Recording::of_this_thread())
+    recording->add_uncalled(recording->enter(0, ""), compiled);
+  return {costs_.size(), costs_.data()};
+}
+
 Executable::Executable(Compiled program) : compiled(std::move(program)) {
-  costs.push_back({.name = list_of("flops"sv),
-                   .kind = NamedValue::Kind::kFloat,
-                   .real = static_cast<float>(compiled->statistics.operations),
-                   .item_count = 1});
-  costs.push_back({.name = list_of("explain"sv),
-                   .kind = NamedValue::Kind::kText,
-                   .items = compiled->explanation.data(),
-                   .item_count = compiled->explanation.size()});
   for (const TensorType& type : compiled->executable.list().results) {
     elements.push_back(code_of(type.element));
     joined_shapes.insert(joined_shapes.end(), type.shape.begin(), type.shape.end());
@@ -68,7 +79,7 @@ void define_executable_functions(Table& table) {
     return abi::ResultMemoryKinds{self.ranks.size(), self.memory_kinds.data(), self.memory_kind_sizes.data()};
   });
   table.query<"Executable_GetCostAnalysis", Executable, abi::SizeFirstList<NamedValue>>(
-      [](Executable& self) { return abi::SizeFirstList<NamedValue>{self.costs.size(), self.costs.data()}; });
+      [](Executable& self) { return self.costs(); });
   table.query<"Executable_GetCompiledMemoryStats", Executable, abi::MemoryUse>(
       [](Executable& self) { return memory_use(*self.compiled); });
   using Layouts = abi::SizeFirstList<const RowMajor*>;

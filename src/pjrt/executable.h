@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <string>
 #include <vector>
 
 #include "compiler/compile_source.h"
@@ -14,8 +16,10 @@ using Compiled = std::shared_ptr<const compiler::CompiledProgram>;
 struct Executable {
   explicit Executable(Compiled program);
 
+  // Also adds the program to this thread's recording, if it has one.
+  abi::SizeFirstList<abi::NamedValue> costs();
+
   Compiled compiled;
-  std::vector<abi::NamedValue> costs;
   std::vector<abi::ElementCode> elements;
   std::vector<std::int64_t> joined_shapes;
   std::vector<size_t> ranks;
@@ -23,6 +27,11 @@ struct Executable {
   std::vector<size_t> memory_kind_sizes;
   std::vector<const RowMajor*> argument_layouts;
   std::vector<const RowMajor*> result_layouts;
+
+ private:
+  std::once_flag has_costs_;
+  std::string description_;
+  std::vector<abi::NamedValue> costs_;
 };
 
 }  // namespace steppe::pjrt

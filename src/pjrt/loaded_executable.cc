@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/setting.h"
+#include "compiler/explain/recording.h"
 #include "pjrt/buffer.h"
 #include "pjrt/client.h"
 #include "pjrt/compile_options.h"
@@ -96,7 +97,13 @@ void execute(const abi::Execute& call) {
   }
   const Compiled program = call.executable->program();
   std::vector<std::optional<Array>> donated = take_donations(call, program->executable.list(), views, held);
-  std::vector<Array> results = program->executable.call(views, donated);
+  std::vector<Array> results;
+  if (compiler::Recording* recording = compiler::Recording::of_this_thread()) {
+    recording->time(recording->enter(std::bit_cast<int64_t>(program.get()), program->name), program,
+                    [&](runtime::Probe& probe) { results = program->executable.call(views, donated, &probe); });
+  } else {
+    results = program->executable.call(views, donated);
+  }
 
   // The caller gets everything or nothing.
   std::vector<std::unique_ptr<Buffer>> buffers;

@@ -1,5 +1,6 @@
 // The extension steppe._native. python/steppe/_native.pyi describes it.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
@@ -9,8 +10,11 @@
 #include <vector>
 
 #include "cli/cli.h"
+#include "compiler/environment.h"
+#include "compiler/tuner.h"
 #include "python/arrays.h"
 #include "python/callbacks.h"
+#include "python/explanation.h"
 #include "python/op_list_writer.h"
 #include "python/raw_program.h"
 #include "steppe/steppe.h"
@@ -21,11 +25,6 @@ namespace {
 namespace nb = nanobind;
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
-// Messages quote sources and file names, which need not be UTF-8.
-nb::object to_text(std::string_view text) {
-  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "backslashreplace");
-}
 
 template <typename Function>
 auto without_gil(Function function) {
@@ -56,12 +55,15 @@ class BoundProgram {
 
   const Program& program() const { return program_; }
 
-  nb::object call(const nb::args& objects) const {
-    // The program words the error for a wrong count, which comes before any other.
-    if (objects.size() != argument_dtypes_.size()) program_(std::vector<ArrayView>(objects.size()));
+  nb::object profile(const nb::args& objects) const {
     Arguments arguments(objects.size());
-    for (size_t i = 0; i < objects.size(); ++i)
-      arguments.add(objects[i], program_.argument_types()[i], argument_dtypes_[i]);
+    read(objects, arguments);
+    return to_python(without_gil([&] { return program_.profile(arguments.views()); }));
+  }
+
+  nb::object call(const nb::args& objects) const {
+    Arguments arguments(objects.size());
+    read(objects, arguments);
     std::vector<Array> results = without_gil([&] { return program_(arguments.views()); });
     nb::object tuple = nb::steal(PyTuple_New(std::ssize(results)));
     if (!tuple.is_valid()) throw nb::python_error();
@@ -73,6 +75,13 @@ class BoundProgram {
   }
 
  private:
+  void read(const nb::args& objects, Arguments& arguments) const {
+    // The program words the error for a wrong count, which comes before any other.
+    if (objects.size() != argument_dtypes_.size()) program_(std::vector<ArrayView>(objects.size()));
+    for (size_t i = 0; i < objects.size(); ++i)
+      arguments.add(objects[i], program_.argument_types()[i], argument_dtypes_[i]);
+  }
+
   Program program_;
   std::vector<nb::object> argument_dtypes_;
   std::vector<nb::object> result_dtypes_;
@@ -120,8 +129,10 @@ void define_types(nb::module_& module) {
       .def("__call__", &BoundProgram::call,
            "Runs it on NumPy arrays or scalars or DLPack tensors, and returns a tuple of new NumPy arrays.")
       .def(
-          "explain", [](const BoundProgram& self) { return to_text(self.program().explain()); },
-          "Each kernel with its source ops, schedule, operations and bytes.")
+          "explain",
+          [](const BoundProgram& self) { return to_python(without_gil([&] { return self.program().explanation(); })); },
+          "Each kernel with its source ops and schedule, and its time on made-up arguments where that is safe.")
+      .def("profile", &BoundProgram::profile, "The same as explain, with the times on these arguments.")
       .def_prop_ro("argument_types", [](const BoundProgram& self) { return to_tuple(self.program().argument_types()); })
       .def_prop_ro("result_types", [](const BoundProgram& self) { return to_tuple(self.program().result_types()); })
       .def("__repr__", [](const BoundProgram& self) {
@@ -132,15 +143,32 @@ void define_types(nb::module_& module) {
   for (const char* name : {"TensorType", "Device", "Program"}) module.attr(name).attr("__module__") = "steppe";
 }
 
+// Lets Ctrl-C end a tuning.
+void check_signals() {
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 void define_functions(nb::module_& module) {
-  module.def("compile", [](const nb::bytes& source, const std::string& device) {
+  using Seconds = std::optional<double>;
+  const auto tune = nb::arg().none();
+  nb::class_<CompileOptions>(module, "Options")
+      .def(
+          "__init__",
+          [](CompileOptions* options, std::string device, std::string algorithms, Seconds seconds) {
+            new (options)
+                CompileOptions{.device = std::move(device), .tune = seconds, .algorithms = std::move(algorithms)};
+          },
+          nb::arg(), nb::arg(), tune);
+  module.def("compile", [](const nb::bytes& source, const CompileOptions& options) {
     const std::string_view text = view_of(source);
-    return BoundProgram(without_gil([&] { return compile(text, {.device = device}); }));
+    return BoundProgram(without_gil([&] { return compile(text, options); }));
   });
-  module.def("compile_file", [](const nb::bytes& path, const std::string& device) {
+  module.def("compile_file", [](const nb::bytes& path, const CompileOptions& options) {
     const std::string_view name = view_of(path);
-    return BoundProgram(without_gil([&] { return compile_file(name, {.device = device}); }));
+    return BoundProgram(without_gil([&] { return compile_file(name, options); }));
   });
+  module.def("tuning_seconds", compiler::tuning_seconds, tune);
   module.def("devices", [] { return to_tuple(devices()); });
   module.def("version", version);
   module.def("run_command_line", [](const nb::list& list) {
@@ -158,8 +186,10 @@ void define_module(nb::module_& module) {
   define_types(module);
   define_callback(module);
   define_functions(module);
+  define_recording(module);
   define_raw_program(module);
   define_op_list_writer(module);
+  compiler::set_interrupt_check(check_signals);
 }
 
 }  // namespace

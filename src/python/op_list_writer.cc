@@ -53,7 +53,7 @@ class OpListWriter {
   }
 
   RawProgram compile(std::string name, Values results, std::map<int, int> donations, const runtime::OpenMpTeam& team,
-                     std::vector<int64_t> varying_sizes) {
+                     std::vector<int64_t> varying_sizes, const CompileOptions& options) {
     STEPPE_INVARIANT(open_.size() == 1);
     open_[0].results = checked(std::move(results));
     stablehlo::Module module{.function_index = {{"main", 0}}, .name = std::move(name)};
@@ -61,7 +61,7 @@ class OpListWriter {
         {"main", {}, std::exchange(types_, {}), std::exchange(open_[0], {}), std::move(donations)});
     const nb::gil_scoped_release released;
     const runtime::BorrowedTeam borrowed(team);
-    return {compiler::compile_op_list(std::move(module), team.size, std::move(varying_sizes)), team};
+    return {compiler::compile_op_list(std::move(module), team.size, std::move(varying_sizes), options), team};
   }
 
  private:

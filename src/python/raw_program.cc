@@ -9,6 +9,7 @@
 #include <bit>
 #include <utility>
 
+#include "compiler/explain/recording.h"
 #include "runtime/buffer.h"
 
 namespace steppe::python {
@@ -31,6 +32,16 @@ void run(const RawProgram& program, const Addresses& arguments, const Addresses&
   const runtime::BorrowedTeam borrowed(program.team);
   program.compiled->executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results),
                                    runtime::allocate_buffer);
+}
+
+void run_recorded(const RawProgram& program, compiler::Recording& recording, int section, const Addresses& arguments,
+                  const Addresses& results) {
+  const nb::gil_scoped_release released;
+  const runtime::BorrowedTeam borrowed(program.team);
+  recording.time(section, program.compiled, [&](runtime::Probe& probe) {
+    program.compiled->executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results),
+                                     runtime::allocate_buffer, &probe);
+  });
 }
 
 // Whether an argument that a result would overwrite shares memory with another.
@@ -86,7 +97,7 @@ void define_raw_program(nb::module_& module) {
       .def("run", run)
       .def("has_overlap", has_overlap)
       .def("results_in_place", results_in_place)
-      .def("explain", [](const RawProgram& program) { return program.compiled->explanation; })
+      .def("run_recorded", run_recorded)
       .def("generated_functions", [](const RawProgram& program) {
         return program.compiled->statistics.functions - program.compiled->statistics.cached_functions;
       });

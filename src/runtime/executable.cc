@@ -71,8 +71,8 @@ Executable::Executable(LaunchList list, std::vector<LoadedFunction> functions, s
 
 const LaunchList& Executable::list() const { return state_->list; }
 
-std::vector<Array> Executable::call(std::span<const ArrayView> arguments,
-                                    std::span<std::optional<Array>> donated) const {
+std::vector<Array> Executable::call(std::span<const ArrayView> arguments, std::span<std::optional<Array>> donated,
+                                    Probe* probe) const {
   check_arguments(arguments, list().arguments);
   std::vector<Array> copies;
   std::vector<const void*> inputs;
@@ -95,12 +95,12 @@ std::vector<Array> Executable::call(std::span<const ArrayView> arguments,
     results.push_back(argument && may_take(*argument) ? *std::exchange(donated[*argument], std::nullopt) : Array(type));
     outputs.push_back(results.back().data());
   }
-  run(inputs, outputs, allocate_buffer);
+  run(inputs, outputs, allocate_buffer, probe);
   return results;
 }
 
-void Executable::run(std::span<const void* const> arguments, std::span<void* const> results,
-                     const Allocator& allocate) const {
+void Executable::run(std::span<const void* const> arguments, std::span<void* const> results, const Allocator& allocate,
+                     Probe* probe) const {
   const LaunchList& plan = list();
   STEPPE_INVARIANT(arguments.size() == plan.arguments.size() && results.size() == plan.results.size());
   const std::shared_ptr<void> arena = plan.arena_bytes > 0 ? allocate(plan.arena_bytes) : nullptr;
@@ -113,16 +113,25 @@ void Executable::run(std::span<const void* const> arguments, std::span<void* con
 
   const CallBuffers buffers = {arguments, results, plan.constants, arena.get(), scratch};
   WorkQueue queue(state_->threads > 1 ? state_->threads : 0);
+  if (probe != nullptr) probe->steps.resize(state_->steps.size());
   for (size_t next = 0; next < state_->steps.size();) {
+    StepTime* time = probe == nullptr ? nullptr : &probe->steps[next];
+    const double start = probe == nullptr ? 0 : probe->clock();
     const auto& step = state_->steps[next++];
     if (const auto* launch = std::get_if<PreparedLaunch>(&step)) {
-      launch->run(buffers, queue);
+      launch->run(buffers, queue, probe, time);
     } else if (const auto* jump = std::get_if<const Jump*>(&step)) {
       next = target_of(**jump, buffers);
     } else {
       const RoutineCall& call = *std::get<const RoutineCall*>(step);
       run_routine(state_->routines[call.routine], call, buffers);
     }
+    if (probe == nullptr) continue;
+    const double end = probe->clock();
+    time->seconds += end - start;
+    ++time->runs;
+    if (end > probe->deadline) probe->is_late = true;
+    if (probe->is_late) break;
   }
 
   // Last in, first out: the next call then gives each thread the scratch that is in its cache.

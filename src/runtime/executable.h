@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/launch.h"
+#include "runtime/probe.h"
 #include "steppe/array.h"
 
 namespace steppe::runtime {
@@ -29,10 +30,12 @@ class Executable {
 
   // Checks the arguments, makes dense copies of those that are strided or misaligned, and allocates the results.
   // Where donated[i] holds argument i's own array, a result may take it over.
-  std::vector<Array> call(std::span<const ArrayView> arguments, std::span<std::optional<Array>> donated = {}) const;
+  std::vector<Array> call(std::span<const ArrayView> arguments, std::span<std::optional<Array>> donated = {},
+                          Probe* probe = nullptr) const;
 
   // Needs dense buffers of the right sizes, aligned to their elements.
-  void run(std::span<const void* const> arguments, std::span<void* const> results, const Allocator& allocate) const;
+  void run(std::span<const void* const> arguments, std::span<void* const> results, const Allocator& allocate,
+           Probe* probe = nullptr) const;
 
  private:
   struct State;

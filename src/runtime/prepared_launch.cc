@@ -53,8 +53,9 @@ void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scra
 // One thread's part in one launch.
 class PreparedLaunch::Runner {
  public:
-  Runner(const PreparedLaunch& launch, const CallBuffers& buffers, int worker)
-      : stages_(launch.stages_), cursor_(*launch.launch_, launch.steps_) {
+  Runner(const PreparedLaunch& launch, const CallBuffers& buffers, int worker, Probe* probe)
+      : stages_(launch.stages_), cursor_(*launch.launch_, launch.steps_), probe_(probe) {
+    if (probe != nullptr) stage_seconds_.resize(stages_.size());
     if (launch.buffers_.size() > kBuffersOnStack) many_addresses_.resize(launch.buffers_.size());
     addresses_ = many_addresses_.empty() ? few_addresses_.data() : many_addresses_.data();
     void* scratch = buffers.scratch.empty() ? nullptr : buffers.scratch[static_cast<size_t>(worker)].get();
@@ -63,35 +64,51 @@ class PreparedLaunch::Runner {
   }
 
   void run_tasks(int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; next_task_ = ++task) {
+    for (int64_t task = begin; task < end && !is_late(); next_task_ = ++task) {
       if (task == next_task_) {
         cursor_.next_task();
       } else {
         cursor_.seek_task(task);
       }
-      for (int64_t left = cursor_.steps_in_task(); left > 1; --left) {
+      for (int64_t left = cursor_.steps_in_task(); left > 1 && !is_late(); --left) {
         run_step(false);
         cursor_.next_step();
       }
-      run_step(true);
+      if (!is_late()) run_step(true);
     }
   }
 
+  void add_times_to(StepTime* time) const {
+    if (probe_ == nullptr) return;
+    const std::scoped_lock lock(probe_->mutex);
+    time->stage_seconds.resize(stages_.size());
+    for (size_t i = 0; i < stages_.size(); ++i) time->stage_seconds[i] += stage_seconds_[i];
+  }
+
  private:
+  bool is_late() const { return probe_ != nullptr && probe_->is_late.load(std::memory_order_relaxed); }
+
   // A kOnChange stage is up to date after every step, so it is due when a watched axis moved since the step before.
   void run_step(bool is_last) {
     const uint64_t moved = cursor_.take_moved_axes();
     const bool started = std::exchange(started_, true);
+    double now = probe_ == nullptr ? 0 : probe_->clock();
     for (const PreparedStage& stage : stages_) {
       if (stage.when == Stage::When::kOnChange && started && (moved & stage.watched_axes) == 0) continue;
       if (stage.when == Stage::When::kLastStep && !is_last) continue;
       stage.entry(addresses_ + stage.first_buffer, cursor_.block(), stage.parameters);
+      if (probe_ == nullptr) continue;
+      const double start = std::exchange(now, probe_->clock());
+      stage_seconds_[&stage - stages_.data()] += now - start;
+      if (now > probe_->deadline) probe_->is_late = true;
     }
   }
 
   [[maybe_unused]] DefaultFloatMode float_mode_;
   std::span<const PreparedStage> stages_;
   GridCursor cursor_;
+  Probe* probe_;
+  std::vector<double> stage_seconds_;
   std::array<void*, kBuffersOnStack> few_addresses_;
   std::vector<void*> many_addresses_;
   void** addresses_ = nullptr;
@@ -124,18 +141,21 @@ PreparedLaunch::PreparedLaunch(const Launch& launch, const LaunchList& list, std
   }
 }
 
-void PreparedLaunch::run(const CallBuffers& buffers, WorkQueue& queue) const {
+void PreparedLaunch::run(const CallBuffers& buffers, WorkQueue& queue, Probe* probe, StepTime* time) const {
   if (threads_ == 1) {
-    Runner(*this, buffers, 0).run_tasks(0, tasks_);
+    Runner runner(*this, buffers, 0, probe);
+    runner.run_tasks(0, tasks_);
+    runner.add_times_to(time);
     return;
   }
   queue.reset(items_, threads_);
   const auto work = [&](int worker) {
-    Runner runner(*this, buffers, worker);
+    Runner runner(*this, buffers, worker, probe);
     while (const std::optional<uint32_t> item = queue.take(worker)) {
       const int64_t begin = *item * tasks_per_item_;
       runner.run_tasks(begin, std::min(begin + tasks_per_item_, tasks_));
     }
+    runner.add_times_to(time);
   };
   run_on_threads(threads_, std::cref(work));  // by reference, std::function does not allocate
 }

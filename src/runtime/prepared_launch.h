@@ -31,8 +31,8 @@ class PreparedLaunch {
 
   int threads() const { return threads_; }
 
-  // The queue needs room for threads() workers if that is more than one.
-  void run(const CallBuffers& buffers, WorkQueue& queue) const;
+  // The queue needs room for threads() workers if that is more than one. A probe needs the step's `time`.
+  void run(const CallBuffers& buffers, WorkQueue& queue, Probe* probe, StepTime* time) const;
 
  private:
   class Runner;

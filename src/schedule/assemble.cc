@@ -90,19 +90,32 @@ class Assembler {
       }
     }
     list_.scratch_bytes = std::max(list_.scratch_bytes, lowered.scratch_bytes);
+    int stage = 0;
+    for (KernelReport& report : planned.reports) {
+      for (Piece& piece : report.pieces) piece = {piece.job, now(), stage++};
+      add_report(std::move(report));
+    }
+    while (stage < std::ssize(lowered.nests))
+      schedule_.kernels.back().pieces.push_back({Job::kCombining, now(), stage++});
     list_.steps.emplace_back(std::move(lowered.launch));
-    for (KernelReport& report : planned.reports) add_report(std::move(report));
   }
 
-  void add(ir::Call& call) {
+  void add(PlannedCall& planned) {
+    ir::Call& call = planned.call;
     RoutineCall step{.routine = static_cast<int>(list_.routines.size())};
     for (TensorId tensor : call.operands) step.operands.push_back(use(tensor));
     for (TensorId tensor : call.results) step.results.push_back(use(tensor));
-    list_.steps.emplace_back(std::move(step));
-    KernelReport report{{call.source}, call.routine.results, {{"routine", call.routine.name}}};
+    KernelReport report{.sources = {call.source},
+                        .results = call.routine.results,
+                        .schedule = std::move(planned.notes),
+                        .cycles = planned.cycles,
+                        .traits = {.is_routine = true},
+                        .pieces = {{.step = now()}}};
+    report.schedule.push_back({"routine", call.routine.name});
     for (const auto* types : {&call.routine.operands, &call.routine.results}) {
       for (const TensorType& type : *types) report.bytes += static_cast<double>(type.byte_size());
     }
+    list_.steps.emplace_back(std::move(step));
     add_report(std::move(report));
     list_.routines.push_back(std::move(call.routine));
   }

@@ -30,9 +30,9 @@ void count_accesses(const PlannedStep& step, Counts& counts) {
   };
   if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
     for (const cpu::EmittedNest& nest : launch->lowered.nests) count(nest.tensors);
-  } else if (const auto* call = std::get_if<ir::Call>(&step)) {
-    count(call->operands);
-    count(call->results);
+  } else if (const auto* planned = std::get_if<PlannedCall>(&step)) {
+    count(planned->call.operands);
+    count(planned->call.results);
   } else {
     count(std::get<ir::Control>(step).operands);
   }
@@ -71,6 +71,8 @@ class Joiner {
                                                         loops_ == 0   ? ""
                                                         : loops_ == 1 ? " and their loop"
                                                                       : fmt::format(" and {} loops", loops_))});
+    report_.traits = {.is_joined = true, .has_own_loop = loops_ > 0};
+    report_.pieces.emplace_back();
     lowered_.launch.stages.emplace_back();
     lowered_.nests.push_back({builder_.finish(), std::move(tensors_)});
     return {.lowered = std::move(lowered_), .reports = {std::move(report_)}};
@@ -156,6 +158,7 @@ class Joiner {
       report_.sources.insert(report_.sources.end(), report.sources.begin(), report.sources.end());
       report_.operations += report.operations;
       report_.bytes += report.bytes;
+      report_.cycles += report.cycles;
     }
     lowered_.adopt_scratch(launch.lowered);
     for (const cpu::EmittedNest& nest : launch.lowered.nests) {

@@ -1,5 +1,7 @@
 #include "schedule/plan_cache.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -58,6 +60,12 @@ int64_t PlanKey::number_of(ir::TensorId tensor) {
 void PlanKey::add(const ir::Condition& condition) {
   numbers_.push_back(std::ssize(condition.margins()));
   exprs_.insert(exprs_.end(), condition.margins().begin(), condition.margins().end());
+}
+
+std::string PlanKey::text() const {
+  std::string text = fmt::format("{}", fmt::join(numbers_, " "));
+  for (const ir::Expr& expr : exprs_) text += ";" + to_string(expr);
+  return text;
 }
 
 bool PlanKey::operator==(const PlanKey& other) const { return numbers_ == other.numbers_ && exprs_ == other.exprs_; }

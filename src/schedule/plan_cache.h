@@ -16,6 +16,8 @@ class PlanKey {
 
   const std::vector<ir::TensorId>& tensors() const { return tensors_; }
   uint64_t hash() const { return hash_; }
+  // The same in every process.
+  std::string text() const;
   bool operator==(const PlanKey& other) const;
 
  private:

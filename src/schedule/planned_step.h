@@ -11,9 +11,16 @@ struct PlannedLaunch {
   double cycles = 0;
   bool is_scalar = false;
   std::vector<KernelReport> reports;  // none if it finishes the kernel before it
+  std::optional<cpu::Tiling> product_tiling;
+};
+
+struct PlannedCall {
+  ir::Call call;
+  double cycles = 0;  // if anything predicts them
+  std::vector<ReportLine> notes;
 };
 
 // Tensors are those that hold the storage. Controls keep only the operand that they branch on.
-using PlannedStep = std::variant<PlannedLaunch, ir::Call, ir::Control>;
+using PlannedStep = std::variant<PlannedLaunch, PlannedCall, ir::Control>;
 
 }  // namespace steppe::schedule

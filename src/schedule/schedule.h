@@ -1,12 +1,9 @@
 #pragma once
 
-#include <functional>
-
 #include "base/launch.h"
 #include "ir/graph.h"
 #include "kernel/function.h"
-#include "kernel/target.h"
-#include "schedule/cpu/search.h"
+#include "schedule/planning.h"
 #include "schedule/report.h"
 
 namespace steppe::schedule {
@@ -17,19 +14,16 @@ struct Schedule {
   std::vector<KernelReport> kernels;
 };
 
-// Gives the plan to take, followed by any that lost.
-using PlanChooser = std::function<std::vector<cpu::Candidate>(const cpu::Problem&, bool may_split_reduction)>;
+// Gives one kernel for each compute, but one for many small ones, and several for Winograd's or Fourier's algorithm.
+Schedule schedule_graph(ir::Graph graph, const Planning& planning);
 
-class PlanCache;
-
-struct Planning {
-  kernel::CpuTarget target;
-  PlanChooser choose;
-  std::shared_ptr<PlanCache> cache;  // if `choose` always gives the same; its targets may differ in ISA and threads
-  std::vector<int64_t> varying_sizes;
+// A compute that has launches of its own.
+struct Site {
+  ir::Compute flat;
+  double cycles = 0;
 };
 
-// Gives one kernel for each compute, but one for many small ones.
-Schedule schedule_graph(ir::Graph graph, const Planning& planning);
+// Those of the schedule that `schedule_graph` would give.
+std::vector<Site> list_sites(ir::Graph graph, const Planning& planning);
 
 }  // namespace steppe::schedule

@@ -119,7 +119,7 @@ class Chain {
   size_t paying_length() const { return paying_; }
 
   SlicedChain slice(std::span<const Compute> computes, const std::map<TensorId, int>& accesses) {
-    SlicedChain chain{.slices = slices_, .bytes = bytes_};
+    SlicedChain chain{.grid = {slices_}, .bytes = bytes_};
     std::map<TensorId, int> inside;
     for (const Compute& compute : computes) count_accesses(compute, inside);
     std::set<TensorId> stored;

@@ -9,9 +9,9 @@
 namespace steppe::schedule {
 
 struct SlicedChain {
-  int64_t slices = 1;
-  int64_t bytes = 0;  // of all the tensors that it takes by rows
-  // Over the slice that the first axis of the grid names. Flat.
+  std::vector<int64_t> grid;  // how many slices there are along each of its axes
+  int64_t bytes = 0;          // of all the tensors that it takes by rows
+  // Over the slice that the origins of a block name. Flat.
   std::vector<ir::Compute> computes;
   // New tensors of one slice each, for those that nothing outside the chain touches.
   std::vector<ir::TensorId> private_tensors;

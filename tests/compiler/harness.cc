@@ -53,7 +53,17 @@ class LastWords {
   static inline std::array<struct sigaction, kSignals.size()> previous;
 };
 
+uint64_t setting(const char* name, uint64_t fallback) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? fallback : std::stoull(text);
+}
+
 }  // namespace
+
+testing::internal::ParamGenerator<uint64_t> test_seeds(uint64_t count) {
+  const uint64_t first = setting("STEPPE_TEST_FIRST_SEED", 0);
+  return testing::Range(first, first + setting("STEPPE_TEST_SEEDS", count));
+}
 
 std::vector<kernel::CpuTarget> test_targets(int threads) {
   std::vector<kernel::CpuTarget> targets;
@@ -74,6 +84,8 @@ Trial trial_for_seed(uint64_t seed) {
   Trial trial = {.settings = {.target = targets[seed / 3 % 4 % targets.size()]},
                  .guard = (seed + (seed / 36)) % 2 == 0 ? GuardSide::kEnd : GuardSide::kStart,
                  .seed = seed};
+  // The reference bounds the error of sums that are formed term by term.
+  trial.settings.may_transform = false;
   if (seed % 3 != 0) trial.settings.schedule_seed = seed;
   constexpr int64_t kLargestVarying = 200;
   for (int64_t size = 1; size <= kLargestVarying && seed % 5 == 0; ++size) trial.settings.varying_sizes.push_back(size);
@@ -133,7 +145,7 @@ testing::AssertionResult agrees_with_reference(std::string_view source, const Tr
   try {
     const stablehlo::Module module = stablehlo::read_module(source);
     const compiler::CompiledProgram compiled = compiler::compile_module(module, trial.settings);
-    context += compiled.explanation;
+    context += describe(compiled);
     const std::vector<Array> results = run_guarded(compiled.executable, arguments, trial.guard);
     const reference::Comparison comparison = reference::check_results(module, views_of(arguments), results);
     if (comparison.passed()) return testing::AssertionSuccess();

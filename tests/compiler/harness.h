@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/pipeline.h"
+#include "compiler/explain/recording.h"
 #include "support/guarded_buffer.h"
 
 namespace steppe::test {
@@ -17,6 +17,9 @@ struct Trial {
   GuardSide guard = GuardSide::kEnd;
   uint64_t seed = 0;  // for random arguments
 };
+
+// This many from 0, unless STEPPE_TEST_SEEDS and STEPPE_TEST_FIRST_SEED say otherwise.
+testing::internal::ParamGenerator<uint64_t> test_seeds(uint64_t count);
 
 // Each instruction set that the host has, and then 16 lanes with masks, which any host runs by splitting the vectors.
 std::vector<kernel::CpuTarget> test_targets(int threads);

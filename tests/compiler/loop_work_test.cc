@@ -48,7 +48,7 @@ TEST_P(Work, ALoopOverSmallValuesIsOneFunction) {
                                      %next = stablehlo.tanh %p : $V)",
                                   "tensor<6xf32>", "tensor<6x6xf32>", 2);
   const CompiledProgram program = compile(source);
-  EXPECT_THAT(program.explanation, HasSubstr("small kernels and their loop in one function"));
+  EXPECT_THAT(describe(program), HasSubstr("small kernels and their loop in one function"));
   EXPECT_EQ(repeated_launches(program), 0);
   EXPECT_TRUE(is_right(source));
 }
@@ -56,18 +56,17 @@ TEST_P(Work, ALoopOverSmallValuesIsOneFunction) {
 TEST_P(Work, AProductInALoopIsPlannedLikeAnyOther) {
   const std::string product = "%next = stablehlo.dot_general %v, %w, contracting_dims = [1] x [0] : ($V, $V) -> $V";
   const std::string type = "tensor<200x200xf32>";
-  const std::string alone =
-      compile(with("func.func @main(%v: $V, %w: $V) -> $V {\n" + product + "\nreturn %next : $V }", {{"$V", type}}))
-          .explanation;
+  const std::string alone = describe(
+      compile(with("func.func @main(%v: $V, %w: $V) -> $V {\n" + product + "\nreturn %next : $V }", {{"$V", type}})));
   const size_t start = alone.find("  axes");
-  EXPECT_THAT(compile(loop(product, type, type)).explanation,
+  EXPECT_THAT(describe(compile(loop(product, type, type))),
               HasSubstr(alone.substr(start, alone.find("  operations") - start)));
 }
 
 TEST_P(Work, AnElementwiseCarryChangesInPlace) {
   const std::string source = loop("%next = stablehlo.add %v, %w : $V", "tensor<100003xi32>", "tensor<100003xi32>");
   const CompiledProgram program = compile(source);
-  EXPECT_LT(program.statistics.temporary_bytes, 1024) << program.explanation;
+  EXPECT_LT(program.statistics.temporary_bytes, 1024) << describe(program);
   EXPECT_TRUE(is_right(source));
 }
 
@@ -100,8 +99,8 @@ TEST_P(Work, UpdatesOfACarriedBufferCopyNothing) {
   for (const std::string& ending : endings) {
     const std::string source = loop(update + ending, "tensor<5000x30xi32>", "tensor<1x30xi32>");
     const CompiledProgram program = compile(source);
-    EXPECT_LT(program.statistics.temporary_bytes, 1024) << program.explanation;
-    EXPECT_EQ(repeated_launches(program), 0) << program.explanation;
+    EXPECT_LT(program.statistics.temporary_bytes, 1024) << describe(program);
+    EXPECT_EQ(repeated_launches(program), 0) << describe(program);
     EXPECT_TRUE(is_right(source));
   }
 }

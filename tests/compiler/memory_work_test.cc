@@ -63,7 +63,7 @@ func.func @main(%table: tensor<300x64xf32>, %rows: tensor<500x1xi32>) -> tensor<
   trial.settings.target.l3_bytes = 64 << 10;
   EXPECT_TRUE(agrees_with_reference(source, trial));
   if (GetParam().vector_bytes >= 32) {
-    EXPECT_THAT(compiler::compile_module(stablehlo::read_module(source), trial.settings).explanation,
+    EXPECT_THAT(describe(compiler::compile_module(stablehlo::read_module(source), trial.settings)),
                 HasSubstr("stores past the caches"));
   }
 }
@@ -85,7 +85,7 @@ func.func @main(%x: tensor<$Nxi8>) -> tensor<i32> {
   return %r#1 : $I
 })",
                                   {{"$N", "20011"}, {"$V", "tensor<i8>"}, {"$I", "tensor<i32>"}});
-  EXPECT_THAT(compile(source).explanation, HasSubstr("lanes along"));
+  EXPECT_THAT(describe(compile(source)), HasSubstr("lanes along"));
   EXPECT_TRUE(is_right(source));
 }
 

@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <array>
-#include <cstdlib>
 #include <limits>
 #include <string>
 
@@ -16,17 +15,8 @@
 namespace steppe::test {
 namespace {
 
-uint64_t setting(const char* name, uint64_t fallback) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? fallback : std::stoull(text);
-}
-
-auto seeds() {
-  // Twice through the 72 kinds of trial.
-  constexpr uint64_t kDefaultSeeds = 144;
-  const uint64_t first = setting("STEPPE_TEST_FIRST_SEED", 0);
-  return testing::Range(first, first + setting("STEPPE_TEST_SEEDS", kDefaultSeeds));
-}
+// Twice through the 72 kinds of trial.
+auto seeds() { return test_seeds(144); }
 
 class Random : public testing::TestWithParam<uint64_t> {};
 

@@ -161,14 +161,14 @@ TEST(Gathers, NearbyLanesAreRightWhereverTheyLie) {
 }
 
 TEST_P(Work, PermutesNearbyLanesAndGathersDistantOnes) {
-  const std::string near = compile(strided_pick("f32", 64, 512, 256, 2, 0)).explanation;
+  const std::string near = describe(compile(strided_pick("f32", 64, 512, 256, 2, 0)));
   EXPECT_EQ(near.find("by a permute") != std::string::npos, GetParam().vector_bytes >= 32) << near;
-  EXPECT_THAT(compile(strided_pick("f32", 2, 25600, 256, 100, 0)).explanation, Not(HasSubstr("by a permute")));
+  EXPECT_THAT(describe(compile(strided_pick("f32", 2, 25600, 256, 100, 0))), Not(HasSubstr("by a permute")));
 }
 
 TEST_P(Work, IndexesIn32BitsOnlyWhereTheRangesProveIt) {
   const auto widths = [](int64_t columns) {
-    return compile(strided_pick("ui8", 1, columns, 1000, static_cast<double>(columns) / 1000, 0)).explanation;
+    return describe(compile(strided_pick("ui8", 1, columns, 1000, static_cast<double>(columns) / 1000, 0)));
   };
   EXPECT_THAT(widths(1'000'000'000), HasSubstr("32-bit from data"));
   EXPECT_THAT(widths(3'000'000'000), HasSubstr("64-bit from data"));

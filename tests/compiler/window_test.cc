@@ -67,6 +67,12 @@ TEST(Window, ReachesEachOutputAndEachTermOnce) {
   }
 }
 
+TEST(Window, AddsNoPeriodForAPhaseWithoutTaps) {
+  ir::Compute compute;
+  add_window_axes(compute, {.padding_low = 1, .input_dilation = 3}, {.input = 16, .kernel = 2, .output = 48});
+  EXPECT_EQ(compute.volume(), 48);
+}
+
 TEST(Window, VisitsNoInsertedZeros) {
   ir::Compute phases;
   add_window_axes(phases, {.padding_low = 31, .input_dilation = 16}, {.input = 8, .kernel = 32, .output = 144});

@@ -35,7 +35,7 @@ class Work : public testing::TestWithParam<kernel::CpuTarget> {
     int64_t allowed = 8 << 20;
     for (const TensorType& type : program.executable.list().arguments) allowed += type.byte_size();
     for (const TensorType& type : program.executable.list().results) allowed += type.byte_size();
-    EXPECT_LE(program.statistics.temporary_bytes, allowed) << program.explanation;
+    EXPECT_LE(program.statistics.temporary_bytes, allowed) << describe(program);
   }
 };
 

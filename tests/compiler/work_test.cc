@@ -141,7 +141,7 @@ func.func @main(%x: $T, %scale: tensor<300xf32>) -> $T {
                                   {{"$T", "tensor<200x300xf32>"}});
   const CompiledProgram program = compile(source);
   EXPECT_EQ(program.statistics.kernels, 2);
-  EXPECT_THAT(program.explanation, HasSubstr("kernel 1: float32[300]"));
+  EXPECT_THAT(describe(program), HasSubstr("kernel 1: float32[300]"));
   EXPECT_TRUE(is_right(source));
 }
 
@@ -165,8 +165,8 @@ func.func @main() -> tensor<i64> {
     : (tensor<$Nxi64>, tensor<i64>) -> tensor<i64>
   return %top : tensor<i64>
 })";
-  EXPECT_THAT(compile(with(source, {{"$N", "1000000"}})).explanation, HasSubstr("32-bit in lanes"));
-  EXPECT_THAT(compile(with(source, {{"$N", "5000000000"}})).explanation, HasSubstr("64-bit in lanes"));
+  EXPECT_THAT(describe(compile(with(source, {{"$N", "1000000"}}))), HasSubstr("32-bit in lanes"));
+  EXPECT_THAT(describe(compile(with(source, {{"$N", "5000000000"}}))), HasSubstr("64-bit in lanes"));
 }
 
 TEST_P(Work, ALongSumIsSharedByTheThreadsAndAlwaysGivesTheSameBits) {

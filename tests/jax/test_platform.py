@@ -1,6 +1,7 @@
 """Arrays, threads and errors."""
 
 import gc
+import json
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -133,6 +134,25 @@ def test_compiling_ahead() -> None:
     assert compiled.output_formats == compiled.input_formats[0][0] == compiled(X).format
     assert compiled.output_formats.layout.major_to_minor == (0, 1)
     assert jax.devices()[0].memory_stats() is None  # as on the CPU backend
+
+
+def test_profile_times_the_turns_of_a_loop() -> None:
+    def repeat(x: Any) -> Any:
+        return jax.lax.fori_loop(0, 3, lambda _, h: h @ x, x)
+
+    x = np.ones((128, 128), np.float32)
+    assert "not timed" in steppe.jax.explain(repeat, x)
+    kernels = json.loads(steppe.jax.profile(jax.jit(repeat), x).json)["kernels"]
+    assert [kernel["runs"] for kernel in kernels if "dot_general" in kernel["ops"]] == [3]
+
+
+def test_highest_precision_rules_winograd_out() -> None:
+    def explain(precision: str) -> str:
+        x, w = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((4, 64, 32, 32), (64, 64, 3, 3)))
+        return steppe.jax.explain(lambda x, w: jax.lax.conv(x, w, (1, 1), "SAME", precision), x, w)
+
+    assert "algorithm   Winograd" in explain("default")
+    assert "Winograd" not in explain("highest")
 
 
 def test_explain_gives_the_users_lines() -> None:

@@ -28,9 +28,9 @@ MAY_INCLUDE = {
     "compiler": "steppe/ index/ ir/ ops/ stablehlo/ legalize/ import/ optimize/ kernel/ schedule/ codegen/ runtime/"
     " library/",
     "cli": "steppe/ reference/ stablehlo/read.h compiler/disk_cache.h compiler/kernel_cache.h",
-    "pjrt": "steppe/ compiler/compile_source.h runtime/arguments.h",
+    "pjrt": "steppe/ compiler/compile_source.h compiler/explain/recording.h runtime/arguments.h",
     "python": "steppe/ cli/cli.h compiler/compile_source.h library/callback.h pjrt/plugin.h runtime/buffer.h"
-    " runtime/thread_pool.h stablehlo/op_list.h",
+    " runtime/thread_pool.h stablehlo/op_list.h compiler/environment.h compiler/explain/recording.h compiler/tuner.h",
 }
 
 # Libraries that only one folder may include.
@@ -40,6 +40,7 @@ CONFINED = {
     "nanobind/": "src/python/",
     "numpy/": "src/python/",
     "CLI/": "src/cli/",
+    "nlohmann/": "src/compiler/explain/json.cc",
 }
 
 

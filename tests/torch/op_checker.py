@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from steppe.torch._graph import CompiledGraph
 from steppe.torch._lowering import find_lowering
+from steppe.torch._options import Options
 
 TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 5e-5, torch.float64: 1e-9}
 WITHOUT_VALUES = ("aten::empty", "aten::new_empty", "aten::_conj", "aten::_neg_view")
@@ -70,7 +71,7 @@ class OpChecker(TorchDispatchMode):
             return result
         graph, inputs = single_op_graph(op, args, kwargs, result)
         fallbacks = []
-        compiled = CompiledGraph(Module(graph), name, fallbacks.append)
+        compiled = CompiledGraph(Module(graph), name, Options(), fallbacks.append)
         if not fallbacks:
             self.checked.add(name)
             described = tree_map_only(torch.Tensor, lambda x: (x.dtype, tuple(x.shape), x.stride()), (args, kwargs))

@@ -1,5 +1,6 @@
 """The contract with torch.compile: options, strides, aliases, mutation, fallbacks, random numbers and errors."""
 
+import json
 import re
 import threading
 import warnings
@@ -351,6 +352,44 @@ def test_explain_gives_the_line_of_each_kernel_forward_and_backward():
     assert forward.count(origin) == kernel_count(forward) > 0
     assert "aten.threshold_backward" in backward
     assert origin in backward
+
+
+def test_explain_charges_time_to_lines_and_to_fallbacks():
+    def function(x):
+        y = x @ x
+        return torch.special.bessel_y0(y[0, :3].abs())
+
+    run, x = lenient(function), torch.rand(700, 700)
+    with pytest.warns(FallbackWarning):
+        run(x)
+    report = json.loads(steppe.torch.explain(run, x).json)
+    first = function.__code__.co_firstlineno
+    assert {spot["place"] for spot in report["hotspots"]} == {f"{__file__}:{first + i} (function)" for i in (1, 2)}
+    (outside,) = report["outside"]
+    assert "bessel_y0" in outside["text"]
+    assert outside["seconds"] > 0
+
+
+@pytest.mark.parametrize("how", [{"mode": "max-autotune"}, {"options": {"tune": 0.6}}])
+def test_tuning_covers_forward_and_backward_for_the_first_shapes(how, monkeypatch, capfd, tmp_path):
+    monkeypatch.setenv("STEPPE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("STEPPE_TUNE", "0.6" if "mode" in how else "0")
+    monkeypatch.setenv("STEPPE_LOG", "1")
+    run, w = torch.compile(lambda x, w: x @ w, backend="steppe", dynamic=True, **how), leaf(200, 150)
+    for rows in (300, 310):
+        x = torch.randn(rows, 200)
+        torch.testing.assert_close(*(torch.autograd.grad(f(x, w).sum(), w) for f in (run, torch.mm)), atol=1e-4, rtol=0)
+    assert capfd.readouterr().err.count("tuned 1 kernels") == 2
+
+
+def test_an_option_rules_winograd_out():
+    x, w = torch.randn(4, 64, 32, 32), torch.randn(64, 64, 3, 3)
+    for algorithms in ("fastest", "direct"):
+        run = torch.compile(
+            lambda x, w: torch.conv2d(x, w).relu(), backend="steppe", options={"algorithms": algorithms}
+        )
+        assert ("algorithm   Winograd" in steppe.torch.explain(run, x, w)) == (algorithms == "fastest")
+        torch.testing.assert_close(run(x, w), torch.conv2d(x, w).relu(), atol=1e-3, rtol=0)
 
 
 def test_explain_needs_a_compiled_function():

@@ -1,6 +1,7 @@
 """DistributedDataParallel in two processes, which talk over loopback."""
 
 import copy
+import json
 import os
 
 import torch
@@ -10,6 +11,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from steppe.torch import _report
 from train_distributed import Network
+
+
+def count_graphs(recording):
+    return len(json.loads(recording.explain().json)["sections"])
 
 
 def train(rank, store):
@@ -22,7 +27,7 @@ def train(rank, store):
     graphs_before_exchange = []
 
     def exchange(group, bucket):
-        graphs_before_exchange.append(len(runs))
+        graphs_before_exchange.append(count_graphs(recording))
         return allreduce_hook(group, bucket)
 
     model.register_comm_hook(None, exchange)
@@ -32,11 +37,11 @@ def train(rank, store):
         model.zero_grad()
         graphs_before_exchange.clear()
         loss = run(batches[rank]).square().mean()
-        with _report.recording() as runs:
+        with _report.recording() as recording:
             loss.backward()
     alone(batches).square().mean().backward()
     torch.testing.assert_close([p.grad for p in model.parameters()], [p.grad for p in alone.parameters()])
-    assert 0 < graphs_before_exchange[0] < len(runs)
+    assert 0 < graphs_before_exchange[0] < count_graphs(recording)
     dist.destroy_process_group()
 
 

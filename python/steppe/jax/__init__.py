@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from steppe import Error
+from steppe import Error, Explanation, _native
 
-__all__ = ["explain"]
+__all__ = ["explain", "profile"]
 
 _PLATFORM = "steppe"
 
 
-def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
-    """Compiles a function for these arguments, without running it, and describes each of its kernels.
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """Compiles a function for these arguments, without running it on them, and describes each of its kernels.
+
+    The kernels are timed on made-up arguments, unless the function has loops or effects, or is very large.
 
     Args:
         function: The result of `jax.jit` or `equinox.filter_jit`, or a function that `jax.jit` takes.
@@ -23,15 +25,28 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """
     import jax
 
-    if not _is_wanted():
-        raise Error("JAX does not use Steppe: set JAX_PLATFORMS=steppe,cpu before it starts")
     jitted: Any = function if hasattr(function, "lower") else jax.jit(function)
-    with jax.default_device(jax.devices(_PLATFORM)[0]):
+    with jax.default_device(_device()):
         compiled = jitted.lower(*args, **kwargs).compile()
-    costs = getattr(compiled, "compiled", compiled).cost_analysis() or {}  # Equinox wraps JAX's object
-    if "explain" not in costs:
-        raise Error("the function runs on another platform than Steppe, to which it or an argument is committed")
-    return str(costs["explain"])
+    # The plugin adds a program to the recording when it is asked for its costs. Equinox wraps JAX's object.
+    return _record(getattr(compiled, "compiled", compiled).cost_analysis)
+
+
+def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """Calls a function, and describes each kernel that Steppe ran meanwhile, with its time.
+
+    Args:
+        function: The result of `jax.jit`, or any function that calls one. It is called as it is.
+        *args: Its arguments.
+        **kwargs: Its keyword arguments.
+
+    Raises:
+        Error: JAX_PLATFORMS lacks "steppe", or the call ran nothing there.
+    """
+    import jax
+
+    with jax.default_device(_device()):
+        return _record(lambda: function(*args, **kwargs))
 
 
 def initialize() -> None:
@@ -41,6 +56,22 @@ def initialize() -> None:
         from steppe.jax import _registration
 
         _registration.register(_PLATFORM)
+
+
+def _device() -> Any:
+    import jax
+
+    if not _is_wanted():
+        raise Error("JAX does not use Steppe: set JAX_PLATFORMS=steppe,cpu before it starts")
+    return jax.devices(_PLATFORM)[0]
+
+
+def _record(work: Callable[[], object]) -> Explanation:
+    recording = _native.Recording()
+    recording.listen_during(work)
+    if recording.is_empty():
+        raise Error("the function runs on another platform than Steppe, to which it or an argument is committed")
+    return recording.explain()
 
 
 def _is_wanted() -> bool:

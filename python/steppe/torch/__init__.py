@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from steppe import Error
+from steppe import Error, Explanation
 
 __all__ = ["FallbackWarning", "explain"]
 
@@ -12,8 +12,8 @@ class FallbackWarning(UserWarning):
     """An op that Steppe lacks runs in eager PyTorch."""
 
 
-def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
-    """Calls a function, and describes each kernel and each eager op of the graphs that Steppe ran meanwhile.
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """Calls a function, and describes and times each kernel and each eager op of the graphs that Steppe ran.
 
     Args:
         function: The result of `torch.compile(..., backend="steppe")`, or any function that calls one. To see the
@@ -26,8 +26,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """
     from steppe.torch import _report
 
-    with _report.recording() as runs:
+    with _report.recording() as recording:
         function(*args, **kwargs)
-    if not runs:
+    if recording.is_empty():
         raise Error('the call ran no graph on Steppe: pass the result of torch.compile(..., backend="steppe")')
-    return _report.describe(runs)
+    return recording.explain()

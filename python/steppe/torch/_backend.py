@@ -11,6 +11,9 @@ from steppe.torch._graph import CompiledGraph
 from steppe.torch._options import Options
 from steppe.torch._stages import Fallback
 
+# Of the time for tuning. A backward pass has about twice the work of its forward pass.
+_SHARES = {"inference": 1, "forward": 1 / 3, "backward": 2 / 3}
+
 
 class _Backend:
     __name__ = "steppe"
@@ -42,7 +45,7 @@ class _Backend:
 
             def compile_graph(module: Any, _inputs: Sequence[Any]) -> CompiledGraph:
                 frozen = _private.parameter_positions() if chosen.freeze and kind == "inference" else ()
-                return CompiledGraph(module, title, report, frozen)
+                return CompiledGraph(module, title, chosen.sharing(_SHARES[kind]), report, frozen)
 
             return compile_graph
 

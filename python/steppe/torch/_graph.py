@@ -1,6 +1,7 @@
 """Runs a graph of ATen ops: its compiled parts, and between them what PyTorch has to do."""
 
 import operator
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch.fx.node import map_arg
 
 from steppe.torch import _memory, _report
+from steppe.torch._options import Options
 from steppe.torch._part import Part
 from steppe.torch._stages import (
     CONTROL_FLOW,
@@ -25,9 +27,13 @@ from steppe.torch._symbols import Bindings, Layout, Source, formula_of, resolve,
 
 Values = dict[Node, Any]
 
+_PRODUCTS = ("aten::convolution", "aten::mm", "aten::bmm", "aten::addmm", "aten::_scaled_dot_product")
+
 
 class CompiledGraph:
-    def __init__(self, module: Any, title: str, report: Callable[[Fallback], None], frozen: Sequence[int] = ()) -> None:
+    def __init__(
+        self, module: Any, title: str, options: Options, report: Callable[[Fallback], None], frozen: Sequence[int] = ()
+    ) -> None:
         # For AOTAutograd: it takes one list, and may empty it. Its wrappers copy only the instance's attributes.
         self._boxed_call = True
         self._title = title
@@ -36,12 +42,12 @@ class CompiledGraph:
         for fallback in stages.fallbacks.values():
             report(fallback)
         self._output = stages.output
-        self._constants = {
-            node: _constant(module, node, title, report) for node in module.graph.find_nodes(op="get_attr", sort=False)
-        }
+        attributes = module.graph.find_nodes(op="get_attr", sort=False)
+        options = options.sharing(1 / (1 + sum(_is_subgraph(module, node) for node in attributes)))
+        self._constants = {node: _constant(module, node, title, options, report) for node in attributes}
         known: set[Any] = set()
         self._sources = _new_sources(self._placeholders, known)
-        self._steps = _plan_steps(stages, title, known)
+        self._steps = _plan_steps(stages, title, options, known)
         self._last_uses = _last_uses(self._steps, self._output)
 
     def __call__(self, arguments: list[Any]) -> Any:
@@ -49,7 +55,7 @@ class CompiledGraph:
         arguments.clear()
         values.update(self._constants)
         bindings = {source.expression: source.read(values[node]) for node, source in self._sources}
-        run = _report.start_run(self._title)
+        run = _report.start_run(self, self._title)
         for step, finished in zip(self._steps, self._last_uses, strict=True):
             step(values, bindings, run)
             for node in finished:
@@ -62,7 +68,11 @@ class _EagerStep:
         self.node = node
         self.reads = stages.sources(node)
         self._function = node.target
-        self._note: Fallback | str | None = stages.fallbacks.get(node)
+        # For explain: the line that lists it, and the cause of its time.
+        self._note: tuple[str, str] | None = None
+        if fallback := stages.fallbacks.get(node):
+            text = f"fallback: {fallback} runs in eager PyTorch"
+            self._note = text, f"{fallback.op}, which {fallback.reason}, runs in eager PyTorch"
         self._sources: list[tuple[Node, Source]] = []
         self._layouts: list[Layout | None] = []
         self._stand_in = None
@@ -75,7 +85,8 @@ class _EagerStep:
         if name_of(node) in CONTROL_FLOW:
             self._function = _CONTROL_FLOW[name_of(node)]
         if is_random(node):
-            self._note = f"random numbers: {title_of(node)} at {origin_of(node)} draws from PyTorch's generator"
+            draws = "draws from PyTorch's generator"
+            self._note = f"random numbers: {title_of(node)} at {origin_of(node)} {draws}", f"{title_of(node)} {draws}"
         if is_draw(node):
             self._stand_in = Layout.of(node.args[0].meta["val"])
             # The functional form would fill in another order than the in-place op that it was traced from.
@@ -88,9 +99,11 @@ class _EagerStep:
             arguments = _substitute(node.args, values)
         else:
             arguments = (_memory.empty_like(self._stand_in.resolved(bindings)), *_substitute(node.args[1:], values))
-        if run and self._note:
-            run.steps.append(self._note)
+        start = time.perf_counter() if run else 0
         result = self._function(*arguments, **(map_arg(node.kwargs, values.__getitem__) if node.kwargs else {}))
+        if run and self._note:
+            text, cause = self._note
+            run.recording.add_outside(run.section, id(self), text, origin_of(node), cause, time.perf_counter() - start)
         for _, source in self._sources:
             bindings[source.expression] = source.read(result)
         if self._layouts and len(self._layouts) == len(_items(result)):
@@ -115,7 +128,7 @@ class _SizeStep:
 _Step = Part | _EagerStep | _SizeStep
 
 
-def _plan_steps(stages: Stages, title: str, known: set[Any]) -> list[_Step]:
+def _plan_steps(stages: Stages, title: str, options: Options, known: set[Any]) -> list[_Step]:
     """Goes backwards, so that each step knows which of its values something later needs as a real tensor."""
     by_stage: dict[int, list[Node]] = {}
     for node in stages.nodes:
@@ -134,9 +147,16 @@ def _plan_steps(stages: Stages, title: str, known: set[Any]) -> list[_Step]:
         outputs = [node for node in nodes if stages.kinds[node] is Kind.COMPILED and node in needed]
         mutations = [node for node in nodes if stages.kinds[node] is Kind.MUTATION]
         if outputs or mutations:
-            steps.append(Part(stages, stage, outputs, mutations, title))
+            share = _weight_of(nodes, stages) / _weight_of(stages.nodes, stages) if options.tune else 0
+            steps.append(Part(stages, stage, outputs, mutations, title, options.sharing(share)))
             needed.update(steps[-1].reads)
     return steps[::-1]
+
+
+def _weight_of(nodes: Sequence[Node], stages: Stages) -> int:
+    """A guess at their work that needs no sizes."""
+    compiled = [name_of(node) for node in nodes if stages.kinds[node] in (Kind.COMPILED, Kind.MUTATION)]
+    return sum(20 if name.startswith(_PRODUCTS) else 1 for name in compiled)
 
 
 def _last_uses(steps: list[_Step], output: Node) -> list[list[Node]]:
@@ -159,11 +179,16 @@ def _new_sources(nodes: list[Node], known: set[Any]) -> list[tuple[Node, Source]
     return sources
 
 
-def _constant(module: Any, node: Node, title: str, report: Callable[[Fallback], None]) -> Any:
+def _is_subgraph(module: Any, node: Node) -> bool:
+    is_module = isinstance(operator.attrgetter(node.target)(module), torch.fx.GraphModule)
+    return is_module and all(name_of(user) in CONTROL_FLOW for user in node.users)
+
+
+def _constant(module: Any, node: Node, title: str, options: Options, report: Callable[[Fallback], None]) -> Any:
     value = operator.attrgetter(node.target)(module)
-    if not isinstance(value, torch.fx.GraphModule) or any(name_of(user) not in CONTROL_FLOW for user in node.users):
+    if not _is_subgraph(module, node):
         return value
-    return CompiledGraph(value, f"{node.target} of the {title}", report)
+    return CompiledGraph(value, f"{node.target} of the {title}", options, report)
 
 
 def _called_name(node: Node) -> str:

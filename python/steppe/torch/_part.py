@@ -11,6 +11,7 @@ import torch
 from steppe import Error, _native
 from steppe.torch import _memory, _private, _report
 from steppe.torch._lowering import Call
+from steppe.torch._options import Options
 from steppe.torch._stages import Kind, Node, Stages, origin_of, title_of
 from steppe.torch._symbols import SYMBOLIC, Bindings, Formula, Layout, dense_order, formula_of, resolve
 from steppe.torch._tensor import Check, Tensor, Writer
@@ -21,7 +22,10 @@ _SCALAR_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 
 
 class Part:
-    def __init__(self, stages: Stages, stage: int, outputs: list[Node], mutations: list[Node], title: str) -> None:
+    def __init__(
+        self, stages: Stages, stage: int, outputs: list[Node], mutations: list[Node], title: str, options: Options
+    ) -> None:
+        self._options = options
         self._title = title
         self._outputs = outputs
         self._mutations = mutations
@@ -71,9 +75,7 @@ class Part:
                 if len(self._programs) > _MOST_PROGRAMS:
                     self._programs.popitem(last=False)
             self._programs.move_to_end(key)
-        if run:
-            run.steps.append(program.native)
-        return program(given, tensors)
+        return program(given, tensors, run)
 
     def _depends_on(self, expression: Any) -> bool:
         return expression in self._symbols if expression.is_Symbol else bool(self._symbols & expression.free_symbols)
@@ -101,7 +103,9 @@ class Part:
             results.append(values[node] if order is None else values[node].permute(order))
             stored.append(_row_major(layout) if order is None else layout)
         team = _native.Team(*_private.openmp_functions(), torch.get_num_threads())
-        native = writer.compile(self._title, results, donations, team)
+        # Only the first shapes are tuned, or changing shapes would have no deadline.
+        options = _native.Options("", self._options.algorithms, 0 if self._programs else self._options.tune)
+        native = writer.compile(self._title, results, donations, team, options)
         return _Program(native, layouts, stored, targets, native.results_in_place(), writer.checks)
 
 
@@ -178,21 +182,23 @@ class _Program:
     in_place: dict[int, int]  # from a result to the argument whose memory it can take
     checks: list[Check]
 
-    def __call__(self, given: list[Any], tensors: list[Any]) -> list[Any]:
+    def __call__(self, given: list[Any], tensors: list[Any], run: _report.Run | None) -> list[Any]:
         addresses = [tensor.data_ptr() for tensor in tensors]
         in_place = self.in_place
         if in_place and (self.native.has_overlap(addresses) or any(given[i] is not tensors[i] for i in self.targets)):
             in_place = {}
         results = [tensors[in_place[i]] if i in in_place else _memory.allocate(x) for i, x in enumerate(self.stored)]
         result_addresses = [result.data_ptr() for result in results]
-        if self.checks:
-            failure = (ctypes.c_int64 * 2)()
+        failure = (ctypes.c_int64 * 2)() if self.checks else None
+        if failure:
             start = ctypes.addressof(failure)
-            self.native.run(addresses, [*result_addresses, start, start + ctypes.sizeof(ctypes.c_int64)])
-            if failure[0] != 0:
-                raise self.checks[failure[0] - 1].error_for(failure[1])
+            result_addresses += [start, start + ctypes.sizeof(ctypes.c_int64)]
+        if run:
+            self.native.run_recorded(run.recording, run.section, addresses, result_addresses)
         else:
             self.native.run(addresses, result_addresses)
+        if failure and failure[0] != 0:
+            raise self.checks[failure[0] - 1].error_for(failure[1])
         outputs = len(results) - len(self.targets)
         for target, result in zip(self.targets, results[outputs:], strict=True):
             if result is not given[target]:

@@ -133,7 +133,7 @@ class Writer:
         self._failures.append((fails, value))
 
     def compile(
-        self, name: str, results: list[Tensor], donations: dict[int, int], team: _native.Team
+        self, name: str, results: list[Tensor], donations: dict[int, int], team: _native.Team, options: _native.Options
     ) -> _native.RawProgram:
         """With checks, two more results give the number of the first that failed, or 0, and its value."""
         if self.checks:
@@ -141,7 +141,9 @@ class Writer:
             for number, (fails, value) in reversed(list(enumerate(self._failures, 1))):
                 first, culprit = fails.where(number, first), fails.where(value, culprit)
             results = [*results, first, culprit]
-        return self._native.compile(name, [result.id for result in results], donations, team, self._varying_sizes)
+        return self._native.compile(
+            name, [result.id for result in results], donations, team, self._varying_sizes, options
+        )
 
 
 def _bytes_of(values: list[Number], dtype: DType) -> bytes:

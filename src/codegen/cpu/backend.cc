@@ -25,6 +25,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "codegen/cpu/spill_counter.h"
 
 namespace steppe::codegen {
 namespace {
@@ -52,9 +53,13 @@ class ShortPassList : public llvm::legacy::PassManager {
   void add(llvm::Pass* pass) override {
     std::unique_ptr<llvm::Pass> owned(pass);
     const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
-    if (info != nullptr && std::ranges::count(kSkippedPasses, std::string_view(info->getPassArgument())) != 0) return;
+    const std::string_view name = info == nullptr ? "" : std::string_view(info->getPassArgument());
+    if (std::ranges::count(kSkippedPasses, name) != 0) return;
+    if (name == "prologepilog") PassManager::add(make_spill_counter(spills).release());
     PassManager::add(owned.release());
   }
+
+  Spills spills;
 };
 
 std::unique_ptr<llvm::TargetMachine> make_machine(kernel::Isa isa) {
@@ -95,7 +100,7 @@ class Backend {
     STEPPE_INVARIANT(!failed);
   }
 
-  std::string run(llvm::Module& module) {
+  MachineCode run(llvm::Module& module) {
     static const llvm::StringRef kProcessor = llvm::sys::getHostCPUName();
     module.setTargetTriple(machine_->getTargetTriple());
     module.setDataLayout(machine_->createDataLayout());
@@ -105,8 +110,9 @@ class Backend {
       function.addFnAttr("prefer-vector-width", "512");
     }
     bytes_.clear();
+    passes_.spills = {};
     passes_.run(module);
-    return std::string(bytes_);
+    return {std::string(bytes_), passes_.spills};
   }
 
  private:
@@ -139,12 +145,12 @@ class Pool {
 
 }  // namespace
 
-std::string run_backend(LLVMModuleRef module, kernel::Isa isa, Output output) {
+MachineCode run_backend(LLVMModuleRef module, kernel::Isa isa, Output output) {
   if (output == Output::kAssembly) return Backend(isa, output).run(*llvm::unwrap(module));
   // Never destroyed: LLVM's own statics may go first at exit.
   static Pool& pool = *new Pool;
   std::unique_ptr<Backend> backend = pool.take(isa);
-  std::string object = backend->run(*llvm::unwrap(module));
+  MachineCode object = backend->run(*llvm::unwrap(module));
   pool.put_back(isa, std::move(backend));
   return object;
 }

@@ -5,13 +5,19 @@
 #include <cstdint>
 #include <string>
 
+#include "base/spills.h"
 #include "kernel/target.h"
 
 namespace steppe::codegen {
 
 enum class Output : std::uint8_t { kObjectFile, kAssembly };
 
+struct MachineCode {
+  std::string bytes;
+  Spills spills;
+};
+
 // Optimizes the module and turns it into machine code, tuned for this processor. Safe to call from many threads.
-std::string run_backend(LLVMModuleRef module, kernel::Isa isa, Output output);
+MachineCode run_backend(LLVMModuleRef module, kernel::Isa isa, Output output);
 
 }  // namespace steppe::codegen

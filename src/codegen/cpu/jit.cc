@@ -10,7 +10,7 @@
 namespace steppe::codegen {
 namespace {
 
-std::string generate(const kernel::Function& function, kernel::Isa isa, Output output) {
+MachineCode generate(const kernel::Function& function, kernel::Isa isa, Output output) {
   const bool has_avx2 = isa >= kernel::Isa::kAvx2;
   Emitter emitter(isa);
   const bool has_pairs = isa == kernel::Isa::kAvx512 && kernel::host_has_pair_products();
@@ -23,7 +23,8 @@ std::string generate(const kernel::Function& function, kernel::Isa isa, Output o
 
 std::string compile_image(const kernel::Function& function, kernel::Isa isa) {
   STEPPE_INVARIANT(isa <= kernel::host_isa());
-  return link_image(generate(function, isa, Output::kObjectFile), kEntryName);
+  const MachineCode code = generate(function, isa, Output::kObjectFile);
+  return link_image(code.bytes, kEntryName, code.spills);
 }
 
 NativeCode compile_function(const kernel::Function& function, kernel::Isa isa) {
@@ -31,7 +32,7 @@ NativeCode compile_function(const kernel::Function& function, kernel::Isa isa) {
 }
 
 std::string assembly_of(const kernel::Function& function, kernel::Isa isa) {
-  return generate(function, isa, Output::kAssembly);
+  return generate(function, isa, Output::kAssembly).bytes;
 }
 
 }  // namespace steppe::codegen

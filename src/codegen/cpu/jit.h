@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "base/spills.h"
 #include "kernel/function.h"
 #include "kernel/target.h"
 
@@ -13,6 +14,7 @@ struct NativeCode {
   void (*entry)(void* const* buffers, const std::int64_t* block, const std::int64_t* parameters) = nullptr;
   std::shared_ptr<const void> owner;  // the code lives as long as this does
   size_t bytes = 0;                   // of memory that it takes
+  Spills spills;
 };
 
 // Machine code for load_image. Safe to call from many threads, which then compile in parallel.

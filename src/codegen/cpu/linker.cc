@@ -47,7 +47,7 @@ class Linker {
     names_ = contents(sections_.at(table->sh_link));
   }
 
-  std::string link(std::string_view entry_name) && {
+  std::string link(std::string_view entry_name, Spills spills) && {
     image_.resize(sizeof(ImageHeader));
     add_imports();
     add_sections();
@@ -61,7 +61,8 @@ class Linker {
       return ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && name_of(symbol) == entry_name;
     });
     STEPPE_INVARIANT(entry != symbols_.end());
-    put(0, ImageHeader{static_cast<std::uint32_t>(offset_of(*entry)), static_cast<std::uint32_t>(imports_.size())});
+    put(0, ImageHeader{static_cast<std::uint32_t>(offset_of(*entry)), static_cast<std::uint32_t>(imports_.size()),
+                       spills});
     return std::move(image_);
   }
 
@@ -146,6 +147,8 @@ class Linker {
 
 }  // namespace
 
-std::string link_image(std::string_view object, std::string_view entry_name) { return Linker(object).link(entry_name); }
+std::string link_image(std::string_view object, std::string_view entry_name, Spills spills) {
+  return Linker(object).link(entry_name, spills);
+}
 
 }  // namespace steppe::codegen

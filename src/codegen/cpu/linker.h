@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/spills.h"
+
 namespace steppe::codegen {
 
 // An image starts with this. A 64-bit slot for each import follows, holding its position in library_symbols(), which
@@ -12,9 +14,10 @@ namespace steppe::codegen {
 struct ImageHeader {
   std::uint32_t entry;  // an offset in the image
   std::uint32_t imports;
+  Spills spills;
 };
 
 // Needs: an x86-64 ELF object from run_backend, without writable data.
-std::string link_image(std::string_view object, std::string_view entry_name);
+std::string link_image(std::string_view object, std::string_view entry_name, Spills spills);
 
 }  // namespace steppe::codegen

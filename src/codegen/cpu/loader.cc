@@ -103,7 +103,7 @@ NativeCode load_image(std::string_view image) {
   bind_imports(pages.get() + sizeof header, header.imports);
   if (mprotect(pages.get(), size, kRunnable) != 0) fail_memory();
   const auto entry = reinterpret_cast<decltype(NativeCode::entry)>(pages.get() + header.entry);
-  return {entry, std::move(pages), size};
+  return {entry, std::move(pages), size, header.spills};
 }
 
 }  // namespace steppe::codegen

@@ -56,6 +56,11 @@ class Expander {
       std::vector<int64_t> lanes(instruction.type.lanes);
       for (int i = 0; i < instruction.type.lanes; ++i) lanes[i] = (2 * i) + side;
       const auto widen = [&](Value pairs) {
+        if (const kernel::Type type = builder_.type_of(pairs); type.element == ElementType::kUInt32) {
+          const Value mask = builder_.constant(type, side == 0 ? 16 : 0xffff0000);
+          return builder_.bitcast(builder_.apply(side == 0 ? ScalarOp::kShiftLeft : ScalarOp::kAnd, {pairs, mask}),
+                                  ElementType::kFloat32);
+        }
         return convert(Term(builder_, builder_.shuffle(pairs, pairs, lanes)), ElementType::kFloat32, available_)
             .value();
       };

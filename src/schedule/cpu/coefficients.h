@@ -1,6 +1,7 @@
-// The cost model's constants, in cycles or instructions. They are fitted to the times of about 18 plans for each of 114
-// random convolutions on Zen 4, with AVX2 and with AVX-512.
+// The cost model's constants, in cycles or instructions.
 #pragma once
+
+#include "kernel/target.h"
 
 namespace steppe::schedule::cpu {
 
@@ -10,6 +11,14 @@ struct CacheLevel {
   double start;
 };
 
+// Data begins to fall out of a cache when what comes between two uses fills this share, and is all gone at that.
+struct Eviction {
+  double begins;
+  double ends;
+};
+
+// The defaults are AMD's. They are fitted to the times of about 18 plans for each of 114 random convolutions on Zen 4,
+// with AVX2 and with AVX-512, but for those of eviction, refetching and preloading, which are estimates.
 struct Coefficients {
   // The core.
   double issue_width = 4;
@@ -38,22 +47,35 @@ struct Coefficients {
   double masked_term_without_masks = 3.4;
 
   // Memory.
-  double l2_line = 2;
-  double l2_store = 2.5;
-  double l2_overlap = 0.2;
-  double crowded_line = 3.6;
+  Eviction from_l1{0.75, 1.25};
+  Eviction from_l2{0.4, 1.2};
+  Eviction from_l3{0.25, 0.35};  // other cores and other programs take much of a shared cache
+  CacheLevel l2{2, 0};
   CacheLevel l3{1.6, 12};
   CacheLevel memory{7.3, 60};
+  double l2_store = 2.5;
+  double l2_overlap = 0.2;
+  CacheLevel refetched{3.6, 12};  // for what fell out of the second level
   double far_store = 0.75;
   double short_run_share = 0.2;  // short runs overlap their stalls, as the core reaches the next ones early
-  double prefetched_share = 0.45;
+  // What prefetching leaves of the stall at the start of a long run and of a short one, and of each line's time.
+  double prefetched_start = 0.45;
+  double prefetched_short_start = 0.7;
+  double prefetched_load = 1;
+  double prefetched_store = 1;
   double memory_overlap = 0.7;
   double reused_overlap = 0.8;  // data that is used many times arrives in a burst, with little work to hide it
-  double usable_l2 = 0.3;
-  double overfull_l2 = 0.3;
   double step = 60;
+
+  // Prefetching the next block.
+  double preload_overlap = 0.45;
+  double preload_issue = 1;  // for each line
+  double preload_burden = 1.04;
+  double preload_line = 1;  // as a share of a load's
+  double preload_start = 0.25;
+  double preload_missed = 1;
 };
 
-constexpr Coefficients kCost;
+const Coefficients& coefficients_for(const kernel::CpuTarget& target);
 
 }  // namespace steppe::schedule::cpu

@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/arithmetic.h"
 
 namespace steppe::schedule::cpu {
 namespace {
@@ -30,21 +34,16 @@ std::string axes_text(const NestShape& shape) {
                      reduced);
 }
 
-std::string tile_text(const Tiling& tiling) {
-  if (tiling.vector_axis == kNoAxis) return "scalar";
-  return fmt::format("{} lanes along i{}, register tile {}", tiling.lanes, tiling.vector_axis,
-                     list_axes(tiling.tile, [&](int axis) { return tiling.tile[axis] > 1; }));
-}
-
 std::string schedule_text(const Plan& plan, const Layout& layout) {
   std::string text = tile_text(plan.tiling);
-  if (layout.main.multiplies_pairs) text += "; multiplies pairs of bfloat16";
+  if (layout.main.multiplies_pairs || layout.main.multiplies_words) text += "; multiplies pairs of bfloat16";
   if (plan.packs[0] || plan.packs[1]) {
     text += fmt::format("; packs {}", plan.packs[0] && plan.packs[1] ? "both operands"
                                       : plan.packs[0]                ? "the left operand"
                                                                      : "the right operand");
   }
   if (plan.is_staged) text += "; stages the sums in scratch";
+  if (plan.preloads) text += "; prefetches the next block";
   std::vector<int> loops = layout.tiling.order;
   std::erase_if(loops, [&](int axis) { return layout.sizes[axis] <= plan.tiling.tile[axis]; });
   if (!loops.empty()) text += fmt::format("; loops i{}", fmt::join(loops, " i"));
@@ -76,10 +75,83 @@ std::string indices_text(const ir::Compute& compute, const LoweredLaunch& lowere
                      from_data == 0 ? "" : fmt::format(", {}-bit from data", from_data));
 }
 
+double lane_share(const Problem& problem, const Tiling& tiling) {
+  const double widest = static_cast<double>(problem.target.vector_bytes) / problem.shape.widest_bytes;
+  if (tiling.vector_axis == kNoAxis) return 1 / widest;
+  const int64_t size = problem.shape.sizes[tiling.vector_axis];
+  return static_cast<double>(size) / static_cast<double>(ceil_div(size, tiling.lanes)) / widest;
+}
+
+// The part of the cost in which the loser falls furthest behind.
+std::string reason_of(const Problem& problem, const Candidate& loser, const Candidate& winner) {
+  const PlanCost& lost = loser.cost;
+  const PlanCost& won = winner.cost;
+  const double lanes = lane_share(problem, loser.plan.tiling);
+  const bool has_idle_lanes = lanes < 0.9 * lane_share(problem, winner.plan.tiling);
+  const auto unshared = [](const PlanCost& cost) {
+    return (cost.cycles * cost.threads) - cost.computing - cost.waiting - cost.copying;
+  };
+  const std::array<std::pair<double, std::string>, 5> gaps{{
+      {lost.computing - won.computing,
+       has_idle_lanes ? fmt::format("it fills only {:.0f}% of the lanes", 100 * lanes) : "it runs more instructions"},
+      {lost.waiting - won.waiting, "it waits longer for memory"},
+      {lost.copying - won.copying, "it packs and copies more"},
+      {lost.threads < won.threads ? lost.cycles : unshared(lost) - unshared(won), "it leaves threads idle"},
+      {(lost.score - lost.cycles) - (won.score - won.cycles), "it takes longer to compile"},
+  }};
+  return fmt::format("predicted to cost {:.2f} times as much, as {}", lost.score / won.score,
+                     std::ranges::max_element(gaps)->second);
+}
+
+// The best one of each other vector axis.
+std::vector<Loser> losers_of(const Problem& problem, const std::vector<Candidate>& candidates) {
+  constexpr size_t kMostListed = 3;
+  std::vector<Loser> losers;
+  std::set<int> vector_axes;
+  for (const Candidate& candidate : candidates) {
+    const bool is_new = vector_axes.insert(candidate.plan.tiling.vector_axis).second;
+    if (!is_new || &candidate == candidates.data() || losers.size() == kMostListed) continue;
+    losers.push_back({tile_text(candidate.plan.tiling), reason_of(problem, candidate, candidates[0])});
+  }
+  return losers;
+}
+
+Traits traits_of(const Problem& problem, const Candidate& chosen, const Layout& layout) {
+  // Above a division's.
+  constexpr int kCostOfMath = 10;
+  const int along = chosen.plan.tiling.vector_axis;
+  const auto is_strided = [&](const Access& access) { return along != kNoAxis && std::abs(access.strides[along]) > 1; };
+  const auto scalars = problem.compute.body.scalars();
+  return {.lane_share = lane_share(problem, chosen.plan.tiling),
+          .threads = chosen.cost.threads,
+          .is_product = !problem.operands.empty(),
+          .is_ordered = problem.shape.ordered_axes() != 0,
+          .is_indirect = follows_data(problem.compute),
+          .is_strided = std::ranges::any_of(layout.main.accesses, is_strided),
+          .calls_math = std::ranges::any_of(scalars, [](const auto& scalar) { return cost_of(scalar) >= kCostOfMath; }),
+          .is_double = std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0};
+}
+
+std::vector<Piece> pieces_of(const Launch& launch) {
+  std::vector<Piece> pieces;
+  pieces.reserve(launch.stages.size());
+  for (const Stage& stage : launch.stages) {
+    pieces.push_back({stage.when == Stage::When::kOnChange   ? Job::kPacking
+                      : stage.when == Stage::When::kLastStep ? Job::kStoring
+                                                             : Job::kComputing});
+  }
+  return pieces;
+}
+
 }  // namespace
 
-std::vector<ReportLine> describe(const Problem& problem, const std::vector<Candidate>& candidates,
-                                 const LoweredLaunch& lowered) {
+std::string tile_text(const Tiling& tiling) {
+  if (tiling.vector_axis == kNoAxis) return "scalar";
+  return fmt::format("{} lanes along i{}, register tile {}", tiling.lanes, tiling.vector_axis,
+                     list_axes(tiling.tile, [&](int axis) { return tiling.tile[axis] > 1; }));
+}
+
+KernelReport describe(const Problem& problem, const std::vector<Candidate>& candidates, const LoweredLaunch& lowered) {
   const Candidate& chosen = candidates[0];
   const Layout layout = *lay_out(problem, chosen.plan);
   std::vector<ReportLine> lines{
@@ -96,14 +168,12 @@ std::vector<ReportLine> describe(const Problem& problem, const std::vector<Candi
     return std::ranges::count(nest.function.code, kernel::Opcode::kPermute, &kernel::Instruction::opcode) != 0;
   };
   if (std::ranges::any_of(lowered.nests, permutes)) lines[1].text += "; gathers nearby lanes by a permute";
-  const auto rival = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
-    return candidate.plan.tiling.vector_axis != chosen.plan.tiling.vector_axis;
-  });
-  if (rival != candidates.end()) {
-    lines.push_back({"runner-up", fmt::format("{}; predicted to cost {:.2f} times as much",
-                                              tile_text(rival->plan.tiling), rival->cost.score / chosen.cost.score)});
-  }
-  return lines;
+  return {.schedule = std::move(lines),
+          .losers = losers_of(problem, candidates),
+          .bytes = problem.bytes,
+          .cycles = chosen.cost.cycles,
+          .traits = traits_of(problem, chosen, layout),
+          .pieces = pieces_of(lowered.launch)};
 }
 
 double count_operations(const ir::Compute& compute) {

@@ -1,18 +1,16 @@
-// Plans in words, for explain.
 #pragma once
-
-#include <string>
 
 #include "schedule/cpu/lower.h"
 #include "schedule/report.h"
 
 namespace steppe::schedule::cpu {
 
-// The first candidate is the one that was lowered.
-std::vector<ReportLine> describe(const Problem& problem, const std::vector<Candidate>& candidates,
-                                 const LoweredLaunch& lowered);
+// Of the first candidate, which `lowered` comes from. It has no sources, results or operations yet.
+KernelReport describe(const Problem& problem, const std::vector<Candidate>& candidates, const LoweredLaunch& lowered);
 
-// Arithmetic on single elements. A multiply-add is two operations.
+std::string tile_text(const Tiling& tiling);
+
+// Each scalar counts once for each point of the axes that it varies with. A multiply-add is two.
 double count_operations(const ir::Compute& compute);
 
 }  // namespace steppe::schedule::cpu

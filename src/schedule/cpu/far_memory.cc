@@ -53,17 +53,21 @@ void add_lookahead(Nest& nest, ScalarId id) {
 
 }  // namespace
 
+bool may_stream(const Problem& problem, ir::TensorId tensor) {
+  const auto cache = static_cast<double>(std::min(problem.target.l3_bytes, kLargestOwnCache));
+  return problem.passing_bytes > cache && problem.bytes_of(tensor) >= 0.75 * cache;
+}
+
 void plan_far_memory(Nest& nest, const Problem& problem) {
   const auto is_far_tensor = [&](ir::TensorId tensor) {
     return !is_scratch(tensor) && is_far(problem.bytes_of(tensor), problem.target);
   };
   const ir::Compute& compute = nest.compute;
-  const auto cache = static_cast<double>(std::min(problem.target.l3_bytes, kLargestOwnCache));
-  const bool may_stream = problem.passing_bytes > cache && !nest.accumulates && !compute.reads_what_it_stores();
+  const bool only_writes = !nest.accumulates && !compute.reads_what_it_stores();
   for (const ir::Store& store : compute.stores) {
     if (!is_far_tensor(store.tensor)) continue;
     nest.far_tensors.push_back(store.tensor);
-    if (may_stream && problem.bytes_of(store.tensor) >= 0.75 * cache && fills_lines(nest, store))
+    if (only_writes && may_stream(problem, store.tensor) && fills_lines(nest, store))
       nest.streamed_tensors.push_back(store.tensor);
   }
   for (ScalarId load : compute.loads()) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "base/arithmetic.h"
 #include "base/log.h"
 #include "schedule/cpu/far_memory.h"
@@ -83,9 +85,10 @@ class Lowering {
     result_.launch.stages.push_back(std::move(stage));
   }
 
-  void add_copy_stage(Nest nest, double runs, Stage stage) {
+  void add_copy_stage(Nest nest, double runs, bool is_preloaded, Stage stage) {
     nest.compute = merge_axes(std::move(nest.compute), nest.sizes);
-    nest.tiling = best_copy(shape_of(graph_, nest.compute), runs, problem_.target, problem_.bytes).tiling;
+    nest.tiling =
+        best_copy(shape_of(graph_, nest.compute), runs, problem_.target, is_preloaded ? 0 : problem_.bytes).tiling;
     add_stage(std::move(nest), std::move(stage));
   }
 
@@ -153,7 +156,7 @@ class Lowering {
     for (int slot = 0; slot < std::ssize(layout_.grid_order); ++slot) {
       if (contains(operand.axes, layout_.grid_order[slot])) stage.watched_axes |= axis_bit(slot);
     }
-    add_copy_stage(std::move(packed.nest), changes_of(layout_, operand.axes), stage);
+    add_copy_stage(std::move(packed.nest), changes_of(layout_, operand.axes), layout_.preloads(number), stage);
   }
 
   std::vector<Expr> whole_sizes() const { return {problem_.shape.sizes.begin(), problem_.shape.sizes.end()}; }
@@ -162,7 +165,8 @@ class Lowering {
     Nest nest{.sizes = sizes_,
               .tiling = layout_.tiling,
               .accumulates = layout_.main.accumulates,
-              .multiplies_pairs = layout_.main.multiplies_pairs};
+              .multiplies_pairs = layout_.main.multiplies_pairs,
+              .multiplies_words = layout_.main.multiplies_words};
     Compute& main = nest.compute;
     main.axes = compute_.axes;
     for (int axis = 0; axis < main.axis_count(); ++axis) main.axes[axis].extent = layout_.sizes[axis];
@@ -188,7 +192,25 @@ class Lowering {
                               : packed_offset(*layout_.sums, global, whole_sizes()) + part * layout_.sums->elements;
       main.stores.push_back({sums_[i], {offset}, {}, main.body.reduced(i, main.body[main.reductions[i].term].type)});
     }
+    for (const Access* access : layout_.preloaded) nest.preloads.push_back(preload_of(*access));
     add_stage(std::move(nest), {}, true);
+  }
+
+  Preload preload_of(const Access& access) const {
+    Preload preload{access.tensor, graph_.type_of(access.tensor).element, access.offset};
+    for (int axis : access.by_stride)
+      preload.start +=
+          (origins_[axis] + (access.strides[axis] < 0 ? layout_.sizes[axis] - 1 : 0)) * access.strides[axis];
+    // Staged sums are stored after the main nest, so for them this block's place is still to come.
+    const auto moving = std::ranges::find_if(layout_.grid_order.rbegin(), layout_.grid_order.rend(),
+                                             [&](int axis) { return contains(access.axes, axis); });
+    if (moving != layout_.grid_order.rend() && (access.role == Access::Role::kTerm || !layout_.sums))
+      preload.start += layout_.grid[*moving].block * access.strides[*moving];
+    const Footprint block = footprint(access, layout_.sizes, [&](int64_t count, int64_t stride) {
+      preload.dimensions.push_back({count, stride / access.bytes});
+    });
+    preload.row_lines = static_cast<int64_t>(std::ceil(block.lines / block.runs));
+    return preload;
   }
 
   void add_gather_windows(Nest& nest) {
@@ -226,7 +248,7 @@ class Lowering {
     Compute& unstage = staged.nest.compute;
     add_epilogue(unstage, staged.axes,
                  [&](int i, ElementType type) { return unstage.body.load(sums_[i], type, {staged.offset}); });
-    add_copy_stage(std::move(staged.nest), layout_.tasks, {.when = Stage::When::kLastStep});
+    add_copy_stage(std::move(staged.nest), layout_.tasks, layout_.preloads(-1), {.when = Stage::When::kLastStep});
   }
 
   Compute combination() const {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/launch.h"
-#include "schedule/cpu/tile_body.h"
+#include "schedule/cpu/preloader.h"
 
 namespace steppe::schedule::cpu {
 namespace {
@@ -26,6 +26,7 @@ class NestEmitter {
         context_(nest),
         builder_(context_.builder),
         indexer_(context_.indexer),
+        preloader_(context_),
         bounds_(compute_.domain & compute_.unpadded),
         is_scan_(compute_.is_scan()),
         updates_(compute_.reads_what_it_stores()),
@@ -83,6 +84,7 @@ class NestEmitter {
         if (nest_.accumulates) repeated_[axis] = builder_.apply(kSubtract, {counter, start});
       }
       indexer_.set_position(axis, start);
+      preloader_.on_trip(axis);
       output_loops(level + 1);
     });
   }
@@ -200,6 +202,7 @@ class NestEmitter {
     }
     builder_.loop(begin, end, tiling_.tile[axis], [&](Value counter) {
       indexer_.set_position(axis, counter);
+      preloader_.on_trip(axis);
       assuming(settled, [&] { reduction_loops(level + 1, may_split); });
     });
   }
@@ -281,6 +284,13 @@ class NestEmitter {
   Value next_value(TileBody& body, int reduction, const Point& point, Value so_far) {
     const ir::Reduction& op = compute_.reductions[reduction];
     if (const auto factors = factors_of(op); !factors.empty()) {
+      const auto word = [&](ScalarId factor) {
+        return builder_.bitcast(builder_.splat(body.value_of(factor, point), tiling_.lanes), ElementType::kUInt32);
+      };
+      if (nest_.multiplies_words) {
+        const Value left = word(factors[0]);
+        return builder_.add_pair_products(so_far, left, word(factors[1]));
+      }
       return body.apply(kMultiplyAdd, {body.value_of(factors[0], point), body.value_of(factors[1], point), so_far});
     }
     const Value term = body.value_of(op.term, point);
@@ -386,6 +396,7 @@ class NestEmitter {
   NestContext context_;
   kernel::Builder& builder_;
   Indexer& indexer_;
+  Preloader preloader_;
   ir::Condition bounds_;
   bool is_scan_;
   bool updates_;  // in place, so no element may be visited twice

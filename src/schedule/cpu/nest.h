@@ -18,6 +18,8 @@ using index::Expr;
 
 constexpr int kNoAxis = -1;
 constexpr int kLineBytes = 64;
+// Prefetching looks ahead within a longer run of contiguous memory, and otherwise to a later run.
+constexpr int kShortRunBytes = 1024;
 
 // What one trip through the innermost loop does.
 struct Tiling {
@@ -56,6 +58,26 @@ constexpr bool is_scratch(ir::TensorId tensor) { return tensor < 0; }
 AxisSet dynamic_axes(const ir::Compute& compute, const ir::Scalar& load);
 AxisSet dynamic_axes(const ir::Compute& compute, const ir::Store& store);
 
+// Rows of a tensor that the next block needs. The nest prefetches them bit by bit, so that they arrive while it
+// computes.
+struct Preload {
+  struct Dimension {
+    int64_t count;
+    int64_t stride;
+  };
+  ir::TensorId tensor = 0;
+  ElementType type = ElementType::kFloat32;
+  Expr start;  // in symbols
+  int64_t row_lines = 1;
+  std::vector<Dimension> dimensions;  // innermost first
+
+  int64_t rows() const {
+    int64_t product = 1;
+    for (const Dimension& dimension : dimensions) product *= dimension.count;
+    return product;
+  }
+};
+
 struct Nest {
   // Flat. Its axes count from the start of the block, and their extents are the largest sizes.
   ir::Compute compute;
@@ -65,10 +87,13 @@ struct Nest {
   bool accumulates = false;
   // Its term multiplies two widened bfloat16 values, and each sum takes two neighbouring lanes of them at once.
   bool multiplies_pairs = false;
+  // Its factors come from `in_pair_words`.
+  bool multiplies_words = false;
   std::vector<ir::TensorId> far_tensors;                // too large for a core's own caches
   std::vector<ir::TensorId> streamed_tensors;           // stored past all caches
   std::vector<ir::ScalarId> lookaheads;                 // loads that a later tile will make, to prefetch
   std::map<ir::ScalarId, GatherWindow> gather_windows;  // by load
+  std::vector<Preload> preloads;
   VaryingSizes varying;
   int64_t hidden_size = 0;  // the value of the symbol in kHiddenSizeSlot
 };

@@ -27,12 +27,12 @@ struct Mix {
   double scalar = 0;
 
   double instructions() const { return multiply_adds + arithmetic + loads + stores + scalar; }
-  double cycles(const Rates& rates) const {
+  double cycles(const Rates& rates, const Coefficients& costs) const {
     const double busiest =
         std::max({multiply_adds / rates.multiply_adds, (multiply_adds + arithmetic) / rates.arithmetic,
                   loads / rates.loads, stores / rates.stores});
-    return std::max(busiest, instructions() / kCost.issue_width) +
-           (kCost.friction * (instructions() - multiply_adds) / kCost.issue_width);
+    return std::max(busiest, instructions() / costs.issue_width) +
+           (costs.friction * (instructions() - multiply_adds) / costs.issue_width);
   }
 };
 
@@ -47,7 +47,11 @@ double copies(const Tiling& tiling, AxisSet axes) {
 class NestModel {
  public:
   NestModel(const NestShape& shape, const Tiling& tiling, const CpuTarget& target)
-      : shape_(shape), tiling_(tiling), target_(target), rates_(rates_of(target, tiling.lanes * shape.widest_bytes)) {
+      : shape_(shape),
+        tiling_(tiling),
+        target_(target),
+        costs_(coefficients_for(target)),
+        rates_(rates_of(target, tiling.lanes * shape.widest_bytes)) {
     for (int axis : tiling.order) {
       const auto trips = static_cast<double>(ceil_div(shape.sizes[axis], tiling.tile[axis]));
       if (trips == 1) continue;
@@ -81,15 +85,15 @@ class NestModel {
     }
     if ((vector_axis & shape_.reduction_axes) != 0) {
       const int rounds = std::countr_zero(static_cast<unsigned>(tiling_.lanes));
-      tile.arithmetic += shape_.reductions * (accumulators + (kCost.lane_sum_round * rounds * outputs));
+      tile.arithmetic += shape_.reductions * (accumulators + (costs_.lane_sum_round * rounds * outputs));
     }
 
     const bool has_masks = share.masked_axes != 0 ||
                            (vector_axis != 0 && shape_.sizes[tiling_.vector_axis] < tiling_.tile[tiling_.vector_axis]);
     const double mask_registers = has_masks && !target_.mask_registers ? 1 : 0;
     const double spills = std::max(0.0, registers_needed(accumulators) + mask_registers - target_.vector_registers);
-    step.stores += spills * kCost.spill / 3;
-    step.loads += spills * kCost.spill / 3;
+    step.stores += spills * costs_.spill / 3;
+    step.loads += spills * costs_.spill / 3;
 
     const double latency = kArithmeticLatency * points / accumulators * (shape_.is_ordered ? 2 : 1);
     NestCost step_cost = with_borders(step, true, share);
@@ -97,11 +101,12 @@ class NestModel {
     const NestCost tile_cost = with_borders(tile, false, border_share(shape_, tiling_, false));
 
     const double loops =
-        (loop_entries_ * (kCost.loop_entry + (kCost.trimmed_margin * share.trimmed_margins))) + kCost.tile_drain;
+        (loop_entries_ * (costs_.loop_entry + (costs_.trimmed_margin * share.trimmed_margins))) + costs_.tile_drain;
     const double reduction = shape_.reductions == 0 ? 0 : ((steps_ * step_cost.cycles) + loops) * share.visited;
-    const double core = (tiles_ * (reduction + tile_cost.cycles)) + (output_loop_entries_ * kCost.loop_entry);
-    return {kCost.call + overlap(core, l2_cycles(share.visited), kCost.l2_overlap),
-            tile_cost.instructions + (shape_.reductions == 0 ? 0 : step_cost.instructions)};
+    const double core = (tiles_ * (reduction + tile_cost.cycles)) + (output_loop_entries_ * costs_.loop_entry);
+    const Traffic lines = traffic(share.visited);
+    return {costs_.call + overlap(core, lines.from_l2, costs_.l2_overlap),
+            tile_cost.instructions + (shape_.reductions == 0 ? 0 : step_cost.instructions), lines.into_l2};
   }
 
  private:
@@ -148,16 +153,16 @@ class NestModel {
           pattern.kind == kTransposed ? static_cast<int>(std::bit_ceil(unsigned(pattern.rows))) : tiling_.lanes;
       // An access that straddles two cache lines takes two turns.
       if (!is_aligned(access, width) || (pattern.kind == kTransposed && stride % width != 0)) {
-        each += kCost.straddling * width * access.bytes / kLineBytes;
+        each += costs_.straddling * width * access.bytes / kLineBytes;
       }
       const bool is_masked = (pattern.has_holes && is_store) || shape_.sizes[along] < tiling_.tile[along];
       if (is_masked)
         mix.scalar += groups * pattern.accesses * masked_cost(access) / static_cast<double>(2 * tiling_.copies(along));
     }
     const double per_shuffle =
-        pattern.kind == kInterleaved && !target_.mask_registers ? kCost.shuffle_without_masks : kCost.shuffle;
+        pattern.kind == kInterleaved && !target_.mask_registers ? costs_.shuffle_without_masks : costs_.shuffle;
     mix.arithmetic += groups * ((pattern.shuffles * per_shuffle) + (is_divided ? 16 : 0));
-    if (pattern.kind == kScattered) each = kCost.scattered_lane * rates_.loads;
+    if (pattern.kind == kScattered) each = costs_.scattered_lane * rates_.loads;
     if (tiling_.prefetches && is_far(access.tensor_bytes, target_) && pattern.kind != kScattered) {
       mix.loads += groups * pattern.accesses * rates_.loads / 2;
     }
@@ -177,89 +182,100 @@ class NestModel {
     const int vectors = window_vectors(drift, tiling_.lanes, access.bytes, target_);
     if (vectors == 0 || shape_.sizes[along] < tiling_.tile[along]) return false;
     const double values = copies(tiling_, access.axes);
-    mix.loads += values * vectors * (1 + (kCost.straddling * tiling_.lanes * access.bytes / kLineBytes));
+    mix.loads += values * vectors * (1 + (costs_.straddling * tiling_.lanes * access.bytes / kLineBytes));
     mix.arithmetic +=
-        values * kCost.shuffle * (target_.mask_registers ? vectors - (vectors > 1 ? 1 : 0) : (2 * vectors) - 1);
-    mix.arithmetic += copies(tiling_, picking_axes(access.shifts, along)) * kCost.window_check;
+        values * costs_.shuffle * (target_.mask_registers ? vectors - (vectors > 1 ? 1 : 0) : (2 * vectors) - 1);
+    mix.arithmetic += copies(tiling_, picking_axes(access.shifts, along)) * costs_.window_check;
     return true;
   }
 
   double masked_cost(const Access& access) const {
-    if (target_.mask_registers) return kCost.masked_vector;
-    return access.bytes < 4 || access.role == Role::kStore ? kCost.masked_emulated : kCost.masked_vector_without_masks;
+    if (target_.mask_registers) return costs_.masked_vector;
+    return access.bytes < 4 || access.role == Role::kStore ? costs_.masked_emulated
+                                                           : costs_.masked_vector_without_masks;
   }
 
   NestCost with_borders(const Mix& interior, bool is_in_term, const BorderShare& share) const {
-    if (share.masked_axes == 0) return {interior.cycles(rates_), interior.instructions()};
+    if (share.masked_axes == 0) return {interior.cycles(rates_, costs_), interior.instructions()};
     Mix border = interior;
     const int inner = is_in_term ? inner_reduction_ : inner_output_;
     const bool varies_inside = inner == kNoAxis || contains(share.masked_axes, inner);
-    border.arithmetic += share.masks * (varies_inside ? kCost.mask_in_loop : kCost.mask_before_loop);
+    border.arithmetic += share.masks * (varies_inside ? costs_.mask_in_loop : costs_.mask_before_loop);
     for (const Access& access : shape_.accesses) {
       if ((access.role == Role::kTerm) != is_in_term || (access.guarded & share.masked_axes) == 0) continue;
       const auto values = static_cast<double>(distinct_values(access, tiling_));
       const int64_t stride = tiling_.vector_axis == kNoAxis ? 0 : std::abs(access.strides[tiling_.vector_axis]);
       const double each =
-          stride == 0 ? kCost.masked_scalar : masked_cost(access) * static_cast<double>(std::min<int64_t>(stride, 4));
+          stride == 0 ? costs_.masked_scalar : masked_cost(access) * static_cast<double>(std::min<int64_t>(stride, 4));
       // Each further border's mask is combined with the first.
       border.scalar += values * each * std::max(1.0, (share.masked_dimensions + 1) / 2);
     }
     if (share.is_strict) {
-      border.arithmetic +=
-          copies(tiling_, ~AxisSet{0}) * (target_.mask_registers ? kCost.masked_term : kCost.masked_term_without_masks);
+      border.arithmetic += copies(tiling_, ~AxisSet{0}) *
+                           (target_.mask_registers ? costs_.masked_term : costs_.masked_term_without_masks);
     }
     if (!tiling_.splits_borders || (!is_in_term && shape_.reductions > 0)) {
-      return {border.cycles(rates_), border.instructions()};
+      return {border.cycles(rates_, costs_), border.instructions()};
     }
     const double test = varies_inside ? share.masked_margins / 2 : 0;
-    return {test + std::lerp(border.cycles(rates_), interior.cycles(rates_), share.interior),
+    return {test + std::lerp(border.cycles(rates_, costs_), interior.cycles(rates_, costs_), share.interior),
             border.instructions() + interior.instructions()};
   }
 
-  // The traffic between the two private caches. A pass is one tile's whole reduction; a sweep is the innermost output
-  // loop's passes, which share lines if one pass fits in the first level.
-  double l2_cycles(double visited) const {
-    PerAxis pass = shape_.sizes;
-    for (int axis = 0; axis < shape_.axis_count(); ++axis) {
-      if (!shape_.is_reduction(axis)) pass[axis] = std::min(pass[axis], tiling_.tile[axis]);
-    }
-    PerAxis sweep = pass;
-    double passes = 1;
-    if (inner_output_ != kNoAxis) {
-      sweep[inner_output_] = shape_.sizes[inner_output_];
-      passes = static_cast<double>(ceil_div(sweep[inner_output_], pass[inner_output_]));
-    }
+  struct Traffic {
+    double from_l2 = 0;
+    double into_l2 = 0;
+  };
+
+  // The cycles for lines to move between the caches. Each line comes once. A loop that visits it again fetches it
+  // again, as far as one of its trips fills the cache.
+  Traffic traffic(double visited) const {
     const double way_bytes = static_cast<double>(target_.l1_bytes) / target_.l1_ways;
-    double pass_ways = 0;
-    double sweep_ways = 0;
-    double lines_if_none_stay = 0;
-    double lines_if_pass_stays = 0;
-    double lines_if_sweep_stays = 0;
-    for (const Access& access : shape_.accesses) {
-      const Footprint in_pass = footprint(access, pass);
-      const Footprint in_sweep = footprint(access, sweep);
-      const Footprint in_block = footprint(access, shape_.sizes);
-      const double weight = access.role == Role::kStore ? kCost.l2_store : access.role == Role::kTerm ? visited : 1;
-      const bool is_crowded = in_block.ways_needed(static_cast<double>(target_.l2_bytes) / 8) > 8;
-      const auto cycles = [&](double lines) {
-        const double again = std::max(0.0, lines - in_block.lines);
-        return weight * ((lines * kCost.l2_line) + (is_crowded ? again * kCost.crowded_line : 0));
-      };
-      pass_ways += in_pass.ways_needed(way_bytes);
-      sweep_ways += in_sweep.ways_needed(way_bytes);
-      lines_if_none_stay += cycles(in_pass.lines * tiles_);
-      lines_if_pass_stays += cycles(in_sweep.lines * tiles_ / passes);
-      const bool is_small = in_block.ways_needed(way_bytes) < target_.l1_ways / 4.0;
-      lines_if_sweep_stays += cycles(is_small ? in_block.lines : in_sweep.lines * tiles_ / passes);
+    const auto weight_of = [&](const Access& access) {
+      return access.role == Role::kStore ? costs_.l2_store : access.role == Role::kTerm ? visited : 1;
+    };
+    const auto cycles_of = [&](const Footprint& part) {
+      return (part.lines * costs_.l2.line) + (part.runs * costs_.l2.start);
+    };
+    Traffic total;
+    PerAxis trip = shape_.sizes;
+    std::vector<Footprint> parts;
+    parts.reserve(shape_.accesses.size());
+    for (const Access& access : shape_.accesses)
+      total.from_l2 += weight_of(access) * cycles_of(parts.emplace_back(footprint(access, trip)));
+    double trips = 1;
+    for (int axis : tiling_.order) {
+      if (trip[axis] <= tiling_.tile[axis]) continue;
+      const auto count = static_cast<double>(ceil_div(trip[axis], tiling_.tile[axis]));
+      trip[axis] = tiling_.tile[axis];
+      double l1_ways = 0;
+      double l2_filled = 0;
+      Traffic again;
+      for (size_t i = 0; i < parts.size(); ++i) {
+        const Access& access = shape_.accesses[i];
+        // What a reduction's loops do not touch is in registers meanwhile.
+        if (shape_.is_reduction(axis) && access.role != Role::kTerm && !shape_.is_scan) continue;
+        const Footprint whole = parts[i];
+        if (contains(access.axes, axis)) parts[i] = footprint(access, trip);
+        l1_ways += parts[i].ways_needed(way_bytes);
+        l2_filled += l2_share(parts[i], target_);
+        again.from_l2 += weight_of(access) * std::max(0.0, (count * cycles_of(parts[i])) - cycles_of(whole));
+        again.into_l2 +=
+            weight_of(access) * std::max(0.0, (count * parts[i].lines) - whole.lines) * refetch_cycles(whole, costs_);
+      }
+      const double lost = evicted(costs_.from_l1, l1_ways / target_.l1_ways);
+      if (lost == 0) break;
+      total.from_l2 += trips * again.from_l2 * lost;
+      total.into_l2 += trips * again.into_l2 * evicted(costs_.from_l2, l2_filled);
+      trips *= count;
     }
-    if (sweep_ways < target_.l1_ways) return lines_if_sweep_stays;
-    const double overflow = std::clamp((2 * pass_ways / target_.l1_ways) - 1.5, 0.0, 1.0);
-    return std::lerp(lines_if_pass_stays, lines_if_none_stay, overflow);
+    return total;
   }
 
   const NestShape& shape_;
   const Tiling& tiling_;
   const CpuTarget& target_;
+  const Coefficients& costs_;
   Rates rates_;
   double tiles_ = 1;
   double steps_ = 1;  // of one tile's reduction
@@ -269,13 +285,25 @@ class NestModel {
   int inner_reduction_ = kNoAxis;
 };
 
+// Where data comes from that is not in the second-level cache, when this much passes through.
+CacheLevel far_level(double bytes, const CpuTarget& target) {
+  const Coefficients& costs = coefficients_for(target);
+  const double lost = evicted(costs.from_l3, bytes / static_cast<double>(target.l3_bytes));
+  return {std::lerp(costs.l3.line, costs.memory.line, lost), std::lerp(costs.l3.start, costs.memory.start, lost)};
+}
+
 }  // namespace
+
+double l2_share(const Footprint& footprint, const CpuTarget& target) {
+  constexpr double kWays = 8;
+  return footprint.ways_needed(static_cast<double>(target.l2_bytes) / kWays) / kWays;
+}
 
 Rates rates_of(const CpuTarget& target, int vector_bytes) {
   const double narrower = vector_bytes < target.vector_bytes ? 2 : 1;
   const double multiply_adds = std::min(2.0, target.multiply_adds_per_cycle * narrower);
   const double loads = std::min(2.0, target.loads_per_cycle * narrower);
-  return {multiply_adds, multiply_adds * kCost.arithmetic_per_multiply_add, loads, loads / 2};
+  return {multiply_adds, multiply_adds * coefficients_for(target).arithmetic_per_multiply_add, loads, loads / 2};
 }
 
 int64_t distinct_values(const Access& access, const Tiling& tiling) {
@@ -309,22 +337,37 @@ int64_t operand_registers(const Access& lhs, const Access& rhs, const Tiling& ti
   const bool is_reused = static_cast<double>(std::min(left, right)) < copies(tiling, ~AxisSet{0});
   const bool has_steps_in_lanes = along != kNoAxis && contains(reduction_axes, along);
   const int64_t steps = taps_share_values ? 1 : taps * (has_steps_in_lanes ? tiling.copies(along) : 1);
-  return 1 + (is_reused ? ceil_div(std::min(left, right), steps) : 1);
+  if (!is_reused) return 2;
+  if (steps == 1) return 1 + std::min(left, right);
+  // A window's values serve several steps, and each step needs all of its own.
+  const Access& held = left_passes ? rhs : lhs;
+  const auto in_step = static_cast<int64_t>(copies(tiling, held.axes & ~reduction_axes));
+  return 1 + std::max(ceil_div(std::min(left, right), steps), in_step);
 }
 
 NestCost nest_cost(const NestShape& shape, const Tiling& tiling, const CpuTarget& target) {
   return NestModel(shape, tiling, target).run();
 }
 
+double line_cycles(double bytes, const CpuTarget& target) {
+  if (bytes < 0.6 * static_cast<double>(target.l2_bytes)) return 0;
+  return far_level(bytes, target).line;
+}
+
+double preload_cycles(const Footprint& block, const CpuTarget& target, double kernel_bytes) {
+  const Coefficients& costs = coefficients_for(target);
+  const CacheLevel level = far_level(kernel_bytes, target);
+  return (block.lines * level.line * costs.preload_line) + (block.runs * level.start * costs.preload_start);
+}
+
 double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access& access, const CpuTarget& target,
                      double kernel_bytes) {
   if (access.tensor_bytes == 0) return 0;
-  const auto fits = [&](int64_t cache) {
-    return kernel_bytes < 0.6 * static_cast<double>(cache) || access.tensor_bytes < 0.1 * static_cast<double>(cache);
-  };
-  if (fits(target.l2_bytes)) return 0;
-  // Other cores and other programs take much of a shared cache.
-  const CacheLevel level = fits(target.l3_bytes / 2) ? kCost.l3 : kCost.memory;
+  // A tensor that is small beside the others is used often enough to stay.
+  const double passing = std::min(kernel_bytes, 6 * access.tensor_bytes);
+  if (passing < 0.6 * static_cast<double>(target.l2_bytes)) return 0;
+  const Coefficients& costs = coefficients_for(target);
+  const CacheLevel level = far_level(passing, target);
 
   // A run counts as far as it gets before the loops have started more runs than the prefetcher follows.
   const Footprint block = footprint(access, shape.sizes);
@@ -337,11 +380,14 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
     walked = footprint(access, reached);
   }
   const double run_lines = std::max(1.0, walked.run_bytes / kLineBytes);
-  double start = level.start * std::min(1.0, kCost.short_run_share + (run_lines / 8));
-  // Prefetching runs on past the end of a short run, where it helps little.
-  if (tiling.prefetches && is_far(access.tensor_bytes, target) && block.run_bytes > 1024)
-    start *= kCost.prefetched_share;
-  return block.lines * (level.line + (start / run_lines)) * (access.role == Role::kStore ? kCost.far_store : 1);
+  double start = level.start * std::min(1.0, costs.short_run_share + (run_lines / 8));
+  const bool is_store = access.role == Role::kStore;
+  double line = level.line;
+  if (tiling.prefetches && is_far(access.tensor_bytes, target)) {
+    start *= block.run_bytes > kShortRunBytes ? costs.prefetched_start : costs.prefetched_short_start;
+    line *= is_store ? costs.prefetched_store : costs.prefetched_load;
+  }
+  return block.lines * (line + (start / run_lines)) * (is_store ? costs.far_store : 1);
 }
 
 }  // namespace steppe::schedule::cpu

@@ -37,13 +37,33 @@ inline bool is_far(double tensor_bytes, const CpuTarget& target) {
 struct NestCost {
   double cycles = 0;        // with all its data in the second-level cache
   double instructions = 0;  // of code
+  double refetching = 0;    // cycles for what falls out of that cache between two uses
 };
 
 NestCost nest_cost(const NestShape& shape, const Tiling& tiling, const CpuTarget& target);
 
+// The share of some data that is gone from a cache, if this share of the cache was filled since its last use.
+inline double evicted(const Eviction& eviction, double filled) {
+  return std::clamp((filled - eviction.begins) / (eviction.ends - eviction.begins), 0.0, 1.0);
+}
+
+// For each line of a footprint that fell out of the second-level cache.
+inline double refetch_cycles(const Footprint& footprint, const Coefficients& costs) {
+  return costs.refetched.line + (costs.refetched.start * footprint.runs / footprint.lines);
+}
+
+// The share of the second-level cache that a footprint takes, with the sets that its strides leave unused.
+double l2_share(const Footprint& footprint, const CpuTarget& target);
+
 // What bringing one access's data into that cache costs, in a kernel that touches `kernel_bytes` in all.
 double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access& access, const CpuTarget& target,
                      double kernel_bytes);
+
+// For each line of a long run to reach one core, when this much data passes through the caches.
+double line_cycles(double bytes, const CpuTarget& target);
+
+// The same for a block that is prefetched.
+double preload_cycles(const Footprint& block, const CpuTarget& target, double kernel_bytes);
 
 // Two kinds of work that run at once, where `exposed` of the shorter one is not hidden.
 inline double overlap(double first, double second, double exposed) {

@@ -99,6 +99,7 @@ class ShapeReader {
     access.tensor_bytes = is_scratch(tensor) ? 0 : static_cast<double>(graph_.type_of(tensor).byte_size());
     access.strides = mean_strides(compute_, offset);
     access.offset = offset.offset();
+    access.tensor = tensor;
     access.divided = offset.nonlinear_axes() | dynamic;
     if (!access.shifts.empty()) access.fixed_strides = access.strides;
     for (const ShiftTerm& term : access.shifts) add_drift(access, term);
@@ -206,13 +207,17 @@ double Footprint::ways_needed(double way_bytes) const {
   return std::max(bytes() / (way_bytes * usable), way_bytes <= kPageBytes && aliased_runs > 1 ? aliased_runs : 0);
 }
 
-Footprint footprint(const Access& access, const PerAxis& sizes) {
+Footprint footprint(const Access& access, const PerAxis& sizes) { return footprint(access, sizes, nullptr); }
+
+Footprint footprint(const Access& access, const PerAxis& sizes,
+                    const std::function<void(int64_t, int64_t)>& add_dimension) {
   Footprint result{.runs = static_cast<double>(access.planes)};
   int64_t run = access.bytes;
   // The outermost runs so far, which a window's other axis may overlap.
   int64_t step = 0;
   int64_t steps = 1;
   const auto close = [&] {
+    if (add_dimension && steps > 1) add_dimension(steps, step);
     result.runs *= static_cast<double>(steps);
     if (step % kPageBytes == 0) result.aliased_runs *= static_cast<double>(steps);
   };
@@ -237,9 +242,9 @@ Footprint footprint(const Access& access, const PerAxis& sizes) {
   }
   close();
   result.run_bytes = static_cast<double>(run);
-  const bool is_aligned = (result.run_alignment | run) % kLineBytes == 0;
+  result.is_aligned = (result.run_alignment | run) % kLineBytes == 0;
   result.run_alignment &= -result.run_alignment;
-  result.lines = result.runs * (result.run_bytes + (is_aligned ? 0 : kLineBytes - access.bytes)) / kLineBytes;
+  result.lines = result.runs * (result.run_bytes + (result.is_aligned ? 0 : kLineBytes - access.bytes)) / kLineBytes;
   return result;
 }
 

@@ -16,6 +16,7 @@ struct Access {
   double tensor_bytes = 0;  // 0 for scratch
   PerAxis strides;          // in elements; the mean one along an axis that is divided
   int64_t offset = 0;
+  ir::TensorId tensor = 0;
   AxisSet divided = 0;
   AxisSet guarded = 0;
   int planes = 1;              // separate pieces of memory that the strides do not show
@@ -60,6 +61,7 @@ struct NestShape {
   bool is_one_block = false;
   bool multiplies = false;        // its terms are multiply-adds
   bool multiplies_pairs = false;  // as in Nest; the lanes must then run along a reduction
+  bool multiplies_words = false;  // as in Nest
   bool accumulates = false;
   int widest_bytes = 4;
   std::vector<Access> accesses;
@@ -88,6 +90,7 @@ struct Footprint {
   double runs = 1;
 
   double lines = 0;
+  bool is_aligned = false;  // to whole lines
   // Strides that are powers of two crowd the runs into few of a cache's sets.
   int64_t run_alignment = 0;
   double aliased_runs = 1;  // at the same place in a page
@@ -97,6 +100,10 @@ struct Footprint {
 };
 
 Footprint footprint(const Access& access, const PerAxis& sizes);
+
+// The same as rows of `run_bytes`. Calls `add_dimension` with the count and byte stride of each, innermost first.
+Footprint footprint(const Access& access, const PerAxis& sizes,
+                    const std::function<void(int64_t, int64_t)>& add_dimension);
 
 // How many values |a| * x + |b| * y can take at most, for x below `xs` and y below `ys`.
 int64_t window_span(int64_t a, int64_t xs, int64_t b, int64_t ys);

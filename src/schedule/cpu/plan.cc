@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "schedule/cpu/far_memory.h"
 #include "schedule/cpu/tilings.h"
 
 namespace steppe::schedule::cpu {
@@ -59,21 +60,40 @@ NestShape main_shape(const Problem& problem, const Plan& plan, const Layout& lay
   return shape;
 }
 
+// Those that come from afar, and move with every block or nearly so.
+std::vector<const Access*> preloaded_accesses(const Problem& problem, const Layout& layout) {
+  constexpr double kMostStepsForStores = 2;
+  std::vector<const Access*> accesses;
+  if (layout.grid_order.empty() || problem.operands.empty() || !problem.varying.extents.empty()) return accesses;
+  for (const Access& access : problem.shape.accesses) {
+    const bool is_term = access.role == Role::kTerm;
+    if (line_cycles(access.tensor_bytes, problem.target) == 0 || access.divided != 0) continue;
+    if (is_term ? !contains(access.axes, layout.grid_order.back())
+                : layout.steps > kMostStepsForStores || layout.tasks == 1)
+      continue;
+    if (access.role == Role::kStore && may_stream(problem, access.tensor) && footprint(access, layout.sizes).is_aligned)
+      continue;
+    accesses.push_back(&access);
+  }
+  return accesses;
+}
+
 // Adds up the stages of a plan.
 class PlanModel {
  public:
   PlanModel(const Problem& problem, const Plan& plan, const Layout& layout)
-      : problem_(problem), plan_(plan), layout_(layout), target_(problem.target) {}
+      : problem_(problem), plan_(plan), layout_(layout), target_(problem.target), costs_(coefficients_for(target_)) {}
 
   PlanCost run() {
     add_main();
+    const double main_cycles = cycles_;
     for (int i = 0; i < 2; ++i) {
       if (!layout_.operands[i]) continue;
       const AxisSet axes = problem_.operands[i].axes;
       add_copy(copy_shape(
                    *layout_.operands[i], problem_.shape, [&](const Access& access) { return access.operand == i; },
                    [&](const Work& work) { return work.operand == i; }, constant_sizes()),
-               loads_of(axes) * fullness(axes, false));
+               loads_of(axes) * fullness(axes, false), layout_.preloads(i));
     }
     if (layout_.sums) add_epilogue();
 
@@ -88,8 +108,12 @@ class PlanModel {
         (0.15 * task) + kParallelCycles;
     const bool is_parallel = threads > 1 && parallel < cycles_;
     const double cycles = (is_parallel ? parallel : cycles_) + afterwards_;
-    return {cycles, cycles + (instructions_ * kCyclesPerCompiledInstruction / problem_.runs),
-            is_parallel ? static_cast<int>(threads) : 1};
+    return {cycles,
+            cycles + (instructions_ * kCyclesPerCompiledInstruction / problem_.runs),
+            is_parallel ? static_cast<int>(threads) : 1,
+            computing_,
+            main_cycles - computing_,
+            cycles_ - main_cycles + afterwards_};
   }
 
  private:
@@ -135,34 +159,61 @@ class PlanModel {
     const NestCost cost = nest_cost(shape, layout_.tiling, target_);
     const double runs = layout_.tasks * layout_.steps;
     double streamed = 0;
-    double reused = 0;
-    auto block_bytes = static_cast<double>(layout_.scratch_bytes);
-    double streamed_bytes = 0;
+    double reused = cost.refetching * runs;
+    double filled = 0;
+    double kept = 0;  // to fetch again what steps expect to find in the cache
     for (const Access& access : shape.accesses) {
-      if (access.tensor_bytes == 0) continue;
-      const double fetches =
-          (access.role == Role::kTerm ? loads_of(access.axes) : layout_.tasks) * fullness(access.axes, false);
-      const double bytes = footprint(access, shape.sizes).bytes();
-      const bool stays =
-          access.role == Role::kTerm ? volume(shape.sizes) > 1.5 * bytes / access.bytes : shape.accumulates;
-      (stays ? block_bytes : streamed_bytes) += bytes;
+      const Footprint block = footprint(access, shape.sizes);
+      const bool is_term = access.role == Role::kTerm;
+      const double fetches = access.tensor_bytes == 0 ? 0
+                             : is_term                ? loads_of(access.axes)
+                                                      : layout_.tasks * plan_.parts;
+      filled += l2_share(block, target_);
+      kept += std::max(0.0, runs - fetches) * block.lines * refetch_cycles(block, costs_) *
+              (access.role == Role::kStore ? costs_.l2_store : 1);
+      if (std::ranges::count(layout_.preloaded, access.tensor, &Access::tensor) != 0) continue;
       (arrives_in_bursts(access) ? reused : streamed) +=
-          fetches * memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
+          fetches * fullness(access.axes, false) *
+          memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
     }
-    // Data that passes through pushes out what is to stay, but only if there is any.
-    block_bytes += std::min(block_bytes, streamed_bytes) / 2;
-    crowding_ = 1 + (kCost.overfull_l2 *
-                     std::max(0.0, (block_bytes / static_cast<double>(target_.l2_bytes)) - kCost.usable_l2));
-    const double core = cost.cycles * runs * fullness(~AxisSet{0}, true);
+    // What is packed passes through the cache too.
+    for (int i = 0; i < 2; ++i) {
+      if (!layout_.operands[i]) continue;
+      const Operand& operand = problem_.operands[i];
+      filled += footprint(operand.layout, shape.sizes).bytes() / static_cast<double>(target_.l2_bytes) *
+                std::min(1.0, loads_of(operand.axes) / runs);
+    }
+    double preloading = 0;
+    double preloaded_lines = 0;
+    for (const Access* access : layout_.preloaded) {
+      const Footprint block = footprint(*access, shape.sizes);
+      const double fetches = (access->role == Role::kTerm ? runs : layout_.tasks) * fullness(access->axes, false);
+      const double cycles = fetches * preload_cycles(block, target_, problem_.bytes);
+      // The guess at the next block is wrong where the last axis of the grid starts again.
+      const double missed =
+          std::max(costs_.preload_missed / static_cast<double>(layout_.grid[layout_.grid_order.back()].count),
+                   std::min(1.0, 2 * target_.threads / runs));
+      filled += l2_share(block, target_);
+      preloaded_lines += runs * block.lines;
+      preloading += cycles;
+      streamed += missed * cycles;
+    }
+    reused += kept * evicted(costs_.from_l2, filled);
+    streamed += preloading * evicted(costs_.from_l2, filled);
+    const double core =
+        (cost.cycles * runs * fullness(~AxisSet{0}, true) * (plan_.preloads ? costs_.preload_burden : 1)) +
+        (preloaded_lines * costs_.preload_issue);
+    computing_ = core;
     const double exposed =
-        std::lerp(kCost.memory_overlap, kCost.reused_overlap, reused / std::max(1.0, reused + streamed));
-    cycles_ += (overlap(core, reused + streamed, exposed) * crowding_) + (runs * kCost.step);
+        std::lerp(costs_.memory_overlap, costs_.reused_overlap, reused / std::max(1.0, reused + streamed));
+    cycles_ +=
+        overlap(overlap(core, preloading, costs_.preload_overlap), reused + streamed, exposed) + (runs * costs_.step);
     instructions_ += cost.instructions;
   }
 
-  void add_copy(const NestShape& shape, double runs) {
-    const CopyCost cost = best_copy(shape, runs, target_, problem_.bytes);
-    cycles_ += cost.cycles * runs * crowding_;
+  void add_copy(const NestShape& shape, double runs, bool is_preloaded) {
+    const CopyCost cost = best_copy(shape, runs, target_, is_preloaded ? 0 : problem_.bytes);
+    cycles_ += cost.cycles * runs;
     instructions_ += cost.instructions + kFunctionInstructions;
   }
 
@@ -172,7 +223,7 @@ class PlanModel {
     add_copy(copy_shape(
                  *layout_.sums, problem_.shape, [](const Access& access) { return access.role != Role::kTerm; },
                  [](const Work& work) { return !work.is_in_term; }, constant_sizes()),
-             plan_.parts > 1 ? plan_.parts : layout_.tasks * fullness(outputs, false));
+             plan_.parts > 1 ? plan_.parts : layout_.tasks * fullness(outputs, false), layout_.preloads(-1));
     if (plan_.parts > 1) afterwards_ = kLaunchCycles + std::exchange(cycles_, before) - before;
   }
 
@@ -180,10 +231,11 @@ class PlanModel {
   const Plan& plan_;
   const Layout& layout_;
   const CpuTarget& target_;
+  const Coefficients& costs_;
   double cycles_ = 0;
+  double computing_ = 0;
   double afterwards_ = 0;
   double instructions_ = 0;
-  double crowding_ = 1;
 };
 
 }  // namespace
@@ -245,6 +297,8 @@ std::optional<Layout> lay_out(const Problem& problem, const Plan& plan) {
 
   layout.grid_order = loop_order(whole, lead_of(whole, plan.task_lead));
   std::erase_if(layout.grid_order, [&](int axis) { return layout.grid[axis].count == 1; });
+  if (plan.preloads) layout.preloaded = preloaded_accesses(problem, layout);
+  if (plan.preloads && layout.preloaded.empty()) return std::nullopt;
   layout.main = main_shape(problem, plan, layout);
   std::vector<int>& order = layout.tiling.order = loop_order(layout.main, lead_of(layout.main, plan.loop_lead));
   if (plan.inner_reduction != kNoAxis && !whole.is_ordered) {

@@ -1,6 +1,7 @@
 // The choices that make a schedule, and what follows from them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -16,6 +17,8 @@ struct Plan {
   PerAxis blocks;  // how many are wanted along each axis
   std::array<bool, 2> packs{};
   bool is_staged = false;
+  // Whether the main nest prefetches what the next block needs.
+  bool preloads = false;
   // Threads share the reduction in this many parts, which a second launch combines.
   int parts = 1;
   // The access whose order the main nest's loops follow, and the one that the tasks follow: an operand, or -1 for
@@ -37,6 +40,10 @@ struct Layout {
   NestShape main;
   Tiling tiling;
   int64_t scratch_bytes = 0;
+  std::vector<const Access*> preloaded;  // of the problem
+
+  // Whether the tensors of an operand, or for -1 those of the stores, reach the cache before they are needed.
+  bool preloads(int operand) const { return std::ranges::count(preloaded, operand, &Access::operand) != 0; }
 };
 
 // Gives nothing for choices that do not go together.
@@ -48,6 +55,10 @@ struct PlanCost {
   double cycles = 0;  // from start to end
   double score = 0;   // with the time to compile
   int threads = 1;
+  // The cycles of all threads together, by what they go to.
+  double computing = 0;
+  double waiting = 0;
+  double copying = 0;
 };
 
 PlanCost plan_cost(const Problem& problem, const Plan& plan, const Layout& layout);

@@ -1,7 +1,10 @@
 #include "schedule/cpu/problem.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+
+#include "schedule/cpu/pair_words.h"
 
 namespace steppe::schedule::cpu {
 namespace {
@@ -39,18 +42,27 @@ std::vector<Window> windows_of(const ir::Compute& compute, ScalarId value) {
     exprs.insert(exprs.end(), scalar.indices.begin(), scalar.indices.end());
     exprs.insert(exprs.end(), scalar.guard.margins().begin(), scalar.guard.margins().end());
   }
-  std::vector<Window> windows;
-  AxisSet taken = 0;
+  // Where three axes slide together, as a transposed convolution's do, the pair that overlaps most is the window.
+  std::multimap<double, Window, std::greater<>> by_overlap;
   for (int axis = 0; axis < compute.axis_count(); ++axis) {
     for (int partner = axis + 1; partner < compute.axis_count(); ++partner) {
-      const AxisSet pair = axis_bit(axis) | axis_bit(partner);
-      const auto window = (taken & pair) == 0 ? window_of(exprs, axis, partner) : std::nullopt;
-      const int64_t xs = compute.axes[axis].extent;
-      const int64_t ys = compute.axes[partner].extent;
-      if (!window || window_span(window->step, xs, window->partner_step, ys) >= xs * ys) continue;
-      windows.push_back(*window);
-      taken |= pair;
+      const std::optional<Window> window = window_of(exprs, axis, partner);
+      if (!window) continue;
+      const ir::Axis& x = compute.axes[axis];
+      const ir::Axis& y = compute.axes[partner];
+      const double overlap = compute.volume(axis_bit(axis) | axis_bit(partner)) /
+                             static_cast<double>(window_span(window->step, x.extent, window->partner_step, y.extent));
+      constexpr double kTapsWinTies = 1.01;
+      if (overlap > 1) by_overlap.emplace(overlap * (x.is_reduction == y.is_reduction ? 1 : kTapsWinTies), *window);
     }
+  }
+  std::vector<Window> windows;
+  AxisSet taken = 0;
+  for (const auto& [overlap, window] : by_overlap) {
+    const AxisSet pair = axis_bit(window.axis) | axis_bit(window.partner);
+    if ((taken & pair) != 0) continue;
+    windows.push_back(window);
+    taken |= pair;
   }
   return windows;
 }
@@ -96,6 +108,11 @@ Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarge
   }
 }
 
+bool follows_data(const ir::Compute& compute) {
+  return !std::ranges::all_of(compute.stores, &ir::Store::is_plain) ||
+         std::ranges::any_of(compute.loads(), [&](ScalarId id) { return !compute.body[id].is_plain_load(); });
+}
+
 std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& target) {
   std::vector<Problem> problems;
   const Problem& plain = problems.emplace_back(graph, flat, target, false);
@@ -104,8 +121,21 @@ std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat
     return scalar.kind == Scalar::Kind::kArithmetic && scalar.op == ScalarOp::kConvert &&
            scalar.type == ElementType::kFloat32 && flat.body[scalar.operands[0]].type == ElementType::kBFloat16;
   };
-  if (target.pair_products && std::ranges::count_if(plain.operands, is_widened) == 2)
-    problems.emplace_back(graph, flat, target, true);
+  if (!target.pair_products || std::ranges::count_if(plain.operands, is_widened) != 2) return problems;
+  std::vector<ScalarId> narrow;
+  AxisSet in_windows = 0;
+  for (const Operand& operand : plain.operands) {
+    narrow.push_back(flat.body[operand.value].operands[0]);
+    for (const Window& window : operand.windows) in_windows |= axis_bit(window.axis) | axis_bit(window.partner);
+  }
+  problems.emplace_back(graph, flat, target, true);
+  if (std::optional<ir::Compute> words = follows_data(flat) ? std::nullopt : in_pair_words(flat, narrow, in_windows)) {
+    const auto owner = std::make_shared<const ir::Compute>(*std::move(words));
+    Problem& problem = problems.emplace_back(graph, *owner, target, false);
+    problem.rewritten = owner;
+    problem.shape.multiplies_words = true;
+    problem.passing_bytes = problem.bytes = problems[0].bytes;
+  }
   return problems;
 }
 

@@ -30,6 +30,7 @@ struct Problem {
 
   const ir::Graph& graph;
   const ir::Compute& compute;
+  std::shared_ptr<const ir::Compute> rewritten;  // owns that, if it is not the graph's
   const CpuTarget& target;
   std::vector<Operand> operands;  // two if this is one sum of products, else none
   NestShape shape;
@@ -38,9 +39,13 @@ struct Problem {
   double passing_bytes = 0;
   double runs = 1;  // in one launch, which is more than once for a slice
   VaryingSizes varying;
+  std::vector<PerAxis> spilling_tiles;  // as their machine code showed
   // Store i takes reduction i as it is, so the result can hold the partial sums.
   bool stores_plain_sums = false;
 };
+
+// Whether data picks any of its addresses, or switches a store off.
+bool follows_data(const ir::Compute& compute);
 
 // The ways to see a flat compute, which are planned apart.
 std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& target);

@@ -25,7 +25,16 @@ using TileGroups = std::vector<std::vector<RatedTiling>>;
 // Grouped by vector axis.
 TileGroups tiles_for(const Problem& problem) {
   if (!problem.operands.empty()) {
-    return product_tilings(problem.shape, problem.operands[0].layout, problem.operands[1].layout, problem.target);
+    // Each tile that spilled shows that the others need room to spare.
+    CpuTarget target = problem.target;
+    target.vector_registers -= static_cast<int>(problem.spilling_tiles.size()) * target.vector_registers / 8;
+    TileGroups groups = product_tilings(problem.shape, problem.operands[0].layout, problem.operands[1].layout, target);
+    for (std::vector<RatedTiling>& group : groups) {
+      std::erase_if(group, [&](const RatedTiling& rated) {
+        return group.size() > 1 && std::ranges::count(problem.spilling_tiles, rated.tiling.tile) != 0;
+      });
+    }
+    return groups;
   }
   TileGroups groups(problem.shape.sizes.size() + 1);
   for (Tiling& tiling : general_tilings(problem.shape, problem.target)) {
@@ -40,11 +49,13 @@ void sort_by_score(std::vector<Candidate>& candidates) {
   std::ranges::sort(candidates, {}, [](const Candidate& candidate) { return candidate.cost.score; });
 }
 
-// Cuts the axes that cost the least traffic, until a block fits in the cache and the threads have work.
+// Cuts the axes that cost the least traffic, until a block fits in the cache and the threads have work. With a
+// `resident` operand only that must fit, and the rest streams past it.
 class BlockCutter {
  public:
-  BlockCutter(const Problem& problem, const Tiling& tiling)
+  BlockCutter(const Problem& problem, const Tiling& tiling, std::optional<int> resident)
       : problem_(problem),
+        resident_(resident),
         shape_(problem.shape),
         tiling_(tiling),
         blocks_(shape_.sizes.size(), 1),
@@ -81,7 +92,7 @@ class BlockCutter {
       for (int axis : access.by_stride) elements *= static_cast<double>(sizes_[axis]);
       // Packing widens elements, and leaves out the gaps between them.
       const double packed = std::min(elements, block.bytes() / access.bytes) * shape_.widest_bytes;
-      result.bytes += std::max(packed, block.bytes() / 2);
+      if (!resident_ || access.operand == resident_) result.bytes += std::max(packed, block.bytes() / 2);
       result.traffic += (block.lines + (6 * block.runs)) * (access.role == Access::Role::kStore ? 0.7 : 1);
     }
     result.traffic *= count(~AxisSet{0});
@@ -109,6 +120,7 @@ class BlockCutter {
   int64_t halved(int axis) const { return cut_axis(shape_.sizes[axis], tiling_.tile[axis], 2 * blocks_[axis]).block; }
 
   const Problem& problem_;
+  std::optional<int> resident_;
   const NestShape& shape_;
   const Tiling& tiling_;
   PerAxis blocks_;
@@ -128,7 +140,7 @@ class Search {
     ideal_cycles_ += problem.bytes / 16;
   }
 
-  std::vector<Candidate> rank() {
+  std::vector<Candidate> rank(size_t finalists = kFinalists) {
     const bool is_small = ideal_cycles_ * problem_.runs < kSmallCycles;
     std::vector<Candidate> candidates;
     for (const auto& group : groups_) {
@@ -140,6 +152,8 @@ class Search {
       starts.resize(std::min(starts.size(), is_small ? 1 : kStartsPerVectorAxis));
       for (Candidate& candidate : starts) {
         if (may_split_ && !is_small) keep_better(candidate, start(candidate.plan.tiling, true));
+        for (int i = 0; i < std::ssize(problem_.operands) && !is_small; ++i)
+          keep_better(candidate, start(candidate.plan.tiling, false, i));
         flip_switches(candidate);
         candidates.push_back(std::move(candidate));
       }
@@ -148,12 +162,25 @@ class Search {
     STEPPE_INVARIANT(!candidates.empty());
     const int trials =
         static_cast<int>(std::min<double>(candidates[0].cost.cycles * problem_.runs / kCyclesPerTrial, kMaxTrials));
-    for (size_t i = 0; i < std::min(kFinalists, candidates.size()); ++i) {
+    for (size_t i = 0; i < std::min(finalists, candidates.size()); ++i) {
       if (i == 0 || candidates[i].cost.score < 2 * candidates[0].cost.score)
         refine(candidates[i], trials_ + (trials / int{kFinalists}));
     }
     sort_by_score(candidates);
     return candidates;
+  }
+
+  // With nothing counted as an improvement, each move starts from the same plan.
+  std::vector<Candidate> neighbours(const Plan& plan) {
+    Candidate origin{plan, {.score = 0}};
+    std::vector<Candidate> tried;
+    tried_ = &tried;
+    refine(origin, std::numeric_limits<int>::max());
+    if (may_split_) start(plan.tiling, plan.parts == 1);
+    for (int i = 0; i < std::ssize(problem_.operands); ++i) start(plan.tiling, false, i);
+    tried_ = nullptr;
+    sort_by_score(tried);
+    return tried;
   }
 
   Candidate random(uint64_t seed) {
@@ -173,6 +200,7 @@ class Search {
         if (shape_.is_reduction(axis) && below(3) == 0) plan.inner_reduction = axis;
       }
       for (bool& packs : plan.packs) packs = !problem_.operands.empty() && below(2) == 0;
+      plan.preloads = below(2) == 0;
       plan.is_staged = shape_.reductions > 0 && below(2) == 0;
       plan.parts = may_split_ && below(3) == 0 ? 2 + below(2) : 1;
       Candidate candidate = judge(plan);
@@ -187,6 +215,7 @@ class Search {
     ++trials_;
     const std::optional<Layout> layout = lay_out(problem_, plan);
     const PlanCost cost = layout ? plan_cost(problem_, plan, *layout) : PlanCost{kInfinity, kInfinity};
+    if (tried_ != nullptr) tried_->push_back({plan, cost});
     return {std::move(plan), cost};
   }
 
@@ -203,18 +232,26 @@ class Search {
     return keep_better(best, judge(std::move(plan)));
   }
 
-  // Makes the sums' place fit the other choices.
+  // Makes the sums' place and the borders fit the other choices.
   void settle(Plan& plan) const {
     bool has_steps = false;
     for (int axis = 0; axis < shape_.axis_count(); ++axis) {
       has_steps = has_steps || (shape_.is_reduction(axis) && plan.blocks[axis] > 1);
+      // Or the masks of a reduction's last step would be in all its steps.
+      const int64_t tile = plan.tiling.tile[axis];
+      if (shape_.is_reduction(axis) && shape_.sizes[axis] > tile && shape_.sizes[axis] % tile != 0)
+        plan.tiling.splits_borders = true;
     }
     plan.is_staged = plan.parts == 1 && (plan.is_staged || (has_steps && !problem_.stores_plain_sums));
   }
 
   // A good guess at everything but the tile.
-  Candidate start(const Tiling& tiling, bool splits_reduction) {
-    Plan plan{.tiling = tiling, .loop_lead = shape_.reductions > 0 ? 0 : -1};
+  Candidate start(const Tiling& tiling, bool splits_reduction, std::optional<int> resident = {}) {
+    Plan plan{.tiling = tiling,
+              .loop_lead = resident                ? 1 - *resident
+                           : shape_.reductions > 0 ? 0
+                                                   : -1,
+              .task_lead = resident.value_or(-1)};
     plan.tiling.splits_borders = true;
     const auto is_strided = [&](const Access& access) {
       return tiling.vector_axis != kNoAxis && access.strides[tiling.vector_axis] != 0 &&
@@ -233,13 +270,15 @@ class Search {
       plan.packs[i] = operand.axes != 0 &&
                       (!operand.is_plain_load || is_strided(operand.layout) || (operand.layout.guarded & tiled) != 0);
     }
+    if (resident && problem_.operands[*resident].axes != 0) plan.packs[*resident] = true;
     plan.is_staged = !problem_.operands.empty() && is_strided(shape_.accesses.back());
     const int threads = ideal_cycles_ < kSmallCycles ? 1 : problem_.target.threads;
     plan.parts = splits_reduction ? threads : 1;
     const AxisSet shared_axes = splits_reduction ? shape_.reduction_axes : ~shape_.reduction_axes;
     // Packed blocks can be larger than they look, so try smaller ones until they fit.
     for (double cache_share : {0.4, 0.1, 0.02, 0.0}) {
-      plan.blocks = BlockCutter(problem_, tiling).cut(shared_axes, threads == 1 ? 1 : 2 * threads, cache_share);
+      plan.blocks =
+          BlockCutter(problem_, tiling, resident).cut(shared_axes, threads == 1 ? 1 : 2 * threads, cache_share);
       settle(plan);
       Candidate candidate = judge(plan);
       if (candidate.cost.score < kInfinity || splits_reduction) return candidate;
@@ -257,6 +296,12 @@ class Search {
     if (!shape_.borders.empty()) attempt([](Plan& plan) { plan.tiling.splits_borders = !plan.tiling.splits_borders; });
     if (is_far(problem_.bytes, problem_.target))
       attempt([](Plan& plan) { plan.tiling.prefetches = !plan.tiling.prefetches; });
+    if (!problem_.operands.empty() && problem_.bytes > static_cast<double>(problem_.target.l2_bytes)) {
+      attempt([](Plan& plan) {
+        plan.preloads = !plan.preloads;
+        plan.tiling.prefetches = false;
+      });
+    }
     const int leads = shape_.reductions == 0 ? 0 : problem_.operands.empty() ? 1 : 2;
     for (int lead = -1; lead < leads; ++lead) {
       if (lead != best.plan.loop_lead) attempt([&](Plan& plan) { plan.loop_lead = lead; });
@@ -330,12 +375,21 @@ class Search {
   TileGroups groups_;
   double ideal_cycles_ = kInfinity;
   int trials_ = 0;
+  std::vector<Candidate>* tried_ = nullptr;
 };
 
 }  // namespace
 
 std::vector<Candidate> rank_plans(const Problem& problem, bool may_split_reduction) {
   return Search(problem, may_split_reduction).rank();
+}
+
+std::vector<Candidate> rank_plans_thoroughly(const Problem& problem) {
+  return Search(problem, true).rank(4 * kFinalists);
+}
+
+std::vector<Candidate> neighbours_of(const Problem& problem, const Plan& plan) {
+  return Search(problem, true).neighbours(plan);
 }
 
 Candidate random_plan(const Problem& problem, bool may_split_reduction, uint64_t seed) {

@@ -15,6 +15,12 @@ struct Candidate {
 // The best plans of several kinds, cheapest first. Never empty.
 std::vector<Candidate> rank_plans(const Problem& problem, bool may_split_reduction);
 
+// The same, with every kind improved as far as the best ones are. It takes several times as long.
+std::vector<Candidate> rank_plans_thoroughly(const Problem& problem);
+
+// The valid plans that differ from this in one choice, cheapest first.
+std::vector<Candidate> neighbours_of(const Problem& problem, const Plan& plan);
+
 // Any valid plan, for tests.
 Candidate random_plan(const Problem& problem, bool may_split_reduction, uint64_t seed);
 

@@ -9,6 +9,33 @@ namespace steppe::schedule::cpu {
 
 using enum AccessPattern::Kind;
 
+namespace {
+
+// Enough for main memory to answer before the loops get there.
+int64_t prefetch_distance(const Nest& nest, const Expr& offset, int bytes) {
+  constexpr int64_t kWithinRunBytes = 384;
+  constexpr int64_t kAcrossRunsBytes = 2048;
+  constexpr int64_t kMostTrips = 8;
+  const Tiling& tiling = nest.tiling;
+  const auto stride_of = [&](int axis) { return std::abs(offset.coefficient(axis)); };
+  std::vector<int> by_stride = tiling.order;
+  std::ranges::sort(by_stride, {}, stride_of);
+  int64_t run = 1;
+  for (int axis : by_stride) {
+    if ((stride_of(axis) - run) * bytes < kLineBytes) run += stride_of(axis) * (nest.compute.axes[axis].extent - 1);
+  }
+  const int64_t trips = std::clamp<int64_t>(kAcrossRunsBytes / (run * bytes), 1, kMostTrips);
+  for (auto axis = tiling.order.rbegin(); axis != tiling.order.rend() && run * bytes <= kShortRunBytes; ++axis) {
+    const int64_t count = nest.compute.axes[*axis].extent / tiling.tile[*axis];
+    if (stride_of(*axis) < run || count < 4 || nest.varying.has_stride(offset.coefficient(*axis))) continue;
+    return offset.coefficient(*axis) * tiling.tile[*axis] *
+           std::clamp<int64_t>(trips / tiling.tile[*axis], 1, count / 4);
+  }
+  return kWithinRunBytes / bytes;
+}
+
+}  // namespace
+
 TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& indexer, AccessPlace place)
     : builder_(builder),
       indexer_(indexer),
@@ -16,7 +43,7 @@ TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& inde
       type_(place.type),
       offset_(std::move(place.offset)),
       margins_(std::move(place.margins)),
-      prefetches_(place.prefetches),
+      prefetch_distance_(place.prefetches ? prefetch_distance(nest, offset_, size_of(type_)) : 0),
       lanes_(nest.tiling.lanes) {
   const Tiling& tiling = nest.tiling;
   if ((offset_.nonlinear_axes() & indexer.vector_axis()) != 0) return;
@@ -63,10 +90,8 @@ void TileAccess::prefetch_line(kernel::Address address) {
 }
 
 void TileAccess::prefetch_after(kernel::Address address) {
-  // Enough for main memory to answer before a tile of a few vectors gets there.
-  constexpr int64_t kAheadBytes = 384;
-  address.displacement += kAheadBytes / size_of(type_);
-  if (prefetches_) prefetch_line(address);
+  address.displacement += prefetch_distance_;
+  if (prefetch_distance_ != 0) prefetch_line(address);
 }
 
 void TileAccess::prefetch(const Point& point, Value shift) {

@@ -18,6 +18,8 @@ namespace {
 constexpr double kMaxTileWork = 700;
 constexpr int64_t kMaxMultiplyAdds = 128;
 constexpr int64_t kMaxUnrolledTaps = 13;
+constexpr int64_t kMaxUnrolledSteps = 6;
+constexpr size_t kManyAccesses = 24;
 constexpr size_t kTilesPerVectorAxis = 14;
 constexpr int kNarrowestVectorBytes = 16;
 constexpr int64_t kShortRowVectors = 6;
@@ -68,8 +70,9 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
     candidate.tile[axis] = lanes * balanced(ceil_div(shape.sizes[axis], lanes), vectors);
     if (other != kNoAxis) candidate.tile[other] = count;
     const auto copies = static_cast<double>(candidate.copies(axis) * count);
-    if ((copies > 1 && copies * work > kMaxTileWork) || std::ranges::count(tilings, candidate.tile, &Tiling::tile) != 0)
-      return;
+    // A body with dozens of stores fills the registers by itself.
+    const bool is_large = copies * work > kMaxTileWork || (vectors > 1 && shape.accesses.size() > kManyAccesses);
+    if ((copies > 1 && is_large) || std::ranges::count(tilings, candidate.tile, &Tiling::tile) != 0) return;
     tilings.push_back(std::move(candidate));
   };
   const AxisSet neighbours = neighbour_axes(shape, axis);
@@ -169,12 +172,32 @@ class ProductTiles {
     rate(accumulators, products / accumulators);
     for (int axis = 0; axis < shape_.axis_count(); ++axis) {
       const int64_t taps = shape_.sizes[axis];
-      if (axis == along || !shape_.is_reduction(axis) || taps > kMaxUnrolledTaps || taps * products > kMaxMultiplyAdds)
-        continue;
-      tiling_.tile[axis] = taps;
-      rate(accumulators, taps * products / accumulators);
+      if (axis == along || !shape_.is_reduction(axis)) continue;
+      const bool is_whole = taps <= kMaxUnrolledTaps && taps * products <= kMaxMultiplyAdds;
+      const int64_t unrolled = is_whole ? taps : part_to_unroll(axis, kMaxMultiplyAdds / products);
+      if (unrolled == 1) continue;
+      tiling_.tile[axis] = unrolled;
+      rate(accumulators, unrolled * products / accumulators);
       tiling_.tile[axis] = 1;
     }
+  }
+
+  // A few steps of a long reduction are worth unrolling where a window lets the tile's outputs share their loads.
+  int64_t part_to_unroll(int axis, int64_t most) {
+    const int64_t size = shape_.sizes[axis];
+    // A last step that is not whole needs masks, so it must be rare.
+    constexpr int64_t kManySteps = 12;
+    int64_t steps = std::min({most, kMaxUnrolledSteps, size / 3});
+    while (steps > 1 && size % steps != 0 && (size < kManySteps * steps || size % (steps - 1) == 0)) --steps;
+    if (steps <= 1) return 1;
+    const auto shares_loads = [&](const Access* operand) {
+      const int64_t before = distinct_values(*operand, tiling_);
+      tiling_.tile[axis] = steps;
+      const int64_t after = distinct_values(*operand, tiling_);
+      tiling_.tile[axis] = 1;
+      return contains(operand->axes, axis) && 3 * after <= 2 * steps * before;
+    };
+    return std::ranges::any_of(operands_, shares_loads) ? steps : 1;
   }
 
   // How many different sets of lanes data picks in one step.
@@ -207,10 +230,11 @@ class ProductTiles {
 
     const auto products = static_cast<double>(accumulators * taps);
     const auto loads = static_cast<double>(left + right);
-    const double step =
-        std::max({products / rates_.multiply_adds, loads / rates_.loads, (products + loads + 4) / kCost.issue_width,
-                  kArithmeticLatency * static_cast<double>(taps)}) +
-        (0.15 * (loads + 4) / rates_.loads) + (6 / longest) + (picks() * kCost.window_check / rates_.arithmetic);
+    const double step = std::max({products / rates_.multiply_adds, loads / rates_.loads,
+                                  (products + loads + 4) / coefficients_for(target_).issue_width,
+                                  kArithmeticLatency * static_cast<double>(taps)}) +
+                        (0.15 * (loads + 4) / rates_.loads) + (6 / longest) +
+                        (picks() * coefficients_for(target_).window_check / rates_.arithmetic);
     const double finish =
         (shape_.is_reduction(tiling_.vector_axis) ? 4 : 1) * static_cast<double>(accumulators) / rates_.stores;
     const double cycles = tiles * ((steps * step) + finish + 16);
@@ -279,9 +303,9 @@ CopyCost best_copy(const NestShape& shape, double runs, const CpuTarget& target,
   double least = std::numeric_limits<double>::infinity();
   const auto consider = [&](const Tiling& tiling) {
     const NestCost cost = nest_cost(shape, tiling, target);
-    double memory = 0;
+    double memory = cost.refetching;
     for (const Access& access : shape.accesses) memory += memory_cycles(shape, tiling, access, target, kernel_bytes);
-    const double cycles = overlap(cost.cycles, memory, kCost.memory_overlap);
+    const double cycles = overlap(cost.cycles, memory, coefficients_for(target).memory_overlap);
     const double total = (cycles * runs) + (cost.instructions * kCyclesPerCompiledInstruction);
     if (total >= least) return;
     least = total;

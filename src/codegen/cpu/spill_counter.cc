@@ -1,0 +1,52 @@
+#include "codegen/cpu/spill_counter.h"
+
+#include <llvm/CodeGen/MachineDominators.h>
+#include <llvm/CodeGen/MachineFrameInfo.h>
+#include <llvm/CodeGen/MachineFunctionPass.h>
+#include <llvm/CodeGen/MachineLoopInfo.h>
+#include <llvm/CodeGen/PseudoSourceValue.h>
+
+namespace steppe::codegen {
+namespace {
+
+class SpillCounter : public llvm::MachineFunctionPass {
+ public:
+  explicit SpillCounter(Spills& total) : MachineFunctionPass(identity), total_(total) {}
+
+  void getAnalysisUsage(llvm::AnalysisUsage& usage) const override {
+    usage.setPreservesAll();
+    MachineFunctionPass::getAnalysisUsage(usage);
+  }
+
+  bool runOnMachineFunction(llvm::MachineFunction& function) override {
+    llvm::MachineDominatorTree dominators(function);
+    const llvm::MachineLoopInfo loops(dominators);
+    for (const llvm::MachineBasicBlock& block : function) {
+      const llvm::MachineLoop* loop = loops.getLoopFor(&block);
+      if (loop == nullptr || !loop->isInnermost()) continue;
+      for (const llvm::MachineInstr& instruction : block) count(instruction, function.getFrameInfo());
+    }
+    return false;
+  }
+
+ private:
+  static inline char identity = 0;
+
+  void count(const llvm::MachineInstr& instruction, const llvm::MachineFrameInfo& frame) {
+    constexpr int kNarrowestVectorBytes = 16;
+    for (const llvm::MachineMemOperand* operand : instruction.memoperands()) {
+      const auto* slot = llvm::dyn_cast_or_null<llvm::FixedStackPseudoSourceValue>(operand->getPseudoValue());
+      if (slot == nullptr || !frame.isSpillSlotObjectIndex(slot->getFrameIndex())) continue;
+      ++(frame.getObjectSize(slot->getFrameIndex()) >= kNarrowestVectorBytes ? total_.vector : total_.scalar);
+      return;
+    }
+  }
+
+  Spills& total_;
+};
+
+}  // namespace
+
+std::unique_ptr<llvm::Pass> make_spill_counter(Spills& total) { return std::make_unique<SpillCounter>(total); }
+
+}  // namespace steppe::codegen

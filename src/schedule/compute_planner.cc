@@ -1,0 +1,265 @@
+#include "schedule/compute_planner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "schedule/cpu/describe.h"
+#include "schedule/flatten.h"
+
+namespace steppe::schedule {
+namespace {
+
+using ir::TensorId;
+
+// Terms are summed as they stand unless another algorithm is clearly faster, as that takes longer to compile and
+// rounds less well.
+constexpr double kLeastGain = 1.15;
+constexpr double kLeastSavedCycles = 100'000;
+constexpr size_t kMostSmallerTiles = 2;
+
+void add_summary(KernelReport& report, const Summary& summary) {
+  report.sources = summary.sources;
+  report.results = summary.results;
+  report.operations = summary.operations;
+}
+
+// That of the kernel that does the multiplying.
+KernelReport& main_report(std::vector<PlannedStep>& steps) {
+  KernelReport* main = nullptr;
+  for (PlannedStep& step : steps) {
+    auto* launch = std::get_if<PlannedLaunch>(&step);
+    if (launch == nullptr) continue;
+    for (KernelReport& report : launch->reports) {
+      if (main == nullptr || report.operations > main->operations) main = &report;
+    }
+  }
+  STEPPE_INVARIANT(main != nullptr);
+  return *main;
+}
+
+std::string costs_more(double cycles, double chosen) {
+  if (cycles < chosen)
+    return fmt::format("predicted to save {:.0f}%, too little time to be worth compiling",
+                       100 * (1 - (cycles / chosen)));
+  return fmt::format("predicted to cost {:.2f} times as much", cycles / chosen);
+}
+
+}  // namespace
+
+Summary summary_of(const ir::Graph& graph, const ir::Compute& compute) {
+  Summary summary{.sources = compute.sources, .operations = cpu::count_operations(compute)};
+  for (const ir::Store& store : compute.stores) summary.results.push_back(graph.type_of(store.tensor));
+  return summary;
+}
+
+double cycles_of(std::span<const PlannedStep> steps) {
+  double cycles = 0;
+  for (const PlannedStep& step : steps) {
+    if (const auto* launch = std::get_if<PlannedLaunch>(&step)) cycles += launch->cycles;
+    if (const auto* call = std::get_if<PlannedCall>(&step)) cycles += call->cycles;
+  }
+  return cycles;
+}
+
+std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Summary& summary) {
+  const auto settled = planning_.settled.empty() ? planning_.settled.end() : planning_.settled.find(key_of(flat));
+  if (settled != planning_.settled.end()) {
+    std::vector<PlannedStep> steps = plan(flat, summary, settled->second.choice);
+    main_report(steps).schedule.push_back({"chosen", settled->second.reason});
+    return steps;
+  }
+  std::vector<PlannedStep> steps = steps_of(launch_of(flat, {}), summary);
+  if (flat.may_transform) weigh_algorithms(flat, steps);
+  return steps;
+}
+
+std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Summary& summary, const Choice& choice) {
+  if (choice.algorithm >= 0) return follow(algorithms_of(flat).possible.at(choice.algorithm));
+  const std::vector<cpu::Problem> problems = problems_of(flat);
+  const cpu::Problem& problem = problems.at(choice.problem);
+  const cpu::Plan& plan = choice.candidate.plan;
+  const std::optional<cpu::Layout> layout = cpu::lay_out(problem, plan);
+  STEPPE_INVARIANT(layout.has_value());
+  return steps_of(lower(problem, {{plan, cpu::plan_cost(problem, plan, *layout)}}), summary);
+}
+
+PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Summary> summaries) {
+  const auto slices = static_cast<int64_t>(volume(chain.grid));
+  const int threads = static_cast<int>(std::min<int64_t>(planning_.target.threads, slices));
+  PlannedLaunch whole;
+  cpu::LoweredLaunch& lowered = whole.lowered;
+  lowered.launch = {.parallel_axes = static_cast<int>(chain.grid.size()), .threads = threads};
+  for (int64_t count : chain.grid) lowered.launch.grid.push_back({count, 1, count});
+  for (const ir::Compute& compute : chain.computes) {
+    PlannedLaunch part =
+        launch_of(compute, {Role::Kind::kSlice, slices, &compute == &chain.computes.back() ? chain.bytes : 0});
+    lowered.adopt_scratch(part.lowered);
+    std::ranges::move(part.lowered.nests, std::back_inserter(lowered.nests));
+    add_summary(part.reports[0], summaries[whole.reports.size()]);
+    KernelReport& report = whole.reports.emplace_back(std::move(part.reports[0]));
+    report.bytes *= static_cast<double>(slices);
+    report.cycles *= static_cast<double>(ceil_div(slices, threads));
+    report.traits.threads = threads;
+    whole.cycles += report.cycles;
+    std::ranges::find(report.schedule, "blocks", &ReportLine::label)->text =
+        fmt::format("{} slices of rows; step {} of {} on each", slices, whole.reports.size(), chain.computes.size());
+  }
+  lowered.launch.stages.resize(lowered.nests.size());
+  for (TensorId tensor : chain.private_tensors) {
+    const TensorId scratch = lowered.add_scratch(graph_.type_of(tensor).byte_size());
+    for (cpu::EmittedNest& nest : lowered.nests) std::ranges::replace(nest.tensors, tensor, scratch);
+  }
+  return whole;
+}
+
+std::string ComputePlanner::key_of(const ir::Compute& flat) const {
+  return key_of(flat, {}).text() + (flat.may_transform && planning_.may_transform ? " may transform" : "");
+}
+
+Algorithms ComputePlanner::algorithms_of(const ir::Compute& flat) const {
+  if (!flat.may_transform || !planning_.may_transform) return {};
+  return algorithms_for(cpu::Problem(graph_, flat, planning_.target, false));
+}
+
+PlanKey ComputePlanner::key_of(const ir::Compute& flat, const Role& role) const {
+  const cpu::VaryingSizes varying = cpu::varying_sizes_of(graph_, flat, planning_.varying_sizes);
+  std::vector<int64_t> settings{static_cast<int64_t>(planning_.target.isa),
+                                planning_.target.threads,
+                                static_cast<int64_t>(role.kind),
+                                role.slices,
+                                role.passing_bytes,
+                                std::ssize(varying.extents)};
+  for (const auto* sizes : {&varying.extents, &varying.pitches})
+    settings.insert(settings.end(), sizes->begin(), sizes->end());
+  for (const cpu::PerAxis& tile : role.spilling_tiles) settings.insert(settings.end(), tile.begin(), tile.end());
+  return {graph_, flat, std::move(settings)};
+}
+
+std::vector<cpu::Problem> ComputePlanner::problems_of(const ir::Compute& flat, const Role& role) const {
+  std::vector<cpu::Problem> problems = cpu::problems_of(graph_, flat, planning_.target);
+  for (cpu::Problem& problem : problems) {
+    problem.varying = cpu::varying_sizes_of(graph_, flat, planning_.varying_sizes);
+    problem.spilling_tiles = role.spilling_tiles;
+    problem.runs = static_cast<double>(role.slices);
+    if (role.kind != Role::Kind::kSlice) continue;
+    problem.shape.is_one_block = true;
+    problem.passing_bytes = static_cast<double>(role.passing_bytes);
+  }
+  return problems;
+}
+
+PlannedLaunch ComputePlanner::launch_of(const ir::Compute& flat, Role role) {
+  PlannedLaunch launch = search(flat, role);
+  double cycles = launch.cycles;
+  while (launch.product_tiling && !planning_.spills.empty() && role.spilling_tiles.size() < kMostSmallerTiles) {
+    const std::vector<Piece>& pieces = launch.reports[0].pieces;
+    const kernel::Function& main =
+        launch.lowered.nests[std::ranges::find(pieces, Job::kComputing, &Piece::job) - pieces.begin()].function;
+    const auto spills = planning_.spills.find(hash_of(main));
+    if (spills == planning_.spills.end()) break;
+    cycles *= slowdown_of(main, spills->second);
+    role.spilling_tiles.push_back(launch.product_tiling->tile);
+    PlannedLaunch smaller = search(flat, role);
+    if (smaller.cycles >= cycles) break;
+    const auto [vector, scalar] = spills->second;
+    smaller.reports[0].losers.push_back(
+        {cpu::tile_text(*launch.product_tiling), fmt::format("its code had {} spills", vector + scalar)});
+    launch = std::move(smaller);
+    cycles = launch.cycles;
+  }
+  return launch;
+}
+
+PlannedLaunch ComputePlanner::search(const ir::Compute& flat, const Role& role) {
+  PlanKey key = key_of(flat, role);
+  if (auto known = planning_.cache ? planning_.cache->find(key) : std::nullopt) return *std::move(known);
+  const std::vector<cpu::Problem> problems = problems_of(flat, role);
+  std::vector<std::vector<cpu::Candidate>> rankings;
+  rankings.reserve(problems.size());
+  for (const cpu::Problem& problem : problems)
+    rankings.push_back(planning_.choose(problem, role.kind == Role::Kind::kKernel));
+  const auto best = std::ranges::min_element(rankings, {}, [](const auto& ranking) { return ranking[0].cost.score; });
+  PlannedLaunch launch = lower(problems[best - rankings.begin()], *best);
+  if (planning_.cache && !launch.lowered.combination) planning_.cache->add(std::move(key), launch);
+  return launch;
+}
+
+PlannedLaunch ComputePlanner::lower(const cpu::Problem& problem, const std::vector<cpu::Candidate>& ranking) {
+  PlannedLaunch launch{cpu::lower(graph_, problem, ranking[0]), ranking[0].cost.cycles, problem.compute.axes.empty()};
+  launch.reports.push_back(cpu::describe(problem, ranking, launch.lowered));
+  if (!problem.operands.empty()) launch.product_tiling = ranking[0].plan.tiling;
+  return launch;
+}
+
+std::vector<PlannedStep> ComputePlanner::steps_of(PlannedLaunch launch, const Summary& summary) {
+  add_summary(launch.reports[0], summary);
+  const std::optional<ir::Compute> combination = std::exchange(launch.lowered.combination, std::nullopt);
+  std::vector<PlannedStep> steps;
+  steps.emplace_back(std::move(launch));
+  if (combination) {
+    PlannedLaunch finish = launch_of(*combination, {Role::Kind::kCombination});
+    finish.reports.clear();
+    steps.emplace_back(std::move(finish));
+  }
+  return steps;
+}
+
+std::vector<PlannedStep> ComputePlanner::follow(const Algorithm& algorithm) {
+  std::vector<PlannedStep> steps;
+  const auto note = [&](const std::string& job) { return ReportLine{"algorithm", algorithm.name + ": " + job}; };
+  for (RecipeStep& step : algorithm.write(graph_)) {
+    if (auto* call = std::get_if<ir::Call>(&step.work)) {
+      steps.emplace_back(PlannedCall{std::move(*call), step.cycles, {note(step.jobs[0])}});
+      continue;
+    }
+    const size_t first = steps.size();
+    if (const auto* compute = std::get_if<ir::Compute>(&step.work)) {
+      std::ranges::move(steps_of(launch_of(*compute, {}), summary_of(graph_, *compute)), std::back_inserter(steps));
+    } else {
+      const SlicedChain& chain = std::get<SlicedChain>(step.work);
+      std::vector<Summary> summaries;
+      summaries.reserve(chain.computes.size());
+      for (const ir::Compute& part : chain.computes)
+        summaries.emplace_back(summary_of(graph_, part)).operations *= volume(chain.grid);
+      steps.emplace_back(plan(chain, summaries));
+    }
+    auto& launch = std::get<PlannedLaunch>(steps[first]);
+    launch.cycles += step.cycles;
+    for (size_t i = 0; i < step.jobs.size(); ++i) {
+      KernelReport& report = launch.reports[i];
+      report.schedule.insert(report.schedule.begin(), note(step.jobs[i]));
+      if (report.results.size() > 1)
+        report.results.erase(std::ranges::unique(report.results).begin(), report.results.end());
+    }
+  }
+  return steps;
+}
+
+// Plans only the algorithm with the best rough estimate, and that only if it has a chance.
+void ComputePlanner::weigh_algorithms(const ir::Compute& flat, std::vector<PlannedStep>& direct) {
+  auto [possible, losers] = algorithms_of(flat);
+  const double direct_cycles = cycles_of(direct);
+  if (!possible.empty()) {
+    const bool is_forced = planning_.forced_algorithm.has_value();
+    const Algorithm& best = is_forced ? possible[*planning_.forced_algorithm % possible.size()]
+                                      : *std::ranges::min_element(possible, {}, &Algorithm::rough_cycles);
+    const auto wins = [&](double cycles) {
+      return is_forced || std::max(cycles * kLeastGain, cycles + kLeastSavedCycles) < direct_cycles;
+    };
+    std::vector<PlannedStep> steps;
+    if (wins(best.rough_cycles)) steps = follow(best);
+    const double cycles = steps.empty() ? best.rough_cycles : cycles_of(steps);
+    if (wins(cycles)) {
+      losers.push_back({"summing the terms as they stand", costs_more(direct_cycles, cycles)});
+      direct = std::move(steps);
+    } else {
+      losers.push_back({best.name, costs_more(cycles, direct_cycles)});
+    }
+  }
+  std::ranges::move(losers, std::back_inserter(main_report(direct).losers));
+}
+
+}  // namespace steppe::schedule

@@ -1,0 +1,60 @@
+// From one flat compute, or one chain of them, to its launches.
+#pragma once
+
+#include "schedule/algorithms/algorithm.h"
+#include "schedule/plan_cache.h"
+#include "schedule/planning.h"
+
+namespace steppe::schedule {
+
+// What a report says of a compute that its flat form no longer shows.
+struct Summary {
+  std::vector<ir::Source> sources;
+  std::vector<TensorType> results;
+  double operations = 0;
+};
+
+Summary summary_of(const ir::Graph& graph, const ir::Compute& compute);
+
+double cycles_of(std::span<const PlannedStep> steps);
+
+// May add temporaries to the graph.
+class ComputePlanner {
+ public:
+  ComputePlanner(ir::Graph& graph, const Planning& planning) : graph_(graph), planning_(planning) {}
+
+  // By the choice that is settled for it, or else by the one that the cost model likes best.
+  std::vector<PlannedStep> plan(const ir::Compute& flat, const Summary& summary);
+  std::vector<PlannedStep> plan(const ir::Compute& flat, const Summary& summary, const Choice& choice);
+  // Each slice is a task, and each compute gives it some stages.
+  PlannedLaunch plan(const SlicedChain& chain, std::span<const Summary> summaries);
+
+  std::string key_of(const ir::Compute& flat) const;
+  std::vector<cpu::Problem> problems_of(const ir::Compute& flat) const { return problems_of(flat, {}); }
+  Algorithms algorithms_of(const ir::Compute& flat) const;
+
+ private:
+  // Where a compute stands.
+  struct Role {
+    enum class Kind : std::uint8_t { kKernel, kCombination, kSlice };
+    Kind kind = Kind::kKernel;
+    int64_t slices = 1;
+    int64_t passing_bytes = 0;
+    std::vector<cpu::PerAxis> spilling_tiles;
+  };
+
+  PlanKey key_of(const ir::Compute& flat, const Role& role) const;
+  std::vector<cpu::Problem> problems_of(const ir::Compute& flat, const Role& role) const;
+  // Replaces a tile that is known to spill by a smaller one, where that is predicted to be faster.
+  PlannedLaunch launch_of(const ir::Compute& flat, Role role);
+  PlannedLaunch search(const ir::Compute& flat, const Role& role);
+  PlannedLaunch lower(const cpu::Problem& problem, const std::vector<cpu::Candidate>& ranking);
+  std::vector<PlannedStep> steps_of(PlannedLaunch launch, const Summary& summary);
+  std::vector<PlannedStep> follow(const Algorithm& algorithm);
+  void weigh_algorithms(const ir::Compute& flat, std::vector<PlannedStep>& direct);
+
+  ir::Graph& graph_;
+  const Planning& planning_;
+};
+
+}  // namespace steppe::schedule

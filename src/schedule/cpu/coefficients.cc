@@ -1,0 +1,54 @@
+#include "schedule/cpu/coefficients.h"
+
+namespace steppe::schedule::cpu {
+
+namespace {
+
+constexpr Coefficients kAmd;
+
+// Fitted to the times of about 11 plans for each of 480 convolutions and products on Skylake, with AVX-512 and AVX2.
+constexpr Coefficients kIntel{
+    .friction = 0.82,
+    .straddling = 1.1,
+    .shuffle_without_masks = 4.8,
+    .scattered_lane = 1,
+    .lane_sum_round = 2.3,
+    .spill = 9.6,
+    .loop_entry = 3.9,
+    .trimmed_margin = 0.44,
+    .tile_drain = 4.6,
+    .mask_in_loop = 2.4,
+    .mask_before_loop = 0.34,
+    .masked_scalar = 1.8,
+    .masked_vector = 2.9,
+    .masked_vector_without_masks = 6.9,
+    .from_l1 = {0.55, 1.6},
+    .from_l2 = {0.36, 1.5},
+    .from_l3 = {0.19, 0.48},
+    .l2 = {1.3, 0},
+    .l3 = {1.3, 34},
+    .memory = {10, 47},
+    .l2_store = 2.8,
+    .l2_overlap = 0.5,
+    .refetched = {3.3, 10},
+    .far_store = 0.68,
+    .short_run_share = 0.19,
+    .prefetched_start = 0.36,
+    .prefetched_short_start = 0.55,
+    .prefetched_load = 0.74,
+    .prefetched_store = 0.71,
+    .memory_overlap = 0.64,
+    .reused_overlap = 0.87,
+    .preload_overlap = 0.23,
+    .preload_issue = 1.3,
+    .preload_burden = 1,
+    .preload_line = 0.67,
+    .preload_start = 0.6,
+    .preload_missed = 0.67,
+};
+
+}  // namespace
+
+const Coefficients& coefficients_for(const kernel::CpuTarget& target) { return target.is_intel ? kIntel : kAmd; }
+
+}  // namespace steppe::schedule::cpu

@@ -1,0 +1,16 @@
+// For the bfloat16 dot instruction with the lanes along any axis: two neighbouring terms become one 32-bit word.
+#pragma once
+
+#include <optional>
+
+#include "ir/compute.h"
+
+namespace steppe::schedule::cpu {
+
+// The same sum over half of one reduction axis. Its factors are float32 in name only: each holds the bits of two
+// bfloat16 values, and their "product" stands for the sum of two. `narrow` are the original's factors, before they are
+// widened. Gives nothing if no axis suits.
+std::optional<ir::Compute> in_pair_words(const ir::Compute& flat, std::span<const ir::ScalarId> narrow,
+                                         ir::AxisSet in_windows);
+
+}  // namespace steppe::schedule::cpu

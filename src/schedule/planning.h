@@ -1,0 +1,54 @@
+// What the scheduler is told besides the graph.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/spills.h"
+#include "kernel/target.h"
+#include "schedule/cpu/search.h"
+
+namespace steppe::schedule {
+
+// One way to run a compute.
+struct Choice {
+  int algorithm = -1;  // its position in `algorithms_for`, or -1 to sum the terms as they stand, by this plan:
+  int problem = 0;     // its position in `problems_of`
+  cpu::Candidate candidate;
+};
+
+// As text that `decode_choice` of the same build reads.
+std::string encode(const Choice& choice);
+Choice decode_choice(const std::string& text);
+
+struct SettledChoice {
+  Choice choice;
+  std::string reason;  // for explain
+};
+
+// By the text of the compute's PlanKey.
+using SettledChoices = std::map<std::string, SettledChoice>;
+
+// Gives the plan to take, followed by any that lost.
+using PlanChooser = std::function<std::vector<cpu::Candidate>(const cpu::Problem&, bool may_split_reduction)>;
+
+// How many times as long a function that multiplies takes for its spills.
+double slowdown_of(const kernel::Function& function, Spills spills);
+
+class PlanCache;
+
+struct Planning {
+  kernel::CpuTarget target;
+  PlanChooser choose;
+  std::shared_ptr<PlanCache> cache;  // if `choose` always gives the same; its targets may differ in ISA and threads
+  std::vector<int64_t> varying_sizes;
+  bool may_transform = true;
+  // For tests: takes this one of the algorithms that apply, modulo their count, whatever it costs.
+  std::optional<size_t> forced_algorithm;
+  SettledChoices settled;
+  std::map<uint64_t, Spills> spills;  // of functions that were compiled and spill much, by their hash
+};
+
+}  // namespace steppe::schedule

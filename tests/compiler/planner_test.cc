@@ -1,0 +1,92 @@
+// Choices of the planner that only large or narrow products reach.
+#include <gmock/gmock.h>
+
+#include "compiler/convolution_text.h"
+#include "compiler/work.h"
+#include "support/dice.h"
+
+namespace steppe::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+CompiledProgram compile_for(const kernel::CpuTarget& target, const std::string& source) {
+  return compiler::compile_module(stablehlo::read_module(source), {.target = target, .may_transform = false});
+}
+
+// The same on every host, which runs it by splitting the vectors.
+const kernel::CpuTarget kWideTarget{.vector_bytes = 64,
+                                    .vector_registers = 32,
+                                    .mask_registers = true,
+                                    .pair_products = true,
+                                    .l2_bytes = 1 << 20,
+                                    .threads = 2};
+
+ConvolutionText draw(Dice& dice) {
+  ConvolutionText convolution;
+  convolution.batch = dice.between(1, 3);
+  convolution.channels = dice.pick({1, 2, 7, 16});
+  convolution.features = dice.pick({3, 16, 19});
+  for (int64_t rank = dice.between(1, 2); rank > 0; --rank) {
+    convolution.taps.push_back(dice.pick({1, 2, 3, rank == 1 ? 18 : 4}));
+    convolution.size.push_back(convolution.taps.back() + dice.between(3, 12));
+  }
+  convolution.padding = dice.between(0, 2);
+  convolution.stride = dice.pick({1, 1, 2});
+  convolution.input_dilation = dice.pick({1, 1, 1, 3});
+  convolution.has_channels_last = dice.percent(50);
+  convolution.is_fused = dice.percent(30);
+  return convolution;
+}
+
+class Planner : public testing::TestWithParam<uint64_t> {};
+
+// With caches this small, every tensor comes from afar.
+TEST_P(Planner, IsRightWithBfloat16PairsAndPreloads) {
+  Dice dice(GetParam());
+  Trial trial = trial_for_seed(GetParam());
+  trial.settings.varying_sizes = {};
+  trial.settings.target.pair_products = true;
+  trial.settings.target.is_intel = dice.percent(50);
+  trial.settings.target.l2_bytes = dice.pick({4 << 10, 1 << 20});
+  EXPECT_TRUE(agrees_with_reference(draw(dice).program("bf16"), trial));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, Planner, test_seeds(48));
+
+TEST(Pairs, HalveTheStepsOfAConvolutionWithFewChannels) {
+  const std::string source = ConvolutionText{8, 16, 32, {112, 112}, {7, 7}, 0, 2}.program("bf16");
+  kernel::CpuTarget target = kWideTarget;
+  const CompiledProgram paired = compile_for(target, source);
+  EXPECT_THAT(describe(paired), HasSubstr("multiplies pairs of bfloat16"));
+  target.pair_products = false;
+  EXPECT_LT(paired.kernels[0].cycles, 0.6 * compile_for(target, source).kernels[0].cycles);
+}
+
+TEST(Preloads, OverlapMemoryAndArithmeticOnlyForFarTensors) {
+  kernel::CpuTarget target = kWideTarget;
+  target.is_intel = true;
+  const auto pointwise = [&](int64_t places) {
+    return describe(compile_for(
+        target,
+        ConvolutionText{.channels = 64, .features = 64, .size = {places}, .taps = {1}, .has_channels_last = true}
+            .program()));
+  };
+  EXPECT_THAT(pointwise(400000), HasSubstr("prefetches the next block"));
+  EXPECT_THAT(pointwise(400), Not(HasSubstr("prefetches the next block")));
+}
+
+// The planner believes in 32 registers, and the code has 16.
+TEST(Spills, AreCountedInTheCodeAndShrinkTheTile) {
+  kernel::CpuTarget target = kernel::host_target(kernel::Isa::kAvx2, 1);
+  const std::string source =
+      ConvolutionText{.channels = 256, .features = 256, .size = {240}, .taps = {1}, .has_channels_last = true}
+          .program();
+  EXPECT_THAT(describe(compile_for(target, source)), Not(HasSubstr("its code had")));
+  target.vector_registers = 32;
+  EXPECT_THAT(describe(compile_for(target, source)), testing::ContainsRegex("not taken .* its code had [0-9]+ spills"));
+}
+
+}  // namespace
+}  // namespace steppe::test
