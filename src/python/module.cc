@@ -11,10 +11,10 @@
 
 #include "cli/cli.h"
 #include "compiler/environment.h"
-#include "compiler/tuner.h"
 #include "python/arrays.h"
 #include "python/callbacks.h"
 #include "python/explanation.h"
+#include "python/interrupts.h"
 #include "python/op_list_writer.h"
 #include "python/raw_program.h"
 #include "steppe/steppe.h"
@@ -143,12 +143,6 @@ void define_types(nb::module_& module) {
   for (const char* name : {"TensorType", "Device", "Program"}) module.attr(name).attr("__module__") = "steppe";
 }
 
-// Lets Ctrl-C end a tuning.
-void check_signals() {
-  const nb::gil_scoped_acquire held;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 void define_functions(nb::module_& module) {
   using Seconds = std::optional<double>;
   const auto tune = nb::arg().none();
@@ -189,7 +183,7 @@ void define_module(nb::module_& module) {
   define_recording(module);
   define_raw_program(module);
   define_op_list_writer(module);
-  compiler::set_interrupt_check(check_signals);
+  let_python_interrupt_tuning();
 }
 
 }  // namespace

@@ -26,6 +26,16 @@ void add_summary(KernelReport& report, const Summary& summary) {
   report.operations = summary.operations;
 }
 
+// Of the tensors that a compute touches, those that are not in scratch.
+double shared_bytes(const ir::Graph& graph, const ir::Compute& compute, const SlicedChain& chain) {
+  std::map<TensorId, int> touched;
+  count_accesses(compute, touched);
+  for (TensorId tensor : chain.private_tensors) touched.erase(tensor);
+  double bytes = 0;
+  for (const auto& [tensor, count] : touched) bytes += static_cast<double>(graph.type_of(tensor).byte_size());
+  return bytes;
+}
+
 // That of the kernel that does the multiplying.
 KernelReport& main_report(std::vector<PlannedStep>& steps) {
   KernelReport* main = nullptr;
@@ -41,9 +51,10 @@ KernelReport& main_report(std::vector<PlannedStep>& steps) {
 }
 
 std::string costs_more(double cycles, double chosen) {
-  if (cycles < chosen)
+  if (cycles < chosen) {
     return fmt::format("predicted to save {:.0f}%, too little time to be worth compiling",
                        100 * (1 - (cycles / chosen)));
+  }
   return fmt::format("predicted to cost {:.2f} times as much", cycles / chosen);
 }
 
@@ -100,7 +111,7 @@ PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Sum
     std::ranges::move(part.lowered.nests, std::back_inserter(lowered.nests));
     add_summary(part.reports[0], summaries[whole.reports.size()]);
     KernelReport& report = whole.reports.emplace_back(std::move(part.reports[0]));
-    report.bytes *= static_cast<double>(slices);
+    report.bytes = std::min(report.bytes * static_cast<double>(slices), shared_bytes(graph_, compute, chain));
     report.cycles *= static_cast<double>(ceil_div(slices, threads));
     report.traits.threads = threads;
     whole.cycles += report.cycles;

@@ -146,6 +146,24 @@ def test_profile_times_the_turns_of_a_loop() -> None:
     assert [kernel["runs"] for kernel in kernels if "dot_general" in kernel["ops"]] == [3]
 
 
+def test_explain_calls_no_callback() -> None:
+    calls: list[Any] = []
+    text = steppe.jax.explain(lambda x: jax.pure_callback(calls.append, x, x), X)
+    assert "not timed, as it has effects or callbacks" in text
+    assert calls == []
+
+
+def test_stacked_layers_take_winograd() -> None:
+    def layers(x: Any, stack: Any, precision: str) -> Any:
+        return jax.lax.scan(lambda h, w: (h + jax.lax.conv(h, w, (1, 1), "SAME", precision), None), x, stack)[0]
+
+    x = np.random.default_rng(0).standard_normal((2, 64, 29, 27), np.float32)
+    stack = np.random.default_rng(1).standard_normal((3, 64, 64, 3, 3), np.float32) / 24
+    run = jax.jit(layers, static_argnums=2)
+    assert "algorithm   Winograd" in steppe.jax.profile(run, x, stack, "default")
+    np.testing.assert_allclose(run(x, stack, "default"), run(x, stack, "highest"), atol=2e-4, rtol=0)
+
+
 def test_highest_precision_rules_winograd_out() -> None:
     def explain(precision: str) -> str:
         x, w = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((4, 64, 32, 32), (64, 64, 3, 3)))

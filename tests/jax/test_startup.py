@@ -88,3 +88,24 @@ my_step(1), my_step(2)
     status, output = run_python("-c", script, JAX_PLATFORMS="steppe,cpu", STEPPE_LOG="info")
     assert status == 0, output
     assert re.fullmatch(r"steppe: compiled jit_my_step in [\d.]+ ms.*\ngot 1\ngot 2\n", output)
+
+
+def test_ctrl_c_during_a_tuning_exits_cleanly() -> None:
+    script = """
+import os, signal, threading, jax, numpy as np
+x = np.ones((500, 700), np.float32)
+def interrupt_once_it_tunes():
+    log = os.fdopen(reading)
+    next(line for line in log if "tuning:" in line)
+    os.kill(os.getpid(), signal.SIGINT)
+    log.read()
+reading, writing = os.pipe()
+os.dup2(writing, 2)
+threading.Thread(target=interrupt_once_it_tunes, daemon=True).start()
+try:
+    jax.jit(lambda x: x @ x.T)(x)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    settings = {"JAX_PLATFORMS": "steppe", "STEPPE_TUNE": "60", "STEPPE_LOG": "debug", "STEPPE_CACHE_DIR": "off"}
+    assert run_python("-c", script, **settings) == (0, "interrupted\n")

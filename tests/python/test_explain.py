@@ -85,7 +85,8 @@ def test_the_page_stands_alone_and_keeps_names_as_text() -> None:
     explanation = steppe.compile(PROGRAM.replace("FILE", name)).explain()
     page = Page(explanation.html)
     tags = [tag for tag, _ in page.tags]
-    assert name.replace("\x1b", "?") in page.text
+    name = name.replace("\x1b", "\\x1B")
+    assert name in page.text
     assert "script" not in tags
     assert "\x1b" not in explanation
     assert json.loads(explanation.json)["hotspots"][0]["place"] == f"{name}:7"

@@ -29,7 +29,7 @@ def test_takes_each_of_pytorchs_modes(mode):
     ("keywords", "message"),
     [
         ({"mode": "fast"}, "mode is 'fast', expected 'default', "),
-        ({"options": {"frozen": True}}, "no option 'frozen', expected 'fallback' or 'freeze'"),
+        ({"options": {"frozen": True}}, "no option 'frozen', expected 'algorithms', 'fallback', 'freeze' or 'tune'"),
         ({"options": {"fallback": "no"}}, "'fallback' is 'no', expected 'warn' or 'error'"),
     ],
 )
@@ -390,6 +390,12 @@ def test_an_option_rules_winograd_out():
         )
         assert ("algorithm   Winograd" in steppe.torch.explain(run, x, w)) == (algorithms == "fastest")
         torch.testing.assert_close(run(x, w), torch.conv2d(x, w).relu(), atol=1e-3, rtol=0)
+
+
+def test_explain_names_layers_that_have_no_line():
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Linear(8, 8)))
+    report = json.loads(steppe.torch.explain(compiled(model), torch.rand(4, 8)).json)
+    assert {"layer 0 (Linear)", "layer 1.1 (Linear)"} <= {spot["place"] for spot in report["hotspots"]}
 
 
 def test_explain_needs_a_compiled_function():

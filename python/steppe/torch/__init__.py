@@ -29,5 +29,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     with _report.recording() as recording:
         function(*args, **kwargs)
     if recording.is_empty():
-        raise Error('the call ran no graph on Steppe: pass the result of torch.compile(..., backend="steppe")')
+        raise Error(
+            'the call ran no graph on Steppe: pass the result of torch.compile(..., backend="steppe"), '
+            "for a function that computes something"
+        )
     return recording.explain()

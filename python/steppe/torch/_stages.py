@@ -78,9 +78,15 @@ def title_of(node: Node) -> str:
 
 
 def origin_of(node: Node) -> str:
-    """The innermost line outside PyTorch that the node was traced from."""
+    """The innermost line outside PyTorch that the node was traced from, or else its layer."""
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
     outside = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
+    layers = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
+    if layers and not outside:
+        source, kind = list(layers.values())[-1]
+        names = [name for name in re.findall(r"\w+", source)[2:] if name != "_modules"]
+        layer = f"layer {'.'.join(names) or 'self'} ({getattr(kind, '__name__', kind)})"
+        return layer.encode(errors="backslashreplace").decode()
     if not frames:
         return ""
     path, line, function = (outside or frames)[-1]

@@ -60,7 +60,8 @@ class Page {
     if (const std::string plot = roofline_of(report_); !plot.empty()) {
       html_ +=
           "<h2>Roofline</h2><p class=\"soft\">Each circle is a kernel, and its area grows with its time. The line is "
-          "the limit for float32 data in main memory. Kernels that only move data are left out.</p>" +
+          "the limit for float32 data in main memory. Kernels that only move data, or keep all of it in the cache, are "
+          "left out.</p>" +
           plot + "\n";
     }
     html_ += "<h2>Kernels, in the order they run</h2>\n";
@@ -110,10 +111,13 @@ class Page {
         fmt::format("<p class=\"soft\">{}</p>\n", escaped(fmt::format("{}", fmt::join(summary_of(program), "; "))));
     for (const KernelEntry& kernel : program.kernels) {
       const Timing timing = kernel.timing.value_or(Timing{});
+      const bool is_step = kernel.schedule[0].label == "algorithm";
+      const std::string title =
+          is_step ? fmt::format("kernel {}: {}", kernel.number, kernel.schedule[0].text) : title_of(kernel);
       const bool is_open = kernels_.size() <= 3 || (timing.seconds > 0 && timing.seconds == slowest_piece_);
       html_ += fmt::format(
           R"(<details{}><summary class="row">{}<span>{} <code class="soft">{}</code></span></summary><dl id="kernel-{}">)",
-          is_open ? " open" : "", figures(timing.seconds, slowest_piece_, timing), escaped(title_of(kernel)),
+          is_open ? " open" : "", figures(timing.seconds, slowest_piece_, timing), escaped(title),
           escaped(kernel.place), kernel.number);
       for (const auto& [label, text] : lines_of(kernel))
         html_ += fmt::format("<dt>{}</dt><dd>{}</dd>", escaped(label), escaped(text));

@@ -18,7 +18,11 @@ constexpr double kMostSeconds = 3;
 constexpr double kMostCycles = 1e10;
 constexpr double kMostBytes = 1 << 30;
 
-bool has_effect(const LaunchList& list) { return std::ranges::any_of(list.routines, &Routine::has_effect); }
+// Even a pure callback is the user's code, which may count its calls or refuse made-up data.
+bool has_effect(const LaunchList& list) {
+  return std::ranges::any_of(list.routines,
+                             [](const Routine& routine) { return routine.has_effect || routine.name == "callback"; });
+}
 
 // The least time of each step. Nothing if a call was stopped.
 std::vector<StepTime> time_steps(int most_calls, double most_seconds,
@@ -40,7 +44,7 @@ std::vector<StepTime> time_steps(int most_calls, double most_seconds,
 
 const char* obstacle_to_blank_run(const CompiledProgram& program) {
   const LaunchList& list = program.executable.list();
-  if (has_effect(list)) return "it has effects";
+  if (has_effect(list)) return "it has effects or callbacks";
   double cycles = 0;
   for (const schedule::KernelReport& kernel : program.kernels) {
     if (kernel.loop || kernel.traits.has_own_loop) return "its loops may depend on its arguments";

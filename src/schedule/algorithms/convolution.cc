@@ -22,6 +22,13 @@ ScalarId value_at(const ir::Compute& original, ScalarId value, Rewrite& rewrite,
   return body.zero_unless(exists, ir::BodyCopier(original.body, body, std::move(axes), exists)(value));
 }
 
+// Data may move an operand as a whole, as when a loop takes one layer's weights from a stack.
+bool has_irregular_access(const ir::Compute& compute) {
+  const auto is_irregular = [&](ScalarId load) { return cpu::dynamic_axes(compute, compute.body[load]) != 0; };
+  return !std::ranges::all_of(compute.stores, &ir::Store::is_plain) ||
+         std::ranges::any_of(compute.loads(), is_irregular);
+}
+
 std::vector<Slide> slides_of(const cpu::Problem& problem, int signal) {
   const ir::Compute& compute = problem.compute;
   std::vector<Slide> slides;
@@ -140,10 +147,10 @@ Algorithms algorithms_for(const cpu::Problem& problem) {
   const int signal = problem.operands[0].windows.empty() ? 1 : 0;
   if (problem.operands[signal].windows.empty()) return {};
   const std::vector<Slide> slides = slides_of(problem, signal);
-  const char* obstacle = slides.empty()               ? "they need a stride of 1"
-                         : !compute.domain.always()   ? "they need the same taps for every output"
-                         : cpu::follows_data(compute) ? "they need addresses that do not depend on data"
-                                                      : nullptr;
+  const char* obstacle = slides.empty()                  ? "they need a stride of 1"
+                         : !compute.domain.always()      ? "they need the same taps for every output"
+                         : has_irregular_access(compute) ? "they need addresses that do not depend on data"
+                                                         : nullptr;
   Algorithms algorithms;
   if (obstacle != nullptr) {
     algorithms.rejected.push_back({"Winograd and FFT", obstacle});

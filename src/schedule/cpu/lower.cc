@@ -198,9 +198,10 @@ class Lowering {
 
   Preload preload_of(const Access& access) const {
     Preload preload{access.tensor, graph_.type_of(access.tensor).element, access.offset};
-    for (int axis : access.by_stride)
+    for (int axis : access.by_stride) {
       preload.start +=
           (origins_[axis] + (access.strides[axis] < 0 ? layout_.sizes[axis] - 1 : 0)) * access.strides[axis];
+    }
     // Staged sums are stored after the main nest, so for them this block's place is still to come.
     const auto moving = std::ranges::find_if(layout_.grid_order.rbegin(), layout_.grid_order.rend(),
                                              [&](int axis) { return contains(access.axes, axis); });

@@ -19,6 +19,8 @@ constexpr double kCyclesPerTrial = 2000;
 constexpr int kMaxTrials = 1400;
 constexpr size_t kStartsPerVectorAxis = 3;
 constexpr size_t kFinalists = 4;
+// An operand that has the cache to itself may take this much more of it.
+constexpr double kResidentRoom = 1.3;
 
 using TileGroups = std::vector<std::vector<RatedTiling>>;
 
@@ -277,8 +279,8 @@ class Search {
     const AxisSet shared_axes = splits_reduction ? shape_.reduction_axes : ~shape_.reduction_axes;
     // Packed blocks can be larger than they look, so try smaller ones until they fit.
     for (double cache_share : {0.4, 0.1, 0.02, 0.0}) {
-      plan.blocks =
-          BlockCutter(problem_, tiling, resident).cut(shared_axes, threads == 1 ? 1 : 2 * threads, cache_share);
+      plan.blocks = BlockCutter(problem_, tiling, resident)
+                        .cut(shared_axes, threads == 1 ? 1 : 2 * threads, cache_share * (resident ? kResidentRoom : 1));
       settle(plan);
       Candidate candidate = judge(plan);
       if (candidate.cost.score < kInfinity || splits_reduction) return candidate;
