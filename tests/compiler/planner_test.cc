@@ -68,13 +68,18 @@ TEST(Preloads, OverlapMemoryAndArithmeticOnlyForFarTensors) {
   kernel::CpuTarget target = kWideTarget;
   target.is_intel = true;
   const auto pointwise = [&](int64_t places) {
-    return describe(compile_for(
-        target,
-        ConvolutionText{.channels = 64, .features = 64, .size = {places}, .taps = {1}, .has_channels_last = true}
-            .program()));
+    std::string text;
+    for (const int64_t features : {8, 32, 128}) {
+      for (const bool has_channels_last : {false, true}) {
+        ConvolutionText convolution{8, 100, features, {places}, {1}};
+        convolution.has_channels_last = has_channels_last;
+        text += describe(compile_for(target, convolution.program()));
+      }
+    }
+    return text;
   };
-  EXPECT_THAT(pointwise(400000), HasSubstr("prefetches the next block"));
-  EXPECT_THAT(pointwise(400), Not(HasSubstr("prefetches the next block")));
+  EXPECT_THAT(pointwise(40000), HasSubstr("prefetches the next block"));
+  EXPECT_THAT(pointwise(40), Not(HasSubstr("prefetches the next block")));
 }
 
 // The planner believes in 32 registers, and the code has 16.
