@@ -212,8 +212,9 @@ class Tuner {
     if (!rival) return;
     ++statistics_.candidates;
     ++contest.record.candidates;
+    const double to_beat = contest.best_seconds / kLeastGain;
     double seconds = kInfinity;
-    for (int i = 0; i < kChances && seconds == kInfinity; ++i) seconds = time(contest, *rival, contest.best_seconds);
+    for (int i = 0; i < kChances && seconds == kInfinity; ++i) seconds = time(contest, *rival, to_beat);
     log(LogLevel::kDebug, "tuning: {}predicted {:.0f} cycles, took {:.3f} ms against {:.3f}", encode(choice),
         choice.candidate.cost.cycles, 1e3 * seconds, 1e3 * contest.best_seconds);
     if (seconds == kInfinity) return;
@@ -260,8 +261,9 @@ class Tuner {
     runtime::Probe probe{tuning_.clock, std::min(start + limit, start_ + tuning_.seconds)};
     executable.run(inputs, outputs, runtime::allocate_buffer, &probe);
     ++statistics_.runs;
+    const double seconds = tuning_.clock() - start;
     statistics_.stopped_runs += probe.is_late ? 1 : 0;
-    return probe.is_late ? kInfinity : tuning_.clock() - start;
+    return probe.is_late || seconds > limit ? kInfinity : seconds;
   }
 
   const schedule::Planning& planning_;

@@ -9,6 +9,7 @@
 #include "compiler/memory_cache.h"
 #include "compiler/work.h"
 #include "reference/compare.h"
+#include "runtime/thread_pool.h"
 #include "support/arrays.h"
 
 namespace steppe::test {
@@ -56,6 +57,9 @@ class Tuner : public testing::Test {
   double seconds_taken() const { return kTick * static_cast<double>(ticks_); }
 
  private:
+  // One thread does the work of all four, so the clock is read in the same order on every run.
+  runtime::BorrowedTeam team_{
+      {[](void (*work)(void*), void* data, unsigned, unsigned) { work(data); }, [] { return 0; }, 4}};
   std::filesystem::path folder_;
   std::shared_ptr<compiler::MemoryCache> memory_ = std::make_shared<compiler::MemoryCache>();
   std::atomic<int64_t> ticks_ = 0;

@@ -13,7 +13,7 @@ using index::contains;
 using ir::Expr;
 using ir::ScalarId;
 
-// Below this, planning another algorithm takes longer than thousands of runs would save.
+// Below this, other algorithms are not even listed.
 constexpr double kLeastProducts = 1 << 12;
 
 ScalarId value_at(const ir::Compute& original, ScalarId value, Rewrite& rewrite, std::vector<Expr> axes,

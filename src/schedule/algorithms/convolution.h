@@ -1,9 +1,12 @@
 // A flat compute, seen as a filter that slides over a signal.
 #pragma once
 
+#include "base/arithmetic.h"
 #include "schedule/algorithms/algorithm.h"
 
 namespace steppe::schedule {
+
+inline int64_t count_of(std::span<const int64_t> shape) { return static_cast<int64_t>(volume(shape)); }
 
 // An output axis and a reduction axis that reach the signal only through output + dilation * tap.
 struct Slide {

@@ -21,8 +21,6 @@ using Integers = std::vector<int64_t>;
 constexpr int64_t kLeastOverlap = 5;
 constexpr size_t kMostDimensions = 3;
 
-int64_t count_of(std::span<const int64_t> shape) { return static_cast<int64_t>(volume(shape)); }
-
 // The least multiple of 16 from here on with no prime factor above 5, and few above 2.
 int64_t fast_length(int64_t least) {
   int64_t best = std::numeric_limits<int64_t>::max();

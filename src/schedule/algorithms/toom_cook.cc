@@ -11,8 +11,8 @@ namespace {
 using ir::ScalarId;
 using Row = std::vector<double>;
 
-// The last point is infinity. The others come in pairs of opposite sign, which share half of their arithmetic. Against
-// the usual 1 and 2, those of the six give a third of the error, and their powers are still exact.
+// The last point is infinity. The others come in pairs of opposite sign, which share half of their arithmetic. Those
+// of the six lie on both sides of 1, so their powers stay near 1, and are still exact.
 Row finite_points(int points) {
   STEPPE_INVARIANT(points == 4 || points == 6);
   return points == 4 ? Row{0, 1, -1} : Row{0, 0.625, -0.625, 1.5, -1.5};

@@ -23,8 +23,6 @@ constexpr int kManyPoints = 6;
 // Fewer rows leave a product of matrices waiting for the filter.
 constexpr int64_t kLeastTiles = 12;
 
-int64_t count_of(std::span<const int64_t> shape) { return static_cast<int64_t>(volume(shape)); }
-
 // Something that slices cut: a group or batch axis, the phases of a dilation, or the tiles along a slide.
 struct Cut {
   int64_t extent = 1;
@@ -385,11 +383,11 @@ void add_variants(Tiles tiles, Algorithms& to) {
 void add_winograd(const cpu::Problem& problem, int signal_operand, const std::vector<Slide>& slides, Algorithms& to) {
   // The error grows with the points of each dimension, and the code with their product.
   constexpr size_t kMostDimensions = 2;
-  constexpr int64_t kLeastSaving = 2;
+  constexpr int64_t kLeastOutputs = 2;
   bool applies = false;
   for (const int points : {kManyPoints, kFewPoints}) {
     std::vector<Slide> taken = slides;
-    std::erase_if(taken, [&](const Slide& slide) { return slide.taps >= points || slide.outputs < kLeastSaving; });
+    std::erase_if(taken, [&](const Slide& slide) { return slide.taps >= points || slide.outputs < kLeastOutputs; });
     const size_t most = points == kManyPoints ? kMostDimensions : kMostDimensions + 1;
     if (taken.size() > most) taken.erase(taken.begin(), taken.end() - static_cast<std::ptrdiff_t>(most));
     if (taken.empty()) continue;
