@@ -19,6 +19,7 @@ struct BufferRef {
     kConstant,
     kArena,    // temporaries, shared by all threads of one call
     kScratch,  // one thread's own, which keeps its contents during a launch
+    kKept,     // what the setup steps leave for all later calls
   };
   Kind kind = Kind::kArena;
   int64_t position = 0;  // an index for the first three, else a byte offset
@@ -96,6 +97,9 @@ struct LaunchList {
   std::vector<Routine> routines;
   std::vector<int> donations;  // the arguments that the program asks the caller to give up
   std::vector<InPlace> in_place;
+  // The first steps need only frozen arguments, so they can run once for many calls. None of them is a jump.
+  int setup_steps = 0;
+  int64_t kept_bytes = 0;
 };
 
 }  // namespace steppe

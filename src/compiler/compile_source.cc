@@ -53,13 +53,14 @@ std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, c
   }
 }
 
-std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads,
-                                                       std::vector<int64_t> varying_sizes,
+std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads, Hints hints,
                                                        const CompileOptions& options) {
   const auto start = Clock::now();
   Settings settings = settings_for(options, threads);
-  settings.shares_plans = !varying_sizes.empty();
-  settings.varying_sizes = std::move(varying_sizes);
+  settings.shares_plans = !hints.varying_sizes.empty();
+  settings.varying_sizes = std::move(hints.varying_sizes);
+  settings.frozen_arguments = std::move(hints.frozen_arguments);
+  settings.free_results = std::move(hints.free_results);
   stablehlo::verify(module);
   const std::string name = module.name;
   return compile_and_log(std::move(module), settings, name, start);

@@ -11,9 +11,15 @@ namespace steppe::compiler {
 // What steppe::compile wraps: reads text or bytecode, applies the environment's settings, and logs the time.
 std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options);
 
+// What a front end knows that the op list does not say. Each is as in Settings.
+struct Hints {
+  std::vector<int64_t> varying_sizes;
+  std::vector<int> frozen_arguments;
+  std::vector<int> free_results;
+};
+
 // For a front end that writes the op list itself, which is verified here, and has its own count of threads.
-std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads,
-                                                       std::vector<int64_t> varying_sizes,
+std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads, Hints hints,
                                                        const CompileOptions& options);
 
 }  // namespace steppe::compiler

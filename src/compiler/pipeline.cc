@@ -10,6 +10,9 @@
 #include "import/import.h"
 #include "legalize/legalize.h"
 #include "optimize/passes.h"
+#include "runtime/thread_pool.h"
+#include "schedule/fixed_work.h"
+#include "schedule/layouts.h"
 #include "schedule/plan_cache.h"
 #include "schedule/schedule.h"
 
@@ -17,6 +20,8 @@ namespace steppe::compiler {
 namespace {
 
 constexpr int kMostSpillRounds = 2;
+// A plan takes tens of KiB.
+constexpr size_t kSharedPlans = 512;
 
 // Times a step, and verifies and logs the graph that it gives.
 template <typename Step, typename... Inputs>
@@ -25,6 +30,7 @@ auto run(std::string_view name, Step step, Inputs&&... inputs) {
   auto output = step(std::forward<Inputs>(inputs)...);
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   log(LogLevel::kDebug, "{} took {:.2f} ms", name, time.count());
+  fprintf(stderr, "  %s %.0f ms\n", std::string(name).c_str(), time.count());  // DEV
   if constexpr (std::is_same_v<decltype(output), ir::Graph>) {
     verify(output);
     if (is_logged(LogLevel::kDebug)) log(LogLevel::kDebug, "after {}:\n{}", name, to_string(output));
@@ -34,11 +40,13 @@ auto run(std::string_view name, Step step, Inputs&&... inputs) {
 
 schedule::Planning planning_for(const Settings& settings) {
   // Never destroyed: another thread may be compiling while the process exits.
-  static const auto& shared_plans = *new std::shared_ptr(std::make_shared<schedule::PlanCache>());
+  static const auto& shared_plans = *new std::shared_ptr(std::make_shared<schedule::PlanCache>(kSharedPlans));
   schedule::Planning planning{settings.target,        schedule::cpu::rank_plans, nullptr,
                               settings.varying_sizes, settings.may_transform,    settings.forced_algorithm};
   if (!settings.schedule_seed) {
     planning.cache = settings.shares_plans ? shared_plans : std::make_shared<schedule::PlanCache>();
+    // The log of one thread is easier to read.
+    if (!is_logged(LogLevel::kDebug)) planning.share_work = runtime::run_on_threads;
     return planning;
   }
   planning.choose = [seed = *settings.schedule_seed](const schedule::cpu::Problem& problem,
@@ -101,8 +109,14 @@ class Builder {
     Statistics statistics = statistics_of(schedule_);
     statistics.cached_functions = std::max(0, statistics.functions - generated_);
     statistics.tuning = tuning_;
-    return {std::move(linked_->executable), statistics,     settings_.target, std::move(schedule_.kernels),
-            std::move(linked_->spills),     std::move(name)};
+    std::erase_if(graph_.free_results, [](const auto& result) { return result.second.empty(); });
+    return {std::move(linked_->executable),
+            statistics,
+            settings_.target,
+            std::move(schedule_.kernels),
+            std::move(linked_->spills),
+            std::move(name),
+            std::move(graph_.free_results)};
   }
 
  private:
@@ -121,17 +135,25 @@ class Builder {
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
   module = run("legalize", legalize::legalize, std::move(module));
   ir::Graph graph = run("import", import::import_module, module);
+  for (int position : settings.frozen_arguments) graph.tensors[graph.arguments.at(position)].is_fixed = true;
+  for (int position : settings.free_results) graph.free_results[position] = {};
   graph = run("add_sparsely", optimize::add_sparsely, std::move(graph));
   graph = run("order_updates", optimize::order_updates, std::move(graph));
   graph = run("prove_ranges", optimize::prove_ranges, std::move(graph));
+  graph = run("add_in_place", optimize::add_in_place, std::move(graph));
+  graph = run("grow_concatenations", optimize::grow_concatenations, std::move(graph));
   graph = run("fuse_producers", optimize::fuse_producers, std::move(graph));
+  graph = run("reduce_once", optimize::reduce_once, std::move(graph));
   graph = run("factor_sums", optimize::factor_sums, std::move(graph));
   graph = run("separate_gathers", optimize::separate_gathers, std::move(graph));
   graph = run("tabulate", optimize::tabulate, std::move(graph));
+  graph = run("merge_reductions", optimize::merge_reductions, std::move(graph));
   graph = run("fuse_consumers", optimize::fuse_consumers, std::move(graph));
   graph = run("hoist_invariants", optimize::hoist_invariants, std::move(graph));
   graph = run("make_tables_first", optimize::make_tables_first, std::move(graph));
   graph = run("forward_stores", optimize::forward_stores, std::move(graph));
+  graph = run("choose_layouts", schedule::choose_layouts, std::move(graph), settings.target);
+  graph = run("separate_fixed_work", schedule::separate_fixed_work, std::move(graph), settings.target);
   graph = run("share_storage", optimize::share_storage, std::move(graph));
 
   Builder builder(std::move(graph), settings);

@@ -26,6 +26,9 @@ struct Settings {
   bool may_transform = true;
   std::optional<size_t> forced_algorithm;  // as in Planning
   Tuning tuning;
+  // By position: the arguments that are the same in many calls, and the results that may have any layout.
+  std::vector<int> frozen_arguments;
+  std::vector<int> free_results;
 };
 
 struct Statistics {
@@ -45,6 +48,7 @@ struct CompiledProgram {
   std::vector<schedule::KernelReport> kernels;
   std::vector<Spills> spills;  // for each function
   std::string name;
+  std::map<int, std::vector<int>> result_orders;  // of the free results that moved: their dimensions, outermost first
 };
 
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings);

@@ -257,9 +257,10 @@ class Tuner {
     std::ranges::transform(arguments_, inputs.begin(), [](Array& array) { return array.data(); });
     std::ranges::transform(results_, outputs.begin(), [](Array& array) { return array.data(); });
 
+    const std::shared_ptr<void> kept = executable.set_up(inputs, runtime::allocate_buffer);
     const double start = tuning_.clock();
     runtime::Probe probe{tuning_.clock, std::min(start + limit, start_ + tuning_.seconds)};
-    executable.run(inputs, outputs, runtime::allocate_buffer, &probe);
+    executable.run(inputs, outputs, runtime::allocate_buffer, &probe, kept);
     ++statistics_.runs;
     const double seconds = tuning_.clock() - start;
     statistics_.stopped_runs += probe.is_late ? 1 : 0;

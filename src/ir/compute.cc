@@ -69,6 +69,19 @@ bool Compute::reads_what_it_stores() const {
       loads(), [&](ScalarId id) { return std::ranges::count(stores, body[id].source, &Store::tensor) != 0; });
 }
 
+std::vector<ScalarId> Compute::factors() const {
+  if (reductions.size() != 1 || reductions[0].combiner != ScalarOp::kAdd) return {};
+  const Scalar& term = body[reductions[0].term];
+  const bool is_product = term.kind == Scalar::Kind::kArithmetic && term.op == ScalarOp::kMultiply;
+  return is_product && term.operands[0] != term.operands[1] ? term.operands : std::vector<ScalarId>{};
+}
+
+bool Compute::is_contraction() const {
+  const std::vector<ScalarId> both = factors();
+  return !both.empty() && body[both[0]].axes != body[both[1]].axes && body[both[0]].axes != 0 &&
+         body[both[1]].axes != 0;
+}
+
 double Compute::volume(AxisSet of) const {
   double result = 1;
   for (int i = 0; i < axis_count(); ++i) result *= index::contains(of, i) ? static_cast<double>(axes[i].extent) : 1;
@@ -97,8 +110,10 @@ std::vector<ScalarId> Compute::roots() const {
   return result;
 }
 
-std::vector<ScalarId> Compute::loads() const {
-  std::vector<ScalarId> result = body.needed_by(roots());
+std::vector<ScalarId> Compute::loads() const { return loads_for(roots()); }
+
+std::vector<ScalarId> Compute::loads_for(std::span<const ScalarId> values) const {
+  std::vector<ScalarId> result = body.needed_by(values);
   std::erase_if(result, [&](ScalarId id) { return body[id].kind != Scalar::Kind::kLoad; });
   return result;
 }
@@ -107,6 +122,7 @@ void copy_reductions(const Compute& from, Compute& to, BodyCopier& copy) {
   to.domain = copy(from.domain);
   to.unpadded = copy(from.unpadded);
   to.may_transform = from.may_transform;
+  to.is_convolution = from.is_convolution;
   for (const auto& [combiner, term, initial] : from.reductions) {
     to.reductions.push_back({combiner, copy(term), copy(initial)});
   }

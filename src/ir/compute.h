@@ -57,6 +57,7 @@ struct Compute {
   Condition unpadded;
   // The sum may be formed from transforms of its factors, which changes its rounding and the reach of a NaN.
   bool may_transform = false;
+  bool is_convolution = false;  // then its second factor is the kernel
   std::vector<Reduction> reductions;
   std::vector<Store> stores;
   std::vector<Source> sources;
@@ -79,6 +80,10 @@ struct Compute {
 
   bool is_scan() const;
   bool reads_what_it_stores() const;
+  // Two if it is one sum of products, else none.
+  std::vector<ScalarId> factors() const;
+  // Whether it is such a sum, and a factor's values serve several terms, as in a dot or a convolution.
+  bool is_contraction() const;
 
   // The reductions' terms and initial values; the stores' values, shifts and predicates; both.
   std::vector<ScalarId> term_roots() const;
@@ -86,6 +91,7 @@ struct Compute {
   std::vector<ScalarId> roots() const;
   // Those that the roots need.
   std::vector<ScalarId> loads() const;
+  std::vector<ScalarId> loads_for(std::span<const ScalarId> values) const;
 };
 
 // Gives `to` the reductions and conditions, or the stores, of `from`. `copy` goes from one's body to the other's.

@@ -19,6 +19,9 @@ struct Tensor {
   // The tensor whose memory it uses, once that is decided: itself, or one of the same element type and count.
   TensorId storage = 0;
   Interval values;  // as far as they are proved
+  // The same in every call: a frozen argument, or computed from such alone, once.
+  bool is_fixed = false;
+  std::optional<TensorType> shown_type;  // as the program has it, if its layout is another
 };
 
 struct Call {
@@ -54,8 +57,8 @@ using Node = std::variant<Compute, Call, Control>;
 std::vector<TensorId> reads_of(const Node& node);
 std::vector<TensorId> writes_of(const Node& node);
 
-// A tensor is finished before any node reads it that does not write it. Several computes may write one: the pieces of
-// a concatenation, or a copy and then an update. Empty tensors are neither stored nor loaded.
+// An element is finished before any node reads it that does not write it. Several computes may write one tensor: the
+// pieces of a concatenation, or a copy and then an update. Empty tensors are neither stored nor loaded.
 struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;
@@ -66,6 +69,8 @@ struct Graph {
   std::vector<TensorType> result_types;
   // From the position of an argument that the caller can give up to that of a result that may take its memory.
   std::map<int, std::optional<int>> donations;
+  // From the position of a result that the caller takes in any layout to its dimensions, outermost first.
+  std::map<int, std::vector<int>> free_results;
 
   TensorId add_tensor(TensorType type);
   const TensorType& type_of(TensorId tensor) const { return tensors[tensor].type; }

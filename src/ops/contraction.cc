@@ -100,6 +100,7 @@ TensorId convolution(const Builder& builder, const TensorType& result, TensorId 
   compute.domain &= in_kernel;
   if (in_input.never()) compute.domain.require(-1);
   compute.unpadded = in_input;
+  compute.is_convolution = true;
   compute.may_transform = is_float(result.element) && !op.has_highest_precision;
 
   const ScalarId left = builder.graph.load(compute, input, at_input, in_input);

@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "optimize/passes.h"
+#include "optimize/pieces.h"
 
 namespace steppe::optimize {
 namespace {
@@ -16,26 +17,6 @@ struct Accesses {
   size_t stretch = 0;  // counts the controls before its first writer
   bool is_movable = true;
 };
-
-// Where a copy puts the first element of its source, if it puts all of them side by side from there.
-std::optional<std::vector<int64_t>> corner_of(const ir::Graph& graph, const Compute& copy) {
-  const ir::Store& store = copy.stores[0];
-  const ir::Scalar& load = copy.body[store.value];
-  if (copy.stores.size() > 1 || !store.guard.always() || !load.is_plain_load() || !load.guard.always())
-    return std::nullopt;
-  const std::vector<int64_t>& shape = graph.type_of(load.source).shape;
-  Compute whole;
-  if (shape.size() != store.indices.size() || load.indices != whole.add_axes(shape) ||
-      whole.axis_count() != copy.axis_count())
-    return std::nullopt;
-  std::vector<int64_t> corner;
-  for (size_t i = 0; i < shape.size(); ++i) {
-    const ir::Expr distance = store.indices[i] - load.indices[i];
-    if (!distance.is_constant()) return std::nullopt;
-    corner.push_back(distance.offset());
-  }
-  return corner;
-}
 
 std::vector<Accesses> find_accesses(ir::Graph& graph) {
   std::vector<Accesses> accesses(graph.tensors.size());
@@ -75,6 +56,9 @@ ir::Graph forward_stores(ir::Graph graph) {
     const bool is_stored_once = of_piece.is_movable && of_piece.stored_elements <= copy->volume();
     if (!is_concatenation || !is_stored_once || of_piece.writers.empty() || of_piece.readers != 1 ||
         of_piece.stretch != of_whole.stretch)
+      continue;
+    // A piece may be made from those before it.
+    if (std::ranges::any_of(of_piece.writers, [&](const Compute* writer) { return reads_stores_of(*writer, *copy); }))
       continue;
     for (Compute* writer : of_piece.writers) {
       for (ir::Store& store : writer->stores) {

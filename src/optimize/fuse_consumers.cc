@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "optimize/passes.h"
+#include "optimize/pieces.h"
 
 namespace steppe::optimize {
 namespace {
@@ -101,6 +102,7 @@ ir::Graph fuse_consumers(ir::Graph graph) {
         if (!reductions.contains(scalar.source) || accesses[scalar.source] != 2) continue;
         if (!scalar.is_plain_load() || !scalar.guard.always()) continue;
         Compute& producer = *reductions[scalar.source];
+        if (reads_stores_of(producer, *compute)) continue;
         if (auto fused = fuse(graph, producer, *compute, load)) {
           *compute = *std::move(fused);
           producer.stores.clear();

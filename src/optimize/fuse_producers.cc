@@ -19,6 +19,11 @@ constexpr int kMaxFusedScalars = 1500;
 constexpr int kMaxDivisions = 24;
 // Up to here, computing a value again costs about what reading it back would.
 constexpr int kCheapCost = 8;
+// The same for a large value that comes from one stream of loads, as reading it back would miss the cache.
+constexpr int kCheapCostIfLarge = 16;
+constexpr double kLargeVolume = 1 << 17;
+// A vector that serves this many rows of a reduction is stored, unless it is cheap.
+constexpr double kManyRepeats = 64;
 // A contraction's operand is computed when it is packed, which is about once.
 constexpr int kPackedCost = 24;
 // A second stream of loads makes a producer more than cheap.
@@ -39,10 +44,14 @@ struct Group {
 
 struct TensorFacts {
   int writers = 0;
+  int loads = 0;
   bool must_be_stored = false;
   // Of a pointwise tensor: what an element would cost with all its producers inlined; 0 where all are equal.
   std::optional<int> full_cost;
-  // The part of that which is the same for all elements, and is not known before the program runs.
+  int streams = 0;  // the loads in that which are no broadcasts
+  // Whether it is a contraction's result, or could be computed in its place, once and from registers.
+  bool ends_contraction = false;
+  // The part of its cost which is the same for all elements, and is not known before the program runs.
   int uniform_cost = 0;
   // The node from which its memory, or that of a tensor that it is computed from, could be updated in place.
   std::optional<size_t> overwritten_at;
@@ -94,6 +103,7 @@ class ProducerFuser {
       if (control != nullptr && control->kind == ir::Control::Kind::kRepeat) --depth;
       loop_depths_.push_back(depth);
       for (TensorId tensor : writes_of(graph_.nodes[i])) ++facts_[tensor].writers;
+      for (TensorId tensor : reads_of(graph_.nodes[i])) ++facts_[tensor].loads;
       if (copied[i]) facts_[*copied[i]].overwritten_at = i;
     }
   }
@@ -151,6 +161,7 @@ class ProducerFuser {
 
   // Broadcast loads cost nothing.
   void estimate(const Compute& compute) {
+    if (compute.is_contraction()) facts_[compute.stores[0].tensor].ends_contraction = true;
     if (!is_pointwise(compute)) return;
     TensorFacts& facts = facts_[compute.stores[0].tensor];
     int loads_cost = 0;
@@ -169,12 +180,22 @@ class ProducerFuser {
         continue;
       }
       varies = true;
-      if (scalar.axes == compute.output_axes()) loads_cost += source.full_cost.value_or(kLoadCost);
+      if (scalar.axes == compute.output_axes()) {
+        loads_cost += source.full_cost.value_or(kLoadCost);
+        facts.streams = std::min(facts.streams + (source.full_cost ? source.streams : 1), kMaxFusedScalars);
+        facts.ends_contraction = facts.ends_contraction || continues_contraction(compute, scalar);
+      }
       if (!scalar.operands.empty() && !is_view(compute)) loads_cost += kLoadCost;
     }
     const int cost = std::clamp(loads_cost + cost_of(compute.body, compute.roots()), 1, kMaxFusedScalars);
     facts.full_cost = varies ? cost : 0;
     if (facts.uniform_cost > 0) facts.uniform_cost = std::min(facts.uniform_cost + uniform_work, kMaxFusedScalars);
+  }
+
+  bool continues_contraction(const Compute& compute, const Scalar& load) const {
+    const TensorFacts& source = facts_[load.source];
+    return source.ends_contraction && source.loads == 1 && !source.must_be_stored && load.is_plain_load() &&
+           load.guard.always() && static_cast<double>(graph_.type_of(load.source).element_count()) == compute.volume();
   }
 
   void inherit_overwriting(TensorFacts& facts, const Compute& compute, TensorId source) const {
@@ -239,13 +260,17 @@ class ProducerFuser {
     if (is_single ? facts.uniform_cost <= kCheapCost : facts.full_cost == 0 || is_view(producer)) return true;
     if (std::ranges::any_of(uses, [&](const Use& use) { return is_in_inner_loop(use); })) return false;
     if (is_single) return uses.size() == 1;
-    if (facts.full_cost <= kCheapCost) return true;
+    if (facts.ends_contraction && (uses.size() > 1 || !groups_[uses[0].group].compute().reductions.empty()))
+      return false;
+    const bool is_large_stream = facts.streams == 1 && producer.volume() >= kLargeVolume;
+    if (facts.full_cost <= (is_large_stream ? kCheapCostIfLarge : kCheapCost)) return true;
     if (uses.size() > 1) return false;
     const Compute& reader = groups_[uses[0].group].compute();
     // Sequential axes cannot fill the lanes, and a shifted load may become a gather for each of the producer's.
     if (reader.sequential_axes() != 0 || reader.is_scan()) return false;
     const double repeats = reader.volume() / producer.volume();
     if (!reader.body[uses[0].load].operands.empty()) return repeats <= 1.0 / kLoadCost;
+    if (producer.axis_count() == 1 && repeats >= kManyRepeats) return false;
     return repeats < 2 || interleaves(reader, uses[0].load, repeats) ||
            (!reader.reductions.empty() && facts.full_cost <= kPackedCost);
   }

@@ -14,6 +14,14 @@ ir::Graph make_tables_first(ir::Graph graph) {
     for (ir::TensorId tensor : writes_of(node)) ++writers[tensor];
   }
   std::vector<bool> is_table(graph.tensors.size());
+  // As the scales of a normalization come from its parameters.
+  constexpr int64_t kMostArgumentBytes = 16 << 10;
+  for (ir::TensorId argument : graph.arguments) {
+    const TensorType& type = graph.type_of(argument);
+    is_table[argument] = type.shape.size() == 1 && type.byte_size() <= kMostArgumentBytes;
+  }
+  // One that is stored early could not take a donated argument's place.
+  for (ir::TensorId result : graph.results) ++writers[result];
   const auto is_known = [&](ir::TensorId tensor) { return is_table[tensor] || graph.tensors[tensor].constant; };
   std::vector<ir::Node> others;
   int depth = 0;

@@ -15,8 +15,19 @@ ir::Graph order_updates(ir::Graph graph);
 // in 32 bits where they allow it.
 ir::Graph prove_ranges(ir::Graph graph);
 
+// Where concatenations share a run of pieces, stores those once, in the longest, and makes the others views of it.
+ir::Graph grow_concatenations(ir::Graph graph);
+
+// Where all the slices of one tensor are added to those of another, as the gradients of growing concatenations are,
+// adds the whole to that other in place. Needs: concatenations not yet grown.
+ir::Graph add_in_place(ir::Graph graph);
+
 // Computes views, and elementwise ops that are cheap or needed once, inside their readers. Drops dead nodes.
 ir::Graph fuse_producers(ir::Graph graph);
+
+// Where the same reduction runs over ever longer parts of a tensor, as a statistic of each channel does over a growing
+// concatenation, reduces only the new part. Needs: producers fused.
+ir::Graph reduce_once(ir::Graph graph);
 
 // Sums axis by axis where a product's factors do not all vary with all axes. Needs: producers fused.
 ir::Graph factor_sums(ir::Graph graph);
@@ -27,13 +38,16 @@ ir::Graph separate_gathers(ir::Graph graph);
 // Moves costly arithmetic that varies with few axes into tables over those axes. Needs: producers fused.
 ir::Graph tabulate(ir::Graph graph);
 
+// Does neighbouring reductions that read the same large tensor in one pass. Needs: producers fused.
+ir::Graph merge_reductions(ir::Graph graph);
+
 // Does the cheap elementwise work that alone reads a reduction's result in the reduction's store.
 ir::Graph fuse_consumers(ir::Graph graph);
 
 // Moves computes that give the same in every turn of a loop in front of it. Needs: producers fused.
 ir::Graph hoist_invariants(ir::Graph graph);
 
-// Moves the small computes that need no argument to the front, so that they part no chain of large ones.
+// Moves the small computes that need no large tensor to the front, so that they part no chain of large ones.
 ir::Graph make_tables_first(ir::Graph graph);
 
 // Has the computes that make a piece of a concatenation store it there, if nothing else reads the piece.

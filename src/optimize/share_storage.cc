@@ -14,7 +14,7 @@ using Kind = Control::Kind;
 // Tensors that share memory. One of them stands for all.
 struct Storage {
   Moments live;
-  bool is_read_only = false;  // an argument or a constant
+  bool is_read_only = false;  // an argument, a constant, or kept from call to call
   bool holds_result = false;
 };
 
@@ -22,7 +22,8 @@ class StorageSharer {
  public:
   explicit StorageSharer(ir::Graph graph) : graph_(std::move(graph)), changes_(graph_.tensors.size()) {
     for (Moments& live : find_liveness(graph_)) {
-      storages_.push_back({std::move(live), graph_.tensors[storages_.size()].constant != nullptr});
+      const ir::Tensor& tensor = graph_.tensors[storages_.size()];
+      storages_.push_back({std::move(live), tensor.constant != nullptr || tensor.is_fixed});
     }
     for (TensorId argument : graph_.arguments) storages_[argument].is_read_only = true;
     for (TensorId result : graph_.results) storages_[result].holds_result = true;
@@ -95,7 +96,7 @@ class StorageSharer {
     first = root(first);
     second = root(second);
     if (first == second) return;
-    if (storages_[second].is_read_only) std::swap(first, second);
+    if (storages_[second].is_read_only && !storages_[first].is_read_only) std::swap(first, second);
     Storage& kept = storages_[first];
     Storage& other = storages_[second];
     if (other.live.size() > kept.live.size()) std::swap(kept.live, other.live);

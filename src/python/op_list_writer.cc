@@ -53,7 +53,7 @@ class OpListWriter {
   }
 
   RawProgram compile(std::string name, Values results, std::map<int, int> donations, const runtime::OpenMpTeam& team,
-                     std::vector<int64_t> varying_sizes, const CompileOptions& options) {
+                     const compiler::Hints& hints, const CompileOptions& options) {
     STEPPE_INVARIANT(open_.size() == 1);
     open_[0].results = checked(std::move(results));
     stablehlo::Module module{.function_index = {{"main", 0}}, .name = std::move(name)};
@@ -61,7 +61,7 @@ class OpListWriter {
         {"main", {}, std::exchange(types_, {}), std::exchange(open_[0], {}), std::move(donations)});
     const nb::gil_scoped_release released;
     const runtime::BorrowedTeam borrowed(team);
-    return {compiler::compile_op_list(std::move(module), team.size, std::move(varying_sizes), options), team};
+    return {compiler::compile_op_list(std::move(module), team.size, hints, options), team};
   }
 
  private:
@@ -112,6 +112,11 @@ class OpListWriter {
 }  // namespace
 
 void define_op_list_writer(nb::module_& module) {
+  nb::class_<compiler::Hints>(module, "Hints")
+      .def("__init__", [](compiler::Hints* hints, std::vector<int64_t> varying_sizes, std::vector<int> frozen_arguments,
+                          std::vector<int> free_results) {
+        new (hints) compiler::Hints{std::move(varying_sizes), std::move(frozen_arguments), std::move(free_results)};
+      });
   nb::class_<OpListWriter>(module, "OpListWriter")
       .def(nb::init<>())
       .def("locate", &OpListWriter::locate)

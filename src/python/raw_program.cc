@@ -27,20 +27,31 @@ std::vector<Pointer> to_pointers(const Addresses& addresses) {
   return pointers;
 }
 
-void run(const RawProgram& program, const Addresses& arguments, const Addresses& results) {
+// What a program has computed from its frozen arguments.
+struct Kept {
+  std::shared_ptr<void> memory;
+};
+
+Kept set_up(const RawProgram& program, const Addresses& arguments) {
+  const nb::gil_scoped_release released;
+  const runtime::BorrowedTeam borrowed(program.team);
+  return {program.compiled->executable.set_up(to_pointers<const void*>(arguments), runtime::allocate_buffer)};
+}
+
+void run(const RawProgram& program, const Addresses& arguments, const Addresses& results, const Kept& kept) {
   const nb::gil_scoped_release released;
   const runtime::BorrowedTeam borrowed(program.team);
   program.compiled->executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results),
-                                   runtime::allocate_buffer);
+                                   runtime::allocate_buffer, nullptr, kept.memory);
 }
 
 void run_recorded(const RawProgram& program, compiler::Recording& recording, int section, const Addresses& arguments,
-                  const Addresses& results) {
+                  const Addresses& results, const Kept& kept) {
   const nb::gil_scoped_release released;
   const runtime::BorrowedTeam borrowed(program.team);
   recording.time(section, program.compiled, [&](runtime::Probe& probe) {
     program.compiled->executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results),
-                                     runtime::allocate_buffer, &probe);
+                                     runtime::allocate_buffer, &probe, kept.memory);
   });
 }
 
@@ -93,7 +104,10 @@ void define_raw_program(nb::module_& module) {
         new (team) OpenMpTeam{std::bit_cast<decltype(team->parallel)>(parallel),
                               std::bit_cast<decltype(team->thread_number)>(thread_number), size};
       });
+  nb::class_<Kept>(module, "Kept").def(nb::init<>());
   nb::class_<RawProgram>(module, "RawProgram")
+      .def("set_up", set_up)
+      .def("result_orders", [](const RawProgram& program) { return program.compiled->result_orders; })
       .def("run", run)
       .def("has_overlap", has_overlap)
       .def("results_in_place", results_in_place)

@@ -15,7 +15,7 @@ struct RawProgram {
   runtime::OpenMpTeam team;
 };
 
-// The classes RawProgram and Team, and the function `ask_for_huge_pages`.
+// The classes RawProgram, Kept and Team, and the function `ask_for_huge_pages`.
 void define_raw_program(nanobind::module_& module);
 
 }  // namespace steppe::python

@@ -100,21 +100,40 @@ std::vector<Array> Executable::call(std::span<const ArrayView> arguments, std::s
 }
 
 void Executable::run(std::span<const void* const> arguments, std::span<void* const> results, const Allocator& allocate,
-                     Probe* probe) const {
+                     Probe* probe, std::shared_ptr<void> kept) const {
   const LaunchList& plan = list();
   STEPPE_INVARIANT(arguments.size() == plan.arguments.size() && results.size() == plan.results.size());
-  const std::shared_ptr<void> arena = plan.arena_bytes > 0 ? allocate(plan.arena_bytes) : nullptr;
-  std::vector<std::shared_ptr<void>> scratch(plan.scratch_bytes > 0 ? static_cast<size_t>(state_->threads) : 0);
-  for (std::shared_ptr<void>& buffer : scratch) buffer = allocate(plan.scratch_bytes);
+  if (!kept) kept = set_up(arguments, allocate);
   for (const auto& [argument, result] : plan.in_place) {
     const int64_t bytes = plan.results[result].byte_size();
     if (bytes > 0 && results[result] != arguments[argument]) std::memcpy(results[result], arguments[argument], bytes);
   }
+  run_steps(plan.setup_steps, plan.steps.size(), {.arguments = arguments, .results = results, .kept = kept.get()},
+            allocate, probe);
+}
 
-  const CallBuffers buffers = {arguments, results, plan.constants, arena.get(), scratch};
+std::shared_ptr<void> Executable::set_up(std::span<const void* const> arguments, const Allocator& allocate) const {
+  const LaunchList& plan = list();
+  STEPPE_INVARIANT(arguments.size() == plan.arguments.size());
+  if (plan.setup_steps == 0) return nullptr;
+  std::shared_ptr<void> kept = allocate(plan.kept_bytes);
+  run_steps(0, plan.setup_steps, {.arguments = arguments, .kept = kept.get()}, allocate, nullptr);
+  return kept;
+}
+
+void Executable::run_steps(size_t begin, size_t end, CallBuffers buffers, const Allocator& allocate,
+                           Probe* probe) const {
+  const LaunchList& plan = list();
+  const std::shared_ptr<void> arena = plan.arena_bytes > 0 ? allocate(plan.arena_bytes) : nullptr;
+  std::vector<std::shared_ptr<void>> scratch(plan.scratch_bytes > 0 ? static_cast<size_t>(state_->threads) : 0);
+  for (std::shared_ptr<void>& buffer : scratch) buffer = allocate(plan.scratch_bytes);
+  buffers.constants = plan.constants;
+  buffers.arena = arena.get();
+  buffers.scratch = scratch;
+
   WorkQueue queue(state_->threads > 1 ? state_->threads : 0);
   if (probe != nullptr) probe->steps.resize(state_->steps.size());
-  for (size_t next = 0; next < state_->steps.size();) {
+  for (size_t next = begin; next < end;) {
     StepTime* time = probe == nullptr ? nullptr : &probe->steps[next];
     const double start = probe == nullptr ? 0 : probe->clock();
     const auto& step = state_->steps[next++];
@@ -127,10 +146,10 @@ void Executable::run(std::span<const void* const> arguments, std::span<void* con
       run_routine(state_->routines[call.routine], call, buffers);
     }
     if (probe == nullptr) continue;
-    const double end = probe->clock();
-    time->seconds += end - start;
+    const double now = probe->clock();
+    time->seconds += now - start;
     ++time->runs;
-    if (end > probe->deadline) probe->is_late = true;
+    if (now > probe->deadline) probe->is_late = true;
     if (probe->is_late) break;
   }
 

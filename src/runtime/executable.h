@@ -13,6 +13,8 @@
 
 namespace steppe::runtime {
 
+struct CallBuffers;
+
 struct LoadedFunction {
   void (*entry)(void* const* buffers, const int64_t* block, const int64_t* parameters) = nullptr;
   std::shared_ptr<const void> owner;
@@ -33,11 +35,16 @@ class Executable {
   std::vector<Array> call(std::span<const ArrayView> arguments, std::span<std::optional<Array>> donated = {},
                           Probe* probe = nullptr) const;
 
-  // Needs dense buffers of the right sizes, aligned to their elements.
+  // Needs dense buffers of the right sizes, aligned to their elements. Without `kept` it runs the setup steps too.
   void run(std::span<const void* const> arguments, std::span<void* const> results, const Allocator& allocate,
-           Probe* probe = nullptr) const;
+           Probe* probe = nullptr, std::shared_ptr<void> kept = nullptr) const;
+
+  // Runs the setup steps, and gives what they leave for calls with the same frozen arguments. Null if there are none.
+  std::shared_ptr<void> set_up(std::span<const void* const> arguments, const Allocator& allocate) const;
 
  private:
+  void run_steps(size_t begin, size_t end, CallBuffers buffers, const Allocator& allocate, Probe* probe) const;
+
   struct State;
   std::shared_ptr<const State> state_;
 };

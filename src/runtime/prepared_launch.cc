@@ -34,6 +34,7 @@ bool is_valid(const BufferRef& buffer, const LaunchList& list) {
     case BufferRef::Kind::kConstant: return std::cmp_less(buffer.position, list.constants.size());
     case BufferRef::Kind::kArena: return buffer.position <= list.arena_bytes;
     case BufferRef::Kind::kScratch: return buffer.position <= list.scratch_bytes;
+    case BufferRef::Kind::kKept: return buffer.position <= list.kept_bytes;
   }
   return false;
 }
@@ -46,6 +47,7 @@ void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scra
     case BufferRef::Kind::kConstant: return const_cast<std::byte*>(buffers.constants[position]->data());
     case BufferRef::Kind::kArena: return static_cast<std::byte*>(buffers.arena) + position;
     case BufferRef::Kind::kScratch: return static_cast<std::byte*>(scratch) + position;
+    case BufferRef::Kind::kKept: return static_cast<std::byte*>(buffers.kept) + position;
   }
   return nullptr;
 }

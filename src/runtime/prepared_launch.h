@@ -18,6 +18,7 @@ struct CallBuffers {
   std::span<const std::shared_ptr<const std::vector<std::byte>>> constants;
   void* arena = nullptr;
   std::span<const std::shared_ptr<void>> scratch;  // by worker; empty if there is none
+  void* kept = nullptr;
 };
 
 bool is_valid(const BufferRef& buffer, const LaunchList& list);

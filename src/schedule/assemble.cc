@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "schedule/memory_plan.h"
 
 namespace steppe::schedule {
@@ -45,12 +46,22 @@ class Assembler {
   }
 
   Schedule run(std::vector<PlannedStep> steps) && {
-    for (PlannedStep& step : steps) std::visit([&](auto& planned) { add(planned); }, step);
+    for (const bool sets_up : {true, false}) {
+      is_setting_up_ = sets_up;
+      for (PlannedStep& step : steps) {
+        if (is_setup(step) == sets_up) std::visit([&](auto& planned) { add(planned); }, step);
+      }
+      if (sets_up) list_.setup_steps = now();
+    }
+    const std::map<int64_t, int64_t> kept = take_kept();
     const MemoryPlan plan = plan_memory(temporaries_);
     list_.arena_bytes = plan.bytes;
     for (Step& step : list_.steps) {
       for (BufferRef* buffer : buffers_of(step)) {
-        if (buffer->kind == BufferRef::Kind::kArena) buffer->position = plan.offsets[buffer->position];
+        if (buffer->kind != BufferRef::Kind::kArena) continue;
+        const auto found = kept.find(buffer->position);
+        *buffer = found == kept.end() ? BufferRef{BufferRef::Kind::kArena, plan.offsets[buffer->position]}
+                                      : BufferRef{BufferRef::Kind::kKept, found->second};
       }
     }
     return std::move(schedule_);
@@ -69,7 +80,20 @@ class Assembler {
   int now() const { return static_cast<int>(list_.steps.size()); }
   Jump& jump_at(int step) { return std::get<Jump>(list_.steps[step]); }
 
+  // Gives the temporaries that outlive the setup their offsets in the kept memory, and no room in the arena.
+  std::map<int64_t, int64_t> take_kept() {
+    std::map<int64_t, int64_t> offsets;
+    for (int64_t i = 0; i < std::ssize(temporaries_); ++i) {
+      Lifetime& lifetime = temporaries_[i];
+      if (lifetime.first >= list_.setup_steps || lifetime.last < list_.setup_steps) continue;
+      offsets[i] = list_.kept_bytes;
+      list_.kept_bytes += round_up(std::exchange(lifetime, {.bytes = 1}).bytes, cpu::kLineBytes);
+    }
+    return offsets;
+  }
+
   void add_report(KernelReport report) {
+    if (is_setting_up_) report.schedule.push_back({"runs", "once for all calls, as it needs only frozen parameters"});
     for (const Bracket& bracket : open_) {
       if (bracket.is_loop) report.loop = bracket.source;
     }
@@ -177,6 +201,7 @@ class Assembler {
   Schedule schedule_;
   LaunchList& list_;
   std::vector<Bracket> open_;
+  bool is_setting_up_ = false;
   std::unordered_map<TensorId, BufferRef> places_;
   std::vector<Lifetime> temporaries_;
   std::unordered_multimap<uint64_t, int> function_numbers_;

@@ -5,7 +5,7 @@
 
 namespace steppe::schedule {
 
-// Numbers the functions, turns controls into jumps, and gives each tensor its place.
+// Puts the setup first, numbers the functions, turns controls into jumps, and gives each tensor its place.
 Schedule assemble(const ir::Graph& graph, std::vector<PlannedStep> steps);
 
 }  // namespace steppe::schedule

@@ -7,7 +7,9 @@
 
 #include "base/arithmetic.h"
 #include "schedule/cpu/describe.h"
+#include "schedule/fixed_work.h"
 #include "schedule/flatten.h"
+#include "schedule/memory_plan.h"
 
 namespace steppe::schedule {
 namespace {
@@ -50,6 +52,31 @@ KernelReport& main_report(std::vector<PlannedStep>& steps) {
   return *main;
 }
 
+// Lets the stages of a chain use the same scratch in turn, so that less of the cache goes to it.
+void overlay_scratch(cpu::LoweredLaunch& lowered) {
+  const int stages = static_cast<int>(lowered.nests.size());
+  std::vector<Lifetime> lifetimes;
+  int64_t end = lowered.scratch_bytes;
+  // The last that was added comes first.
+  for (const auto& [tensor, offset] : lowered.scratch_offsets) {
+    Lifetime lifetime{std::max<int64_t>(1, std::exchange(end, offset) - offset), stages, 0};
+    for (int i = 0; i < stages; ++i) {
+      if (std::ranges::count(lowered.nests[i].tensors, tensor) == 0) continue;
+      const Stage& stage = lowered.launch.stages[i];
+      const bool may_be_skipped = stage.when == Stage::When::kOnChange &&
+                                  !index::contains(stage.watched_axes, lowered.launch.parallel_axes - 1);
+      lifetime.first = std::min(lifetime.first, may_be_skipped ? 0 : i);
+      lifetime.last = std::max(lifetime.last, may_be_skipped ? stages : i);
+    }
+    lifetime.last = std::max(lifetime.first, lifetime.last);
+    lifetimes.push_back(lifetime);
+  }
+  const MemoryPlan plan = plan_memory(lifetimes);
+  size_t next = 0;
+  for (auto& [tensor, offset] : lowered.scratch_offsets) offset = plan.offsets[next++];
+  lowered.scratch_bytes = plan.bytes;
+}
+
 std::string costs_more(double cycles, double chosen) {
   if (cycles < chosen) {
     return fmt::format("predicted to save {:.0f}%, too little time to be worth compiling",
@@ -62,13 +89,15 @@ std::string costs_more(double cycles, double chosen) {
 
 Summary summary_of(const ir::Graph& graph, const ir::Compute& compute) {
   Summary summary{.sources = compute.sources, .operations = cpu::count_operations(compute)};
-  for (const ir::Store& store : compute.stores) summary.results.push_back(graph.type_of(store.tensor));
+  for (const ir::Store& store : compute.stores)
+    summary.results.push_back(graph.tensors[store.tensor].shown_type.value_or(graph.type_of(store.tensor)));
   return summary;
 }
 
 double cycles_of(std::span<const PlannedStep> steps) {
   double cycles = 0;
   for (const PlannedStep& step : steps) {
+    if (is_setup(step)) continue;
     if (const auto* launch = std::get_if<PlannedLaunch>(&step)) cycles += launch->cycles;
     if (const auto* call = std::get_if<PlannedCall>(&step)) cycles += call->cycles;
   }
@@ -82,7 +111,7 @@ std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Sum
     main_report(steps).schedule.push_back({"chosen", settled->second.reason});
     return steps;
   }
-  std::vector<PlannedStep> steps = steps_of(launch_of(flat, {}), summary);
+  std::vector<PlannedStep> steps = steps_of(launch_of(flat, {}), flat, summary);
   if (flat.may_transform) weigh_algorithms(flat, steps);
   return steps;
 }
@@ -94,7 +123,7 @@ std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Sum
   const cpu::Plan& plan = choice.candidate.plan;
   const std::optional<cpu::Layout> layout = cpu::lay_out(problem, plan);
   STEPPE_INVARIANT(layout.has_value());
-  return steps_of(lower(problem, {{plan, cpu::plan_cost(problem, plan, *layout)}}), summary);
+  return steps_of(lower(problem, {{plan, cpu::plan_cost(problem, plan, *layout)}}), flat, summary);
 }
 
 PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Summary> summaries) {
@@ -105,8 +134,8 @@ PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Sum
   lowered.launch = {.parallel_axes = static_cast<int>(chain.grid.size()), .threads = threads};
   for (int64_t count : chain.grid) lowered.launch.grid.push_back({count, 1, count});
   for (const ir::Compute& compute : chain.computes) {
-    PlannedLaunch part =
-        launch_of(compute, {Role::Kind::kSlice, slices, &compute == &chain.computes.back() ? chain.bytes : 0});
+    PlannedLaunch part = launch_of(compute, role_in(chain, whole.reports.size(), threads));
+    std::ranges::move(part.lowered.launch.stages, std::back_inserter(lowered.launch.stages));
     lowered.adopt_scratch(part.lowered);
     std::ranges::move(part.lowered.nests, std::back_inserter(lowered.nests));
     add_summary(part.reports[0], summaries[whole.reports.size()]);
@@ -118,20 +147,39 @@ PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Sum
     std::ranges::find(report.schedule, "blocks", &ReportLine::label)->text =
         fmt::format("{} slices of rows; step {} of {} on each", slices, whole.reports.size(), chain.computes.size());
   }
-  lowered.launch.stages.resize(lowered.nests.size());
   for (TensorId tensor : chain.private_tensors) {
     const TensorId scratch = lowered.add_scratch(graph_.type_of(tensor).byte_size());
     for (cpu::EmittedNest& nest : lowered.nests) std::ranges::replace(nest.tensors, tensor, scratch);
   }
+  overlay_scratch(lowered);
   return whole;
 }
 
+ComputePlanner::Role ComputePlanner::role_in(const SlicedChain& chain, size_t position, int threads) {
+  const auto slices = static_cast<int64_t>(volume(chain.grid));
+  Role role{Role::Kind::kSlice, slices, position + 1 == chain.computes.size() ? chain.bytes : 0};
+  role.packings = {slices, slices};
+  for (size_t i = 0; i < 2 && !chain.factor_axes.empty(); ++i) {
+    const uint64_t axes = chain.factor_axes[position][i];
+    const auto changes = static_cast<int64_t>(volume(std::span(chain.grid).first(std::bit_width(axes))));
+    // Then its scratch is overlaid, so it must be packed after any move.
+    if (changes == slices) continue;
+    role.watched_axes[i] = axes;
+    role.packings[i] = std::min(slices, changes + threads - 1);
+  }
+  return role;
+}
+
 std::string ComputePlanner::key_of(const ir::Compute& flat) const {
-  return key_of(flat, {}).text() + (flat.may_transform && planning_.may_transform ? " may transform" : "");
+  const bool may_transform = flat.may_transform && planning_.may_transform;
+  const PlanKey key = key_of(flat, {});
+  const auto is_fixed = [&](TensorId tensor) { return graph_.tensors[tensor].is_fixed; };
+  return key.text() + (may_transform ? " may transform" : "") +
+         (may_transform && std::ranges::any_of(key.tensors(), is_fixed) ? " once" : "");
 }
 
 Algorithms ComputePlanner::algorithms_of(const ir::Compute& flat) const {
-  if (!flat.may_transform || !planning_.may_transform) return {};
+  if (!flat.may_transform || !planning_.may_transform || graph_.tensors[flat.stores[0].tensor].is_fixed) return {};
   return algorithms_for(cpu::Problem(graph_, flat, planning_.target, false));
 }
 
@@ -143,6 +191,8 @@ PlanKey ComputePlanner::key_of(const ir::Compute& flat, const Role& role) const 
                                 role.slices,
                                 role.passing_bytes,
                                 std::ssize(varying.extents)};
+  for (size_t i = 0; i < 2; ++i)
+    settings.insert(settings.end(), {static_cast<int64_t>(role.watched_axes[i]), role.packings[i]});
   for (const auto* sizes : {&varying.extents, &varying.pitches})
     settings.insert(settings.end(), sizes->begin(), sizes->end());
   for (const cpu::PerAxis& tile : role.spilling_tiles) settings.insert(settings.end(), tile.begin(), tile.end());
@@ -157,6 +207,8 @@ std::vector<cpu::Problem> ComputePlanner::problems_of(const ir::Compute& flat, c
     problem.runs = static_cast<double>(role.slices);
     if (role.kind != Role::Kind::kSlice) continue;
     problem.shape.is_one_block = true;
+    problem.watched_axes = role.watched_axes;
+    for (size_t i = 0; i < 2; ++i) problem.packing_shares[i] = static_cast<double>(role.packings[i]) / problem.runs;
     problem.passing_bytes = static_cast<double>(role.passing_bytes);
   }
   return problems;
@@ -186,15 +238,18 @@ PlannedLaunch ComputePlanner::launch_of(const ir::Compute& flat, Role role) {
 
 PlannedLaunch ComputePlanner::search(const ir::Compute& flat, const Role& role) {
   PlanKey key = key_of(flat, role);
-  if (auto known = planning_.cache ? planning_.cache->find(key) : std::nullopt) return *std::move(known);
+  std::optional<PlanCache::Entry> known = planning_.cache ? planning_.cache->find(key) : std::nullopt;
+  if (auto* launch = known ? std::get_if<PlannedLaunch>(&*known) : nullptr) return std::move(*launch);
   const std::vector<cpu::Problem> problems = problems_of(flat, role);
-  std::vector<std::vector<cpu::Candidate>> rankings;
-  rankings.reserve(problems.size());
-  for (const cpu::Problem& problem : problems)
-    rankings.push_back(planning_.choose(problem, role.kind == Role::Kind::kKernel));
-  const auto best = std::ranges::min_element(rankings, {}, [](const auto& ranking) { return ranking[0].cost.score; });
-  PlannedLaunch launch = lower(problems[best - rankings.begin()], *best);
-  if (planning_.cache && !launch.lowered.combination) planning_.cache->add(std::move(key), launch);
+  if (known) return lower(problems[std::get<Ranking>(*known).problem], std::get<Ranking>(*known).candidates);
+  Ranking best;
+  for (size_t i = 0; i < problems.size(); ++i) {
+    std::vector<cpu::Candidate> candidates = planning_.choose(problems[i], role.kind == Role::Kind::kKernel);
+    if (i == 0 || candidates[0].cost.score < best.candidates[0].cost.score) best = {i, std::move(candidates)};
+  }
+  PlannedLaunch launch = lower(problems[best.problem], best.candidates);
+  if (planning_.cache)
+    planning_.cache->add(std::move(key), launch.lowered.combination ? PlanCache::Entry(std::move(best)) : launch);
   return launch;
 }
 
@@ -205,7 +260,9 @@ PlannedLaunch ComputePlanner::lower(const cpu::Problem& problem, const std::vect
   return launch;
 }
 
-std::vector<PlannedStep> ComputePlanner::steps_of(PlannedLaunch launch, const Summary& summary) {
+std::vector<PlannedStep> ComputePlanner::steps_of(PlannedLaunch launch, const ir::Compute& flat,
+                                                  const Summary& summary) {
+  const bool is_fixed = launch.is_setup = graph_.tensors[flat.stores[0].tensor].is_fixed;
   add_summary(launch.reports[0], summary);
   const std::optional<ir::Compute> combination = std::exchange(launch.lowered.combination, std::nullopt);
   std::vector<PlannedStep> steps;
@@ -213,22 +270,36 @@ std::vector<PlannedStep> ComputePlanner::steps_of(PlannedLaunch launch, const Su
   if (combination) {
     PlannedLaunch finish = launch_of(*combination, {Role::Kind::kCombination});
     finish.reports.clear();
+    finish.is_setup = is_fixed;
     steps.emplace_back(std::move(finish));
   }
   return steps;
 }
 
+void ComputePlanner::spread_fixed(const RecipeStep& step) {
+  if (std::holds_alternative<SlicedChain>(step.work)) return;
+  const auto* call = std::get_if<ir::Call>(&step.work);
+  const ir::Node node = call == nullptr ? ir::Node(std::get<ir::Compute>(step.work)) : ir::Node(*call);
+  if (!needs_only_fixed(graph_, reads_of(node))) return;
+  for (TensorId tensor : writes_of(node)) graph_.tensors[tensor].is_fixed = true;
+}
+
 std::vector<PlannedStep> ComputePlanner::follow(const Algorithm& algorithm) {
   std::vector<PlannedStep> steps;
   const auto note = [&](const std::string& job) { return ReportLine{"algorithm", algorithm.name + ": " + job}; };
-  for (RecipeStep& step : algorithm.write(graph_)) {
+  std::vector<RecipeStep> recipe = algorithm.write(graph_);
+  for (RecipeStep& step : recipe) {
+    // The last one stores the convolution's own results.
+    if (&step != &recipe.back()) spread_fixed(step);
     if (auto* call = std::get_if<ir::Call>(&step.work)) {
-      steps.emplace_back(PlannedCall{std::move(*call), step.cycles, {note(step.jobs[0])}});
+      const bool is_fixed = graph_.tensors[call->results[0]].is_fixed;
+      steps.emplace_back(PlannedCall{std::move(*call), step.cycles, {note(step.jobs[0])}, is_fixed});
       continue;
     }
     const size_t first = steps.size();
     if (const auto* compute = std::get_if<ir::Compute>(&step.work)) {
-      std::ranges::move(steps_of(launch_of(*compute, {}), summary_of(graph_, *compute)), std::back_inserter(steps));
+      std::ranges::move(steps_of(launch_of(*compute, {}), *compute, summary_of(graph_, *compute)),
+                        std::back_inserter(steps));
     } else {
       const SlicedChain& chain = std::get<SlicedChain>(step.work);
       std::vector<Summary> summaries;

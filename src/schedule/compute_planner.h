@@ -16,6 +16,7 @@ struct Summary {
 
 Summary summary_of(const ir::Graph& graph, const ir::Compute& compute);
 
+// Of each call, so without the setup.
 double cycles_of(std::span<const PlannedStep> steps);
 
 // May add temporaries to the graph.
@@ -40,16 +41,21 @@ class ComputePlanner {
     Kind kind = Kind::kKernel;
     int64_t slices = 1;
     int64_t passing_bytes = 0;
+    std::array<uint64_t, 2> watched_axes{~uint64_t{0}, ~uint64_t{0}};  // as in Problem
+    std::array<int64_t, 2> packings{1, 1};                             // how many of the slices pack each operand
     std::vector<cpu::PerAxis> spilling_tiles;
   };
 
+  static Role role_in(const SlicedChain& chain, size_t position, int threads);
   PlanKey key_of(const ir::Compute& flat, const Role& role) const;
   std::vector<cpu::Problem> problems_of(const ir::Compute& flat, const Role& role) const;
   // Replaces a tile that is known to spill by a smaller one, where that is predicted to be faster.
   PlannedLaunch launch_of(const ir::Compute& flat, Role role);
   PlannedLaunch search(const ir::Compute& flat, const Role& role);
   PlannedLaunch lower(const cpu::Problem& problem, const std::vector<cpu::Candidate>& ranking);
-  std::vector<PlannedStep> steps_of(PlannedLaunch launch, const Summary& summary);
+  std::vector<PlannedStep> steps_of(PlannedLaunch launch, const ir::Compute& flat, const Summary& summary);
+  // Marks what a step of an algorithm writes as fixed if all that it reads is.
+  void spread_fixed(const RecipeStep& step);
   std::vector<PlannedStep> follow(const Algorithm& algorithm);
   void weigh_algorithms(const ir::Compute& flat, std::vector<PlannedStep>& direct);
 

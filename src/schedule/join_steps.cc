@@ -71,7 +71,7 @@ class Joiner {
                                                         loops_ == 0   ? ""
                                                         : loops_ == 1 ? " and their loop"
                                                                       : fmt::format(" and {} loops", loops_))});
-    report_.traits = {.is_joined = true, .has_own_loop = loops_ > 0};
+    report_.traits = {.has_own_loop = loops_ > 0};
     report_.pieces.emplace_back();
     lowered_.launch.stages.emplace_back();
     lowered_.nests.push_back({builder_.finish(), std::move(tensors_)});
@@ -252,7 +252,7 @@ std::vector<PlannedStep> join_small_steps(const ir::Graph& graph, std::vector<Pl
     while (run.steps < rest.size() && run.instructions < kLongestRun) {
       // Elsewhere kernels are better apart, where those of one structure share code.
       const auto* launch = std::get_if<PlannedLaunch>(&rest[run.steps]);
-      if (launch != nullptr && !launch->is_scalar && open_loops == 0) break;
+      if (launch != nullptr && (launch->is_setup || (!launch->is_scalar && open_loops == 0))) break;
       const std::optional<Extent> more = small_start(rest.subspan(run.steps));
       if (!more) break;
       run = {run.steps + more->steps, run.instructions + more->instructions};

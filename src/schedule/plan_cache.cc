@@ -9,12 +9,6 @@
 #include "base/hash.h"
 
 namespace steppe::schedule {
-namespace {
-
-// A plan takes tens of KiB.
-constexpr size_t kEntriesPerGeneration = 512;
-
-}  // namespace
 
 PlanKey::PlanKey(const ir::Graph& graph, const ir::Compute& flat, std::vector<int64_t> settings)
     : numbers_(std::move(settings)) {
@@ -70,12 +64,13 @@ std::string PlanKey::text() const {
 
 bool PlanKey::operator==(const PlanKey& other) const { return numbers_ == other.numbers_ && exprs_ == other.exprs_; }
 
-std::optional<PlannedLaunch> PlanCache::find(const PlanKey& key) {
+std::optional<PlanCache::Entry> PlanCache::find(const PlanKey& key) {
   const std::scoped_lock lock(mutex_);
   newer_.insert(older_.extract(key));
   const auto entry = newer_.find(key);
   if (entry == newer_.end()) return std::nullopt;
-  PlannedLaunch launch = entry->second;
+  if (std::holds_alternative<Ranking>(entry->second)) return entry->second;
+  PlannedLaunch launch = std::get<PlannedLaunch>(entry->second);
   const std::vector<ir::TensorId>& earlier = entry->first.tensors();
   for (cpu::EmittedNest& nest : launch.lowered.nests) {
     for (ir::TensorId& tensor : nest.tensors) {
@@ -85,10 +80,10 @@ std::optional<PlannedLaunch> PlanCache::find(const PlanKey& key) {
   return launch;
 }
 
-void PlanCache::add(PlanKey key, PlannedLaunch launch) {
+void PlanCache::add(PlanKey key, Entry entry) {
   const std::scoped_lock lock(mutex_);
-  if (newer_.size() >= kEntriesPerGeneration) older_ = std::exchange(newer_, {});
-  newer_.emplace(std::move(key), std::move(launch));
+  if (newer_.size() >= capacity_) older_ = std::exchange(newer_, {});
+  newer_.emplace(std::move(key), std::move(entry));
 }
 
 }  // namespace steppe::schedule

@@ -1,6 +1,7 @@
 // Layers repeat, and a new size changes few kernels. So a compute that was planned before takes that plan and its code.
 #pragma once
 
+#include <limits>
 #include <mutex>
 #include <unordered_map>
 
@@ -30,20 +31,32 @@ class PlanKey {
   uint64_t hash_ = 0;
 };
 
+// The plans for one of `problems_of` a compute, cheapest first.
+struct Ranking {
+  size_t problem = 0;
+  std::vector<cpu::Candidate> candidates;
+};
+
 // Any number of threads may use it.
 class PlanCache {
  public:
+  // A launch that touches tensors besides the key's and scratch must be lowered again.
+  using Entry = std::variant<PlannedLaunch, Ranking>;
+
+  // It keeps at least this many of the last used.
+  explicit PlanCache(size_t capacity = std::numeric_limits<size_t>::max()) : capacity_(capacity) {}
+
   // For the key's tensors.
-  std::optional<PlannedLaunch> find(const PlanKey& key);
-  // Needs: the launch touches no tensors but the key's, and scratch.
-  void add(PlanKey key, PlannedLaunch launch);
+  std::optional<Entry> find(const PlanKey& key);
+  void add(PlanKey key, Entry entry);
 
  private:
   struct Hash {
     size_t operator()(const PlanKey& key) const { return key.hash(); }
   };
-  using Entries = std::unordered_map<PlanKey, PlannedLaunch, Hash>;
+  using Entries = std::unordered_map<PlanKey, Entry, Hash>;
 
+  size_t capacity_;
   std::mutex mutex_;
   // When the newer generation is full it replaces the older, so what was not used meanwhile is dropped.
   Entries newer_;

@@ -12,15 +12,23 @@ struct PlannedLaunch {
   bool is_scalar = false;
   std::vector<KernelReport> reports;  // none if it finishes the kernel before it
   std::optional<cpu::Tiling> product_tiling;
+  bool is_setup = false;  // it runs once, as it needs only fixed tensors
 };
 
 struct PlannedCall {
   ir::Call call;
   double cycles = 0;  // if anything predicts them
   std::vector<ReportLine> notes;
+  bool is_setup = false;
 };
 
 // Tensors are those that hold the storage. Controls keep only the operand that they branch on.
 using PlannedStep = std::variant<PlannedLaunch, PlannedCall, ir::Control>;
+
+inline bool is_setup(const PlannedStep& step) {
+  const auto* launch = std::get_if<PlannedLaunch>(&step);
+  const auto* call = std::get_if<PlannedCall>(&step);
+  return (launch != nullptr && launch->is_setup) || (call != nullptr && call->is_setup);
+}
 
 }  // namespace steppe::schedule

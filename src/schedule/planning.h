@@ -49,6 +49,8 @@ struct Planning {
   std::optional<size_t> forced_algorithm;
   SettledChoices settled;
   std::map<uint64_t, Spills> spills;  // of functions that were compiled and spill much, by their hash
+  // Calls a function on any of this many threads, and at least on the first. Needs: a cache.
+  std::function<void(int threads, const std::function<void(int worker)>&)> share_work;
 };
 
 }  // namespace steppe::schedule

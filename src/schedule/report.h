@@ -34,7 +34,6 @@ struct Traits {
   int threads = 1;
   bool is_product = false;
   bool is_routine = false;
-  bool is_joined = false;
   bool has_own_loop = false;  // so its counts are those of one turn, and it cannot be stopped
   bool is_ordered = false;
   bool is_indirect = false;  // data picks its addresses

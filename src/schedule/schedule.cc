@@ -1,6 +1,7 @@
 #include "schedule/schedule.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "schedule/assemble.h"
@@ -14,13 +15,71 @@ namespace {
 
 using ir::TensorId;
 
+// What one thread plans at a time: a compute or a chain. Other nodes have their one step from the start.
+struct Unit {
+  std::optional<size_t> first_compute;
+  std::optional<SlicedChain> chain;
+  std::vector<PlannedStep> steps;
+  // The temporaries that its plan added, and the number that the first had then.
+  std::vector<ir::Tensor> temporaries;
+  TensorId first_temporary = 0;
+};
+
+std::vector<TensorId*> tensors_of(PlannedStep& step) {
+  std::vector<TensorId*> all;
+  const auto add = [&](std::vector<TensorId>& tensors) {
+    for (TensorId& tensor : tensors) all.push_back(&tensor);
+  };
+  if (auto* launch = std::get_if<PlannedLaunch>(&step)) {
+    for (cpu::EmittedNest& nest : launch->lowered.nests) add(nest.tensors);
+  } else if (auto* planned = std::get_if<PlannedCall>(&step)) {
+    add(planned->call.operands);
+    add(planned->call.results);
+  }
+  return all;
+}
+
 class GraphPlanner {
  public:
-  GraphPlanner(ir::Graph& graph, const Planning& planning, std::vector<Site>* sites = nullptr)
-      : graph_(graph), target_(planning.target), planner_(graph, planning), sites_(sites) {}
+  GraphPlanner(ir::Graph& graph, const Planning& planning) : graph_(graph), planning_(planning) {
+    find_units(std::exchange(graph_.nodes, {}));
+    plan_units();
+  }
 
-  std::vector<PlannedStep> run() && {
-    std::vector<ir::Node> nodes = std::exchange(graph_.nodes, {});
+  std::vector<PlannedStep> steps() && {
+    std::vector<PlannedStep> steps;
+    for (Unit& unit : units_) {
+      const auto first = static_cast<TensorId>(graph_.tensors.size());
+      for (const ir::Tensor& tensor : unit.temporaries) graph_.add_tensor(tensor.type);
+      for (PlannedStep& step : unit.steps) {
+        for (TensorId* tensor : unit.temporaries.empty() ? std::vector<TensorId*>{} : tensors_of(step))
+          *tensor += *tensor >= unit.first_temporary ? first - unit.first_temporary : 0;
+        steps.push_back(std::move(step));
+      }
+    }
+    return steps;
+  }
+
+  std::vector<Site> sites() && {
+    std::vector<Site> sites;
+    for (const Unit& unit : units_) {
+      if (unit.first_compute && !unit.chain && !is_setup(unit.steps.back()))
+        sites.push_back({std::move(flat_[*unit.first_compute]), cycles_of(unit.steps)});
+    }
+    return sites;
+  }
+
+ private:
+  std::vector<TensorId> storages_of(std::vector<TensorId> tensors) const {
+    for (TensorId& tensor : tensors) tensor = graph_.tensors[tensor].storage;
+    return tensors;
+  }
+
+  bool is_fixed(const std::vector<TensorId>& written) const {
+    return !written.empty() && graph_.tensors[written[0]].is_fixed;
+  }
+
+  void find_units(std::vector<ir::Node> nodes) {
     for (TensorId result : storages_of(graph_.results)) ++accesses_[result];
     for (const ir::Node& node : nodes) {
       if (const auto* compute = std::get_if<ir::Compute>(&node)) {
@@ -33,66 +92,83 @@ class GraphPlanner {
     }
     size_t computes = 0;
     for (ir::Node& node : nodes) {
+      const bool runs_once = is_fixed(writes_of(node));
       if (std::holds_alternative<ir::Compute>(node)) {
         ++computes;
+        if (runs_once) add_units_up_to(computes);
         continue;
       }
-      plan_up_to(computes);
+      add_units_up_to(computes);
+      std::vector<PlannedStep>& steps = units_.emplace_back().steps;
       if (auto* call = std::get_if<ir::Call>(&node)) {
-        steps_.emplace_back(PlannedCall{
-            {std::move(call->routine), storages_of(call->operands), storages_of(call->results), call->source}});
+        steps.emplace_back(PlannedCall{
+            .call = {std::move(call->routine), storages_of(call->operands), storages_of(call->results), call->source},
+            .is_setup = runs_once});
       } else {
         auto& [kind, operands, results, source] = std::get<ir::Control>(node);
         operands.resize(kind == ir::Control::Kind::kTest || kind == ir::Control::Kind::kCase ? 1 : 0);
-        steps_.emplace_back(ir::Control{kind, storages_of(operands), {}, source});
+        steps.emplace_back(ir::Control{kind, storages_of(operands), {}, source});
       }
     }
-    plan_up_to(computes);
-    return std::move(steps_);
+    add_units_up_to(computes);
   }
 
- private:
-  std::vector<TensorId> storages_of(std::vector<TensorId> tensors) const {
-    for (TensorId& tensor : tensors) tensor = graph_.tensors[tensor].storage;
-    return tensors;
-  }
-
-  void plan_up_to(size_t end) {
+  void add_units_up_to(size_t end) {
+    const SliceLimits limits{planning_.target.l2_bytes, planning_.target.threads};
     while (next_ < end) {
-      const auto computes = std::span(flat_).subspan(next_, end - next_);
-      if (const auto chain = slice_chain(graph_, computes, accesses_, {target_.l2_bytes, target_.threads})) {
-        steps_.emplace_back(planner_.plan(*chain, std::span(summaries_).subspan(next_)));
-        next_ += chain->computes.size();
-        continue;
+      const Unit& unit = units_.emplace_back(
+          Unit{next_, slice_chain(graph_, std::span(flat_).subspan(next_, end - next_), accesses_, limits)});
+      next_ += unit.chain ? unit.chain->computes.size() : 1;
+    }
+  }
+
+  // Each thread adds temporaries to a table of its own.
+  void plan_units() {
+    std::atomic<size_t> next = 0;
+    const auto work = [&](int /*worker*/) {
+      if (next >= units_.size()) return;
+      ir::Graph own{.tensors = graph_.tensors};
+      ComputePlanner planner(own, planning_);
+      for (size_t i = next++; i < units_.size(); i = next++) {
+        Unit& unit = units_[i];
+        if (!unit.first_compute) continue;
+        const auto summaries = std::span(summaries_).subspan(*unit.first_compute);
+        if (unit.chain) {
+          unit.steps.emplace_back(planner.plan(*unit.chain, summaries));
+        } else {
+          unit.steps = planner.plan(flat_[*unit.first_compute], summaries[0]);
+        }
+        unit.first_temporary = static_cast<TensorId>(graph_.tensors.size());
+        unit.temporaries.assign(own.tensors.begin() + unit.first_temporary, own.tensors.end());
+        own.tensors.resize(graph_.tensors.size());
       }
-      std::vector<PlannedStep> steps = planner_.plan(computes[0], summaries_[next_++]);
-      if (sites_ != nullptr) sites_->push_back({computes[0], cycles_of(steps)});
-      std::ranges::move(steps, std::back_inserter(steps_));
+    };
+    const int threads = static_cast<int>(std::min<size_t>(units_.size(), planning_.target.threads));
+    if (threads > 1 && planning_.share_work) {
+      planning_.share_work(threads, work);
+    } else {
+      work(0);
     }
   }
 
   ir::Graph& graph_;
-  const kernel::CpuTarget& target_;
-  ComputePlanner planner_;
-  std::vector<Site>* sites_;
+  const Planning& planning_;
   std::vector<ir::Compute> flat_;
   std::vector<Summary> summaries_;  // one for each of those
-  size_t next_ = 0;                 // the first of them that has no plan
+  size_t next_ = 0;                 // the first of them that is in no unit
   std::map<TensorId, int> accesses_;
-  std::vector<PlannedStep> steps_;
+  std::vector<Unit> units_;
 };
 
 }  // namespace
 
 Schedule schedule_graph(ir::Graph graph, const Planning& planning) {
-  std::vector<PlannedStep> steps = GraphPlanner(graph, planning).run();
+  std::vector<PlannedStep> steps = GraphPlanner(graph, planning).steps();
   return assemble(graph, join_small_steps(graph, std::move(steps)));
 }
 
 std::vector<Site> list_sites(ir::Graph graph, const Planning& planning) {
-  std::vector<Site> sites;
-  GraphPlanner(graph, planning, &sites).run();
-  return sites;
+  return GraphPlanner(graph, planning).sites();
 }
 
 }  // namespace steppe::schedule

@@ -1,13 +1,15 @@
 #include "schedule/slices.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/launch.h"
-#include "ir/ranges.h"
 #include "schedule/cpu/nest.h"
+#include "schedule/rows.h"
 
 namespace steppe::schedule {
 namespace {
@@ -18,134 +20,294 @@ using ir::TensorId;
 
 constexpr size_t kLongestChain = 12;
 constexpr int kSlicesPerThread = 4;
-// A kernel that takes more steps for each element that it touches is bound by arithmetic, and needs its own blocks.
+// A kernel that takes more steps for each element that it touches is bound by arithmetic.
 constexpr double kMostReuse = 2;
 // One that gathers from its rows has no blocks to gain from.
 constexpr double kMostTaps = 16;
 constexpr int64_t kMostTries = 4096;
+// A slice of a contraction must use each element that all slices share about this often.
+constexpr double kLeastRows = 32;
+// More often if those do not stay in the cache, and then they may fill it only so many times.
+constexpr double kLeastRowsFromAfar = 128;
+constexpr double kMostCaches = 16;
+// A convolution with more terms may have a better algorithm.
+constexpr double kMostWindowTerms = 64;
+// A tensor this much larger than the others of a contraction, as the scores of an attention are, is never stored whole.
+constexpr double kDwarfing = 8;
 
-// How a compute touches tensors, going by one of its axes.
-struct Rows {
-  int axis = 0;
-  std::set<TensorId> by_rows;  // each step of the axis keeps to its own part of these
-  std::set<TensorId> otherwise;
+struct Member {
+  const Compute* compute = nullptr;
+  std::vector<Touch> touches;
+  std::vector<int> row_axes;
+  bool is_product = false;  // a contraction that is bound by arithmetic
+
+  // How many of the row axes a touch follows.
+  size_t depth_of(const Touch& touch) const {
+    return std::ranges::mismatch(row_axes, touch.row_axes).in1 - row_axes.begin();
+  }
 };
 
-bool keeps_to_rows(const ir::Graph& graph, const Compute& compute, int axis, TensorId tensor, const Expr& offset,
-                   const ir::Interval& shift = {0, 0}) {
-  const int64_t extent = compute.axes[axis].extent;
-  const int64_t row = offset.coefficient(axis);
-  const Expr within = offset - index::axis(axis, extent) * row;
-  return row > 0 && row * extent == graph.type_of(tensor).element_count() && !index::contains(within.axes(), axis) &&
-         within.range().low + shift.low >= 0 && within.range().high + shift.high < row;
-}
-
-std::optional<Rows> rows_of(const ir::Graph& graph, const Compute& compute) {
-  if (compute.sequential_axes() != 0) return std::nullopt;
-  for (int axis = 0; axis < compute.axis_count(); ++axis) {
-    const auto stores_rows = [&](const ir::Store& store) {
-      return store.is_plain() && keeps_to_rows(graph, compute, axis, store.tensor, store.indices[0]);
-    };
-    if (compute.axes[axis].is_reduction || !std::ranges::all_of(compute.stores, stores_rows)) continue;
-    Rows rows{axis};
-    for (const ir::Store& store : compute.stores) rows.by_rows.insert(store.tensor);
-    double most_reuse = kMostReuse;
-    ir::Ranges ranges(graph, compute);
-    for (ir::ScalarId id : compute.loads()) {
-      const ir::Scalar& load = compute.body[id];
-      const bool is_row = keeps_to_rows(graph, compute, axis, load.source, load.indices[0],
-                                        load.is_plain_load() ? ir::Interval{0, 0} : ranges[load.operands[0]]);
-      if (is_row && !load.is_plain_load()) most_reuse = kMostTaps;
-      (is_row ? rows.by_rows : rows.otherwise).insert(load.source);
-    }
-    int64_t largest = 0;
-    for (TensorId tensor : rows.by_rows) largest = std::max(largest, graph.type_of(tensor).element_count());
-    const bool has_large_others = std::ranges::any_of(rows.otherwise, [&](TensorId tensor) {
-      return graph.type_of(tensor).element_count() * kSlicesPerThread > largest;
-    });
-    if (has_large_others || compute.volume() > most_reuse * static_cast<double>(largest)) return std::nullopt;
-    return rows;
-  }
-  return std::nullopt;
-}
-
-// The fewest that fit in the cache and keep the threads busy. Failing that, single rows if what they share fits.
-std::optional<int64_t> count_slices(int64_t rows, int64_t bytes, int64_t shared_bytes, SliceLimits limits) {
-  const int64_t wanted =
-      std::max<int64_t>(ceil_div(bytes, limits.cache_bytes / 4), int64_t{kSlicesPerThread} * limits.threads);
-  for (int64_t slices = wanted; slices <= std::min({rows, 16 * wanted, wanted + kMostTries}); ++slices) {
-    if (rows % slices == 0) return slices;
-  }
-  const bool rows_fit =
-      rows < wanted && rows >= int64_t{kSlicesPerThread} * limits.threads && shared_bytes / rows <= limits.cache_bytes;
-  return rows_fit ? std::optional(rows) : std::nullopt;
-}
+// In bytes.
+struct Traffic {
+  double by_rows = 0;    // of the whole tensors
+  double busiest = 0;    // the most of that in one member
+  double handed_on = 0;  // the most that one member takes from those before it
+  double repeated = 0;   // what each slice of the products reads that others read too
+  bool has_dwarfing_tensor = false;
+};
 
 class Chain {
  public:
-  Chain(ir::Graph& graph, SliceLimits limits) : graph_(graph), limits_(limits) {}
+  Chain(ir::Graph& graph, SliceLimits limits)
+      : graph_(graph), limits_(limits), cache_(static_cast<double>(limits.cache_bytes)) {}
 
+  // After a failure only `paying_length` may be asked.
   bool try_add(const Compute& compute) {
-    const std::optional<Rows> rows = rows_of(graph_, compute);
-    if (!rows) return false;
-    int64_t shared_bytes = 0;
-    int64_t bytes = bytes_;
-    for (TensorId tensor : rows->by_rows)
-      (by_rows_.contains(tensor) ? shared_bytes : bytes) += graph_.type_of(tensor).byte_size();
-    const bool crosses_rows =
-        std::ranges::any_of(compute.stores,
-                            [&](const ir::Store& store) {
-                              return otherwise_.contains(store.tensor) || rows->otherwise.contains(store.tensor);
-                            }) ||
-        std::ranges::any_of(rows->otherwise, [&](TensorId tensor) { return written_.contains(tensor); });
-    const int64_t common_rows = std::gcd(rows_, compute.axes[rows->axis].extent);
-    const std::optional<int64_t> slices =
-        count_slices(common_rows, bytes, std::max(shared_bytes, shared_bytes_), limits_);
-    if (crosses_rows || !slices || bytes <= limits_.cache_bytes || (!axes_.empty() && shared_bytes == 0)) return false;
-
-    axes_.push_back(rows->axis);
-    by_rows_.insert(rows->by_rows.begin(), rows->by_rows.end());
-    otherwise_.insert(rows->otherwise.begin(), rows->otherwise.end());
-    for (const ir::Store& store : compute.stores) written_.insert(store.tensor);
-    bytes_ = bytes;
-    shared_bytes_ = std::max(shared_bytes_, shared_bytes);
-    rows_ = common_rows;
+    if (compute.sequential_axes() != 0 || !add_member(compute)) return false;
+    const std::optional<int64_t> slices = count_slices();
+    if (!slices) return false;
     slices_ = *slices;
-    if (shared_bytes > limits_.cache_bytes) paying_ = axes_.size();
+    const double shared = shared_bytes(members_.size() - 1);
+    if (members_.size() > 1 && shared == 0 && !has_products()) return false;
+    if (shared > cache_ && all_are_linked()) paying_ = members_.size();
     return true;
   }
 
   // Up to the last compute that finds much of its data in the cache.
   size_t paying_length() const { return paying_; }
 
-  SlicedChain slice(std::span<const Compute> computes, const std::map<TensorId, int>& accesses) {
-    SlicedChain chain{.grid = {slices_}, .bytes = bytes_};
+  SlicedChain slice(const std::map<TensorId, int>& accesses) {
+    SlicedChain chain{.bytes = static_cast<int64_t>(traffic_of(slices_).by_rows)};
+    const std::set<int64_t> levels = levels_of(slices_);
+    int64_t outer = 1;
+    for (int64_t level : levels) chain.grid.push_back(level / std::exchange(outer, level));
     std::map<TensorId, int> inside;
-    for (const Compute& compute : computes) count_accesses(compute, inside);
-    std::set<TensorId> stored;
-    for (const Compute& compute : computes) {
-      for (const ir::Store& store : compute.stores) {
-        if (inside[store.tensor] != accesses.at(store.tensor) || !stored.insert(store.tensor).second) continue;
-        const TensorType type = graph_.type_of(store.tensor);
-        chain.private_tensors.push_back(graph_.add_tensor({type.element, {type.element_count() / slices_}}));
-        private_[store.tensor] = chain.private_tensors.back();
-        graph_.tensors.back().values = graph_.tensors[store.tensor].values;
-      }
+    for (const Member& member : members_) count_accesses(*member.compute, inside);
+    for (TensorId tensor : written_) {
+      if (inside[tensor] != accesses.at(tensor) || inside[tensor] == 1) continue;
+      const TensorType type = graph_.type_of(tensor);
+      chain.private_tensors.push_back(graph_.add_tensor({type.element, {type.element_count() / slices_}}));
+      private_[tensor] = chain.private_tensors.back();
+      graph_.tensors.back().values = graph_.tensors[tensor].values;
     }
-    for (size_t i = 0; i < computes.size(); ++i) chain.computes.push_back(slice(computes[i], axes_[i]));
+    for (const Member& member : members_) add_slice(member, chain);
     return chain;
   }
 
  private:
-  Compute slice(const Compute& whole, int row_axis) const {
-    const Expr number = cpu::block_symbol(origin_slot(0), {0, slices_ - 1});
-    Compute part{.sources = whole.sources};
-    std::vector<Expr> axes;
-    for (ir::Axis axis : whole.axes) {
-      const bool is_row_axis = std::ssize(axes) == row_axis;
-      axis.extent /= is_row_axis ? slices_ : 1;
-      axes.push_back(part.add_axis(axis) + (is_row_axis ? number * axis.extent : 0));
+  bool add_member(const Compute& compute) {
+    Member member{&compute, touches_of(graph_, compute)};
+    const auto link = std::ranges::find_if(
+        member.touches, [&](const Touch& touch) { return !touch.is_store && written_.contains(touch.tensor); });
+    member.row_axes = (link == member.touches.end() ? member.touches[0] : *link).row_axes;
+    if (member.row_axes.empty()) return false;
+    double largest = 0;
+    double most_reuse = kMostReuse;
+    for (const Touch& touch : member.touches) {
+      if (member.depth_of(touch) == 0) continue;
+      largest = std::max(largest, static_cast<double>(graph_.type_of(touch.tensor).element_count()));
+      if (touch.is_gather) most_reuse = kMostTaps;
     }
+    member.is_product = compute.volume() > most_reuse * largest;
+    const ir::AxisSet summed = compute.reduction_axes();
+    const bool has_large_window =
+        compute.is_convolution && std::popcount(summed) > 1 && compute.volume(summed) > kMostWindowTerms;
+    if (member.is_product && (!compute.is_contraction() || has_large_window)) return false;
+    for (const Touch& touch : member.touches) {
+      ++touch_counts_[touch.tensor];
+      if (touch.is_store) written_.insert(touch.tensor);
+    }
+    members_.push_back(std::move(member));
+    return true;
+  }
+
+  bool has_products() const { return std::ranges::any_of(members_, &Member::is_product); }
+
+  // The row axes along which all that it hands on or takes over follows it.
+  std::span<const int> cuttable_axes(const Member& member) const {
+    size_t depth = member.row_axes.size();
+    for (const Touch& touch : member.touches) {
+      const bool is_passed = written_.contains(touch.tensor) && touch_counts_.at(touch.tensor) > 1;
+      if (is_passed || (touch.is_store && !member.is_product)) depth = std::min(depth, member.depth_of(touch));
+    }
+    return std::span(member.row_axes).first(depth);
+  }
+
+  std::optional<std::vector<int64_t>> cut_of(const Member& member, int64_t slices) const {
+    return cut_rows(*member.compute, cuttable_axes(member), slices);
+  }
+
+  // How many slices there are down to each axis of the grid. None if the members' boxes make no one grid.
+  std::set<int64_t> levels_of(int64_t slices) const {
+    std::set<int64_t> levels;
+    for (const Member& member : members_) {
+      const auto cut = cut_of(member, slices);
+      if (!cut) return {};
+      int64_t level = 1;
+      for (int64_t parts : *cut) levels.insert(level *= parts);
+    }
+    const auto crosses = [](int64_t outer, int64_t inner) { return inner % outer != 0; };
+    return std::ranges::adjacent_find(levels, crosses) == levels.end() ? levels : std::set<int64_t>{};
+  }
+
+  // Of the tensors that a member takes by rows, those that one before it touches.
+  double shared_bytes(size_t position) const {
+    std::map<TensorId, double> shared;
+    for (const Touch& touch : members_[position].touches) {
+      const auto has_it = [&](const Member& earlier) {
+        return std::ranges::count(earlier.touches, touch.tensor, &Touch::tensor) != 0;
+      };
+      if (members_[position].depth_of(touch) > 0 && std::ranges::any_of(std::span(members_).first(position), has_it))
+        shared[touch.tensor] = touch.bytes;
+    }
+    double bytes = 0;
+    for (const auto& [tensor, size] : shared) bytes += size;
+    return bytes;
+  }
+
+  bool all_are_linked() const {
+    return std::ranges::all_of(members_, [&](const Member& member) {
+      return std::ranges::any_of(member.touches, [&](const Touch& touch) {
+        return member.depth_of(touch) > 0 &&
+               touch_counts_.at(touch.tensor) > std::ranges::count(member.touches, touch.tensor, &Touch::tensor);
+      });
+    });
+  }
+
+  // Into how many parts the slices cut a touch.
+  static double parts_of(const Member& member, const Touch& touch, const std::vector<int64_t>& cut) {
+    double parts = 1;
+    for (size_t i = 0; i < cut.size(); ++i)
+      parts *= index::contains(touch.axes, member.row_axes[i]) ? static_cast<double>(cut[i]) : 1;
+    return parts;
+  }
+
+  // Without `slices`, as if only the outermost row axes were cut.
+  Traffic traffic_of(std::optional<int64_t> slices) const {
+    Traffic traffic;
+    std::set<TensorId> counted;
+    for (size_t i = 0; i < members_.size(); ++i) {
+      const Member& member = members_[i];
+      const std::vector<int64_t> cut = slices ? *cut_of(member, *slices) : std::vector<int64_t>{2};
+      std::map<TensorId, double> own;
+      for (const Touch& touch : member.touches) {
+        const double parts = parts_of(member, touch, cut);
+        if (member.is_product ? parts < volume(cut) : member.depth_of(touch) == 0) {
+          traffic.repeated += member.is_product ? touch.bytes / parts : 0;
+        } else if (own.emplace(touch.tensor, touch.bytes).second && counted.insert(touch.tensor).second) {
+          traffic.by_rows += touch.bytes;
+        }
+      }
+      double bytes = 0;
+      for (const auto& [tensor, size] : own) bytes += size;
+      traffic.busiest = std::max(traffic.busiest, bytes);
+      traffic.handed_on = std::max(traffic.handed_on, shared_bytes(i));
+      traffic.has_dwarfing_tensor = traffic.has_dwarfing_tensor || has_dwarfing_store(member);
+    }
+    return traffic;
+  }
+
+  static bool has_dwarfing_store(const Member& member) {
+    const Compute& compute = *member.compute;
+    const double outputs = compute.volume(compute.output_axes());
+    return member.is_product && !compute.is_convolution &&
+           std::ranges::all_of(compute.factors(), [&](ir::ScalarId factor) {
+             return kDwarfing * compute.volume(compute.body[factor].axes) <= outputs;
+           });
+  }
+
+  bool suits(const Member& member, int64_t slices, bool is_forced) const {
+    const std::vector<int64_t> cut = *cut_of(member, slices);
+    double largest = 0;
+    for (const Touch& touch : member.touches) largest = std::max(largest, touch.bytes);
+    return std::ranges::all_of(member.touches, [&](const Touch& touch) {
+      const double parts = parts_of(member, touch, cut);
+      if (!member.is_product)
+        return has_products() || member.depth_of(touch) > 0 || touch.bytes * kSlicesPerThread <= largest;
+      const bool is_factor = (touch.axes & member.compute->reduction_axes()) != 0;
+      const double uses = member.compute->volume(~touch.axes) * parts / static_cast<double>(slices);
+      return !is_factor || parts == static_cast<double>(slices) ||
+             (touch.bytes / parts <= cache_ / 2
+                  ? uses >= kLeastRows
+                  : is_forced && uses >= kLeastRowsFromAfar && touch.bytes / parts <= kMostCaches * cache_);
+    });
+  }
+
+  bool works(int64_t slices, const Traffic& rough) const {
+    const auto suited = [&](const Member& member) { return suits(member, slices, rough.has_dwarfing_tensor); };
+    if (levels_of(slices).empty() || !std::ranges::all_of(members_, suited)) return false;
+    const auto count = static_cast<double>(slices);
+    if (!has_products()) return slices >= int64_t{kSlicesPerThread} * limits_.threads;
+    constexpr double kLeastBalance = 0.8;
+    if (count < kLeastBalance * static_cast<double>(round_up(slices, limits_.threads))) return false;
+    // What does not stay in the cache from slice to slice must cost less than the rows that do.
+    const Traffic traffic = traffic_of(slices);
+    return rough.has_dwarfing_tensor ||
+           (traffic.busiest / count <= 2 * cache_ &&
+            (traffic.repeated <= cache_ / 2 || traffic.repeated <= 2 * traffic.handed_on / count));
+  }
+
+  // The fewest that fit in the cache and keep the threads busy. Failing that, the most that there can be.
+  std::optional<int64_t> count_slices() const {
+    const Traffic rough = traffic_of(std::nullopt);
+    if (rough.by_rows <= cache_) return std::nullopt;
+    int64_t rows = 0;
+    for (const Member& member : members_) {
+      int64_t own = 1;
+      for (int axis : cuttable_axes(member)) own *= member.compute->axes[axis].extent;
+      rows = std::gcd(rows, own);
+    }
+    const double filling = has_products() ? 2 * rough.busiest / cache_ : 4 * rough.by_rows / cache_;
+    const int64_t wanted =
+        std::max(static_cast<int64_t>(std::ceil(filling)), int64_t{kSlicesPerThread} * limits_.threads);
+    for (int64_t slices = wanted; slices <= std::min({rows, 16 * wanted, wanted + kMostTries}); ++slices) {
+      if (rows % slices == 0 && works(slices, rough)) return slices;
+    }
+    if (!has_products()) {
+      const bool rows_fit = rows < wanted && rough.handed_on / static_cast<double>(rows) <= cache_;
+      return rows_fit && works(rows, rough) ? std::optional(rows) : std::nullopt;
+    }
+    for (int64_t slices = std::min({rows, wanted - 1, kMostTries}); slices > 1; --slices) {
+      if (rows % slices == 0 && works(slices, rough)) return slices;
+    }
+    return std::nullopt;
+  }
+
+  // The number of the slice among those of a range of the grid's axes.
+  static Expr number_along(const std::vector<int64_t>& grid, size_t begin, size_t end) {
+    Expr number;
+    for (size_t i = begin; i < end; ++i)
+      number = number * grid[i] + cpu::block_symbol(origin_slot(static_cast<int>(i)), {0, grid[i] - 1});
+    return number;
+  }
+
+  void add_slice(const Member& member, SlicedChain& chain) const {
+    const Compute& whole = *member.compute;
+    const std::vector<int64_t> cut = *cut_of(member, slices_);
+    std::vector<ir::Axis> sizes = whole.axes;
+    std::vector<Expr> axes(sizes.size());
+    std::vector<uint64_t> grid_axes(sizes.size());
+    for (size_t i = 0, end = 0; i < cut.size(); ++i) {
+      const int axis = member.row_axes[i];
+      const size_t begin = end;
+      for (int64_t left = cut[i]; left > 1; left /= chain.grid[end++]) grid_axes[axis] |= uint64_t{1} << end;
+      sizes[axis].extent /= cut[i];
+      axes[axis] = number_along(chain.grid, begin, end) * sizes[axis].extent;
+    }
+    Compute& part = chain.computes.emplace_back(Compute{.sources = whole.sources});
+    for (size_t axis = 0; axis < sizes.size(); ++axis) axes[axis] += part.add_axis(sizes[axis]);
+    copy_with_private_tensors(whole, part, axes, number_along(chain.grid, 0, chain.grid.size()));
+
+    std::array<uint64_t, 2>& factor_axes = chain.factor_axes.emplace_back();
+    const std::vector<ir::ScalarId> factors = whole.factors();
+    for (size_t i = 0; i < factors.size(); ++i) {
+      for (int axis = 0; axis < whole.axis_count(); ++axis)
+        factor_axes[i] |= index::contains(whole.body[factors[i]].axes, axis) ? grid_axes[axis] : 0;
+    }
+  }
+
+  void copy_with_private_tensors(const Compute& whole, Compute& part, const std::vector<Expr>& axes,
+                                 const Expr& number) const {
     const auto private_offset = [&](const Expr& offset, TensorId tensor) {
       return offset - number * graph_.type_of(tensor).element_count();
     };
@@ -164,19 +326,15 @@ class Chain {
       store.tensor = private_.at(store.tensor);
       store.indices[0] = private_offset(store.indices[0], store.tensor);
     }
-    return part;
   }
 
   ir::Graph& graph_;
   SliceLimits limits_;
-  std::vector<int> axes_;  // each compute's axis of rows
-  std::set<TensorId> by_rows_;
-  std::set<TensorId> otherwise_;
+  double cache_;
+  std::vector<Member> members_;
   std::set<TensorId> written_;
+  std::map<TensorId, int64_t> touch_counts_;
   std::map<TensorId, TensorId> private_;
-  int64_t bytes_ = 0;
-  int64_t shared_bytes_ = 0;  // the most that one compute takes from those before it
-  int64_t rows_ = 0;
   int64_t slices_ = 1;
   size_t paying_ = 0;
 };
@@ -190,14 +348,14 @@ void count_accesses(const Compute& compute, std::map<TensorId, int>& counts) {
 
 std::optional<SlicedChain> slice_chain(ir::Graph& graph, std::span<const Compute> computes,
                                        const std::map<TensorId, int>& accesses, SliceLimits limits) {
+  if (computes.size() < 2) return std::nullopt;
   Chain longest(graph, limits);
   for (size_t i = 0; i < std::min(computes.size(), kLongestChain) && longest.try_add(computes[i]); ++i) {
   }
   if (longest.paying_length() == 0) return std::nullopt;
-  computes = computes.first(longest.paying_length());
   Chain chain(graph, limits);
-  for (const Compute& compute : computes) chain.try_add(compute);
-  return chain.slice(computes, accesses);
+  for (const Compute& compute : computes.first(longest.paying_length())) chain.try_add(compute);
+  return chain.slice(accesses);
 }
 
 }  // namespace steppe::schedule

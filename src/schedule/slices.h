@@ -1,6 +1,8 @@
-// Chains of kernels that work row by row, such as a softmax. Run a few rows at a time, they keep those in the cache.
+// Chains of kernels that work row by row, such as a softmax or an attention. Run a few rows at a time, they keep
+// those in the cache.
 #pragma once
 
+#include <array>
 #include <map>
 #include <span>
 
@@ -15,6 +17,8 @@ struct SlicedChain {
   std::vector<ir::Compute> computes;
   // New tensors of one slice each, for those that nothing outside the chain touches.
   std::vector<ir::TensorId> private_tensors;
+  // For each compute, if known: the axes of the grid that each of its factors varies with.
+  std::vector<std::array<uint64_t, 2>> factor_axes;
 };
 
 struct SliceLimits {

@@ -9,6 +9,7 @@
 #include "stablehlo/read.h"
 #include "support/arrays.h"
 #include "support/dice.h"
+#include "support/network_text.h"
 #include "support/random_contractions.h"
 #include "support/random_program.h"
 
@@ -57,6 +58,18 @@ TEST_P(Random, ProgramsInTinyCaches) {
   trial.settings.target.l3_bytes = 2 * trial.settings.target.l2_bytes;
   const std::array generators{random_program, random_indexed_program, random_control_program};
   EXPECT_TRUE(agrees_with_reference(generators.at(GetParam() / 5 % generators.size())(GetParam() + 100000), trial));
+}
+
+TEST_P(Random, Network) {
+  const RandomNetwork network = random_network(GetParam());
+  Trial trial = trial_for_seed(GetParam());
+  Dice dice(~GetParam());
+  if (dice.percent(60)) trial.settings.target.l2_bytes = dice.pick({2048, 8192});
+  const int frozen_share = dice.pick({0, 70, 100});
+  for (int parameter : network.parameters) {
+    if (dice.percent(frozen_share)) trial.settings.frozen_arguments.push_back(parameter);
+  }
+  EXPECT_TRUE(agrees_with_reference(network.text, trial));
 }
 
 // Code that multiplies by zero in place of skipping a tap would spread these to outputs that never read them.

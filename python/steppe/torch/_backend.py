@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from steppe import InputError
-from steppe.torch import FallbackWarning, _private
+from steppe.torch import FallbackWarning, _private, _trace_cache
 from steppe.torch._decompositions import decompositions
 from steppe.torch._graph import CompiledGraph
 from steppe.torch._options import Options
+from steppe.torch._partition import partition
 from steppe.torch._stages import Fallback
 
 # Of the time for tuning. A backward pass has about twice the work of its forward pass.
@@ -40,16 +41,20 @@ class _Backend:
             named_ops.add(fallback.op)
             self._warned.add(fallback)
 
-        def compiler(kind: str) -> Callable[..., Any]:
+        def build(kind: str, module: Any, parameters: Sequence[int]) -> CompiledGraph:
             title = f"{kind} graph {name!r}" if name else f"{kind} graph"
+            frozen = parameters if chosen.freeze else ()
+            return CompiledGraph(module, title, chosen.sharing(_SHARES[kind]), report, frozen)
 
-            def compile_graph(module: Any, _inputs: Sequence[Any]) -> CompiledGraph:
-                frozen = _private.parameter_positions() if chosen.freeze and kind == "inference" else ()
-                return CompiledGraph(module, title, chosen.sharing(_SHARES[kind]), report, frozen)
+        def compiler(kind: str) -> Callable[..., Any]:
+            freezes = chosen.freeze and kind == "inference"
+            return lambda module, _: build(kind, module, _private.parameter_positions() if freezes else ())
 
-            return compile_graph
-
-        return _private.trace_to_aten(graph, example_inputs, compiler, decompositions())
+        settings = {"decompositions": decompositions(), "partition_fn": partition}
+        if _trace_cache.is_worth_caching(graph, example_inputs) and (tracer := _private.cached_tracer()):
+            traced: Callable[..., Any] = _trace_cache.trace(tracer, graph, example_inputs, build, **settings)
+            return traced
+        return _private.trace_to_aten(graph, example_inputs, compiler, **settings)
 
     def reset(self) -> None:
         """`torch.compiler.reset` calls this."""

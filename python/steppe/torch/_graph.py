@@ -3,6 +3,7 @@
 import operator
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,13 +11,15 @@ from torch.fx.node import map_arg
 
 from steppe.torch import _memory, _report
 from steppe.torch._options import Options
-from steppe.torch._part import Part
+from steppe.torch._part import Part, Results
 from steppe.torch._stages import (
+    ANY_LAYOUT,
     CONTROL_FLOW,
     Fallback,
     Kind,
     Node,
     Stages,
+    called_name,
     is_draw,
     is_random,
     name_of,
@@ -48,6 +51,11 @@ class CompiledGraph:
         known: set[Any] = set()
         self._sources = _new_sources(self._placeholders, known)
         self._steps = _plan_steps(stages, title, options, known)
+        # The forward pass may have saved these in another layout.
+        real = {node for step in self._steps if not isinstance(step, Part) for node in step.reads}
+        self._restored = {
+            node: Layout.of(node.meta["val"]) for node in self._placeholders if node in real and ANY_LAYOUT in node.meta
+        }
         self._last_uses = _last_uses(self._steps, self._output)
 
     def __call__(self, arguments: list[Any]) -> Any:
@@ -55,6 +63,8 @@ class CompiledGraph:
         arguments.clear()
         values.update(self._constants)
         bindings = {source.expression: source.read(values[node]) for node, source in self._sources}
+        for node, layout in self._restored.items():
+            values[node] = _memory.with_strides(values[node], replace(layout, shape=values[node].shape, offset=0))
         run = _report.start_run(self, self._title)
         for step, finished in zip(self._steps, self._last_uses, strict=True):
             step(values, bindings, run)
@@ -90,7 +100,7 @@ class _EagerStep:
         if is_draw(node):
             self._stand_in = Layout.of(node.args[0].meta["val"])
             # The functional form would fill in another order than the in-place op that it was traced from.
-            if name_of(node) == "aten::bernoulli.p" and _called_name(node) != "bernoulli":
+            if name_of(node) == "aten::bernoulli.p" and called_name(node) != "bernoulli":
                 self._function = torch.Tensor.bernoulli_
 
     def __call__(self, values: Values, bindings: Bindings, run: _report.Run | None) -> None:
@@ -135,6 +145,7 @@ def _plan_steps(stages: Stages, title: str, options: Options, known: set[Any]) -
         by_stage.setdefault(stages.stages[node], []).append(node)
     eager = {node: _EagerStep(node, stages, known) for node in stages.nodes if stages.kinds[node] is Kind.EAGER}
     needed = set(stages.output.all_input_nodes)
+    read_eagerly: set[Node] = set()
     steps: list[_Step] = []
     for stage, nodes in sorted(by_stage.items(), reverse=True):
         for node in reversed(nodes):
@@ -144,11 +155,13 @@ def _plan_steps(stages: Stages, title: str, options: Options, known: set[Any]) -
                     _SizeStep(node) if kind is Kind.SIZE else eager.get(node) or _EagerStep(node, stages, known)
                 )
                 needed.update(steps[-1].reads)
+                read_eagerly.update(steps[-1].reads)
         outputs = [node for node in nodes if stages.kinds[node] is Kind.COMPILED and node in needed]
         mutations = [node for node in nodes if stages.kinds[node] is Kind.MUTATION]
         if outputs or mutations:
             share = _weight_of(nodes, stages) / _weight_of(stages.nodes, stages) if options.tune else 0
-            steps.append(Part(stages, stage, outputs, mutations, title, options.sharing(share)))
+            free = {node for node in outputs if ANY_LAYOUT in node.meta and node not in read_eagerly}
+            steps.append(Part(stages, stage, Results(outputs, mutations, free), title, options.sharing(share)))
             needed.update(steps[-1].reads)
     return steps[::-1]
 
@@ -189,12 +202,6 @@ def _constant(module: Any, node: Node, title: str, options: Options, report: Cal
     if not _is_subgraph(module, node):
         return value
     return CompiledGraph(value, f"{node.target} of the {title}", options, report)
-
-
-def _called_name(node: Node) -> str:
-    """Of the function or method that the user's code called."""
-    _, called = (node.meta.get("source_fn_stack") or [(None, "")])[-1]
-    return str(getattr(called, "__name__", called))
 
 
 def _substitute(arguments: Any, values: Values) -> Any:

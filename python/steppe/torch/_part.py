@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,30 +11,38 @@ import torch
 
 from steppe import Error, _native
 from steppe.torch import _memory, _private, _report
+from steppe.torch._frozen import Frozen, FrozenStates
 from steppe.torch._lowering import Call
 from steppe.torch._options import Options
-from steppe.torch._stages import Kind, Node, Stages, origin_of, title_of
+from steppe.torch._stages import Kind, Node, Stages, name_of, origin_of, title_of
 from steppe.torch._symbols import SYMBOLIC, Bindings, Formula, Layout, dense_order, formula_of, resolve
 from steppe.torch._tensor import Check, Tensor, Writer
 
 # Enough for each length of a long generated text.
 _MOST_PROGRAMS = 1024
 _SCALAR_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
+_NOTHING_FROZEN = Frozen()
+_NOTHING_KEPT = _native.Kept()
+
+
+@dataclass(frozen=True)
+class Results:
+    outputs: list[Node]
+    mutations: list[Node]
+    free: set[Node]  # the outputs that may have any layout
 
 
 class Part:
-    def __init__(
-        self, stages: Stages, stage: int, outputs: list[Node], mutations: list[Node], title: str, options: Options
-    ) -> None:
+    def __init__(self, stages: Stages, stage: int, results: Results, title: str, options: Options) -> None:
         self._options = options
         self._title = title
-        self._outputs = outputs
-        self._mutations = mutations
-        self._is_frozen = stage < 0
-        self._frozen: tuple[list[Any], list[Any], list[Any]] | None = None
+        self._outputs = results.outputs
+        self._mutations = results.mutations
+        self._free = results.free
+        self._runs_once = stage < 0
         self._calls: dict[Node, _Node] = {}
         inputs: dict[Node, None] = {}
-        pending = [*outputs, *mutations]
+        pending = [*self._outputs, *self._mutations]
         while pending:
             node = pending.pop()
             kind = stages.kinds[node]
@@ -44,38 +53,48 @@ class Part:
             else:
                 inputs[node] = None
         self._calls = {node: self._calls[node] for node in stages.nodes if node in self._calls}
-        self.reads = list(inputs)
         self._symbols = frozenset().union(*(call.symbols for call in self._calls.values()))
+        # Where sizes vary, each would pack the weights again.
+        frozen = set() if self._symbols and not self._runs_once else stages.frozen & inputs.keys()
+        self.reads = sorted(inputs, key=lambda node: node not in frozen)
+        self._frozen_count = len(frozen)
+        self._frozen_states = FrozenStates()
         self._programs: OrderedDict[tuple[Any, ...], _Program] = OrderedDict()
         self._lock = threading.Lock()
 
     def __call__(self, values: dict[Node, Any], bindings: Bindings, run: _report.Run | None) -> None:
         given = [values[node] for node in self.reads]
-        results = self._frozen_results(given, bindings, run) if self._is_frozen else self._run(given, bindings, run)
+        frozen = self._frozen_states.of(given[: self._frozen_count]) if self._frozen_count else _NOTHING_FROZEN
+        if not self._runs_once:
+            results = self._run(given, frozen, bindings, run)
+        elif (results := frozen.kept) is None:
+            results = frozen.kept = self._run(given, frozen, bindings, run)
         values.update(zip(self._outputs, results, strict=True))
         for node in self._mutations:
             values[node] = values[node.args[0]]
 
-    def _frozen_results(self, given: list[Any], bindings: Bindings, run: _report.Run | None) -> list[Any]:
-        """Another instance of a module runs the same graph, with other parameters."""
-        frozen, identities = self._frozen, [(tensor.data_ptr(), _private.version_of(tensor)) for tensor in given]
-        if frozen is None or frozen[0] != identities:
-            # The aliases keep the memory, so no other parameter can come to have its address.
-            frozen = self._frozen = (identities, [tensor.detach() for tensor in given], self._run(given, bindings, run))
-        return frozen[2]
-
-    def _run(self, given: list[Any], bindings: Bindings, run: _report.Run | None) -> list[Any]:
-        tensors = [_memory.readable(value) if isinstance(value, torch.Tensor) else _as_tensor(value) for value in given]
+    def _run(self, given: list[Any], frozen: Frozen, bindings: Bindings, run: _report.Run | None) -> list[Any]:
+        others = given[self._frozen_count :]
+        others = [_memory.readable(x) if isinstance(x, torch.Tensor) else _as_tensor(x) for x in others]
+        tensors = frozen.tensors + others
         sizes = {key: value for key, value in bindings.items() if self._depends_on(key)}
-        key = (torch.get_num_threads(), *sizes.values(), *[(t.dtype, t.shape, t.stride()) for t in tensors])
+        layouts = [(tensor.dtype, tensor.shape, tensor.stride()) for tensor in others]
+        key = (torch.get_num_threads(), frozen.layouts, *sizes.values(), *layouts)
         with self._lock:
             program = self._programs.get(key)
             if program is None:
                 program = self._programs[key] = self._specialize(given, tensors, sizes)
                 if len(self._programs) > _MOST_PROGRAMS:
                     self._programs.popitem(last=False)
-            self._programs.move_to_end(key)
-        return program(given, tensors, run)
+            elif len(self._programs) > 1:
+                self._programs.move_to_end(key)
+        addresses = frozen.addresses + [tensor.data_ptr() for tensor in others]
+        kept = _NOTHING_KEPT
+        if self._frozen_count and not self._runs_once:
+            owner, kept = frozen.kept or (None, None)
+            if owner is not program:
+                _, kept = frozen.kept = program, program.native.set_up(addresses)
+        return program(given, tensors, addresses, kept, run)
 
     def _depends_on(self, expression: Any) -> bool:
         return expression in self._symbols if expression.is_Symbol else bool(self._symbols & expression.free_symbols)
@@ -83,7 +102,8 @@ class Part:
     def _specialize(self, given: list[Any], tensors: list[Any], bindings: Bindings) -> "_Program":
         sizes = {size for call in self._calls.values() for size in call.varying_sizes}
         numbers = {*bindings.values(), *(size(bindings) for size in sizes)}
-        writer = Writer([number for number in numbers if isinstance(number, int)])
+        varying = [number for number in numbers if isinstance(number, int)]
+        writer = Writer(has_varying_sizes=bool(varying))
         values = {node: writer.argument(tensor) for node, tensor in zip(self.reads, tensors, strict=True)}
         for node, value in zip(self.reads, given, strict=True):
             values[node].is_python_scalar = not isinstance(value, torch.Tensor)
@@ -91,21 +111,31 @@ class Part:
             values[node] = call.lower(writer, values, bindings)
 
         layouts = [self._calls[node].layouts(bindings)[0] for node in self._outputs]
-        targets = [self.reads.index(node.args[0]) for node in self._mutations]
+        positions = {node: position for position, node in enumerate(self.reads)}
+        targets = [positions[node.args[0]] for node in self._mutations]
         layouts += [Layout(t.dtype, tuple(t.shape), t.stride()) for t in (tensors[target] for target in targets)]
         results: list[Tensor] = []
-        stored, donations = [], {}
+        stored, donations, free = [], {}, []
+        mutations = set(self._mutations)
         for node, layout in zip([*self._outputs, *self._mutations], layouts, strict=True):
             self._calls[node].locate(writer)
             order = dense_order(layout.shape, layout.strides)
-            if order is not None and node in self._mutations:
-                donations[self.reads.index(node.args[0])] = len(results)
+            if order is not None and node in mutations:
+                donations[positions[node.args[0]]] = len(results)
+            # A convolution's result has no layout yet. Any other follows its operands, as the traced one does.
+            if node in self._free and (order == sorted(order or ()) or name_of(node) == "aten::convolution"):
+                free.append(len(results))
+                order = None
             results.append(values[node] if order is None else values[node].permute(order))
-            stored.append(_row_major(layout) if order is None else layout)
+            stored.append(layout if order is not None else _dense(layout, range(len(layout.shape))))
         team = _native.Team(*_private.openmp_functions(), torch.get_num_threads())
         # Only the first shapes are tuned, or changing shapes would have no deadline.
         options = _native.Options("", self._options.algorithms, 0 if self._programs else self._options.tune)
-        native = writer.compile(self._title, results, donations, team, options)
+        hints = _native.Hints(varying, range(0 if self._runs_once else self._frozen_count), free)
+        native = writer.compile(self._title, results, donations, team, hints, options)
+        orders = native.result_orders()
+        for i in free:
+            layouts[i] = stored[i] = _dense(stored[i], orders[i]) if i in orders else stored[i]
         return _Program(native, layouts, stored, targets, native.results_in_place(), writer.checks)
 
 
@@ -182,8 +212,9 @@ class _Program:
     in_place: dict[int, int]  # from a result to the argument whose memory it can take
     checks: list[Check]
 
-    def __call__(self, given: list[Any], tensors: list[Any], run: _report.Run | None) -> list[Any]:
-        addresses = [tensor.data_ptr() for tensor in tensors]
+    def __call__(
+        self, given: list[Any], tensors: list[Any], addresses: list[int], kept: _native.Kept, run: _report.Run | None
+    ) -> list[Any]:
         in_place = self.in_place
         if in_place and (self.native.has_overlap(addresses) or any(given[i] is not tensors[i] for i in self.targets)):
             in_place = {}
@@ -194,9 +225,9 @@ class _Program:
             start = ctypes.addressof(failure)
             result_addresses += [start, start + ctypes.sizeof(ctypes.c_int64)]
         if run:
-            self.native.run_recorded(run.recording, run.section, addresses, result_addresses)
+            self.native.run_recorded(run.recording, run.section, addresses, result_addresses, kept)
         else:
-            self.native.run(addresses, result_addresses)
+            self.native.run(addresses, result_addresses, kept)
         if failure and failure[0] != 0:
             raise self.checks[failure[0] - 1].error_for(failure[1])
         outputs = len(results) - len(self.targets)
@@ -213,5 +244,10 @@ def _as_tensor(number: bool | int | float) -> Any:
     return torch.tensor(number, dtype=_SCALAR_TYPES[type(number)], device="cpu")
 
 
-def _row_major(layout: Layout) -> Layout:
-    return Layout(layout.dtype, layout.shape, torch.empty(layout.shape, device="meta").stride())
+def _dense(layout: Layout, order: Sequence[int]) -> Layout:
+    """With its dimensions in this order, from the outermost."""
+    strides, stride = [0] * len(order), 1
+    for dimension in reversed(order):
+        strides[dimension] = stride
+        stride *= max(layout.shape[dimension], 1)
+    return Layout(layout.dtype, layout.shape, tuple(strides))

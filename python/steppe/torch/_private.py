@@ -44,20 +44,66 @@ def _do_without(what: str, error: Exception) -> None:
 
 
 def trace_to_aten(
-    graph: Any, inputs: Sequence[Any], compiler: Callable[[str], Any], decompositions: dict[Any, Any]
+    graph: Any, inputs: Sequence[Any], compiler: Callable[[str], Any], **settings: Any
 ) -> Callable[..., Any]:
     """Runs AOTAutograd. `compiler(kind)` takes each graph of ATen ops, and gives a function of one list."""
-    trace = _find("torch._dynamo.backends.common", "aot_autograd")(
-        fw_compiler=compiler("forward"),
-        bw_compiler=compiler("backward"),
-        inference_compiler=compiler("inference"),
-        partition_fn=_find("torch._functorch.partitioners", "min_cut_rematerialization_partition"),
-        decompositions=decompositions,
-        keep_inference_input_mutations=True,
-    )
+    trace = _find("torch._dynamo.backends.common", "aot_autograd")(**_compilers(compiler), **settings)
     with _whole_resizes():
         compiled: Callable[..., Any] = trace(graph, inputs)
     return compiled
+
+
+def _compilers(compiler: Callable[[str], Any]) -> dict[str, Any]:
+    return {
+        "fw_compiler": compiler("forward"),
+        "bw_compiler": compiler("backward"),
+        "inference_compiler": compiler("inference"),
+        "keep_inference_input_mutations": True,
+    }
+
+
+def cached_code_class() -> Any:
+    """The base class of what AOTAutograd's cache stores."""
+    return _find("torch._inductor.output_code", "OutputCode")
+
+
+def refuse_caching(reason: str) -> Exception:
+    error: Exception = _find("torch._functorch._aot_autograd.autograd_cache", "BypassAOTAutogradCache")(reason)
+    return error
+
+
+def cached_tracer() -> Callable[..., Any] | None:
+    """Like `trace_to_aten`, for compilers that give a `cached_code_class`, and with a `tag` for the cache's key."""
+    try:
+        cached_code_class()
+        refuse_caching("")
+        fake_mode()
+        trace = _find("torch._functorch.aot_autograd", "aot_module_simplified")
+        config = _find("torch._functorch", "config")
+        # A backward graph that is compiled later would be stored when these no longer hold.
+        flags = ("force_autograd_cache", "bundled_autograd_cache", "force_non_lazy_backward_lowering")
+        for flag in flags:
+            _find("torch._functorch.config", flag)
+    except Error as error:
+        _do_without("traces each graph in each process", error)
+        return None
+
+    def trace_cached(graph: Any, inputs: Sequence[Any], compiler: Any, tag: str, **settings: Any) -> Any:
+        tagged = torch.compiler.config.patch(cache_key_tag=torch.compiler.config.cache_key_tag + tag)
+        with tagged, config.patch(dict.fromkeys(flags, True)), _whole_resizes():
+            return torch.compiler.disable(trace(graph, inputs, **_compilers(compiler), **settings))
+
+    return trace_cached
+
+
+def keep_saved_tensors() -> None:
+    """Says that the backward pass overwrites nothing that was saved, so that it may run twice."""
+    _find("torch._guards", "TracingContext").get().fw_metadata.bw_donated_idxs = []
+
+
+def fake_mode() -> Any:
+    """Tensors that are made under it have no memory."""
+    return _find("torch._subclasses.fake_tensor", "FakeTensorMode")()
 
 
 @contextlib.contextmanager
@@ -138,9 +184,55 @@ def is_sole_owner(storage: Any) -> bool:
     return _use_counter()(storage) == 1
 
 
-def version_of(tensor: Any) -> int:
-    """Counts most updates in place."""
-    return 0 if tensor.is_inference() else int(_find("torch", "Tensor._version").__get__(tensor))
+def versions_of(tensors: Sequence[Any]) -> list[int]:
+    """Each counts most updates in place."""
+    version = _find("torch", "Tensor._version").__get__
+    try:
+        return list(map(version, tensors))
+    except RuntimeError:
+        return [0 if tensor.is_inference() else version(tensor) for tensor in tensors]
+
+
+def traced_size(size: Any) -> int | None:
+    """What a size was while it was traced, without adding a guard. None if data decides it."""
+    hint = size if isinstance(size, int) else _find("torch.fx.experimental.sym_node", "SymNode.hint").__get__(size.node)
+    return hint if isinstance(hint, int) else None
+
+
+def is_in_forward(node: Any) -> bool:
+    return bool(node.meta.get("partitioner_tag") == "is_forward")
+
+
+def is_in_backward(node: Any) -> bool:
+    return bool(node.meta.get("partitioner_tag") == "is_backward")
+
+
+def move_to_backward(node: Any) -> None:
+    node.meta["partitioner_tag"] = "is_backward"
+
+
+def user_chooses_what_is_saved(nodes: Sequence[Any]) -> bool:
+    """By checkpointing, or by a budget of memory."""
+    is_recomputed = _find("torch._functorch.partitioners", "must_recompute")
+    has_budget = _find("torch._functorch", "config.activation_memory_budget") != 1
+    return has_budget or any(is_recomputed(node) or _has_own_budget(node) for node in nodes)
+
+
+def _has_own_budget(node: Any) -> bool:
+    return "memory_budget" in node.meta or any("memory_budget" in str(key) for key in node.meta.get("custom") or ())
+
+
+def partition_by_min_cut(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
+    forward, backward = _find("torch._functorch.partitioners", "min_cut_rematerialization_partition")(
+        *arguments, **keywords
+    )
+    return forward, backward
+
+
+def partition_in_place(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
+    """Each node stays in its pass, and what the backward pass reads of the other is saved."""
+    forward, backward = _find("torch._functorch.partitioners", "default_partition")(*arguments, **keywords)
+    return forward, backward
 
 
 @functools.cache

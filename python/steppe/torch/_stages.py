@@ -5,6 +5,7 @@ reads it computes it again, and PyTorch makes it where a real one is needed.
 """
 
 import enum
+import functools
 import operator
 import re
 from collections.abc import Sequence
@@ -47,6 +48,11 @@ _DRAWS = re.compile(
 )
 _RANDOM_STATE = {"run_and_save_rng_state", "run_with_rng_state", "graphsafe_run_with_rng_state"}
 CONTROL_FLOW = {"cond", "while_loop", "invoke_subgraph"}
+# Keys of a node's `meta`. Its value may have other strides than it was traced with, as only Steppe reads it.
+ANY_LAYOUT = "steppe_any_layout"
+# What `origin_of` and `called_name` gave before the node was stored.
+ORIGIN = "steppe_origin"
+CALLED_NAME = "steppe_called_name"
 _FRAME = re.compile(r'File "(.*)", line (\d+), in (\S+)')
 _TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 
@@ -63,7 +69,12 @@ class Fallback:
 
 def name_of(node: Node) -> str:
     """Such as "aten::add.Tensor", or a function's name."""
-    return str(node.target.name() if _private.schema_of(node.target) else getattr(node.target, "__name__", node.target))
+    return _name_of_target(node.target) if callable(node.target) else str(node.target)
+
+
+@functools.lru_cache(maxsize=4096)
+def _name_of_target(target: Any) -> str:
+    return str(target.name() if _private.schema_of(target) else getattr(target, "__name__", target))
 
 
 def _inner_name(node: Node) -> str:
@@ -79,6 +90,8 @@ def title_of(node: Node) -> str:
 
 def origin_of(node: Node) -> str:
     """The innermost line outside PyTorch that the node was traced from, or else its layer."""
+    if ORIGIN in node.meta:
+        return str(node.meta[ORIGIN])
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
     outside = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
     layers = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
@@ -91,6 +104,20 @@ def origin_of(node: Node) -> str:
         return ""
     path, line, function = (outside or frames)[-1]
     return f"{path}:{line} ({function})".encode(errors="backslashreplace").decode()
+
+
+def called_name(node: Node) -> str:
+    """Of the function or method that the user's code called."""
+    _, called = (node.meta.get("source_fn_stack") or [(None, node.meta.get(CALLED_NAME, ""))])[-1]
+    return str(getattr(called, "__name__", called))
+
+
+def is_view(node: Node) -> bool:
+    return _private.schema_of(node.target) is not None and (node.target.is_view or name_of(node) in _ALIASES)
+
+
+def is_compilable(node: Node) -> bool:
+    return _why_not(node, find_lowering(name_of(node))) is None
 
 
 def is_draw(node: Node) -> bool:
@@ -134,6 +161,7 @@ class Stages:
         self.lowerings: dict[Node, Lowering] = {}
         self.fallbacks: dict[Node, Fallback] = {}
         self.stages: dict[Node, int] = {}
+        self.frozen: set[Node] = set()
         for node in graph.nodes:
             if node.op == "output":
                 self.output = node
@@ -155,15 +183,15 @@ class Stages:
             return Kind.SIZE
         if schema is None and not hasattr(node.target, "namespace"):
             return Kind.PURE
-        is_view = name in _ALIASES or (schema is not None and node.target.is_view)
-        if is_view and _has_unbacked_size(node):
+        is_alias = is_view(node)
+        if is_alias and _has_unbacked_size(node):
             return Kind.EAGER  # only the real view tells its size
         lowering = find_lowering("aten::copy" if name == "aten::copy_" and node.args[0].op == "placeholder" else name)
         reason = _why_not(node, lowering)
         if lowering and not reason and self._knows_storage(node, name):
             self.lowerings[node] = lowering
-            return Kind.VIEW if is_view else Kind.MUTATION if name == "aten::copy_" else Kind.COMPILED
-        if is_view:
+            return Kind.VIEW if is_alias else Kind.MUTATION if name == "aten::copy_" else Kind.COMPILED
+        if is_alias:
             return Kind.PURE
         if not (is_random(node) or name in CONTROL_FLOW or _BOOKKEEPING.match(_inner_name(node))):
             self.fallbacks[node] = Fallback(title_of(node), origin_of(node), reason or "Steppe lacks")
@@ -225,7 +253,8 @@ class Stages:
     def _freeze(self, parameters: Sequence[Node]) -> None:
         """Moves the work on parameters alone to the stage -1, which runs once."""
         mutated = {node.args[0] for node in self.nodes if _mutates(node)}
-        frozen = {node for node in parameters if node not in mutated and isinstance(node.meta["val"], torch.Tensor)}
+        frozen = self.frozen
+        frozen.update(node for node in parameters if node not in mutated and isinstance(node.meta["val"], torch.Tensor))
         escaping = set(self.output.all_input_nodes)
         for node in reversed(self.nodes):
             # Whoever gets a result, or a view of one, may change it.

@@ -53,9 +53,9 @@ class Check:
 
 
 class Writer:
-    def __init__(self, varying_sizes: Sequence[int]) -> None:
+    def __init__(self, has_varying_sizes: bool) -> None:
         self.checks: list[Check] = []
-        self._varying_sizes = varying_sizes
+        self._has_varying_sizes = has_varying_sizes
         self._native = _native.OpListWriter()
         self._origin = ""
         self._failures: list[tuple[Tensor, Tensor]] = []
@@ -107,7 +107,7 @@ class Writer:
 
     def size(self, value: Number, dtype: DType) -> Tensor:
         """A number that follows from the shapes. If those vary it is data, so that the code stays the same."""
-        if not self._varying_sizes:
+        if not self._has_varying_sizes:
             return self.full((), value, dtype)
         return self.op("constant", [], dtype, (2,), value=_bytes_of([value, 0], dtype)).select(0, 0)
 
@@ -133,7 +133,13 @@ class Writer:
         self._failures.append((fails, value))
 
     def compile(
-        self, name: str, results: list[Tensor], donations: dict[int, int], team: _native.Team, options: _native.Options
+        self,
+        name: str,
+        results: list[Tensor],
+        donations: dict[int, int],
+        team: _native.Team,
+        hints: _native.Hints,
+        options: _native.Options,
     ) -> _native.RawProgram:
         """With checks, two more results give the number of the first that failed, or 0, and its value."""
         if self.checks:
@@ -141,9 +147,7 @@ class Writer:
             for number, (fails, value) in reversed(list(enumerate(self._failures, 1))):
                 first, culprit = fails.where(number, first), fails.where(value, culprit)
             results = [*results, first, culprit]
-        return self._native.compile(
-            name, [result.id for result in results], donations, team, self._varying_sizes, options
-        )
+        return self._native.compile(name, [result.id for result in results], donations, team, hints, options)
 
 
 def _bytes_of(values: list[Number], dtype: DType) -> bytes:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "schedule/fixed_work.h"
 #include "schedule/flatten.h"
 
 namespace steppe::schedule {
@@ -56,6 +57,9 @@ Convolution::Convolution(const cpu::Problem& problem, int signal_operand, std::v
       filter(problem.operands[1 - signal_operand].value),
       type(original->body[signal].type),
       slides(std::move(chosen)) {
+  std::vector<int> sources = original->loads_for(std::span(&filter, 1));
+  for (int& id : sources) id = original->body[id].source;
+  has_fixed_filter = needs_only_fixed(problem.graph, sources);
   index::AxisSet sliding = 0;
   for (const Slide& slide : slides) sliding |= axis_bit(slide.output_axis) | axis_bit(slide.tap_axis);
   for (int axis = 0; axis < original->axis_count(); ++axis) {

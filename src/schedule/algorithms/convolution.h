@@ -48,6 +48,7 @@ struct Convolution {
   ir::ScalarId signal;
   ir::ScalarId filter;
   ElementType type;
+  bool has_fixed_filter = false;  // so that it is transformed once
   std::vector<Slide> slides;
   // Each outermost first.
   std::vector<int> batch;     // outputs that only the signal varies with

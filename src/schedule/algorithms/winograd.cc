@@ -114,7 +114,8 @@ double rough_cycles(const Tiles& tiles) {
       tiles.slices() == 1 ? 1.0 / target.threads : static_cast<double>(ceil_div(tiles.slices(), target.threads));
   const double filter = static_cast<double>(tiles.convolution.extent_of(tiles.convolution.groups)) * filter_lines *
                         (kTransforming + (2 * cpu::line_cycles(tiles.filter_bytes(), target)));
-  return (rounds * slice) + (filter / target.threads) + arrival_cycles(tiles.convolution);
+  return (rounds * slice) + (tiles.convolution.has_fixed_filter ? 0 : filter / target.threads) +
+         arrival_cycles(tiles.convolution);
 }
 
 class Writer {

@@ -87,8 +87,9 @@ class Lowering {
 
   void add_copy_stage(Nest nest, double runs, bool is_preloaded, Stage stage) {
     nest.compute = merge_axes(std::move(nest.compute), nest.sizes);
-    nest.tiling =
-        best_copy(shape_of(graph_, nest.compute), runs, problem_.target, is_preloaded ? 0 : problem_.bytes).tiling;
+    nest.tiling = best_copy(shape_of(graph_, nest.compute), runs * problem_.runs, problem_.target,
+                            is_preloaded ? 0 : problem_.bytes)
+                      .tiling;
     add_stage(std::move(nest), std::move(stage));
   }
 
@@ -156,7 +157,9 @@ class Lowering {
     for (int slot = 0; slot < std::ssize(layout_.grid_order); ++slot) {
       if (contains(operand.axes, layout_.grid_order[slot])) stage.watched_axes |= axis_bit(slot);
     }
-    add_copy_stage(std::move(packed.nest), changes_of(layout_, operand.axes), layout_.preloads(number), stage);
+    if (problem_.shape.is_one_block) stage.watched_axes = problem_.watched_axes[number];
+    add_copy_stage(std::move(packed.nest), changes_of(layout_, operand.axes) * problem_.packing_shares[number],
+                   layout_.preloads(number), stage);
   }
 
   std::vector<Expr> whole_sizes() const { return {problem_.shape.sizes.begin(), problem_.shape.sizes.end()}; }

@@ -97,7 +97,7 @@ class NestModel {
 
     const double latency = kArithmeticLatency * points / accumulators * (shape_.is_ordered ? 2 : 1);
     NestCost step_cost = with_borders(step, true, share);
-    step_cost.cycles = std::max(step_cost.cycles, latency);
+    step_cost.cycles = std::max(step_cost.cycles, latency) + page_crossing_cycles();
     const NestCost tile_cost = with_borders(tile, false, border_share(shape_, tiling_, false));
 
     const double loops =
@@ -110,6 +110,19 @@ class NestModel {
   }
 
  private:
+  // No prefetcher follows a long inner loop that lands on another page in each step.
+  double page_crossing_cycles() const {
+    constexpr int64_t kPageBytes = 4096;
+    constexpr int64_t kMappedPages = 64;
+    constexpr double kCycles = 3;
+    if (!shape_.multiplies || inner_reduction_ == kNoAxis || shape_.sizes[inner_reduction_] <= kMappedPages) return 0;
+    const auto crosses = [&](const Access& access) {
+      return access.role == Role::kTerm && std::abs(access.strides[inner_reduction_]) * access.bytes >= kPageBytes;
+    };
+    return kCycles *
+           static_cast<double>(tiling_.tile[inner_reduction_] * std::ranges::count_if(shape_.accesses, crosses));
+  }
+
   double registers_needed(double accumulators) const {
     std::array<const Access*, 2> operands{};
     double temporaries = 0;

@@ -93,7 +93,7 @@ class PlanModel {
       add_copy(copy_shape(
                    *layout_.operands[i], problem_.shape, [&](const Access& access) { return access.operand == i; },
                    [&](const Work& work) { return work.operand == i; }, constant_sizes()),
-               loads_of(axes) * fullness(axes, false), layout_.preloads(i));
+               loads_of(axes) * fullness(axes, false) * problem_.packing_shares[i], layout_.preloads(i));
     }
     if (layout_.sums) add_epilogue();
 
@@ -154,11 +154,23 @@ class PlanModel {
     return false;
   }
 
+  // Whether the tile broadcasts from a few long rows, so slowly that the hardware's prefetcher stays ahead.
+  bool trickles(const Access& access) const {
+    constexpr int64_t kMostRows = 8;
+    constexpr int64_t kLeastRowBytes = 2048;
+    const Tiling& tiling = layout_.tiling;
+    if (problem_.operands.empty() || access.role != Role::kTerm || tiling.vector_axis == kNoAxis) return false;
+    const int inner = tiling.order.back();
+    return !contains(access.axes, tiling.vector_axis) && access.strides[inner] == 1 &&
+           layout_.sizes[inner] * access.bytes >= kLeastRowBytes && distinct_values(access, tiling) <= kMostRows;
+  }
+
   void add_main() {
     const NestShape& shape = layout_.main;
     const NestCost cost = nest_cost(shape, layout_.tiling, target_);
     const double runs = layout_.tasks * layout_.steps;
     double streamed = 0;
+    double trickled = 0;
     double reused = cost.refetching * runs;
     double filled = 0;
     double kept = 0;  // to fetch again what steps expect to find in the cache
@@ -172,9 +184,10 @@ class PlanModel {
       kept += std::max(0.0, runs - fetches) * block.lines * refetch_cycles(block, costs_) *
               (access.role == Role::kStore ? costs_.l2_store : 1);
       if (std::ranges::count(layout_.preloaded, access.tensor, &Access::tensor) != 0) continue;
-      (arrives_in_bursts(access) ? reused : streamed) +=
-          fetches * fullness(access.axes, false) *
-          memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
+      (arrives_in_bursts(access) ? reused
+       : trickles(access)        ? trickled
+                                 : streamed) += fetches * fullness(access.axes, false) *
+                                         memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
     }
     // What is packed passes through the cache too.
     for (int i = 0; i < 2; ++i) {
@@ -204,6 +217,8 @@ class PlanModel {
         (cost.cycles * runs * fullness(~AxisSet{0}, true) * (plan_.preloads ? costs_.preload_burden : 1)) +
         (preloaded_lines * costs_.preload_issue);
     computing_ = core;
+    // Less of a trickle stays hidden as it nears the time of the arithmetic.
+    streamed += trickled * std::pow(std::min(1.0, trickled / core), 2);
     const double exposed =
         std::lerp(costs_.memory_overlap, costs_.reused_overlap, reused / std::max(1.0, reused + streamed));
     cycles_ +=
@@ -212,7 +227,7 @@ class PlanModel {
   }
 
   void add_copy(const NestShape& shape, double runs, bool is_preloaded) {
-    const CopyCost cost = best_copy(shape, runs, target_, is_preloaded ? 0 : problem_.bytes);
+    const CopyCost cost = best_copy(shape, runs * problem_.runs, target_, is_preloaded ? 0 : problem_.bytes);
     cycles_ += cost.cycles * runs;
     instructions_ += cost.instructions + kFunctionInstructions;
   }

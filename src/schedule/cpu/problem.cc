@@ -12,13 +12,6 @@ namespace {
 using ir::Scalar;
 using ir::ScalarId;
 
-std::vector<ScalarId> factors_of(const ir::Compute& compute) {
-  if (compute.reductions.size() != 1 || compute.reductions[0].combiner != ScalarOp::kAdd) return {};
-  const Scalar& term = compute.body[compute.reductions[0].term];
-  const bool is_product = term.kind == Scalar::Kind::kArithmetic && term.op == ScalarOp::kMultiply;
-  return is_product && term.operands[0] != term.operands[1] ? term.operands : std::vector<ScalarId>{};
-}
-
 std::optional<Window> window_of(const std::vector<Expr>& exprs, int axis, int partner) {
   std::optional<Window> window;
   for (const Expr& expr : exprs) {
@@ -91,7 +84,7 @@ Operand operand_of(const ir::Compute& compute, const NestShape& shape, ScalarId 
 
 Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarget& cpu, bool multiplies_pairs)
     : graph(whole), compute(flat), target(cpu) {
-  std::vector<ScalarId> factors = factors_of(flat);
+  std::vector<ScalarId> factors = flat.factors();
   for (ScalarId& factor : factors) factor = multiplies_pairs ? flat.body[factor].operands[0] : factor;
   shape = shape_of(graph, flat, factors);
   shape.multiplies_pairs = multiplies_pairs;

@@ -1,6 +1,8 @@
 // What the planner knows of a compute before it makes any choice.
 #pragma once
 
+#include <array>
+
 #include "ir/graph.h"
 #include "schedule/cpu/nest_cost.h"
 
@@ -38,6 +40,9 @@ struct Problem {
   // Of all that pass through the caches before anything reads the results. A slice counts its whole chain's.
   double passing_bytes = 0;
   double runs = 1;  // in one launch, which is more than once for a slice
+  // For a slice: the axes of the launch's grid that each operand varies with, and the share of the runs that pack it.
+  std::array<uint64_t, 2> watched_axes{~uint64_t{0}, ~uint64_t{0}};
+  std::array<double, 2> packing_shares{1, 1};
   VaryingSizes varying;
   std::vector<PerAxis> spilling_tiles;  // as their machine code showed
   // Store i takes reduction i as it is, so the result can hold the partial sums.

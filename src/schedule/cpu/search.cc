@@ -63,6 +63,13 @@ class BlockCutter {
         blocks_(shape_.sizes.size(), 1),
         sizes_(shape_.sizes) {}
 
+  // Makes the blocks one tile wide along the lanes, so that a packed operand is one contiguous panel.
+  void cut_panels() {
+    const int axis = tiling_.vector_axis;
+    blocks_[axis] = ceil_div(shape_.sizes[axis], tiling_.tile[axis]);
+    sizes_[axis] = cut_axis(shape_.sizes[axis], tiling_.tile[axis], blocks_[axis]).block;
+  }
+
   PerAxis cut(AxisSet shared_axes, double shares, double cache_share) && {
     const AxisSet all = ~shape_.uncut_axes();
     while (measure().bytes > cache_share * static_cast<double>(problem_.target.l2_bytes) && halve_one(all)) {
@@ -154,8 +161,11 @@ class Search {
       starts.resize(std::min(starts.size(), is_small ? 1 : kStartsPerVectorAxis));
       for (Candidate& candidate : starts) {
         if (may_split_ && !is_small) keep_better(candidate, start(candidate.plan.tiling, true));
-        for (int i = 0; i < std::ssize(problem_.operands) && !is_small; ++i)
+        for (int i = 0; i < std::ssize(problem_.operands) && !is_small; ++i) {
           keep_better(candidate, start(candidate.plan.tiling, false, i));
+          if (has_panels(candidate.plan.tiling, i))
+            keep_better(candidate, start(candidate.plan.tiling, false, i, true));
+        }
         flip_switches(candidate);
         candidates.push_back(std::move(candidate));
       }
@@ -247,8 +257,15 @@ class Search {
     plan.is_staged = plan.parts == 1 && (plan.is_staged || (has_steps && !problem_.stores_plain_sums));
   }
 
+  bool has_panels(const Tiling& tiling, int operand) const {
+    const int axis = tiling.vector_axis;
+    return axis != kNoAxis && !contains(shape_.reduction_axes | shape_.uncut_axes(), axis) &&
+           !contains(problem_.operands[1 - operand].axes, axis) && shape_.sizes[axis] > 2 * tiling.tile[axis];
+  }
+
   // A good guess at everything but the tile.
-  Candidate start(const Tiling& tiling, bool splits_reduction, std::optional<int> resident = {}) {
+  Candidate start(const Tiling& tiling, bool splits_reduction, std::optional<int> resident = {},
+                  bool in_panels = false) {
     Plan plan{.tiling = tiling,
               .loop_lead = resident                ? 1 - *resident
                            : shape_.reductions > 0 ? 0
@@ -279,8 +296,10 @@ class Search {
     const AxisSet shared_axes = splits_reduction ? shape_.reduction_axes : ~shape_.reduction_axes;
     // Packed blocks can be larger than they look, so try smaller ones until they fit.
     for (double cache_share : {0.4, 0.1, 0.02, 0.0}) {
-      plan.blocks = BlockCutter(problem_, tiling, resident)
-                        .cut(shared_axes, threads == 1 ? 1 : 2 * threads, cache_share * (resident ? kResidentRoom : 1));
+      BlockCutter cutter(problem_, tiling, resident);
+      if (in_panels) cutter.cut_panels();
+      plan.blocks = std::move(cutter).cut(shared_axes, threads == 1 ? 1 : 2 * threads,
+                                          cache_share * (resident ? kResidentRoom : 1));
       settle(plan);
       Candidate candidate = judge(plan);
       if (candidate.cost.score < kInfinity || splits_reduction) return candidate;

@@ -10,6 +10,10 @@ from steppe.torch._tensor import Tensor
 
 _Results = list[Tensor | None]
 
+# In elements.
+_LARGE_BATCH = 1 << 19
+_LARGE_PLANE = 64
+
 
 def _affine(deviation: Tensor, factor: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     """Multiplies the small tensors first, if their product is small too."""
@@ -43,6 +47,16 @@ def _by_channel(x: Tensor, *vectors: Tensor | None) -> list[Any]:
     return [None if vector is None else vector.to(x.dtype).along(x.rank, 1) for vector in vectors]
 
 
+def _channel_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of a large batch are merged from each image's, which are taken while that is still in the cache."""
+    places = range(2, x.rank)
+    if x.count < _LARGE_BATCH or x.shape[0] == 1 or math.prod(x.shape[2:]) < _LARGE_PLANE:
+        return mean_and_variance(x, [0, *places])
+    centers, variances = mean_and_variance(x, places)
+    center, between = mean_and_variance(centers, [0])
+    return center, mean(variances, [0]) + between
+
+
 def _batch_norm(
     x: Tensor, parameters: Sequence[Tensor | None], is_training: bool, momentum: float, eps: float
 ) -> _Results:
@@ -53,7 +67,7 @@ def _batch_norm(
     if is_training:
         count = x.count // max(x.shape[1], 1)
         running_center, running_variance = following
-        center, variance = mean_and_variance(x, [0, *range(2, x.rank)])
+        center, variance = _channel_statistics(x)
         if running_center is not None:
             unbiased = variance * x.writer.size(count / (count - 1) if count > 1 else math.nan, x.dtype)
             following = [
@@ -61,7 +75,11 @@ def _batch_norm(
                 unbiased * momentum + running_variance * (1 - momentum),
             ]
     factor = (variance + eps).rsqrt()
-    return [_affine(x - center, factor, weight, bias), center, factor, *following]
+    if is_training:
+        return [_affine(x - center, factor, weight, bias), center, factor, *following]
+    # One multiply-add for each element, as in eager.
+    scale = factor if weight is None else factor * weight
+    return [x * scale + ((0 if bias is None else bias) - center * scale), center, factor, *following]
 
 
 @lowers("_native_batch_norm_legit_functional")

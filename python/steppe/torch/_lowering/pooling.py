@@ -1,5 +1,6 @@
 """Maximum and average pooling, with fixed and with adaptive windows."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from steppe.torch._lowering.gathers import checked, gather, scatter
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.resampling import Filter, resample_all
 from steppe.torch._tensor import Number, Shape, Tensor, extremes, widened
+
+_MOST_COVERING_WINDOWS = 9
 
 
 @dataclass
@@ -84,6 +87,38 @@ def _unpool(rank: int, grad: Tensor, x: Tensor, places: Tensor) -> Tensor:
     return scatter(zeros, {1: places.reshape(rows)}, grad.reshape(rows), "add", batch=1).reshape(x.shape)
 
 
+def _max_pool_backward(grad: Tensor, x: Tensor, places: Tensor, windows: list[_Window]) -> Tensor:
+    """Each element asks the few windows that can cover it whether they picked it, so that nothing is scattered."""
+    rank = len(windows)
+    # The element at stride * period + phase lies in no windows but those at period + shift.
+    shifts = [
+        range(-(((w.size - 1) * w.dilation - w.padding) // w.stride), (w.stride - 1 + w.padding) // w.stride + 1)
+        for w in windows
+    ]
+    if x.count == 0 or math.prod(map(len, shifts)) > _MOST_COVERING_WINDOWS:
+        return _unpool(rank, grad, x, places)
+    planes, sizes = x.shape[:-rank], x.shape[-rank:]
+    periods = [-(-size // window.stride) for size, window in zip(sizes, windows, strict=True)]
+    covered = [count * window.stride for count, window in zip(periods, windows, strict=True)]
+    dtype = torch.int32 if math.prod(covered) < 1 << 31 else torch.int64
+    own = x.writer.full(covered, 0, dtype)
+    for dimension in range(rank):
+        own += x.writer.iota(covered, dimension, dtype) * math.prod(sizes[dimension + 1 :])
+    own = own.reshape([n for count, window in zip(periods, windows, strict=True) for n in (count, window.stride)])
+
+    def shifted(y: Tensor, by: Sequence[int]) -> Tensor:
+        for dimension, (shift, count) in enumerate(zip(by, periods, strict=True), -rank):
+            y = y.pad(dimension, -shift, count + shift - y.shape[dimension])
+        return y.reshape([*planes, *(n for count in periods for n in (count, 1))])
+
+    grad, places = grad.widen(), places.to(dtype)
+    terms = [shifted(places, by).eq(own).where(shifted(grad, by), 0) for by in itertools.product(*shifts)]
+    result = sum(terms[1:], terms[0]).reshape([*planes, *covered])
+    for dimension, size in enumerate(sizes, -rank):
+        result = result.narrow(dimension, 0, size)
+    return result
+
+
 def _divisors(x: Tensor, shape: Shape, windows: list[_Window], counts_padding: bool, override: int | None) -> Tensor:
     divisors = x.writer.full((), override or 1, torch.int64)
     for dimension, window in enumerate([] if override else windows, -len(windows)):
@@ -148,10 +183,12 @@ def _register(rank: int) -> None:
     def max_pool(call: Call, x: Tensor, *window: Any) -> list[Tensor | None]:
         return _max_pool(call, x, _windows(rank, *window[:4]))
 
-    @lowers(
-        f"max_pool{rank}d_with_indices_backward adaptive_max_pool{rank}d_backward fractional_max_pool{rank}d_backward"
-    )
+    @lowers(f"max_pool{rank}d_with_indices_backward")
     def max_pool_backward(_: Call, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
+        return _max_pool_backward(grad, x, rest[-1], _windows(rank, *rest[:4]))
+
+    @lowers(f"adaptive_max_pool{rank}d_backward fractional_max_pool{rank}d_backward")
+    def uneven_max_pool_backward(_: Call, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
         return _unpool(rank, grad, x, rest[-1])
 
     @lowers(f"max_unpool{rank}d")

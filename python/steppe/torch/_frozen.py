@@ -1,0 +1,40 @@
+"""What is kept from call to call of the work on frozen parameters."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from steppe.torch import _memory, _private
+
+
+@dataclass
+class Frozen:
+    """One state of some parameters."""
+
+    identities: tuple[list[int], list[int]] = field(default_factory=lambda: ([], []))
+    # These keep the memory, so that no other parameter can come to have its address.
+    aliases: list[Any] = field(default_factory=list)
+    tensors: list[Any] = field(default_factory=list)  # ready to be read
+    addresses: list[int] = field(default_factory=list)
+    layouts: str = ""  # as text, whose hash is kept
+    kept: Any = None  # whatever was computed from them
+
+
+class FrozenStates:
+    """Another instance of a module runs the same graph, with other parameters. Its state lasts as long as they do."""
+
+    def __init__(self) -> None:
+        self._by_first = WeakTensorKeyDictionary()
+
+    def of(self, parameters: list[Any]) -> Frozen:
+        identities = list(map(torch.Tensor.data_ptr, parameters)), _private.versions_of(parameters)
+        state: Frozen | None = self._by_first.get(parameters[0])
+        if state is None or state.identities != identities:
+            aliases = [parameter.detach() for parameter in parameters]
+            tensors = [_memory.readable(alias) for alias in aliases]
+            layouts = repr([(tensor.dtype, tensor.shape, tensor.stride()) for tensor in tensors])
+            addresses = [tensor.data_ptr() for tensor in tensors]
+            state = self._by_first[parameters[0]] = Frozen(identities, aliases, tensors, addresses, layouts)
+        return state

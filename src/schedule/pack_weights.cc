@@ -1,0 +1,202 @@
+#include "schedule/pack_weights.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "schedule/fixed_work.h"
+
+namespace steppe::schedule {
+namespace {
+
+using index::contains;
+using ir::Compute;
+using ir::Expr;
+using ir::Scalar;
+using ir::ScalarId;
+using enum ScalarOp;
+
+std::vector<ir::TensorId> tensors_for(const Compute& compute, ScalarId value) {
+  std::vector<int> ids = compute.loads_for(std::span(&value, 1));
+  for (int& id : ids) id = compute.body[id].source;
+  return ids;
+}
+
+// The offset of the largest load that a value needs.
+Expr main_offset(const ir::Graph& graph, const Compute& compute, ScalarId value) {
+  const std::vector<ScalarId> loads = compute.loads_for(std::span(&value, 1));
+  if (loads.empty()) return 0;
+  const Scalar& load =
+      compute.body[std::ranges::max(loads, {}, [&](ScalarId id) { return compute.volume(compute.body[id].axes); })];
+  return index::flatten(load.indices, graph.type_of(load.source).shape);
+}
+
+// value = sum * scale + shift
+struct Affine {
+  ScalarId sum = 0;
+  ScalarId value = 0;
+  std::optional<ScalarId> scale;
+  std::optional<ScalarId> shift;
+};
+
+class WeightPacker {
+ public:
+  WeightPacker(ir::Graph& graph, Compute compute, int weights)
+      : graph_(graph), compute_(std::move(compute)), operand_(weights) {}
+
+  // A window or a narrow source would make the table much larger than what it is made from.
+  bool is_affordable() const {
+    constexpr double kMostGrowth = 2;
+    double bytes = 0;
+    for (ir::TensorId tensor : tensors_for(compute_, weights()))
+      bytes += static_cast<double>(graph_.type_of(tensor).byte_size());
+    return compute_.volume(body()[weights()].axes) * size_of(body()[narrow_weights()].type) <= kMostGrowth * bytes;
+  }
+
+  Compute run(const kernel::CpuTarget& target) && {
+    const std::optional<int> lane_axis = cut_panels(target);
+    const std::vector<int> order = table_order(lane_axis);
+    const ScalarId stored = narrow_weights();
+    const Affine affine = stored == weights() ? fold() : Affine{};
+    const ScalarId scaled = affine.scale ? compute_.body.apply(kMultiply, {stored, *affine.scale}) : stored;
+
+    Compute result{.axes = compute_.axes, .sources = compute_.sources};
+    ir::BodyCopier copy_term(body(), result.body, result.variables());
+    copy_term.replace(stored, tabulate(scaled, order, result));
+    copy_reductions(compute_, result, copy_term);
+    ir::BodyCopier copy(body(), result.body, result.variables());
+    if (affine.scale || affine.shift) {
+      const ScalarId sum = copy(affine.sum);
+      copy.replace(affine.value,
+                   affine.shift ? result.body.apply(kAdd, {sum, tabulate(*affine.shift, order, result)}) : sum);
+    }
+    copy_stores(compute_, result, copy);
+    return result;
+  }
+
+ private:
+  const ir::Body& body() const { return compute_.body; }
+  ScalarId weights() const { return compute_.factors()[operand_]; }
+  ScalarId signal() const { return compute_.factors()[1 - operand_]; }
+
+  ScalarId narrow_weights() const {
+    const Scalar& value = body()[weights()];
+    const bool is_widened = value.kind == Scalar::Kind::kArithmetic && value.op == kConvert &&
+                            size_of(body()[value.operands[0]].type) < size_of(value.type);
+    return is_widened ? value.operands[0] : weights();
+  }
+
+  // Gives the axis for the lanes: the result's innermost if the weights vary with it, or else their longest own one.
+  std::optional<int> cut_panels(const kernel::CpuTarget& target) {
+    const ir::Store& store = compute_.stores.back();
+    const Expr stored_at = index::flatten(store.indices, graph_.type_of(store.tensor).shape);
+    const ir::AxisSet own = ~body()[signal()].axes;
+    const auto merit = [&](int axis) {
+      return std::tuple(stored_at.coefficient(axis) == 1, contains(own, axis), compute_.axes[axis].extent);
+    };
+    std::optional<int> lane_axis;
+    for (int axis = 0; axis < compute_.axis_count(); ++axis) {
+      if (contains(body()[weights()].axes & compute_.output_axes(), axis) &&
+          (!lane_axis || merit(axis) > merit(*lane_axis)))
+        lane_axis = axis;
+    }
+    if (!lane_axis || !contains(own, *lane_axis)) return lane_axis;
+
+    const int64_t lanes = target.vector_bytes / size_of(body()[weights()].type);
+    const int64_t extent = compute_.axes[*lane_axis].extent;
+    int64_t vectors = std::max(2, target.vector_registers / 8);
+    while (vectors > 1 && extent % (vectors * lanes) != 0) --vectors;
+    const int64_t panel = vectors * lanes;
+    if (vectors == 1 || extent == panel) return lane_axis;
+    Compute cut{.axes = compute_.axes};
+    cut.axes[*lane_axis].extent = extent / panel;
+    std::vector<Expr> values = cut.variables();
+    values[*lane_axis] = values[*lane_axis] * panel + cut.add_axis(panel);
+    compute_ = change_axes(compute_, cut.axes, values);
+    return compute_.axis_count() - 1;
+  }
+
+  // The outputs, the reductions as the signal lies, and the lanes.
+  std::vector<int> table_order(std::optional<int> lane_axis) const {
+    const Expr offset = main_offset(graph_, compute_, signal());
+    std::vector<int> order(compute_.axes.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int axis) {
+      return std::tuple(axis == lane_axis, compute_.axes[axis].is_reduction, -std::abs(offset.coefficient(axis)), axis);
+    });
+    return order;
+  }
+
+  // The one scalar that uses a value, unless a store does too.
+  std::optional<ScalarId> sole_user(ScalarId value) const {
+    const std::vector<ScalarId> roots = compute_.store_roots();
+    std::vector<ScalarId> users = body().needed_by(roots);
+    std::erase_if(users, [&](ScalarId id) { return std::ranges::count(body()[id].operands, value) == 0; });
+    return users.size() == 1 && std::ranges::count(roots, value) == 0 ? std::optional(users[0]) : std::nullopt;
+  }
+
+  bool is_foldable(ScalarId value) const {
+    const std::vector<ir::TensorId> tensors = tensors_for(compute_, value);
+    return (body()[value].axes & ~(body()[weights()].axes & compute_.output_axes())) == 0 &&
+           (tensors.empty() || needs_only_fixed(graph_, tensors));
+  }
+
+  Affine fold() {
+    ir::Body& scalars = compute_.body;
+    const ElementType type = scalars[weights()].type;
+    Affine affine{.sum = scalars.reduced(0, type)};
+    affine.value = affine.sum;
+    while (const std::optional<ScalarId> id = is_float(type) ? sole_user(affine.value) : std::nullopt) {
+      const Scalar user = scalars[*id];
+      if (user.kind != Scalar::Kind::kArithmetic || user.operands.size() != 2) break;
+      const bool is_first = user.operands[0] == affine.value;
+      const ScalarId other = user.operands[is_first ? 1 : 0];
+      if (!is_foldable(other)) break;
+      if (user.op == kMultiply) {
+        affine.scale = affine.scale ? scalars.apply(kMultiply, {*affine.scale, other}) : other;
+        if (affine.shift) affine.shift = scalars.apply(kMultiply, {*affine.shift, other});
+      } else if (user.op == kAdd || (user.op == kSubtract && is_first)) {
+        affine.shift = scalars.apply(user.op, {affine.shift.value_or(scalars.number(type, 0)), other});
+      } else {
+        break;
+      }
+      affine.value = *id;
+    }
+    return affine;
+  }
+
+  // Adds a fixed table of a value, and gives its element in `reader`.
+  ScalarId tabulate(ScalarId value, const std::vector<int>& order, Compute& reader) {
+    Compute table{.sources = compute_.sources};
+    std::vector<Expr> axes(compute_.axes.size());
+    std::vector<Expr> indices;
+    TensorType type{body()[value].type, {}};
+    for (int axis : order) {
+      if (!contains(body()[value].axes, axis)) continue;
+      const int64_t extent = type.shape.emplace_back(compute_.axes[axis].extent);
+      axes[axis] = table.add_axis(extent);
+      indices.push_back(index::axis(axis, extent));
+    }
+    const ScalarId element = ir::BodyCopier(body(), table.body, axes)(value);
+    const ir::TensorId tensor = graph_.define(type, table, table.variables(), element);
+    graph_.tensors[tensor].is_fixed = true;
+    return graph_.load(reader, tensor, indices);
+  }
+
+  ir::Graph& graph_;
+  Compute compute_;
+  int operand_;
+};
+
+}  // namespace
+
+void pack_weights(ir::Graph& graph, Compute& contraction, const kernel::CpuTarget& target) {
+  const std::vector<ScalarId> factors = contraction.factors();
+  for (int operand = 1; operand >= 0; --operand) {
+    if (!needs_only_fixed(graph, tensors_for(contraction, factors[operand]))) continue;
+    WeightPacker packer(graph, contraction, operand);
+    if (packer.is_affordable()) contraction = std::move(packer).run(target);
+    return;
+  }
+}
+
+}  // namespace steppe::schedule

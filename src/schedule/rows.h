@@ -1,0 +1,25 @@
+// How the points of a flat compute divide the tensors that it touches among them.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace steppe::schedule {
+
+// A load or a store.
+struct Touch {
+  ir::TensorId tensor = 0;
+  double bytes = 0;  // of the tensor
+  ir::AxisSet axes = 0;
+  // Output axes that number the tensor's rows, outermost first: each step keeps to its own consecutive part.
+  std::vector<int> row_axes;
+  bool is_store = false;
+  bool is_gather = false;
+};
+
+// The stores come first.
+std::vector<Touch> touches_of(const ir::Graph& graph, const ir::Compute& flat);
+
+// Into how many parts each of the first axes is cut, if this many slices are boxes that follow one another.
+std::optional<std::vector<int64_t>> cut_rows(const ir::Compute& flat, std::span<const int> row_axes, int64_t slices);
+
+}  // namespace steppe::schedule
