@@ -48,9 +48,14 @@ case $group in
   tuning)
     race "--cases $sweep:30 --subject steppe --peers steppe-tuned" 'mean * lead 0.87' ;;
   networks)
-    race "model/* --subject steppe-torch --peers eager,eager-nhwc,inductor" ;;
+    race "model/* --subject steppe-torch --peers eager,eager-nhwc,inductor,aot_eager" \
+      'each */densenet* lead 1.5' 'each * lead 1.2' 'each * first:aot_eager 0.7'
+    race "model/* --subject steppe-frozen --peers eager,inductor-frozen,onnxruntime" 'each * lead 1.1' ;;
+  pretrained)
+    race "pretrained/* --cases bench/networks.py --subject steppe-torch --peers eager,inductor" 'each * lead 1'
+    race "flax/* --cases bench/networks.py --subject steppe-jax --peers xla" 'each * lead 1.5' ;;
   *)
-    echo "usage: $0 core|jax|torch|convolutions|products|tuning|networks [race.py options]" >&2
+    echo "usage: $0 core|jax|torch|convolutions|products|tuning|networks|pretrained [race.py options]" >&2
     exit 2 ;;
 esac
 [ $status = 0 ] && echo "$group: all bars hold" || echo "$group: falls short"

@@ -30,7 +30,6 @@ auto run(std::string_view name, Step step, Inputs&&... inputs) {
   auto output = step(std::forward<Inputs>(inputs)...);
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   log(LogLevel::kDebug, "{} took {:.2f} ms", name, time.count());
-  fprintf(stderr, "  %s %.0f ms\n", std::string(name).c_str(), time.count());  // DEV
   if constexpr (std::is_same_v<decltype(output), ir::Graph>) {
     verify(output);
     if (is_logged(LogLevel::kDebug)) log(LogLevel::kDebug, "after {}:\n{}", name, to_string(output));

@@ -78,6 +78,18 @@ bool may_be_epilogue(const Compute& compute) {
          cost_of(compute.body, compute.roots()) <= kMaxEpilogueCost;
 }
 
+// As the scores of an attention are, which should be used while they are in the cache, and then dropped.
+bool reads_far_more_than_it_stores(const ir::Graph& graph, const Compute& compute) {
+  constexpr double kLargeElements = 1 << 18;
+  const double most = std::max(kLargeElements, 2 * compute.volume(compute.output_axes()));
+  const auto is_larger = [&](ScalarId load) {
+    const TensorId tensor = compute.body[load].source;
+    return static_cast<double>(graph.type_of(tensor).element_count()) > most &&
+           std::ranges::count(graph.arguments, tensor) == 0;
+  };
+  return compute.is_contraction() && !compute.is_convolution && std::ranges::any_of(compute.loads(), is_larger);
+}
+
 }  // namespace
 
 ir::Graph fuse_consumers(ir::Graph graph) {
@@ -90,6 +102,7 @@ ir::Graph fuse_consumers(ir::Graph graph) {
 
   // The fused compute takes the consumer's place, where all its other operands are ready.
   std::map<TensorId, Compute*> reductions;
+  const Compute* last = nullptr;  // not counting vectors, which come and go between the others
   for (ir::Node& node : graph.nodes) {
     if (std::holds_alternative<ir::Control>(node)) reductions.clear();
     auto* compute = std::get_if<Compute>(&node);
@@ -103,6 +116,7 @@ ir::Graph fuse_consumers(ir::Graph graph) {
         if (!scalar.is_plain_load() || !scalar.guard.always()) continue;
         Compute& producer = *reductions[scalar.source];
         if (reads_stores_of(producer, *compute)) continue;
+        if (&producer != last && reads_far_more_than_it_stores(graph, producer)) continue;
         if (auto fused = fuse(graph, producer, *compute, load)) {
           *compute = *std::move(fused);
           producer.stores.clear();
@@ -110,6 +124,7 @@ ir::Graph fuse_consumers(ir::Graph graph) {
         }
       }
     }
+    if (compute->axis_count() > 1) last = compute;
   }
   graph.drop_idle_computes();
   return graph;

@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <utility>
 
+#include "base/hash.h"
 #include "compiler/explain/recording.h"
 #include "runtime/buffer.h"
 
@@ -87,6 +89,21 @@ std::map<int, int> results_in_place(const RawProgram& program) {
   return arguments;
 }
 
+// Of a few bytes from each piece of memory, so that most changes of a whole tensor show at almost no cost.
+uint64_t hash_of_samples(const Addresses& starts, const std::vector<size_t>& sizes) {
+  constexpr size_t kSamples = 3;
+  uint64_t hash = 0;
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const size_t bytes = std::min(sizeof(uint64_t), sizes.at(i));
+    for (size_t sample = 0; sample < kSamples && bytes > 0; ++sample) {
+      uint64_t word = 0;
+      std::memcpy(&word, std::bit_cast<const void*>(starts[i] + ((sizes[i] - bytes) * sample / (kSamples - 1))), bytes);
+      hash = hash_combine(hash, word);
+    }
+  }
+  return hash;
+}
+
 // For the whole pages within some fresh memory. It is only a hint.
 void ask_for_huge_pages(uintptr_t address, uintptr_t bytes) {
   constexpr uintptr_t kHugePage = 2 << 20;
@@ -115,6 +132,7 @@ void define_raw_program(nb::module_& module) {
       .def("generated_functions", [](const RawProgram& program) {
         return program.compiled->statistics.functions - program.compiled->statistics.cached_functions;
       });
+  module.def("hash_of_samples", hash_of_samples);
   module.def("ask_for_huge_pages", ask_for_huge_pages);
 }
 

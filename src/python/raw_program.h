@@ -15,7 +15,7 @@ struct RawProgram {
   runtime::OpenMpTeam team;
 };
 
-// The classes RawProgram, Kept and Team, and the function `ask_for_huge_pages`.
+// The classes RawProgram, Kept and Team, and the functions `ask_for_huge_pages` and `hash_of_samples`.
 void define_raw_program(nanobind::module_& module);
 
 }  // namespace steppe::python

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -56,6 +57,16 @@ struct Traffic {
   bool has_dwarfing_tensor = false;
 };
 
+// The rows are cut into `parts`, and a slice takes `size` of those along the grid's last axis, every `step` parts. So
+// where no good count divides the rows, slices overlap a little, and both store the same values there.
+struct Slicing {
+  int64_t parts = 1;
+  int64_t size = 1;
+  int64_t step = 1;
+
+  int64_t count() const { return parts / step; }
+};
+
 class Chain {
  public:
   Chain(ir::Graph& graph, SliceLimits limits)
@@ -64,21 +75,31 @@ class Chain {
   // After a failure only `paying_length` may be asked.
   bool try_add(const Compute& compute) {
     if (compute.sequential_axes() != 0 || !add_member(compute)) return false;
-    const std::optional<int64_t> slices = count_slices();
-    if (!slices) return false;
-    slices_ = *slices;
+    const std::optional<Slicing> slicing = choose_slicing();
+    if (!slicing) return false;
+    slicing_ = *slicing;
     const double shared = shared_bytes(members_.size() - 1);
     if (members_.size() > 1 && shared == 0 && !has_products()) return false;
     if (shared > cache_ && all_are_linked()) paying_ = members_.size();
     return true;
   }
 
+  // Whether the tensors that dwarf the others have had their last readers, so that more members could only hinder.
+  bool is_complete(const std::map<TensorId, int>& accesses) const {
+    const auto bytes_of = [&](TensorId tensor) { return graph_.type_of(tensor).byte_size(); };
+    if (std::ranges::none_of(members_, has_dwarfing_store)) return false;
+    const int64_t largest = bytes_of(std::ranges::max(written_, {}, bytes_of));
+    return std::ranges::all_of(written_, [&](TensorId tensor) {
+      return 4 * bytes_of(tensor) < largest || touch_counts_.at(tensor) == accesses.at(tensor);
+    });
+  }
+
   // Up to the last compute that finds much of its data in the cache.
   size_t paying_length() const { return paying_; }
 
   SlicedChain slice(const std::map<TensorId, int>& accesses) {
-    SlicedChain chain{.bytes = static_cast<int64_t>(traffic_of(slices_).by_rows)};
-    const std::set<int64_t> levels = levels_of(slices_);
+    SlicedChain chain{.bytes = static_cast<int64_t>(traffic_of(slicing_.parts).by_rows)};
+    const std::set<int64_t> levels = levels_of(slicing_.parts);
     int64_t outer = 1;
     for (int64_t level : levels) chain.grid.push_back(level / std::exchange(outer, level));
     std::map<TensorId, int> inside;
@@ -86,11 +107,13 @@ class Chain {
     for (TensorId tensor : written_) {
       if (inside[tensor] != accesses.at(tensor) || inside[tensor] == 1) continue;
       const TensorType type = graph_.type_of(tensor);
-      chain.private_tensors.push_back(graph_.add_tensor({type.element, {type.element_count() / slices_}}));
+      chain.private_tensors.push_back(
+          graph_.add_tensor({type.element, {type.element_count() / slicing_.parts * slicing_.size}}));
       private_[tensor] = chain.private_tensors.back();
       graph_.tensors.back().values = graph_.tensors[tensor].values;
     }
     for (const Member& member : members_) add_slice(member, chain);
+    chain.grid.back() = last_count(chain.grid);
     return chain;
   }
 
@@ -216,7 +239,8 @@ class Chain {
            });
   }
 
-  bool suits(const Member& member, int64_t slices, bool is_forced) const {
+  bool suits(const Member& member, Slicing slicing, bool is_forced) const {
+    const int64_t slices = slicing.parts;
     const std::vector<int64_t> cut = *cut_of(member, slices);
     double largest = 0;
     for (const Touch& touch : member.touches) largest = std::max(largest, touch.bytes);
@@ -225,7 +249,8 @@ class Chain {
       if (!member.is_product)
         return has_products() || member.depth_of(touch) > 0 || touch.bytes * kSlicesPerThread <= largest;
       const bool is_factor = (touch.axes & member.compute->reduction_axes()) != 0;
-      const double uses = member.compute->volume(~touch.axes) * parts / static_cast<double>(slices);
+      const double uses =
+          member.compute->volume(~touch.axes) * parts * static_cast<double>(slicing.size) / static_cast<double>(slices);
       return !is_factor || parts == static_cast<double>(slices) ||
              (touch.bytes / parts <= cache_ / 2
                   ? uses >= kLeastRows
@@ -233,57 +258,99 @@ class Chain {
     });
   }
 
-  bool works(int64_t slices, const Traffic& rough) const {
-    const auto suited = [&](const Member& member) { return suits(member, slices, rough.has_dwarfing_tensor); };
-    if (levels_of(slices).empty() || !std::ranges::all_of(members_, suited)) return false;
+  bool works(Slicing slicing, const Traffic& rough) const {
+    const int64_t slices = slicing.count();
+    const auto suited = [&](const Member& member) { return suits(member, slicing, rough.has_dwarfing_tensor); };
+    if (levels_of(slicing.parts).empty() || !std::ranges::all_of(members_, suited)) return false;
     const auto count = static_cast<double>(slices);
     if (!has_products()) return slices >= int64_t{kSlicesPerThread} * limits_.threads;
     constexpr double kLeastBalance = 0.8;
     if (count < kLeastBalance * static_cast<double>(round_up(slices, limits_.threads))) return false;
     // What does not stay in the cache from slice to slice must cost less than the rows that do.
-    const Traffic traffic = traffic_of(slices);
+    const Traffic traffic = traffic_of(slicing.parts);
     return rough.has_dwarfing_tensor ||
            (traffic.busiest / count <= 2 * cache_ &&
             (traffic.repeated <= cache_ / 2 || traffic.repeated <= 2 * traffic.handed_on / count));
   }
 
-  // The fewest that fit in the cache and keep the threads busy. Failing that, the most that there can be.
-  std::optional<int64_t> count_slices() const {
+  std::optional<Slicing> choose_slicing() const {
     const Traffic rough = traffic_of(std::nullopt);
     if (rough.by_rows <= cache_) return std::nullopt;
+    const double filling = has_products() ? 2 * rough.busiest / cache_ : 4 * rough.by_rows / cache_;
+    const int64_t wanted =
+        std::max(static_cast<int64_t>(std::ceil(filling)), int64_t{kSlicesPerThread} * limits_.threads);
+    const std::optional<int64_t> even = count_slices(wanted, rough);
+    if (rough.has_dwarfing_tensor && 2 * even.value_or(0) < wanted) {
+      const std::optional<Slicing> uneven = overlapping_slices(wanted, rough);
+      if (uneven && uneven->count() > 2 * even.value_or(0)) return uneven;
+    }
+    return even ? std::optional(Slicing{*even}) : std::nullopt;
+  }
+
+  // The most up to `wanted`. None if a tensor changes, as then a row cannot be done twice.
+  std::optional<Slicing> overlapping_slices(int64_t wanted, const Traffic& rough) const {
+    constexpr int64_t kRowsForEachRepeated = 8;
+    std::set<TensorId> seen;
+    for (const Member& member : members_) {
+      for (const Touch& touch : std::views::reverse(member.touches)) {
+        if (!seen.insert(touch.tensor).second && touch.is_store) return std::nullopt;
+      }
+    }
+    int64_t parts = 1;
+    for (int axis : cuttable_axes(members_[0])) {
+      const std::set<int64_t> levels = levels_of(parts *= members_[0].compute->axes[axis].extent);
+      if (levels.empty()) continue;
+      const int64_t outer = levels.size() == 1 ? 1 : *std::next(levels.rbegin());
+      const int64_t rows = parts / outer;
+      const auto most = std::min({ceil_div(wanted, outer), rows / static_cast<int64_t>(kLeastRows), kMostTries});
+      for (int64_t count = most; count > 1; --count) {
+        const Slicing slicing{parts, (rows / count) + (rows % count), rows / count};
+        if (rows % count * kRowsForEachRepeated <= slicing.step && works(slicing, rough)) return slicing;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // The fewest that fit in the cache and keep the threads busy. Failing that, the most that there can be.
+  std::optional<int64_t> count_slices(int64_t wanted, const Traffic& rough) const {
     int64_t rows = 0;
     for (const Member& member : members_) {
       int64_t own = 1;
       for (int axis : cuttable_axes(member)) own *= member.compute->axes[axis].extent;
       rows = std::gcd(rows, own);
     }
-    const double filling = has_products() ? 2 * rough.busiest / cache_ : 4 * rough.by_rows / cache_;
-    const int64_t wanted =
-        std::max(static_cast<int64_t>(std::ceil(filling)), int64_t{kSlicesPerThread} * limits_.threads);
     for (int64_t slices = wanted; slices <= std::min({rows, 16 * wanted, wanted + kMostTries}); ++slices) {
-      if (rows % slices == 0 && works(slices, rough)) return slices;
+      if (rows % slices == 0 && works({slices}, rough)) return slices;
     }
     if (!has_products()) {
       const bool rows_fit = rows < wanted && rough.handed_on / static_cast<double>(rows) <= cache_;
-      return rows_fit && works(rows, rough) ? std::optional(rows) : std::nullopt;
+      return rows_fit && works({rows}, rough) ? std::optional(rows) : std::nullopt;
     }
     for (int64_t slices = std::min({rows, wanted - 1, kMostTries}); slices > 1; --slices) {
-      if (rows % slices == 0 && works(slices, rough)) return slices;
+      if (rows % slices == 0 && works({slices}, rough)) return slices;
     }
     return std::nullopt;
   }
 
-  // The number of the slice among those of a range of the grid's axes.
-  static Expr number_along(const std::vector<int64_t>& grid, size_t begin, size_t end) {
+  int64_t last_count(const std::vector<int64_t>& parts) const {
+    return ((parts.back() - slicing_.size) / slicing_.step) + 1;
+  }
+
+  // The number of the slice's first part, among those of a range of the grid's axes.
+  Expr number_along(const std::vector<int64_t>& parts, size_t begin, size_t end) const {
     Expr number;
-    for (size_t i = begin; i < end; ++i)
-      number = number * grid[i] + cpu::block_symbol(origin_slot(static_cast<int>(i)), {0, grid[i] - 1});
+    for (size_t i = begin; i < end; ++i) {
+      const bool is_last = i + 1 == parts.size();
+      const Expr slice =
+          cpu::block_symbol(origin_slot(static_cast<int>(i)), {0, (is_last ? last_count(parts) : parts[i]) - 1});
+      number = number * parts[i] + slice * (is_last ? slicing_.step : 1);
+    }
     return number;
   }
 
   void add_slice(const Member& member, SlicedChain& chain) const {
     const Compute& whole = *member.compute;
-    const std::vector<int64_t> cut = *cut_of(member, slices_);
+    const std::vector<int64_t> cut = *cut_of(member, slicing_.parts);
     std::vector<ir::Axis> sizes = whole.axes;
     std::vector<Expr> axes(sizes.size());
     std::vector<uint64_t> grid_axes(sizes.size());
@@ -293,6 +360,7 @@ class Chain {
       for (int64_t left = cut[i]; left > 1; left /= chain.grid[end++]) grid_axes[axis] |= uint64_t{1} << end;
       sizes[axis].extent /= cut[i];
       axes[axis] = number_along(chain.grid, begin, end) * sizes[axis].extent;
+      if (i + 1 == cut.size()) sizes[axis].extent *= slicing_.size;
     }
     Compute& part = chain.computes.emplace_back(Compute{.sources = whole.sources});
     for (size_t axis = 0; axis < sizes.size(); ++axis) axes[axis] += part.add_axis(sizes[axis]);
@@ -309,7 +377,7 @@ class Chain {
   void copy_with_private_tensors(const Compute& whole, Compute& part, const std::vector<Expr>& axes,
                                  const Expr& number) const {
     const auto private_offset = [&](const Expr& offset, TensorId tensor) {
-      return offset - number * graph_.type_of(tensor).element_count();
+      return offset - number * (graph_.type_of(tensor).element_count() / slicing_.size);
     };
     ir::BodyCopier copy(whole.body, part.body, axes);
     copy.replace_with([&](ir::ScalarId id) -> std::optional<ir::ScalarId> {
@@ -335,7 +403,7 @@ class Chain {
   std::set<TensorId> written_;
   std::map<TensorId, int64_t> touch_counts_;
   std::map<TensorId, TensorId> private_;
-  int64_t slices_ = 1;
+  Slicing slicing_;
   size_t paying_ = 0;
 };
 
@@ -350,7 +418,8 @@ std::optional<SlicedChain> slice_chain(ir::Graph& graph, std::span<const Compute
                                        const std::map<TensorId, int>& accesses, SliceLimits limits) {
   if (computes.size() < 2) return std::nullopt;
   Chain longest(graph, limits);
-  for (size_t i = 0; i < std::min(computes.size(), kLongestChain) && longest.try_add(computes[i]); ++i) {
+  for (const Compute& compute : computes.first(std::min(computes.size(), kLongestChain))) {
+    if (!longest.try_add(compute) || longest.is_complete(accesses)) break;
   }
   if (longest.paying_length() == 0) return std::nullopt;
   Chain chain(graph, limits);

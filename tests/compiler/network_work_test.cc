@@ -123,7 +123,7 @@ func.func @main(%q: $T, %k: $T, %v: $T) -> $T {
 }
 
 TEST_P(Work, AttentionNeverStoresAllItsScores) {
-  for (const auto& [heads, length] : {std::pair(96, 197), {12, 1024}, {1, 8192}}) {
+  for (const auto& [heads, length] : {std::pair(96, 197), {12, 1024}, {1, 8192}, {2, 2053}, {1, 4099}}) {
     const CompiledProgram program = compile(attention(heads, length, 64));
     EXPECT_EQ(program.executable.list().steps.size(), 1) << describe(program);
     EXPECT_LT(program.statistics.temporary_bytes, int64_t{heads} * length * length * 4 / 4);
@@ -131,7 +131,7 @@ TEST_P(Work, AttentionNeverStoresAllItsScores) {
 
   Trial trial{.settings = {.target = GetParam()}};
   trial.settings.target.l2_bytes = 32 << 10;
-  for (const auto& [heads, length] : {std::pair(12, 37), {3, 128}})
+  for (const auto& [heads, length] : {std::pair(12, 37), {3, 128}, {2, 131}, {1, 263}})
     EXPECT_TRUE(agrees_with_reference(attention(heads, length, 8), trial));
 }
 

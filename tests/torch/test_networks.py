@@ -211,3 +211,27 @@ def test_adam_follows_eager_for_twenty_steps():
     torch.testing.assert_close(
         train(copy.deepcopy(model), compiled), train(model, lambda model: model), rtol=1e-5, atol=0
     )
+
+
+def test_freezing_notices_whole_updates_that_versions_miss():
+    with torch.inference_mode():
+        model, x = unit(3, 16).eval(), torch.randn(2, 3, 5, 5)
+        run = frozen(model)
+        for change in (lambda: model.load_state_dict(unit(3, 16).state_dict()), lambda: model.train()(x + 3)):
+            run(x)
+            change()
+            torch.testing.assert_close(model.eval()(x), run(x), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("heads", "key_heads", "length"), [(2, 2, 2053), (4, 1, 1024)])
+def test_long_attention_holds_few_scores_in_either_pass(heads, key_heads, length):
+    def attend(query, key, value, bias):
+        return F.scaled_dot_product_attention(
+            query, key, value, bias, enable_gqa=True
+        ) + F.scaled_dot_product_attention(2 * query, key, 2 * value, is_causal=True, enable_gqa=True)
+
+    arguments = (*(leaf(1, count, length, 8) for count in (heads, key_heads, key_heads)), torch.randn(1, length))
+    assert_matches_eager(attend, *arguments)
+    explained = json.loads(steppe.torch.explain(lambda: compiled(attend)(*arguments).sum().backward()).json)
+    for program in explained["programs"]:
+        assert program["temporary_bytes"] < heads * length * length * 4 / 2

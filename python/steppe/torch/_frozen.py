@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from steppe import _native
 from steppe.torch import _memory, _private
 
 
@@ -18,6 +19,9 @@ class Frozen:
     aliases: list[Any] = field(default_factory=list)
     tensors: list[Any] = field(default_factory=list)  # ready to be read
     addresses: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)  # in bytes
+    # Versions miss many updates, and inference tensors have none.
+    samples: int = 0
     layouts: str = ""  # as text, whose hash is kept
     kept: Any = None  # whatever was computed from them
 
@@ -31,10 +35,17 @@ class FrozenStates:
     def of(self, parameters: list[Any]) -> Frozen:
         identities = list(map(torch.Tensor.data_ptr, parameters)), _private.versions_of(parameters)
         state: Frozen | None = self._by_first.get(parameters[0])
-        if state is None or state.identities != identities:
+        if (
+            state is None
+            or state.identities != identities
+            or state.samples != _native.hash_of_samples(state.addresses, state.sizes)
+        ):
             aliases = [parameter.detach() for parameter in parameters]
             tensors = [_memory.readable(alias) for alias in aliases]
             layouts = repr([(tensor.dtype, tensor.shape, tensor.stride()) for tensor in tensors])
             addresses = [tensor.data_ptr() for tensor in tensors]
-            state = self._by_first[parameters[0]] = Frozen(identities, aliases, tensors, addresses, layouts)
+            sizes = [_memory.span_of(tensor.shape, tensor.stride()) * tensor.itemsize for tensor in tensors]
+            samples = _native.hash_of_samples(addresses, sizes)
+            state = Frozen(identities, aliases, tensors, addresses, sizes, samples, layouts)
+            self._by_first[parameters[0]] = state
         return state

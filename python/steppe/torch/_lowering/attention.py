@@ -10,6 +10,8 @@ from steppe.torch._lowering.reductions import softmax
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._tensor import Tensor
 
+_MOST_SCORES_OF_A_HEAD = 1 << 20
+
 
 def _grouped(x: Tensor, key: Tensor) -> Tensor:
     groups = max(key.shape[1], 1)
@@ -20,13 +22,26 @@ def _scale(query: Tensor, given: float | None) -> float:
     return 1 / math.sqrt(query.shape[-1]) if given is None else given
 
 
-def _scores(query: Tensor, key: Tensor, is_causal: bool, mask: Tensor | None, scale: float | None) -> Tensor:
-    scores = contract(_grouped(query, key), key, [4], [3], batch=2) * _scale(query, scale)
+def _products(by_query: Tensor, by_key: Tensor, has_keys_first: bool) -> Tensor:
+    """[batch, head, group, query, key], or with the key before the group."""
+    if has_keys_first:
+        return contract(by_key, by_query, [3], [4], batch=2)
+    return contract(by_query, by_key, [4], [3], batch=2)
+
+
+def _arranged(x: Tensor, has_keys_first: bool) -> Tensor:
+    return x.movedim(4, 2) if has_keys_first else x
+
+
+def _scores(
+    query: Tensor, key: Tensor, is_causal: bool, mask: Tensor | None, scale: float | None, has_keys_first: bool = False
+) -> Tensor:
+    scores = _products(_grouped(query, key), key, has_keys_first) * _scale(query, scale)
     if mask is not None:
-        mask = _grouped(mask.expand((*query.shape[:3], key.shape[2])), key)
+        mask = _arranged(_grouped(mask.expand((*query.shape[:3], key.shape[2])), key), has_keys_first)
         scores = mask.where(scores, -math.inf) if mask.dtype == torch.bool else scores + mask
     if is_causal:
-        rows, columns = (query.writer.iota(scores.shape[-2:], d) for d in (0, 1))
+        rows, columns = (query.writer.iota(scores.shape, d) for d in ((4, 2) if has_keys_first else (3, 4)))
         scores = (columns <= rows).where(scores, -math.inf)
     return scores
 
@@ -66,11 +81,22 @@ def _attention_backward(
     scale: float | None,
 ) -> list[Tensor]:
     grad, output, log_total = (_grouped(x, key) for x in (grad, output, log_total.reshape((*query.shape[:3], 1))))
-    weights = (_scores(query, key, is_causal, mask, scale) - log_total).exp()
-    slopes = contract(grad, value, [4], [3], batch=2) - (grad.widen() * output).sum([-1], keepdim=True)
-    slopes = (weights * slopes * _scale(query, scale)).to(query.dtype)
+    offsets = (grad.widen() * output).sum([-1], keepdim=True)
+
+    def weights_and_slopes(has_keys_first: bool) -> tuple[Tensor, Tensor]:
+        scores = _scores(query, key, is_causal, mask, scale, has_keys_first)
+        weights = (scores - _arranged(log_total, has_keys_first)).exp()
+        slopes = _products(grad, value, has_keys_first) - _arranged(offsets, has_keys_first)
+        return weights.to(value.dtype), (weights * slopes * _scale(query, scale)).to(query.dtype)
+
+    weights, slopes = weights_and_slopes(False)
+    of_query = contract(slopes, key, [4], [2], batch=2).reshape(query.shape)
+    queries = [2, 3]
+    # The other gradients sum over the queries. Working the scores out again lets them go a few keys at a time.
+    if math.prod(weights.shape[2:]) > _MOST_SCORES_OF_A_HEAD:
+        (weights, slopes), queries = weights_and_slopes(True), [3, 4]
     return [
-        contract(slopes, key, [4], [2], batch=2).reshape(query.shape),
-        contract(slopes, _grouped(query, key), [2, 3], [2, 3], batch=2),
-        contract(weights.to(value.dtype), grad, [2, 3], [2, 3], batch=2),
+        of_query,
+        contract(slopes, _grouped(query, key), queries, [2, 3], batch=2),
+        contract(weights, grad, queries, [2, 3], batch=2),
     ]
