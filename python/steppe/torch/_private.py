@@ -90,10 +90,39 @@ def cached_tracer() -> Callable[..., Any] | None:
 
     def trace_cached(graph: Any, inputs: Sequence[Any], compiler: Any, tag: str, **settings: Any) -> Any:
         tagged = torch.compiler.config.patch(cache_key_tag=torch.compiler.config.cache_key_tag + tag)
-        with tagged, config.patch(dict.fromkeys(flags, True)), _whole_resizes():
+        with tagged, config.patch(dict.fromkeys(flags, True)), _key_without_inductor(), _whole_resizes():
             return torch.compiler.disable(trace(graph, inputs, **_compilers(compiler), **settings))
 
     return trace_cached
+
+
+@contextlib.contextmanager
+def _key_without_inductor() -> Iterator[None]:
+    """The cache's key would hash all of Inductor's and Triton's source, which takes seconds and decides nothing here."""
+
+    def describe(key: Any, graph: Any, inputs: Sequence[Any], *_: Any) -> None:
+        key.gm, key.example_inputs = graph, inputs
+        key.cache_key_tag = torch.compiler.config.cache_key_tag
+        key.torch_version = torch.__version__, torch.version.git_version
+        # These pick the ops that a call is traced to.
+        key.settings = (
+            torch.get_default_dtype(),
+            torch.backends.mkldnn.enabled,
+            torch.backends.cuda.flash_sdp_enabled(),
+            torch.backends.cuda.math_sdp_enabled(),
+        )
+
+    # No graph with a Triton kernel is stored.
+    methods = {"_init_fx_graph_hash_details": describe, "get_triton_source_codes_from_gm": lambda *_: []}
+    with contextlib.ExitStack() as undo:
+        try:
+            details = _find("torch._functorch._aot_autograd.autograd_cache", "AOTAutogradCacheDetails")
+            for name, method in methods.items():
+                undo.callback(setattr, details, name, getattr(details, name))
+                setattr(details, name, method)
+        except (Error, *_CHANGED) as error:
+            _do_without("takes seconds longer for a process's first large graph", error)
+        yield
 
 
 def keep_saved_tensors() -> None:
