@@ -2,6 +2,8 @@
 # test      run the C++ and Python tests
 # test-jax  run JAX programs on Steppe, against JAX's CPU backend
 # test-torch  run PyTorch programs on Steppe, against eager, with the newest and the oldest PyTorch
+# test-gpu  test the GPU back ends without a GPU: on PoCL, under Oclgrind, and with the vendors' compilers
+# gpu-bundle  pack the tests and races for a machine with an NVIDIA GPU
 # bench     race Steppe against XLA and PyTorch; RACES picks from those of bench/bars.sh
 # install   build the package and install it in .venv
 # sanitize  run the C++ tests under the address and undefined-behaviour sanitizers
@@ -10,6 +12,7 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+GPU_SEEDS ?= 4
 RACES ?= convolutions products
 
 BIN := .venv/bin
@@ -20,9 +23,10 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache lld llvm-22-dev zlib1g-dev libzstd-dev libsleef-dev libfmt-dev \
-  libopenblas-serial-dev libcli11-dev libminizip-dev libboost-dev nlohmann-json3-dev libgtest-dev libgmock-dev \
+  libopenblas-serial-dev libcli11-dev libminizip-dev libboost-dev nlohmann-json3-dev opencl-c-headers libgtest-dev libgmock-dev \
   python3-dev python3-venv
 SANITIZE_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
+GPU_PACKAGES := ocl-icd-libopencl1 pocl-opencl-icd oclgrind intel-opencl-icd
 LINT_PACKAGES := clang-22 clang-format-22 clang-tidy-22
 
 # Installs the lists that the Python expression $(1) picks from pyproject.toml, which it knows as `p`.
@@ -31,7 +35,7 @@ pip_install = $(BIN)/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.
 UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 OLDEST_TORCH := build/torch-oldest
 
-.PHONY: demo test test-jax test-torch bench install sanitize lint build-packages
+.PHONY: demo test test-jax test-torch test-gpu gpu-bundle bench install sanitize lint build-packages
 .NOTPARALLEL:
 
 demo: install
@@ -51,6 +55,17 @@ test-jax: install .venv/steppe-test .venv/steppe-jax
 test-torch: install .venv/steppe-test .venv/steppe-torch .venv/steppe-torch-oldest
 	$(BIN)/python -m pytest tests/torch
 	PYTHONPATH=$(CURDIR)/$(OLDEST_TORCH) $(BIN)/python -m pytest tests/torch/test_backend.py tests/torch/test_private_api.py
+
+test-gpu: install .venv/steppe-test .venv/steppe-jax .venv/steppe-torch .venv/steppe-gpu
+	@cmake/require_packages.sh $(GPU_PACKAGES)
+	cmake --build $(BUILD) --target device_test
+	seq 0 $$(($(JOBS) - 1)) | xargs --max-procs $(JOBS) -I SHARD env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX=SHARD \
+	  STEPPE_DEVICE=opencl STEPPE_TEST_SEEDS=$(GPU_SEEDS) $(BUILD)/device_test --gtest_brief=1
+	$(BIN)/python -m pytest tests/gpu
+
+gpu-bundle: install
+	cmake --build $(BUILD) --target device_test
+	bench/bundle/pack.sh $(BUILD)/device_test build/steppe-gpu.tar.xz
 
 bench: install .venv/steppe-jax .venv/steppe-torch .venv/steppe-bench
 	@status=0; for group in $(RACES); do bench/bars.sh $$group || status=1; done; \
@@ -96,6 +111,10 @@ $(BIN)/python: | build-packages
 .venv/steppe-torch: pyproject.toml .venv/steppe-uv
 	@echo 'Installing PyTorch'
 	@$(call pip_install,p["dependency-groups"]["torch"],$(UV_INSTALL))
+
+.venv/steppe-gpu: pyproject.toml .venv/steppe-uv
+	@echo "Installing NVIDIA's compiler"
+	@$(call pip_install,p["dependency-groups"]["gpu"],$(UV_INSTALL))
 
 .venv/steppe-torch-oldest: pyproject.toml .venv/steppe-uv
 	@echo 'Installing the oldest PyTorch that Steppe supports'

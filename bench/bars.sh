@@ -6,6 +6,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 group=${1:-}
 options=("${@:2}")
 sweep=sweep:${SEED:-1}
+gpu=${STEPPE_DEVICE:-cuda}
 status=0
 
 # race 'ARGUMENTS' RULE...
@@ -54,8 +55,19 @@ case $group in
   pretrained)
     race "pretrained/* --cases bench/networks.py --subject steppe-torch --peers eager,inductor" 'each * lead 1'
     race "flax/* --cases bench/networks.py --subject steppe-jax --peers xla" 'each * lead 1.5' ;;
+  opencl)
+    race "core/* --subject steppe --device opencl"
+    race "bicubic/16x* bicubic/scale* --subject steppe-torch --peers eager --device opencl"
+    race "--cases $sweep:30 --subject steppe --peers eager --device opencl" ;;
+  gpu-core)
+    race "core/* --subject steppe-jax --peers xla,eager,eager-tf32,inductor --timeout 40 --device $gpu" ;;
+  gpu-bicubic)
+    race "bicubic/* --subject steppe-torch --peers eager,inductor --timeout 60 --device $gpu" ;;
+  gpu-densenet-infer | gpu-densenet-batch_stats | gpu-densenet-train)
+    race "model/densenet121_${group##*-} --subject steppe-torch --peers eager,eager-tf32,inductor-graphs --timeout 300 --device $gpu" ;;
   *)
-    echo "usage: $0 core|jax|torch|convolutions|products|tuning|networks|pretrained [race.py options]" >&2
+    echo "usage: $0 core|jax|torch|convolutions|products|tuning|networks|pretrained|opencl [race.py options]" >&2
+    echo "       $0 gpu-core|gpu-bicubic|gpu-densenet-{infer,batch_stats,train} [race.py options]" >&2
     exit 2 ;;
 esac
 [ $status = 0 ] && echo "$group: all bars hold" || echo "$group: falls short"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import math
+import os
 import random
 import runpy
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any
 
 Shape = tuple[int, ...]
 ITEM_BYTES = {"bfloat16": 2, "float16": 2, "float32": 4, "float64": 8}
+TENSORS = "cuda" if os.environ.get("STEPPE_DEVICE") == "cuda" else "cpu"
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,7 @@ class Conv:
         def leave(t: Any) -> Any:
             return t.movedim(1, -1) if self.channels_last else t
 
-        blank = {k: torch.empty(s, dtype=getattr(torch, self.dtype)) for k, s in self.shapes.items()}
+        blank = {k: torch.empty(s, dtype=getattr(torch, self.dtype), device=TENSORS) for k, s in self.shapes.items()}
         backward = torch.ops.aten.convolution_backward
 
         def conv(x: Any, w: Any) -> Any:

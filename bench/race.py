@@ -7,13 +7,16 @@
     race.py --cases sweep:1:60 --subject steppe     sixty random convolutions
     race.py --cases sweep:1:30 --subject steppe --peers steppe-tuned    against ten seconds of tuning
     race.py --cases reported                        the peers alone
+    race.py 'core/*' --subject steppe-jax --device cuda     all engines on an NVIDIA GPU
+    race.py 'core/*' --subject steppe --device opencl       Steppe alone on an OpenCL device
 
 A cell is `run ms (first call ms)`. `lead` is the best peer's run time over the subject's. `roof` is
 the floor (the larger of arithmetic over peak rate and bytes over copy rate) over the subject's run
 time, or over the best peer's when there is no subject; data that stays in cache can pass 100%.
 The subject starts afresh for each case. Each of its results is checked against XLA's or eager's,
 on the first call and again after inputs and weights were overwritten in place. RACE_JAX_PYTHON and
-RACE_TORCH_PYTHON name other interpreters for the two frameworks.
+RACE_TORCH_PYTHON name other interpreters for the two frameworks. On a GPU there is no `roof`, and `eager`, as the
+reference, does without TF32; the other peers keep their defaults, as `eager-tf32` does.
 
 `--expect 'each core/* lead 3'` fails the run unless every such case leads by 3 or more. `mean` in
 place of `each` takes the geometric mean. The figure is `lead`, `roof`, or `first:PEER`: that peer's
@@ -54,8 +57,8 @@ class EngineError(Exception):
 
 
 class Engine:
-    def __init__(self, name: str, source: str, scratch: Path, timeout: float) -> None:
-        self.name, self.source, self.scratch, self.timeout = name, source, scratch, timeout
+    def __init__(self, name: str, source: str, scratch: Path, timeout: float, device: str) -> None:
+        self.name, self.source, self.scratch, self.timeout, self.device = name, source, scratch, timeout, device
         self.process: subprocess.Popen[str] | None = None
 
     def runs(self, case: cases.Case) -> bool:
@@ -69,8 +72,12 @@ class Engine:
         python = os.environ.get("RACE_JAX_PYTHON" if self.name in JAX_ENGINES else "RACE_TORCH_PYTHON")
         cache = str(self.scratch / self.name)
         shutil.rmtree(cache, ignore_errors=True)
+        xla_platform = "cuda" if (self.name, self.device) == ("xla", "cuda") else "cpu"
         env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")} | {
-            "JAX_PLATFORMS": "steppe" if self.name == "steppe-jax" else "cpu",
+            "JAX_PLATFORMS": "steppe" if self.name == "steppe-jax" else xla_platform,
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            "STEPPE_DEVICE": self.device,
+            "TRITON_CACHE_DIR": cache,
             "TORCHINDUCTOR_FREEZING": str(int(self.name == "inductor-frozen")),
             "STEPPE_TUNE": "10" if self.name == "steppe-tuned" else "0",
             "TORCHINDUCTOR_CACHE_DIR": cache,
@@ -170,7 +177,7 @@ def fault(case: cases.Case, row: dict[str, Any], subject: str, scratch: Path) ->
 
 
 def judge(
-    case: cases.Case, row: dict[str, Any], subject: str | None, scratch: Path, limits: tuple[float, float]
+    case: cases.Case, row: dict[str, Any], subject: str | None, scratch: Path, limits: tuple[float, float] | None
 ) -> None:
     best = timed = min((t for name, t in row["run"].items() if name != subject), default=None)
     if subject:
@@ -179,8 +186,8 @@ def judge(
             return
         timed = row["run"][subject]
         row["lead"] = best / timed
-    peak = limits[0] / (2 if case.dtype == "float64" else 1)
-    if timed and case.elements:
+    if timed and case.elements and limits:
+        peak = limits[0] / (2 if case.dtype == "float64" else 1)
         row["roof"] = max(case.flops / peak, case.bytes / limits[1]) / timed
 
 
@@ -213,7 +220,7 @@ def holds(rule: str, rows: list[dict[str, Any]], subject: str, timeout: float) -
 
 
 def measure(
-    case: cases.Case, engines: list[Engine], options: argparse.Namespace, limits: tuple[float, float]
+    case: cases.Case, engines: list[Engine], options: argparse.Namespace, limits: tuple[float, float] | None
 ) -> dict[str, Any]:
     rules = [rule.split() for rule in options.expect if fnmatch.fnmatch(case.name, rule.split()[1])]
 
@@ -249,8 +256,10 @@ def main() -> int:
     parser.add_argument(
         "--peers",
         default="xla,eager",
-        help="of xla, eager, eager-nhwc, inductor, inductor-frozen, onnxruntime, aot_eager, steppe-tuned",
+        help="of xla, eager, eager-nhwc, eager-tf32, inductor, inductor-graphs, inductor-frozen, onnxruntime, "
+        "aot_eager, steppe-tuned",
     )
+    parser.add_argument("--device", default=os.environ.get("STEPPE_DEVICE") or "cpu", help="cpu, cuda or opencl")
     parser.add_argument("--budget", type=float, default=0.15, help="seconds per engine and round")
     parser.add_argument("--timeout", type=float, default=600, help="seconds per request")
     parser.add_argument("--expect", action="append", default=[], metavar="RULE")
@@ -261,9 +270,10 @@ def main() -> int:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        limits = machine_limits(scratch)
-        print(f"machine: {limits[0] / 1e9:.0f} GFLOP/s float32, {limits[1] / 1e9:.0f} GB/s", flush=True)
-        engines = [Engine(name, options.cases, scratch, options.timeout) for name in names]
+        limits = machine_limits(scratch) if options.device == "cpu" else None
+        if limits:
+            print(f"machine: {limits[0] / 1e9:.0f} GFLOP/s float32, {limits[1] / 1e9:.0f} GB/s", flush=True)
+        engines = [Engine(name, options.cases, scratch, options.timeout, options.device) for name in names]
         try:
             for case in chosen:
                 running = [engine for engine in engines if engine.runs(case)]

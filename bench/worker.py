@@ -75,15 +75,20 @@ class TorchRun:
         torch.compiler.reset()
         self.torch, self.case, self.channels_last = torch, case, engine == "eager-nhwc"
         self.frozen = engine == "steppe-frozen"
+        if cases.TENSORS == "cuda" and engine == "eager":
+            torch.backends.cudnn.allow_tf32 = False
         self.function = case.torch()
         self.module = self.function if isinstance(self.function, torch.nn.Module) else None
         self.args: list[Any] = []
+        if self.module:
+            self.module.to(cases.TENSORS)
         if self.module and self.channels_last:
             self.module.to(memory_format=torch.channels_last)
         if not engine.startswith("eager"):
             backend = engine.split("-")[0]
             options = {"fallback": "error", "freeze": self.frozen} if backend == "steppe" else None
-            self.function = torch.compile(self.function, backend=backend, fullgraph=True, options=options)
+            mode = "reduce-overhead" if engine == "inductor-graphs" else None
+            self.function = torch.compile(self.function, backend=backend, fullgraph=True, mode=mode, options=options)
 
     def fill(self, seed: int) -> None:
         torch = self.torch
@@ -97,6 +102,7 @@ class TorchRun:
                 tensor.data.copy_(state[name])  # as fused optimizers do, this leaves the version counter alone
         if self.frozen:
             torch.compiler.reset()
+        values = [v.to(cases.TENSORS) for v in values]
         if self.channels_last:
             values = [v.contiguous(memory_format=torch.channels_last) for v in values]
         self.args = [a.copy_(v) for a, v in zip(self.args, values, strict=True)] if self.args else values
@@ -116,20 +122,23 @@ class TorchRun:
 
     def step(self) -> list[Any]:
         training = self.case.name.endswith("_train")
+        if self.module and training:
+            self.module.zero_grad()
         with self.torch.set_grad_enabled(training):
             out = self.function(*self.args)
-        if not (self.module and training):
-            return list(out) if isinstance(out, tuple) else [out]
-        self.module.zero_grad()
-        out.logsumexp(1).sub(out[:, 0]).mean().backward()
-        return [out.detach()]
+        if self.module and training:
+            out.logsumexp(1).sub(out[:, 0]).mean().backward()
+            out = out.detach()
+        if cases.TENSORS == "cuda":
+            self.torch.cuda.synchronize()
+        return list(out) if isinstance(out, tuple) else [out]
 
     def to_numpy(self, results: list[Any]) -> dict[str, np.ndarray]:
         named = {f"result {i}": r for i, r in enumerate(results)}
         if self.module and self.module.training:
             named |= dict(self.module.named_buffers())
             named |= {f"gradient of {k}": p.grad for k, p in self.module.named_parameters() if p.grad is not None}
-        return {k: (r if r.dtype.itemsize == 8 else r.float()).numpy() for k, r in named.items()}
+        return {k: (r if r.dtype.itemsize == 8 else r.float()).cpu().numpy() for k, r in named.items()}
 
 
 class OnnxRun(TorchRun):

@@ -14,12 +14,16 @@
 
 namespace steppe {
 
+class Program;
+
+// Private.
 namespace compiler {
 struct CompiledProgram;
-}
+const CompiledProgram& compiled_of(const Program& program);
+}  // namespace compiler
 
 struct CompileOptions {
-  std::string device;       // empty: STEPPE_DEVICE, else "cpu"
+  std::string device;       // "cpu", "cuda", "opencl", or as in "cuda:1". Empty: STEPPE_DEVICE, else "cpu".
   std::string source_name;  // how errors name the source
   // Seconds to spend on measuring ways to run the kernels. Nothing: STEPPE_TUNE, else 0.
   std::optional<double> tune = std::nullopt;
@@ -55,6 +59,7 @@ class Program {
 
  private:
   friend Program compile(std::string_view source, const CompileOptions& options);
+  friend const compiler::CompiledProgram& compiler::compiled_of(const Program& program);
   explicit Program(std::shared_ptr<const compiler::CompiledProgram> compiled);
 
   std::shared_ptr<const compiler::CompiledProgram> compiled_;

@@ -1,8 +1,9 @@
-"""Steppe compiles StableHLO programs to vector code, and runs them on NumPy arrays."""
+"""Steppe compiles StableHLO programs for CPUs and GPUs, and runs them on NumPy arrays."""
 
 import numbers
 import os
 import re
+import sys
 
 from steppe import _native
 from steppe._explanation import Explanation
@@ -11,6 +12,11 @@ from steppe._native import Device, Error, InputError, Program, TensorType
 __all__ = ["Device", "Error", "Explanation", "InputError", "Program", "TensorType", "__version__", "compile", "devices"]
 
 __version__: str = _native.version()
+
+# Where NVIDIA's wheels, which PyTorch and JAX bring, put NVRTC 13 and 12.
+for _site in filter(os.path.isabs, sys.path):
+    for _package in ("cu13", "cuda_nvrtc"):
+        _native.add_nvrtc_folder(os.fsencode(os.path.join(_site, "nvidia", _package, "lib")))
 
 
 def compile(
@@ -24,12 +30,12 @@ def compile(
 
     Args:
         source: The module itself as `str` or `bytes`, or its file as a path object.
-        device: The name of one of `devices()`. The default is STEPPE_DEVICE, else "cpu".
+        device: "cpu", "cuda", "opencl", or another of `devices()`. The default is STEPPE_DEVICE, else "cpu".
         tune: Seconds to spend on measuring ways to run the kernels. The default is STEPPE_TUNE, else 0.
         algorithms: "direct" rules out Winograd and FFT. The default is STEPPE_ALGORITHMS, else "fastest".
 
     Raises:
-        InputError: The program is malformed or unsupported, or its file cannot be read.
+        InputError: The program is malformed or unsupported, its file cannot be read, or the device cannot be used.
     """
     if not isinstance(device, str | None):
         raise TypeError(f"device must be a name such as 'cpu', not {type(device).__name__}")

@@ -57,7 +57,8 @@ struct Stage {
 // A task is one block of the first `parallel_axes` axes and one part. It steps through that part's share of the
 // blocks of the other axes, running the stages in order at each step. Of n steps, part p takes those from
 // p * n / parts up to (p + 1) * n / parts. Tasks and steps are numbered with the last axis fastest and the part
-// slowest; a thread should take consecutive tasks, so that kOnChange stages are skipped.
+// slowest; a thread should take consecutive tasks, so that kOnChange stages are skipped. On a GPU it is one stage over
+// one axis of blocks.
 struct Launch {
   std::vector<GridAxis> grid;  // at most 64
   int parallel_axes = 0;

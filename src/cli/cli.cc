@@ -23,7 +23,7 @@ constexpr double kOneDay = 86400;
 constexpr const char* kFooter = R"(Settings, from the environment:
   STEPPE_THREADS     the most threads to use
   STEPPE_ISA         the widest instructions to use: sse2, avx2 or avx512
-  STEPPE_DEVICE      one of `steppe devices`
+  STEPPE_DEVICE      the default of --device
   STEPPE_TUNE        the default of --tune
   STEPPE_ALGORITHMS  the default of --algorithms
   STEPPE_CACHE_DIR   the folder for compiled kernels, or off
@@ -49,6 +49,8 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
   command->add_option("program", options.program, "StableHLO as text or bytecode, or - for standard input")
       ->required()
       ->type_name("FILE");
+  command->add_option("--device", options.device, "cpu, cuda, opencl, or another of `steppe devices` (default: cpu)")
+      ->type_name("NAME");
   command->add_option("--tune", options.tune, "Seconds to spend on measuring ways to run it (default: 0)")
       ->type_name("S")
       ->check(number_between(0.0, kOneDay));
@@ -70,7 +72,7 @@ void add_inputs(CLI::App& command, Options& options) {
 
 int dispatch(const std::vector<std::string>& arguments) {
   Options options;
-  CLI::App app("Steppe compiles StableHLO programs to vector code, and runs them.", "steppe");
+  CLI::App app("Steppe compiles StableHLO programs for CPUs and GPUs, and runs them.", "steppe");
   app.set_version_flag("--version", fmt::format("steppe {}", version()), "Print the version and exit");
   app.require_subcommand(0, 1);
   app.footer(kFooter);
@@ -95,6 +97,20 @@ int dispatch(const std::vector<std::string>& arguments) {
       ->check(CLI::IsMember({"text", "json", "html"}));
   explain->add_option("-o,--output", options.output, "Write to a file")->type_name("FILE");
 
+  CLI::App* compile =
+      add_command(app, "compile", "Compile a program and show its kernels, without running it", options);
+  CLI::Option* target = compile
+                            ->add_option("--target", options.target,
+                                         "A GPU that may be absent: sm_75, sm_80, sm_90, intel-dg2 or intel-pvc")
+                            ->type_name("NAME")
+                            ->check([](const std::string& name) { return name.empty() ? "got an empty name" : ""; })
+                            ->excludes("--device")
+                            ->excludes("--tune");
+  compile
+      ->add_option("--dump", options.dump, "Write each kernel to this folder, as a .cu or .cl file that compiles alone")
+      ->type_name("DIR")
+      ->needs(target);
+
   const CLI::App* devices = app.add_subcommand("devices", "List the devices that programs can run on");
   CLI::App* cache =
       app.add_subcommand("cache", "Show or empty the cache of compiled kernels")->require_subcommand(0, 1);
@@ -114,6 +130,8 @@ int dispatch(const std::vector<std::string>& arguments) {
     bench_program(options);
   } else if (explain->parsed()) {
     explain_program(options);
+  } else if (compile->parsed()) {
+    compile_program(options);
   } else if (devices->parsed()) {
     list_devices();
   } else if (cache_info->parsed()) {

@@ -10,7 +10,9 @@
 #include "cli/array_files.h"
 #include "cli/files.h"
 #include "cli/summary.h"
+#include "compiler/compile_source.h"
 #include "compiler/disk_cache.h"
+#include "compiler/explain/recording.h"
 #include "compiler/kernel_cache.h"
 #include "reference/compare.h"
 #include "reference/random_arguments.h"
@@ -45,11 +47,14 @@ struct Compiled {
   double seconds;
 };
 
+CompileOptions compile_options(const Options& options) {
+  return {options.device, display_name(options.program), options.tune, options.algorithms};
+}
+
 Compiled compile_source(const Options& options) {
   std::string source = read_file(options.program);
   const Stopwatch watch;
-  Program program = compile(
-      source, {.source_name = display_name(options.program), .tune = options.tune, .algorithms = options.algorithms});
+  Program program = compile(source, compile_options(options));
   return {std::move(source), std::move(program), watch.seconds()};
 }
 
@@ -91,6 +96,29 @@ std::shared_ptr<const compiler::DiskCache> report_cache_folder() {
   std::shared_ptr<const compiler::DiskCache> disk = compiler::cache_from_environment().disk;
   report("folder", disk ? disk->folder().string() : "none: nothing is kept on disk (see STEPPE_CACHE_DIR)");
   return disk;
+}
+
+// The files are numbered as `explain` numbers the kernels. One that combines a split sum is its kernel's second.
+void dump_kernels(const compiler::CompiledProgram& program, const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw InputError(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
+  const char* suffix = program.gpu->dialect == kernel::Dialect::kCuda ? "cu" : "cl";
+  int files = 0;
+  for (size_t i = 0; i < program.kernels.size(); ++i) {
+    for (const schedule::Piece& piece : program.kernels[i].pieces) {
+      const auto* launch = std::get_if<Launch>(&program.executable.list().steps[piece.step]);
+      if (launch == nullptr) continue;
+      const std::string launched = fmt::format("// For {}, as {} blocks.\n", program.gpu->name, launch->grid[0].count);
+      const auto name =
+          fmt::format("kernel_{}{}.{}", i + 1, piece.job == schedule::Job::kCombining ? "_combine" : "", suffix);
+      write_atomically(folder / name, [&](const std::string& temporary) {
+        return write_file(temporary, {launched, program.sources[launch->stages[0].function]});
+      });
+      ++files;
+    }
+  }
+  report("wrote", fmt::format("{} file{} to {}", files, files == 1 ? "" : "s", folder.string()));
 }
 
 std::string format_size(int64_t bytes) { return fmt::format("{:.2f} MiB", static_cast<double>(bytes) / (1 << 20)); }
@@ -156,6 +184,16 @@ void explain_program(const Options& options) {
   }
   write_atomically(options.output, [&](const std::string& temporary) { return write_file(temporary, {text}); });
   report("wrote", options.output);
+}
+
+void compile_program(const Options& options) {
+  const std::string source = read_file(options.program);
+  const Stopwatch watch;
+  const auto program = compiler::compile_source(source, compile_options(options), options.target);
+  const double seconds = watch.seconds();
+  fmt::print("{}\n", compiler::describe(*program));
+  report("compile", format_time(seconds));
+  if (!options.dump.empty()) dump_kernels(*program, options.dump);
 }
 
 void list_devices() {

@@ -17,6 +17,9 @@ struct Options {
   double seconds = 1;
   std::optional<double> tune;
   std::string algorithms;
+  std::string device;
+  std::string target;
+  std::string dump;
   std::string format;
   bool profile = false;
 };
@@ -25,6 +28,7 @@ struct Options {
 bool run_program(const Options& options);
 void bench_program(const Options& options);
 void explain_program(const Options& options);
+void compile_program(const Options& options);
 void list_devices();
 void describe_cache();
 void clear_cache();

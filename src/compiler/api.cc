@@ -8,6 +8,7 @@
 #include "compiler/environment.h"
 #include "compiler/explain/recording.h"
 #include "compiler/pipeline.h"
+#include "runtime/gpu/device.h"
 #include "steppe/steppe.h"
 
 namespace steppe {
@@ -54,7 +55,14 @@ Program compile_file(const std::filesystem::path& path, const CompileOptions& op
   return compile(text.view(), named);
 }
 
-std::vector<Device> devices() { return {{"cpu", compiler::describe(compiler::target_from_environment())}}; }
+std::vector<Device> devices() {
+  std::vector<Device> all{{"cpu", compiler::describe(compiler::target_from_environment())}};
+  for (auto& [name, description] : runtime::gpu::Device::list())
+    all.push_back({std::move(name), std::move(description)});
+  return all;
+}
+
+const compiler::CompiledProgram& compiler::compiled_of(const Program& program) { return *program.compiled_; }
 
 std::string_view version() { return STEPPE_VERSION; }
 

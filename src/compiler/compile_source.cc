@@ -6,7 +6,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/setting.h"
 #include "compiler/environment.h"
+#include "compiler/explain/recording.h"
+#include "compiler/gpu_link.h"
 #include "stablehlo/read.h"
 #include "stablehlo/verify.h"
 
@@ -15,12 +18,27 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-Settings settings_for(const CompileOptions& options, std::optional<int> threads = {}) {
-  check_device(options.device);
-  return {.target = target_from_environment(threads),
-          .cache = cache_from_environment(),
-          .may_transform = allows_transforms(options.algorithms),
-          .tuning = {.seconds = tuning_seconds(options.tune).value_or(0)}};
+kernel::GpuTarget absent_target(std::string_view name) {
+  if (auto target = kernel::known_gpu_target(name)) return *std::move(target);
+  std::string names;
+  for (const kernel::GpuTarget& known : kernel::known_gpu_targets()) names += (names.empty() ? "" : ", ") + known.name;
+  throw InputError(fmt::format("the target is {}, expected one of {}", quote(name), names));
+}
+
+Settings settings_for(const CompileOptions& options, std::string_view target, std::optional<int> threads = {}) {
+  Settings settings{.target = target_from_environment(threads),
+                    .cache = cache_from_environment(),
+                    .may_transform = allows_transforms(options.algorithms)};
+  if (!target.empty()) {
+    settings.gpu = absent_target(target);
+    return settings;
+  }
+  settings.tuning.seconds = tuning_seconds(options.tune).value_or(0);
+  if (const std::string device = device_name(options.device); device != "cpu") {
+    settings.device = &runtime::gpu::Device::open(device);
+    settings.gpu = target_of(*settings.device);
+  }
+  return settings;
 }
 
 std::shared_ptr<const CompiledProgram> compile_and_log(stablehlo::Module module, const Settings& settings,
@@ -28,8 +46,9 @@ std::shared_ptr<const CompiledProgram> compile_and_log(stablehlo::Module module,
   auto compiled = std::make_shared<const CompiledProgram>(compile_module(std::move(module), settings));
   const std::chrono::duration<double, std::milli> time = Clock::now() - start;
   const Statistics& counts = compiled->statistics;
-  log(LogLevel::kInfo, "compiled {} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
-      time.count(), counts.kernels, counts.functions, counts.cached_functions);
+  log(LogLevel::kInfo, "compiled {}{} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
+      settings.gpu ? " for " + settings.gpu->processor : "", time.count(), counts.kernels, counts.functions,
+      counts.cached_functions);
   if (const TuningStatistics& tuning = counts.tuning; tuning.kernels > 0) {
     log(LogLevel::kInfo, "tuned {} kernels, {} of them from the cache: {} candidates ran, and {} kernels gained",
         tuning.kernels, tuning.remembered, tuning.candidates, tuning.improved);
@@ -39,9 +58,10 @@ std::shared_ptr<const CompiledProgram> compile_and_log(stablehlo::Module module,
 
 }  // namespace
 
-std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options) {
+std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options,
+                                                      std::string_view target) {
   const auto start = Clock::now();
-  const Settings settings = settings_for(options);
+  const Settings settings = settings_for(options, target);
   std::string name = options.source_name.empty() ? "<program>" : options.source_name;
   try {
     stablehlo::Module module = stablehlo::read_module(source);
@@ -53,10 +73,15 @@ std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, c
   }
 }
 
+std::string describe_default_device() {
+  const Settings settings = settings_for({}, "");
+  return settings.gpu ? describe(*settings.gpu) : describe(settings.target);
+}
+
 std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module, int threads, Hints hints,
                                                        const CompileOptions& options) {
   const auto start = Clock::now();
-  Settings settings = settings_for(options, threads);
+  Settings settings = settings_for(options, hints.target, threads);
   settings.shares_plans = !hints.varying_sizes.empty();
   settings.varying_sizes = std::move(hints.varying_sizes);
   settings.frozen_arguments = std::move(hints.frozen_arguments);

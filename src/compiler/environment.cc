@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "base/setting.h"
+#include "runtime/gpu/device.h"
 #include "runtime/thread_pool.h"
 #include "steppe/error.h"
 
@@ -62,10 +63,11 @@ bool allows_transforms(std::string_view algorithms) {
                                algorithms.empty() ? "STEPPE_ALGORITHMS" : "algorithms", quote(name)));
 }
 
-void check_device(std::string_view device) {
-  const std::string name = device.empty() ? setting("STEPPE_DEVICE") : std::string(device);
-  if (name.empty() || name == "cpu") return;
-  throw InputError(fmt::format("{} is {}, expected 'cpu', which is the only device of this release",
+std::string device_name(std::string_view device) {
+  std::string name = device.empty() ? setting("STEPPE_DEVICE") : std::string(device);
+  if (name.empty() || name == "cpu") return "cpu";
+  if (runtime::gpu::Device::is_name(name)) return name;
+  throw InputError(fmt::format("{} is {}, expected 'cpu', 'cuda' or 'opencl', or one of several GPUs, as in 'cuda:1'",
                                device.empty() ? "STEPPE_DEVICE" : "the device", quote(name)));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "kernel/target.h"
@@ -17,7 +18,7 @@ std::optional<double> tuning_seconds(std::optional<double> asked);
 // Whether Winograd and FFT are allowed, by the caller's word, or by STEPPE_ALGORITHMS if that is empty.
 bool allows_transforms(std::string_view algorithms);
 
-// `device` may be empty, for STEPPE_DEVICE or else the CPU.
-void check_device(std::string_view device);
+// `device` may be empty, for STEPPE_DEVICE or else "cpu". That the device exists is not checked.
+std::string device_name(std::string_view device);
 
 }  // namespace steppe::compiler

@@ -9,6 +9,7 @@ struct Linked {
   runtime::Executable executable;
   std::vector<Spills> spills;  // for each function
   int cached_functions = 0;
+  std::string why_no_spills;  // if they are not known
 };
 
 // Gives a schedule its machine code and its routines.

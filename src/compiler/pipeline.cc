@@ -1,60 +1,17 @@
 #include "compiler/pipeline.h"
 
 #include <algorithm>
-#include <chrono>
 
-#include "base/hash.h"
-#include "base/log.h"
-#include "compiler/link.h"
+#include "codegen/gpu/source.h"
+#include "compiler/back_end.h"
 #include "compiler/memory_cache.h"
+#include "compiler/timed_step.h"
 #include "import/import.h"
 #include "legalize/legalize.h"
 #include "optimize/passes.h"
-#include "runtime/thread_pool.h"
-#include "schedule/fixed_work.h"
-#include "schedule/layouts.h"
-#include "schedule/plan_cache.h"
-#include "schedule/schedule.h"
 
 namespace steppe::compiler {
 namespace {
-
-constexpr int kMostSpillRounds = 2;
-// A plan takes tens of KiB.
-constexpr size_t kSharedPlans = 512;
-
-// Times a step, and verifies and logs the graph that it gives.
-template <typename Step, typename... Inputs>
-auto run(std::string_view name, Step step, Inputs&&... inputs) {
-  const auto start = std::chrono::steady_clock::now();
-  auto output = step(std::forward<Inputs>(inputs)...);
-  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  log(LogLevel::kDebug, "{} took {:.2f} ms", name, time.count());
-  if constexpr (std::is_same_v<decltype(output), ir::Graph>) {
-    verify(output);
-    if (is_logged(LogLevel::kDebug)) log(LogLevel::kDebug, "after {}:\n{}", name, to_string(output));
-  }
-  return output;
-}
-
-schedule::Planning planning_for(const Settings& settings) {
-  // Never destroyed: another thread may be compiling while the process exits.
-  static const auto& shared_plans = *new std::shared_ptr(std::make_shared<schedule::PlanCache>(kSharedPlans));
-  schedule::Planning planning{settings.target,        schedule::cpu::rank_plans, nullptr,
-                              settings.varying_sizes, settings.may_transform,    settings.forced_algorithm};
-  if (!settings.schedule_seed) {
-    planning.cache = settings.shares_plans ? shared_plans : std::make_shared<schedule::PlanCache>();
-    // The log of one thread is easier to read.
-    if (!is_logged(LogLevel::kDebug)) planning.share_work = runtime::run_on_threads;
-    return planning;
-  }
-  planning.choose = [seed = *settings.schedule_seed](const schedule::cpu::Problem& problem,
-                                                     bool may_split_reduction) mutable {
-    seed = hash_combine(seed, 1);
-    return std::vector{schedule::cpu::random_plan(problem, may_split_reduction, seed)};
-  };
-  return planning;
-}
 
 Statistics statistics_of(const schedule::Schedule& schedule) {
   Statistics statistics{.kernels = static_cast<int>(schedule.kernels.size()),
@@ -72,36 +29,24 @@ Statistics statistics_of(const schedule::Schedule& schedule) {
 // Schedules a graph and generates its code, again as long as something is learnt. The caches keep what does not change.
 class Builder {
  public:
-  Builder(ir::Graph graph, const Settings& settings)
-      : graph_(std::move(graph)), settings_(settings), planning_(planning_for(settings)), cache_(settings.cache) {
+  Builder(ir::Graph graph, const Settings& settings, BackEnd& back_end)
+      : graph_(std::move(graph)), settings_(settings), back_end_(back_end), cache_(settings.cache) {
     if (!cache_.memory) cache_.memory = std::make_shared<MemoryCache>();
   }
 
   void build() {
-    schedule_ = run("schedule", schedule::schedule_graph, graph_, planning_);
-    linked_ = run("generate_code", link, schedule_, settings_.target, cache_);
+    schedule_ = run("schedule", [&] { return back_end_.schedule(graph_); });
+    linked_ = run("generate_code", [&] { return back_end_.link(schedule_, cache_); });
     generated_ += static_cast<int>(schedule_.functions.size()) - linked_->cached_functions;
   }
 
-  bool finds_new_spills() {
-    constexpr double kNoticeable = 1.08;
-    const size_t known = planning_.spills.size();
-    for (const schedule::KernelReport& kernel : schedule_.kernels) {
-      if (!kernel.traits.is_product || settings_.schedule_seed) continue;
-      const schedule::Piece& main = *std::ranges::find(kernel.pieces, schedule::Job::kComputing, &schedule::Piece::job);
-      const int number = std::get<Launch>(schedule_.list.steps[main.step]).stages[main.stage].function;
-      const kernel::Function& function = schedule_.functions[number];
-      if (schedule::slowdown_of(function, linked_->spills[number]) > kNoticeable)
-        planning_.spills.emplace(hash_of(function), linked_->spills[number]);
-    }
-    return planning_.spills.size() > known;
-  }
+  bool finds_new_spills() { return back_end_.learn_spills(schedule_, linked_->spills); }
 
   bool tuning_finds_gains() {
-    Tuned tuned = run("tune", tune, graph_, planning_, settings_.tuning, cache_);
-    planning_.settled = std::move(tuned.choices);
+    Tuned tuned = run("tune", tune, graph_, back_end_, settings_.tuning, cache_);
     tuning_ = tuned.statistics;
-    return !planning_.settled.empty();
+    back_end_.settle(std::move(tuned.choices));
+    return tuning_.improved > 0;
   }
 
   CompiledProgram finish(std::string name) && {
@@ -109,19 +54,25 @@ class Builder {
     statistics.cached_functions = std::max(0, statistics.functions - generated_);
     statistics.tuning = tuning_;
     std::erase_if(graph_.free_results, [](const auto& result) { return result.second.empty(); });
-    return {std::move(linked_->executable),
-            statistics,
-            settings_.target,
-            std::move(schedule_.kernels),
-            std::move(linked_->spills),
-            std::move(name),
-            std::move(graph_.free_results)};
+    std::vector<std::string> sources(settings_.gpu && settings_.device == nullptr ? schedule_.functions.size() : 0);
+    for (size_t i = 0; i < sources.size(); ++i)
+      sources[i] = codegen::gpu::source_of(schedule_.functions[i], *settings_.gpu);
+    return {.executable = std::move(linked_->executable),
+            .statistics = statistics,
+            .target = settings_.target,
+            .kernels = std::move(schedule_.kernels),
+            .spills = std::move(linked_->spills),
+            .name = std::move(name),
+            .result_orders = std::move(graph_.free_results),
+            .gpu = settings_.gpu,
+            .why_no_spills = std::move(linked_->why_no_spills),
+            .sources = std::move(sources)};
   }
 
  private:
   ir::Graph graph_;
   const Settings& settings_;
-  schedule::Planning planning_;
+  BackEnd& back_end_;
   KernelCache cache_;
   schedule::Schedule schedule_;
   std::optional<Linked> linked_;
@@ -132,8 +83,9 @@ class Builder {
 }  // namespace
 
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
+  const std::unique_ptr<BackEnd> back_end = settings.gpu ? gpu_back_end(settings) : cpu_back_end(settings);
   module = run("legalize", legalize::legalize, std::move(module));
-  ir::Graph graph = run("import", import::import_module, module);
+  ir::Graph graph = run("import", import::import_module, module, back_end->needs());
   for (int position : settings.frozen_arguments) graph.tensors[graph.arguments.at(position)].is_fixed = true;
   for (int position : settings.free_results) graph.free_results[position] = {};
   graph = run("add_sparsely", optimize::add_sparsely, std::move(graph));
@@ -151,13 +103,12 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   graph = run("hoist_invariants", optimize::hoist_invariants, std::move(graph));
   graph = run("make_tables_first", optimize::make_tables_first, std::move(graph));
   graph = run("forward_stores", optimize::forward_stores, std::move(graph));
-  graph = run("choose_layouts", schedule::choose_layouts, std::move(graph), settings.target);
-  graph = run("separate_fixed_work", schedule::separate_fixed_work, std::move(graph), settings.target);
+  graph = back_end->lay_out(std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
 
-  Builder builder(std::move(graph), settings);
+  Builder builder(std::move(graph), settings, *back_end);
   builder.build();
-  for (int round = 0; round < kMostSpillRounds && builder.finds_new_spills(); ++round) builder.build();
+  while (builder.finds_new_spills()) builder.build();
   if (settings.tuning.seconds > 0 && builder.tuning_finds_gains()) builder.build();
   return std::move(builder).finish(std::move(module.name));
 }

@@ -1,15 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "compiler/kernel_cache.h"
 #include "compiler/tuner.h"
+#include "kernel/gpu_target.h"
 #include "kernel/target.h"
 #include "runtime/executable.h"
 #include "schedule/report.h"
 #include "stablehlo/op_list.h"
+
+namespace steppe::runtime::gpu {
+class Device;
+}
 
 namespace steppe::compiler {
 
@@ -29,6 +35,10 @@ struct Settings {
   // By position: the arguments that are the same in many calls, and the results that may have any layout.
   std::vector<int> frozen_arguments;
   std::vector<int> free_results;
+
+  // If the program is for a GPU, then `target` is its host. Without a device it is compiled, but cannot run.
+  std::optional<kernel::GpuTarget> gpu;
+  runtime::gpu::Device* device = nullptr;
 };
 
 struct Statistics {
@@ -46,9 +56,12 @@ struct CompiledProgram {
   Statistics statistics;
   kernel::CpuTarget target;
   std::vector<schedule::KernelReport> kernels;
-  std::vector<Spills> spills;  // for each function
+  std::vector<Spills> spills;  // for each function, if they are known
   std::string name;
   std::map<int, std::vector<int>> result_orders;  // of the free results that moved: their dimensions, outermost first
+  std::optional<kernel::GpuTarget> gpu;
+  std::string why_no_spills;
+  std::vector<std::string> sources;  // of the functions, for a GPU that is absent
 };
 
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings);

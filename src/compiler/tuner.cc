@@ -8,21 +8,17 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "compiler/blank_data.h"
-#include "compiler/link.h"
+#include "compiler/back_end.h"
+#include "compiler/blank_call.h"
 #include "compiler/progress_bar.h"
 #include "compiler/tuning_record.h"
-#include "runtime/buffer.h"
-#include "schedule/choice_space.h"
 
 namespace steppe::compiler {
 namespace {
 
-using schedule::Choice;
+using Choice = std::string;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// Shorter kernels vary more from run to run than from plan to plan.
-constexpr double kLeastCycles = 40000;
 constexpr double kMostBytes = 2 << 29;
 // The first run of new code finds its caches cold, and any run may be interrupted.
 constexpr int kChances = 2;
@@ -59,15 +55,14 @@ uint64_t hash_of(const schedule::Schedule& schedule) {
 
 // The search for one kernel.
 struct Contest {
-  schedule::ChoiceSpace space;
+  std::unique_ptr<schedule::ChoiceSpace> space;
   std::string key;
   double cycles = 0;  // predicted, for all its places in the program
   TuningRecord record;
 
   std::optional<runtime::Executable> best;
   double best_seconds = kInfinity;
-  std::optional<Choice> first_start;  // stands for the cost model's choice among its neighbours
-  bool has_new_best = true;           // whose neighbours are not queued yet
+  bool has_new_best = true;  // whose neighbours are not queued yet
   std::deque<Choice> starts;
   std::deque<Choice> neighbours;
   std::set<std::string> seen_choices;
@@ -78,9 +73,9 @@ struct Contest {
 
 class Tuner {
  public:
-  Tuner(const ir::Graph& graph, const schedule::Planning& planning, const Tuning& tuning, const KernelCache& cache)
-      : planning_(planning), tuning_(tuning), cache_(cache), start_(tuning.clock()), graph_{.tensors = graph.tensors} {
-    for (const schedule::Site& site : list_sites(graph, planning)) enter(site);
+  Tuner(const ir::Graph& graph, const BackEnd& back_end, const Tuning& tuning, const KernelCache& cache)
+      : back_end_(back_end), tuning_(tuning), cache_(cache), start_(tuning.clock()) {
+    for (schedule::Tunable& tunable : back_end.tunables(graph)) enter(std::move(tunable));
     statistics_.kernels = static_cast<int>(contests_.size());
   }
 
@@ -108,24 +103,22 @@ class Tuner {
   // Nothing can stop the compiler, so a candidate starts only if there is time for the slowest so far.
   bool has_time() const { return elapsed() + longest_build_ < tuning_.seconds; }
 
-  void enter(const schedule::Site& site) {
-    // Made-up indices would say little about the real ones.
-    if (site.cycles < kLeastCycles || schedule::cpu::follows_data(site.flat)) return;
-    Contest contest{{graph_, planning_, site.flat}};
-    contest.key = contest.space.key();
+  void enter(schedule::Tunable tunable) {
+    Contest contest{std::move(tunable.space)};
+    contest.key = contest.space->key();
     const auto [number, is_new] = numbers_.try_emplace(contest.key, contests_.size());
     if (is_new) {
-      if (auto record = cache_.disk ? load_record(*cache_.disk, planning_.target, contest.key) : std::nullopt)
+      if (auto record = cache_.disk ? load_record(*cache_.disk, back_end_.machine(), contest.key) : std::nullopt)
         contest.record = *std::move(record);
       contest.is_over = contest.record.budget >= tuning_.seconds;
       statistics_.remembered += contest.is_over ? 1 : 0;
       contests_.push_back(std::move(contest));
     }
-    contests_[number->second].cycles += site.cycles;
+    contests_[number->second].cycles += tunable.cycles;
   }
 
   void remember(const Contest& contest) const {
-    if (cache_.disk) store_record(*cache_.disk, planning_.target, contest.key, contest.record);
+    if (cache_.disk) store_record(*cache_.disk, back_end_.machine(), contest.key, contest.record);
   }
 
   // Each kernel's share of the time follows its share of the program's.
@@ -165,9 +158,7 @@ class Tuner {
     for (int i = 0; i <= kChances; ++i)
       contest.best_seconds = std::min(contest.best_seconds, time(contest, *contest.best, kInfinity));
     if (!has_time()) return;
-    std::ranges::move(contest.space.starts(), std::back_inserter(contest.starts));
-    const auto direct = std::ranges::find(contest.starts, -1, &Choice::algorithm);
-    if (direct != contest.starts.end()) contest.first_start = *direct;
+    std::ranges::move(contest.space->starts(), std::back_inserter(contest.starts));
     // What a shorter tuning found stands unless something beats it.
     if (auto earlier = contest.record.choice ? build(contest, contest.record.choice) : std::nullopt) {
       contest.best = std::move(earlier);
@@ -177,10 +168,9 @@ class Tuner {
 
   // Kinds of plans take turns with small changes to the best one.
   static std::optional<Choice> next_choice(Contest& contest) {
-    const std::optional<Choice>& centre = contest.record.choice ? contest.record.choice : contest.first_start;
-    if (std::exchange(contest.has_new_best, false) && centre) {
+    if (std::exchange(contest.has_new_best, false)) {
       contest.neighbours.clear();
-      std::ranges::move(contest.space.neighbours(*centre), std::back_inserter(contest.neighbours));
+      std::ranges::move(contest.space->neighbours(contest.record.choice), std::back_inserter(contest.neighbours));
     }
     while (!contest.starts.empty() || !contest.neighbours.empty()) {
       const bool is_start =
@@ -188,7 +178,7 @@ class Tuner {
       std::deque<Choice>& queue = is_start ? contest.starts : contest.neighbours;
       Choice choice = std::move(queue.front());
       queue.pop_front();
-      if (contest.seen_choices.insert(encode(choice)).second) return choice;
+      if (contest.seen_choices.insert(choice).second) return choice;
     }
     return std::nullopt;
   }
@@ -196,13 +186,13 @@ class Tuner {
   // Gives nothing for a duplicate.
   std::optional<runtime::Executable> build(Contest& contest, const std::optional<Choice>& choice) {
     const double start = elapsed();
-    schedule::Schedule schedule = contest.space.build(choice);
+    schedule::Schedule schedule = contest.space->build(choice);
     if (!contest.seen_code.insert(hash_of(schedule)).second) {
       ++statistics_.duplicates;
       return std::nullopt;
     }
     // Most candidates lose, so none goes to disk.
-    runtime::Executable executable = link(schedule, planning_.target, {cache_.memory}).executable;
+    runtime::Executable executable = back_end_.link(schedule, {cache_.memory}).executable;
     longest_build_ = std::max(0.8 * longest_build_, elapsed() - start);
     return executable;
   }
@@ -215,8 +205,8 @@ class Tuner {
     const double to_beat = contest.best_seconds / kLeastGain;
     double seconds = kInfinity;
     for (int i = 0; i < kChances && seconds == kInfinity; ++i) seconds = time(contest, *rival, to_beat);
-    log(LogLevel::kDebug, "tuning: {}predicted {:.0f} cycles, took {:.3f} ms against {:.3f}", encode(choice),
-        choice.candidate.cost.cycles, 1e3 * seconds, 1e3 * contest.best_seconds);
+    log(LogLevel::kDebug, "tuning: {} took {:.3f} ms against {:.3f}", choice, 1e3 * seconds,
+        1e3 * contest.best_seconds);
     if (seconds == kInfinity) return;
 
     // The machine's speed drifts, so the two now take turns.
@@ -247,45 +237,31 @@ class Tuner {
               fmt::format("{:.1f} of {:g} s, {} candidates for {} kernel{}", elapsed(), tuning_.seconds,
                           statistics_.candidates, contests_.size(), contests_.size() == 1 ? "" : "s"));
     if (elapsed() >= tuning_.seconds) return kInfinity;
-    if (std::exchange(owner_of_data_, &contest) != &contest) {
-      arguments_ = results_ = {};
-      arguments_ = blank_arrays(executable.list().arguments);
-      results_ = blank_arrays(executable.list().results);
-    }
-    std::vector<const void*> inputs(arguments_.size());
-    std::vector<void*> outputs(results_.size());
-    std::ranges::transform(arguments_, inputs.begin(), [](Array& array) { return array.data(); });
-    std::ranges::transform(results_, outputs.begin(), [](Array& array) { return array.data(); });
-
-    const std::shared_ptr<void> kept = executable.set_up(inputs, runtime::allocate_buffer);
-    const double start = tuning_.clock();
-    runtime::Probe probe{tuning_.clock, std::min(start + limit, start_ + tuning_.seconds)};
-    executable.run(inputs, outputs, runtime::allocate_buffer, &probe, kept);
+    if (std::exchange(owner_of_data_, &contest) != &contest) blank_call_.emplace(executable);
+    runtime::Probe probe{tuning_.clock, start_ + tuning_.seconds};
+    const double seconds = blank_call_->time(executable, probe, limit);
     ++statistics_.runs;
-    const double seconds = tuning_.clock() - start;
     statistics_.stopped_runs += probe.is_late ? 1 : 0;
     return probe.is_late || seconds > limit ? kInfinity : seconds;
   }
 
-  const schedule::Planning& planning_;
+  const BackEnd& back_end_;
   const Tuning& tuning_;
   const KernelCache& cache_;
   double start_;
-  ir::Graph graph_;
   std::deque<Contest> contests_;
   std::map<std::string, size_t> numbers_;
   double longest_build_ = 0;
   const Contest* owner_of_data_ = nullptr;
-  std::vector<Array> arguments_;
-  std::vector<Array> results_;
+  std::optional<BlankCall> blank_call_;
   TuningStatistics statistics_;
   ProgressBar bar_;
 };
 
 }  // namespace
 
-Tuned tune(const ir::Graph& graph, const schedule::Planning& planning, const Tuning& tuning, const KernelCache& cache) {
-  return Tuner(graph, planning, tuning, cache).run();
+Tuned tune(const ir::Graph& graph, const BackEnd& back_end, const Tuning& tuning, const KernelCache& cache) {
+  return Tuner(graph, back_end, tuning, cache).run();
 }
 
 void set_interrupt_check(void (*check)()) { interrupt_check = check; }

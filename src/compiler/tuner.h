@@ -7,6 +7,8 @@
 
 namespace steppe::compiler {
 
+class BackEnd;
+
 struct Tuning {
   double seconds = 0;  // for the whole program
   runtime::Clock clock = runtime::steady_seconds;
@@ -27,7 +29,7 @@ struct Tuned {
   TuningStatistics statistics;
 };
 
-Tuned tune(const ir::Graph& graph, const schedule::Planning& planning, const Tuning& tuning, const KernelCache& cache);
+Tuned tune(const ir::Graph& graph, const BackEnd& back_end, const Tuning& tuning, const KernelCache& cache);
 
 // The tuner calls this between runs, and it may throw to end the tuning. For the whole process.
 void set_interrupt_check(void (*check)());

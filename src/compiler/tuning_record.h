@@ -5,20 +5,19 @@
 #include <string>
 
 #include "compiler/disk_cache.h"
-#include "schedule/planning.h"
 
 namespace steppe::compiler {
 
 struct TuningRecord {
   double budget = 0;  // in seconds, of the longest tuning that ran to its end
   int candidates = 0;
-  double gain = 1;                         // over the cost model's choice
-  std::optional<schedule::Choice> choice;  // unless that was the fastest
+  double gain = 1;                    // over the cost model's choice
+  std::optional<std::string> choice;  // unless that was the fastest
 };
 
 // A record serves only this build of Steppe on this kind of processor.
-std::optional<TuningRecord> load_record(const DiskCache& disk, const kernel::CpuTarget& target, const std::string& key);
-void store_record(const DiskCache& disk, const kernel::CpuTarget& target, const std::string& key,
+std::optional<TuningRecord> load_record(const DiskCache& disk, const std::string& machine, const std::string& key);
+void store_record(const DiskCache& disk, const std::string& machine, const std::string& key,
                   const TuningRecord& record);
 
 }  // namespace steppe::compiler

@@ -47,7 +47,7 @@ std::map<int, std::optional<int>> pair_donations(const ir::Graph& graph, const s
 
 class Importer {
  public:
-  explicit Importer(const stablehlo::Module& module) : module_(module) {}
+  Importer(const stablehlo::Module& module, const ir::Needs& needs) : module_(module), graph_{.needs = needs} {}
 
   ir::Graph run() && {
     const stablehlo::Function& main = module_.main();
@@ -160,6 +160,8 @@ class Importer {
 
 }  // namespace
 
-ir::Graph import_module(const stablehlo::Module& module) { return Importer(module).run(); }
+ir::Graph import_module(const stablehlo::Module& module, const ir::Needs& needs) {
+  return Importer(module, needs).run();
+}
 
 }  // namespace steppe::import

@@ -47,13 +47,16 @@ Tensors sort(const RoutineOp& source, std::span<const TensorId> inputs, int64_t 
   }
   if (std::ranges::count(is_needed, true) == 0) return results;
 
-  Tensors arguments = sort_keys(builder, inputs, comparator);
+  Tensors arguments = builder.graph.needs.has_sort_routine ? sort_keys(builder, inputs, comparator) : Tensors{};
   if (arguments.empty()) {
     const Tensors sorted = sort_by_network(builder, inputs, dimension, comparator);
     const size_t rank = source.result_type(0).shape.size();
     for (size_t i = 0; i < results.size(); ++i) {
-      results[i] = ops::slice(builder, source.result_type(i), sorted.at(i), std::vector<int64_t>(rank, 0),
-                              std::vector<int64_t>(rank, 1));
+      const TensorType& type = source.result_type(i);
+      const TensorId start = ops::slice(builder, {builder.graph.type_of(sorted.at(i)).element, type.shape}, sorted[i],
+                                        std::vector<int64_t>(rank, 0), std::vector<int64_t>(rank, 1));
+      results[i] = ops::map(builder, type, std::span(&start, 1),
+                            [&](ir::Body& body, const auto& x) { return body.convert(x[0], type.element); });
     }
     return results;
   }

@@ -75,7 +75,6 @@ Tensors sort_by_network(const ops::Builder& builder, std::span<const TensorId> i
       tensors = exchange(builder, tensors, dimension, half, half == run, comparator);
     }
   }
-  tensors.pop_back();
   return tensors;
 }
 

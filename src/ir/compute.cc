@@ -69,6 +69,11 @@ bool Compute::reads_what_it_stores() const {
       loads(), [&](ScalarId id) { return std::ranges::count(stores, body[id].source, &Store::tensor) != 0; });
 }
 
+bool Compute::follows_data() const {
+  return !std::ranges::all_of(stores, &Store::is_plain) ||
+         std::ranges::any_of(loads(), [&](ScalarId id) { return !body[id].is_plain_load(); });
+}
+
 std::vector<ScalarId> Compute::factors() const {
   if (reductions.size() != 1 || reductions[0].combiner != ScalarOp::kAdd) return {};
   const Scalar& term = body[reductions[0].term];

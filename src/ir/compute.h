@@ -80,6 +80,8 @@ struct Compute {
 
   bool is_scan() const;
   bool reads_what_it_stores() const;
+  // Whether data picks any of its addresses, or switches a store off.
+  bool follows_data() const;
   // Two if it is one sum of products, else none.
   std::vector<ScalarId> factors() const;
   // Whether it is such a sum, and a factor's values serve several terms, as in a dot or a convolution.

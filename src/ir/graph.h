@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <map>
 #include <memory>
 #include <string>
@@ -57,6 +58,15 @@ using Node = std::variant<Compute, Call, Control>;
 std::vector<TensorId> reads_of(const Node& node);
 std::vector<TensorId> writes_of(const Node& node);
 
+// What a kind of machine asks of the graph. The defaults are a CPU's.
+struct Needs {
+  // A scan or fold of this length or more, with fewer than this many beside it, is cut into blocks.
+  int64_t long_scan = 4608;
+  int64_t parallel_scans = 8;
+  bool has_sort_routine = true;
+  int most_loaded_tensors = std::numeric_limits<int>::max();  // that fusion gives one compute
+};
+
 // An element is finished before any node reads it that does not write it. Several computes may write one tensor: the
 // pieces of a concatenation, or a copy and then an update. Empty tensors are neither stored nor loaded.
 struct Graph {
@@ -71,6 +81,7 @@ struct Graph {
   std::map<int, std::optional<int>> donations;
   // From the position of a result that the caller takes in any layout to its dimensions, outermost first.
   std::map<int, std::vector<int>> free_results;
+  Needs needs;
 
   TensorId add_tensor(TensorType type);
   const TensorType& type_of(TensorId tensor) const { return tensors[tensor].type; }

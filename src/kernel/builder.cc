@@ -176,9 +176,10 @@ void Builder::write(Value variable, Value value) {
   push({.opcode = Opcode::kWrite, .type = type_of(value), .operands = {variable, value}});
 }
 
-void Builder::loop(Value begin, Value end, int64_t step, const std::function<void(Value)>& body) {
-  const Value counter =
-      push({.opcode = Opcode::kLoop, .type = kIndexType, .operands = {begin, end}, .immediates = {step}});
+void Builder::loop(Value begin, Value end, int64_t step, const std::function<void(Value)>& body, int64_t unrolled) {
+  Instruction loop{.opcode = Opcode::kLoop, .type = type_of(begin), .operands = {begin, end}, .immediates = {step}};
+  if (unrolled > 0) loop.immediates.push_back(unrolled);
+  const Value counter = push(std::move(loop));
   in_scope([&] { body(counter); });
   push({.opcode = Opcode::kEnd});
 }

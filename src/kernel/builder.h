@@ -55,7 +55,7 @@ class Builder {
   Value read(Value variable);
   void write(Value variable, Value value);
 
-  void loop(Value begin, Value end, int64_t step, const std::function<void(Value counter)>& body);
+  void loop(Value begin, Value end, int64_t step, const std::function<void(Value counter)>& body, int64_t unrolled = 0);
   void exit_unless(Value condition);
   void branch(Value condition, const std::function<void()>& if_true, const std::function<void()>& if_false = {},
               bool mostly_true = false);
@@ -64,7 +64,10 @@ class Builder {
   Value append(Instruction instruction);
 
   const std::vector<int64_t>& parameters() const { return parameters_; }
-  Function finish() { return std::move(function_); }
+  Function finish(int threads = 0) {
+    function_.threads = threads;
+    return std::move(function_);
+  }
 
  private:
   struct InstructionHash {

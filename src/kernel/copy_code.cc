@@ -45,10 +45,12 @@ class Copier {
   }
 
   void copy_loop(size_t position, const Instruction& loop) {
-    builder_.loop(loop.operands[0], loop.operands[1], loop.immediates[0], [&](Value counter) {
+    const auto copy_body = [&](Value counter) {
       values_[position] = counter;
       copy_region();
-    });
+    };
+    const int64_t unrolled = loop.immediates.size() > 1 ? loop.immediates[1] : 0;
+    builder_.loop(loop.operands[0], loop.operands[1], loop.immediates[0], copy_body, unrolled);
     STEPPE_INVARIANT(skip(Opcode::kEnd));
   }
 

@@ -17,21 +17,20 @@ std::string to_string(Type type) {
 }
 
 std::string_view name_of(Opcode opcode) {
-  static constexpr auto kNames = std::to_array<std::string_view>({"constant",     "parameter",    "block_value",
-                                                                  "arithmetic",   "floor_divide", "splat",
-                                                                  "shuffle",      "permute",      "add_pair_products",
-                                                                  "reduce_lanes", "load",         "store",
-                                                                  "gather",       "scatter",      "prefetch",
-                                                                  "variable",     "read",         "write",
-                                                                  "loop",         "exit_unless",  "if",
-                                                                  "else",         "end"});
+  // clang-format off
+  static constexpr auto kNames = std::to_array<std::string_view>({
+      "constant", "parameter", "block_value", "arithmetic", "floor_divide", "splat", "shuffle", "permute",
+      "add_pair_products", "reduce_lanes", "load", "store", "gather", "scatter", "prefetch", "variable", "read", "write",
+      "exchange", "multiply_tiles", "barrier", "loop", "exit_unless", "if", "else", "end"});
+  // clang-format on
   static_assert(kNames.size() == static_cast<size_t>(Opcode::kEnd) + 1);
   return kNames.at(static_cast<size_t>(opcode));
 }
 
 bool gives_value(Opcode opcode) {
   return opcode <= Opcode::kLoad || opcode == Opcode::kGather || opcode == Opcode::kVariable ||
-         opcode == Opcode::kRead || opcode == Opcode::kLoop;
+         opcode == Opcode::kRead || opcode == Opcode::kExchange || opcode == Opcode::kMultiplyTiles ||
+         opcode == Opcode::kLoop;
 }
 
 // Different bits give different text, so a NaN shows its payload.
@@ -48,7 +47,7 @@ std::string to_string(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
   std::string text(opcode == Opcode::kArithmetic ? name_of(instruction.op) : name_of(opcode));
   if (opcode == Opcode::kReduceLanes) text += fmt::format(" {}", name_of(instruction.op));
-  if (opcode < Opcode::kLoop) text += " " + to_string(instruction.type);
+  if (opcode < Opcode::kBarrier) text += " " + to_string(instruction.type);
 
   std::vector<std::string> arguments;
   arguments.reserve(instruction.operands.size() + instruction.immediates.size());
@@ -73,7 +72,7 @@ uint64_t hash_of(const Instruction& instruction) {
 }
 
 uint64_t hash_of(const Function& function) {
-  uint64_t hash = 0;
+  uint64_t hash = function.threads;
   for (const Instruction& instruction : function.code) hash = hash_combine(hash, hash_of(instruction));
   return hash;
 }

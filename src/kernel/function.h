@@ -1,4 +1,5 @@
-// The kernel IR: structured, vectorized code for one block of a launch's grid. The grid is the parallel level.
+// The kernel IR: structured, vectorized code for one block of a launch's grid. The grid is the parallel level. On a GPU
+// each thread of a block runs the code, whose arithmetic is on scalars, and whose offsets and counters may be int32.
 #pragma once
 
 #include <cstdint>
@@ -24,18 +25,24 @@ using Value = int;
 
 enum class MemorySpace : std::uint8_t {
   kGlobal,  // a tensor
-  kBlock,   // scratch that the functions working on one block share
+  kBlock,   // scratch that the functions or threads working on one block share
 };
 
-// Aligned to its element size only. A buffer that is written overlaps no other.
+// Aligned to its element size only, but to 16 bytes on a GPU, where a vector is aligned to its own size. A buffer that
+// is written overlaps no other.
 struct Buffer {
   ElementType element = ElementType::kFloat32;
   MemorySpace space = MemorySpace::kGlobal;
   bool written = false;
   bool is_streamed = false;  // its whole vectors are stored past the caches
+  int64_t elements = 0;      // of a GPU's shared memory, which the function owns
 
   bool operator==(const Buffer&) const = default;
 };
+
+// The block values of a GPU.
+constexpr int kBlockNumberSlot = 0;
+constexpr int kThreadNumberSlot = 1;
 
 // Offsets count elements. Where a mask is false nothing is touched, and a load gives zero bits.
 enum class Opcode : std::uint8_t {
@@ -57,12 +64,24 @@ enum class Opcode : std::uint8_t {
   kVariable,         // operands: its first value
   kRead,             // operands: variable
   kWrite,            // operands: variable, value
-  kLoop,             // operands: int64 begin, end. immediates: a positive step. Gives the counter; may run zero times
-  kExitUnless,       // operands: a scalar bool. Stands directly in a loop, and leaves it
-  kIf,               // operands: a scalar bool. immediates: 1 if it mostly holds, else 0
+  kExchange,         // operands: uint32 lanes. immediates: d. Gives those of the thread with this one's number xor d
+  kMultiplyTiles,    // operands: float32 sums, and the words of a left and a right tile. immediates: their element type
+  kBarrier,          // Like the two before it, it is for GPUs, and all threads of a block must reach it
+  kLoop,  // operands: int64 begin, end. immediates: a positive step, maybe how many turns to unroll. Gives the counter
+  kExitUnless,  // operands: a scalar bool. Stands directly in a loop, and leaves it
+  kIf,          // operands: a scalar bool. immediates: 1 if it mostly holds, else 0
   kElse,
   kEnd,  // of a loop or branch
 };
+
+// kMultiplyTiles has each 32 threads multiply m tiles of 16x16 by n of 16x8, in the lanes that PTX gives mma.m16n8k16.
+// With g = lane / 4 and q = lane % 4, and a word as two terms of the sum, a thread has:
+// - of left tile i, word 4i + r: row g + 8 (r % 2), terms 2q + 8 (r / 2) and the next
+// - of right tile j, word 2j + r: column g, terms 2q + 8r and the next
+// - of their product, sum 4 (i n + j) + r: row g + 8 (r / 2), column 2q + r % 2
+constexpr int kTileRows = 16;
+constexpr int kTileColumns = 8;
+constexpr int kTileThreads = 32;
 
 struct Instruction {
   Opcode opcode = Opcode::kConstant;
@@ -78,6 +97,7 @@ struct Instruction {
 struct Function {
   std::vector<Buffer> buffers;
   std::vector<Instruction> code;
+  int threads = 0;  // in a GPU's block
 
   bool operator==(const Function&) const = default;
 };

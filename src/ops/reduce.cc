@@ -12,8 +12,6 @@ using Scalars = std::vector<ScalarId>;
 
 // A long scan or fold with few others beside it is cut into blocks, which fill the lanes and the threads.
 constexpr int64_t kScanBlock = 144;
-constexpr int64_t kShortestBlockedScan = 32 * kScanBlock;
-constexpr int64_t kEnoughScans = 8;
 
 // In the types that the reduction works in.
 Scalars load_all(const Builder& builder, Compute& compute, const Reduce& op, std::span<const TensorId> tensors,
@@ -162,9 +160,10 @@ std::vector<TensorId> reduce_over(const Builder& builder, const Reduce& op,
 }
 
 std::vector<TensorId> reduce(const Builder& builder, const Reduce& op, Integers dimensions) {
-  const bool is_long = dimensions.size() == 1 && builder.shape_of(op.inputs[0])[dimensions[0]] >= kShortestBlockedScan;
+  const bool is_long =
+      dimensions.size() == 1 && builder.shape_of(op.inputs[0])[dimensions[0]] >= builder.graph.needs.long_scan;
   const int64_t outputs = op.results[0].element_count();
-  if (!op.combiners && is_long && outputs > 0 && outputs < kEnoughScans && only_selects(op)) {
+  if (!op.combiners && is_long && outputs > 0 && outputs < builder.graph.needs.parallel_scans && only_selects(op)) {
     const std::vector<TensorId> winners = fold_blocks(builder, op, dimensions[0]);
     Reduce rest = op;
     rest.inputs = winners;
@@ -186,8 +185,8 @@ std::vector<TensorId> scan(const Builder& builder, const Reduce& op, int64_t dim
   const TensorType& type = op.results[0];
   if (type.element_count() == 0) return tensors;
   const int64_t length = type.shape[dimension];
-  const bool is_blocked =
-      op.combiners && length >= kShortestBlockedScan && type.element_count() / length < kEnoughScans;
+  const bool is_blocked = op.combiners && length >= builder.graph.needs.long_scan &&
+                          type.element_count() / length < builder.graph.needs.parallel_scans;
   const std::vector<TensorId> totals =
       is_blocked ? scan_block_totals(builder, op, dimension, is_reversed) : std::vector<TensorId>{};
 

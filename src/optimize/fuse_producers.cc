@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <unordered_map>
 
 #include "optimize/passes.h"
@@ -225,13 +226,26 @@ class ProducerFuser {
            });
   }
 
+  bool loads_few_tensors(const Compute& producer, const Use& use) const {
+    const Group& group = groups_[use.group];
+    const ir::Body& body = group.compute().body;
+    if (producer.body.size() + body.size() <= graph_.needs.most_loaded_tensors) return true;
+    std::set<TensorId> tensors;
+    for (ScalarId load : producer.loads()) tensors.insert(producer.body[load].source);
+    if (tensors.size() <= 1) return true;
+    for (ScalarId id = 0; id < body.size(); ++id) {
+      if (body[id].kind == Scalar::Kind::kLoad && !group.definitions.contains(id)) tensors.insert(body[id].source);
+    }
+    return std::ssize(tensors) <= graph_.needs.most_loaded_tensors;
+  }
+
   bool fits(const Compute& producer, const Use& use) const {
     const ir::Body& body = groups_[use.group].compute().body;
     int outer = 0;
     int inner = 0;
     for (const ir::Expr& expr : body[use.load].indices) outer += expr.divisions();
     for_each_expr(producer, [&](const ir::Expr& expr) { inner += expr.divisions(); });
-    return body.size() + producer.body.size() <= kMaxFusedScalars &&
+    return body.size() + producer.body.size() <= kMaxFusedScalars && loads_few_tensors(producer, use) &&
            (outer == 0 || (outer + 1) * inner <= kMaxDivisions) &&
            can_shift(producer, groups_[use.group].compute(), body[use.load]);
   }

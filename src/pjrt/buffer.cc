@@ -93,6 +93,27 @@ Elements::~Elements() {
   if (loan_ended_) loan_ended_->fire();
 }
 
+const void* Elements::data() const {
+  if (device_ == nullptr) return data_;
+  const std::scoped_lock lock(mutex_);
+  if (!array_) data_ = array_.emplace(device_->download(on_device_)).data();
+  return data_;
+}
+
+runtime::gpu::DeviceArray Elements::on(runtime::gpu::Device& device, const TensorType& type) const {
+  if (device_ == &device) return on_device_;
+  const ArrayView view{data(), type};
+  if (device_ != nullptr) return device.upload(view);
+  const std::scoped_lock lock(mutex_);
+  if (holder_ != &device) on_device_ = device.upload(view);
+  holder_ = &device;
+  return on_device_;
+}
+
+void Elements::wait() const {
+  if (device_ != nullptr) device_->driver().finish(0);
+}
+
 Buffer::Buffer(Client* client, TensorType type, Storage storage)
     : client_(client), type_(std::move(type)), storage_(std::move(storage)) {}
 
@@ -155,8 +176,11 @@ void define_buffer_functions(Table& table) {
   table.command<"Buffer_Destroy", Buffer>([](Buffer* buffer) { delete buffer; });
   table.command<"Buffer_Delete", Buffer>([](Buffer* buffer) { buffer->drop(); });
   table.query<"Buffer_IsDeleted", Buffer, bool>([](Buffer& buffer) { return buffer.is_dropped(); });
-  table.query<"Buffer_ReadyEvent", Buffer, Event*>(
-      [](Buffer& buffer) { return new Event{.mistake = buffer.is_dropped() ? kDeleted : nullptr}; });
+  table.query<"Buffer_ReadyEvent", Buffer, Event*>([](Buffer& buffer) {
+    if (buffer.is_dropped()) return new Event{.mistake = kDeleted};
+    buffer.storage()->wait();
+    return new Event;
+  });
 
   const auto shape = [](Buffer& buffer) { return abi::list_of(buffer.type().shape); };
   table.query<"Buffer_Dimensions", Buffer, List<std::int64_t>>(shape);

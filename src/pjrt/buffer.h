@@ -7,26 +7,37 @@
 
 #include "pjrt/abi.h"
 #include "pjrt/event.h"
+#include "runtime/gpu/device.h"
 #include "steppe/array.h"
 
 namespace steppe::pjrt {
 
-// Dense row-major elements. They change only after a donation has left them with one owner.
+// Dense row-major elements. They change only after a donation has left them with one owner. With a GPU they are copied
+// to it or from it once, when they are first needed there.
 class Elements {
  public:
   explicit Elements(Array array) : data_(array.data()), array_(std::move(array)) {}
   // Borrows the caller's memory until it is destroyed.
   Elements(const void* data, std::shared_ptr<Signal> loan_ended) : data_(data), loan_ended_(std::move(loan_ended)) {}
+  Elements(runtime::gpu::Device& device, runtime::gpu::DeviceArray array)
+      : device_(&device), on_device_(std::move(array)) {}
   Elements(const Elements&) = delete;
   Elements& operator=(const Elements&) = delete;
   ~Elements();
 
-  const void* data() const { return data_; }
+  const void* data() const;
   const std::optional<Array>& array() const { return array_; }  // nothing if they are borrowed
+  runtime::gpu::DeviceArray on(runtime::gpu::Device& device, const TensorType& type) const;
+  // Returns once they are computed.
+  void wait() const;
 
  private:
-  const void* data_;
-  std::optional<Array> array_;
+  runtime::gpu::Device* const device_ = nullptr;  // that computes them
+  mutable std::mutex mutex_;
+  mutable const void* data_ = nullptr;
+  mutable std::optional<Array> array_;
+  mutable runtime::gpu::DeviceArray on_device_;
+  mutable const runtime::gpu::Device* holder_ = device_;  // of that
   std::shared_ptr<Signal> loan_ended_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "compiler/compile_source.h"
 #include "pjrt/table.h"
 #include "steppe/steppe.h"
 
@@ -92,7 +93,7 @@ void Memory::attach(const void* key, void* data, void (*destroy)(void*)) {
   attachments_[key].swap(attachment);
 }
 
-Client::Client() : device{this, steppe::devices().front().description} {}
+Client::Client() : device{this, compiler::describe_default_device()} {}
 
 void require_one_device(std::int64_t replicas, std::int64_t partitions) {
   if (replicas == 1 && partitions == 1) return;

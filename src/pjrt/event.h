@@ -27,7 +27,8 @@ class Signal {
   std::vector<std::pair<abi::Callback, void*>> callbacks_;
 };
 
-// The device is synchronous, so all work is over when its event is made. Only the end of a loan of memory lies ahead.
+// Events are made once their work is over, or for a GPU's launches, queued. Only the end of a loan of memory lies
+// ahead.
 struct Event {
   std::shared_ptr<Signal> pending;  // null if it is over; callbacks outlive the event
   const char* mistake = nullptr;    // why it failed

@@ -16,6 +16,7 @@
 #include "pjrt/executable.h"
 #include "pjrt/table.h"
 #include "runtime/arguments.h"
+#include "runtime/gpu/executable.h"
 
 namespace steppe::pjrt {
 
@@ -84,32 +85,66 @@ std::vector<std::optional<Array>> take_donations(const abi::Execute& call, const
   return donated;
 }
 
+// `run` takes a probe or null.
+template <typename Run>
+void run_recorded(const Compiled& program, const Run& run) {
+  if (compiler::Recording* recording = compiler::Recording::of_this_thread()) {
+    recording->time(recording->enter(std::bit_cast<int64_t>(program.get()), program->name), program,
+                    [&](runtime::Probe& probe) { run(&probe); });
+  } else {
+    run(nullptr);
+  }
+}
+
+using Buffers = std::vector<std::unique_ptr<Buffer>>;
+
+Buffers run_on_cpu(const abi::Execute& call, const Compiled& program, std::vector<ArrayView> views,
+                   std::span<Storage> held) {
+  for (size_t i = 0; i < views.size(); ++i) views[i].data = held[i]->data();
+  std::vector<std::optional<Array>> donated = take_donations(call, program->executable.list(), views, held);
+  std::vector<Array> results;
+  run_recorded(program, [&](runtime::Probe* probe) { results = program->executable.call(views, donated, probe); });
+  Buffers buffers;
+  buffers.reserve(results.size());
+  for (Array& result : results)
+    buffers.push_back(std::make_unique<Buffer>(&call.executable->client(), std::move(result)));
+  return buffers;
+}
+
+// The results stay on the GPU. A donated argument's memory there is free once its elements are gone.
+Buffers run_on_gpu(const abi::Execute& call, const Compiled& program, std::span<const ArrayView> views,
+                   std::span<Storage> held) {
+  const runtime::gpu::Executable& executable = *program->executable.on_gpu();
+  std::vector<runtime::gpu::DeviceArray> arguments(views.size());
+  for (size_t i = 0; i < views.size(); ++i) arguments[i] = held[i]->on(executable.device(), views[i].type);
+  take_donations(call, executable.list(), views, held);
+  std::ranges::fill(held, nullptr);
+  std::vector<runtime::gpu::DeviceArray> results;
+  run_recorded(program, [&](runtime::Probe* probe) { results = executable.call(arguments, probe); });
+  Buffers buffers;
+  buffers.reserve(results.size());
+  for (const runtime::gpu::DeviceArray& result : results) {
+    buffers.push_back(std::make_unique<Buffer>(&call.executable->client(), result.type,
+                                               std::make_shared<const Elements>(executable.device(), result)));
+  }
+  return buffers;
+}
+
 void execute(const abi::Execute& call) {
   if (call.device_count != 1) {
     throw InputError(fmt::format("the call has arguments for {} devices, but Steppe has one", call.device_count));
   }
-  std::vector<Storage> held;  // in case another thread deletes an argument
-  std::vector<ArrayView> views;
+  std::vector<Storage> held;     // in case another thread deletes an argument
+  std::vector<ArrayView> views;  // whose data is not at hand yet
   held.reserve(call.argument_count);
   views.reserve(call.argument_count);
-  for (Buffer* buffer : std::span(call.argument_lists[0], call.argument_count)) {
-    views.push_back({held.emplace_back(buffer->storage())->data(), buffer->type()});
-  }
+  for (Buffer* buffer : std::span(call.argument_lists[0], call.argument_count))
+    views.push_back({held.emplace_back(buffer->storage()).get(), buffer->type()});
   const Compiled program = call.executable->program();
-  std::vector<std::optional<Array>> donated = take_donations(call, program->executable.list(), views, held);
-  std::vector<Array> results;
-  if (compiler::Recording* recording = compiler::Recording::of_this_thread()) {
-    recording->time(recording->enter(std::bit_cast<int64_t>(program.get()), program->name), program,
-                    [&](runtime::Probe& probe) { results = program->executable.call(views, donated, &probe); });
-  } else {
-    results = program->executable.call(views, donated);
-  }
+  Buffers buffers =
+      program->gpu ? run_on_gpu(call, program, views, held) : run_on_cpu(call, program, std::move(views), held);
 
   // The caller gets everything or nothing.
-  std::vector<std::unique_ptr<Buffer>> buffers;
-  buffers.reserve(results.size());
-  for (Array& result : results)
-    buffers.push_back(std::make_unique<Buffer>(&call.executable->client(), std::move(result)));
   if (call.finished != nullptr) call.finished[0] = new Event;
   for (size_t i = 0; i < buffers.size(); ++i) call.result_lists[0][i] = buffers[i].release();
 }

@@ -5,11 +5,13 @@
 #include <numpy/arrayobject.h>
 
 #include <array>
+#include <bit>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "runtime/arguments.h"
 #include "steppe/error.h"
 
 namespace steppe::python {
@@ -56,15 +58,21 @@ std::string dlpack_name(nb::dlpack::dtype dtype) {
   return fmt::format("DLPack type {} of {} bits", dtype.code, dtype.bits);
 }
 
-nb::object dlpack_capsule(nb::handle object) {
+bool is_cuda(const runtime::gpu::Device* device) { return device != nullptr && device->name().starts_with("cuda"); }
+
+nb::object dlpack_capsule(nb::handle object, bool may_be_on_cuda) {
   // PyTorch exports a lazily negated view without its sign.
   const nb::object tensor = nb::hasattr(object, "resolve_neg") ? object.attr("resolve_neg")() : nb::borrow(object);
+  nb::dict keywords;
+  // The exporter then has the legacy default stream, which is ours, wait for its own work.
+  if (may_be_on_cuda && nb::cast<int>(nb::int_(tensor.attr("__dlpack_device__")()[0])) == nb::device::cuda::value)
+    keywords["stream"] = 1;
   try {
-    return tensor.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 0));
+    return tensor.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 0), **keywords);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return tensor.attr("__dlpack__")();  // an exporter from before DLPack 1.0
+  return tensor.attr("__dlpack__")(**keywords);  // an exporter from before DLPack 1.0
 }
 
 [[noreturn]] void refuse(size_t position, std::string_view what, const TensorType& expected) {
@@ -116,7 +124,7 @@ ArrayView Arguments::view_dlpack(nb::handle object, const TensorType& expected) 
   const size_t position = views_.size();
   nb::object capsule;
   try {
-    capsule = dlpack_capsule(object);
+    capsule = dlpack_capsule(object, is_cuda(device_));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     throw InputError(
@@ -126,9 +134,14 @@ ArrayView Arguments::view_dlpack(nb::handle object, const TensorType& expected) 
   if (!nb::try_cast(capsule, tensor, /*convert=*/false)) {
     throw InputError(fmt::format("argument {} cannot be read through DLPack: __dlpack__ gave no tensor", position));
   }
-  if (tensor.device_type() != nb::device::cpu::value && tensor.device_type() != nb::device::cuda_host::value) {
-    throw InputError(fmt::format("argument {} is on a device of DLPack type {}, but the program runs on the CPU",
-                                 position, tensor.device_type()));
+  if (is_cuda(device_) && tensor.device_type() == nb::device::cuda::value && tensor.device_id() == device_->number()) {
+    on_device_.insert(position);
+  } else if (tensor.device_type() != nb::device::cpu::value && tensor.device_type() != nb::device::cuda_host::value) {
+    const std::string name =
+        tensor.device_type() == nb::device::cuda::value ? fmt::format(" ('cuda:{}')", tensor.device_id()) : "";
+    throw InputError(fmt::format("argument {} is on a device of DLPack type {}{}, but the program runs on {}", position,
+                                 tensor.device_type(), name,
+                                 device_ == nullptr ? "the CPU" : "'" + device_->name() + "'"));
   }
   ArrayView view = {tensor.data(), {expected.element, {tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim()}}, {}};
   const std::string element = dlpack_name(tensor.dtype());
@@ -136,7 +149,37 @@ ArrayView Arguments::view_dlpack(nb::handle object, const TensorType& expected) 
   for (size_t axis = 0; axis < tensor.ndim(); ++axis) {
     view.byte_strides.push_back(tensor.stride(axis) * size_of(expected.element));
   }
+  if (on_device_.contains(position) && !runtime::is_dense(view))
+    throw InputError(fmt::format("argument {} is on the GPU with strides, but must be contiguous there", position));
   return view;
+}
+
+std::vector<runtime::gpu::DeviceArray> Arguments::all_on_device() const {
+  std::vector<runtime::gpu::DeviceArray> arrays(views_.size());
+  for (size_t i = 0; i < views_.size(); ++i) {
+    const ArrayView& view = views_[i];
+    arrays[i] = on_device_.contains(i)
+                    ? runtime::gpu::DeviceArray{view.type, {reinterpret_cast<std::uintptr_t>(view.data)}}
+                    : device_->upload(view);
+  }
+  return arrays;
+}
+
+nb::object to_dlpack(runtime::gpu::DeviceArray array, const runtime::gpu::Device& device) {
+  const ElementType element = array.type.element;
+  nb::dlpack::dtype dtype{0, static_cast<std::uint8_t>(8 * size_of(element)), 1};
+  constexpr int kLastCode = 14;
+  while (dtype.code <= kLastCode && dlpack_name(dtype) != name_of(element)) ++dtype.code;
+  if (dtype.code > kLastCode)
+    throw InputError(fmt::format("a result of {} cannot stay on the GPU, as DLPack lacks that type", name_of(element)));
+  const std::vector<size_t> shape(array.type.shape.begin(), array.type.shape.end());
+  void* data = std::bit_cast<void*>(array.pointer.allocation);
+  auto owned = std::make_unique<runtime::gpu::DeviceArray>(std::move(array));
+  const nb::capsule owner(owned.get(),
+                          [](void* pointer) noexcept { delete static_cast<runtime::gpu::DeviceArray*>(pointer); });
+  std::ignore = owned.release();
+  return nb::cast(nb::ndarray<nb::array_api>(data, shape.size(), shape.data(), owner, nullptr, dtype,
+                                             nb::device::cuda::value, device.number()));
 }
 
 nb::object to_numpy(Array array, nb::handle dtype) {

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "cli/cli.h"
+#include "codegen/gpu/vendor_compilers.h"
+#include "compiler/compile_source.h"
 #include "compiler/environment.h"
 #include "python/arrays.h"
 #include "python/callbacks.h"
@@ -17,6 +19,7 @@
 #include "python/interrupts.h"
 #include "python/op_list_writer.h"
 #include "python/raw_program.h"
+#include "runtime/gpu/executable.h"
 #include "steppe/steppe.h"
 
 namespace steppe::python {
@@ -56,14 +59,22 @@ class BoundProgram {
   const Program& program() const { return program_; }
 
   nb::object profile(const nb::args& objects) const {
-    Arguments arguments(objects.size());
+    Arguments arguments(objects.size(), device());
     read(objects, arguments);
-    return to_python(without_gil([&] { return program_.profile(arguments.views()); }));
+    return to_python(without_gil([&] {
+      if (!arguments.has_device_arrays()) return program_.profile(arguments.views());
+      std::vector<Array> arrays;
+      std::vector<ArrayView> views;
+      for (const runtime::gpu::DeviceArray& array : arguments.all_on_device())
+        views.push_back(arrays.emplace_back(device()->download(array)).view());
+      return program_.profile(views);
+    }));
   }
 
   nb::object call(const nb::args& objects) const {
-    Arguments arguments(objects.size());
+    Arguments arguments(objects.size(), device());
     read(objects, arguments);
+    if (arguments.has_device_arrays()) return call_on_device(arguments);
     std::vector<Array> results = without_gil([&] { return program_(arguments.views()); });
     nb::object tuple = nb::steal(PyTuple_New(std::ssize(results)));
     if (!tuple.is_valid()) throw nb::python_error();
@@ -75,6 +86,21 @@ class BoundProgram {
   }
 
  private:
+  const runtime::gpu::Executable* on_gpu() const { return compiler::compiled_of(program_).executable.on_gpu(); }
+  runtime::gpu::Device* device() const { return on_gpu() == nullptr ? nullptr : &on_gpu()->device(); }
+
+  // It waits, as the arguments' owners may reuse their memory on any stream once it returns.
+  nb::object call_on_device(const Arguments& arguments) const {
+    std::vector<runtime::gpu::DeviceArray> results = without_gil([&] {
+      std::vector<runtime::gpu::DeviceArray> computed = on_gpu()->call(arguments.all_on_device());
+      device()->driver().finish(0);
+      return computed;
+    });
+    nb::list list;
+    for (runtime::gpu::DeviceArray& result : results) list.append(to_dlpack(std::move(result), *device()));
+    return nb::tuple(list);
+  }
+
   void read(const nb::args& objects, Arguments& arguments) const {
     // The program words the error for a wrong count, which comes before any other.
     if (objects.size() != argument_dtypes_.size()) program_(std::vector<ArrayView>(objects.size()));
@@ -127,7 +153,8 @@ void define_types(nb::module_& module) {
   nb::class_<BoundProgram>(module, "Program", "A compiled program. Any number of threads may call it at once.",
                            nb::is_weak_referenceable())
       .def("__call__", &BoundProgram::call,
-           "Runs it on NumPy arrays or scalars or DLPack tensors, and returns a tuple of new NumPy arrays.")
+           "Runs it on NumPy arrays or scalars or DLPack tensors, and returns a tuple of new NumPy arrays.\n"
+           "If an argument is on the program's CUDA device, the results stay there, as DLPack tensors.")
       .def(
           "explain",
           [](const BoundProgram& self) { return to_python(without_gil([&] { return self.program().explanation(); })); },
@@ -164,6 +191,18 @@ void define_functions(nb::module_& module) {
   });
   module.def("tuning_seconds", compiler::tuning_seconds, tune);
   module.def("devices", [] { return to_tuple(devices()); });
+  module.def("device_name", compiler::device_name);
+  module.def("device_counts", [](std::string_view name) {
+    const runtime::gpu::Device::Counts& counts = runtime::gpu::Device::open(compiler::device_name(name)).counts;
+    nb::dict named;
+    named["launches"] = counts.launches.load();
+    named["replays"] = counts.replays.load();
+    named["allocations"] = counts.allocations.load();
+    named["host_routines"] = counts.host_routines.load();
+    return named;
+  });
+  module.def("add_nvrtc_folder",
+             [](const nb::bytes& folder) { codegen::gpu::add_nvrtc_folder(std::string(view_of(folder))); });
   module.def("version", version);
   module.def("run_command_line", [](const nb::list& list) {
     std::vector<std::string> arguments;

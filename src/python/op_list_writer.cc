@@ -114,8 +114,9 @@ class OpListWriter {
 void define_op_list_writer(nb::module_& module) {
   nb::class_<compiler::Hints>(module, "Hints")
       .def("__init__", [](compiler::Hints* hints, std::vector<int64_t> varying_sizes, std::vector<int> frozen_arguments,
-                          std::vector<int> free_results) {
-        new (hints) compiler::Hints{std::move(varying_sizes), std::move(frozen_arguments), std::move(free_results)};
+                          std::vector<int> free_results, std::string target) {
+        new (hints) compiler::Hints{std::move(varying_sizes), std::move(frozen_arguments), std::move(free_results),
+                                    std::move(target)};
       });
   nb::class_<OpListWriter>(module, "OpListWriter")
       .def(nb::init<>())

@@ -13,6 +13,7 @@
 #include "base/hash.h"
 #include "compiler/explain/recording.h"
 #include "runtime/buffer.h"
+#include "runtime/gpu/executable.h"
 
 namespace steppe::python {
 namespace {
@@ -55,6 +56,26 @@ void run_recorded(const RawProgram& program, compiler::Recording& recording, int
     program.compiled->executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results),
                                      runtime::allocate_buffer, &probe, kept.memory);
   });
+}
+
+// For addresses on its CUDA device, each aligned to 16 bytes. With a recording it is timed.
+void run_on_stream(const RawProgram& program, const Addresses& arguments, const Addresses& results, uintptr_t arena,
+                   uintptr_t stream, compiler::Recording* recording, int section) {
+  using runtime::gpu::Pointer;
+  const nb::gil_scoped_release released;
+  const auto on_device = [](const Addresses& addresses) {
+    std::vector<Pointer> pointers(addresses.size());
+    std::ranges::transform(addresses, pointers.begin(), [](uintptr_t address) { return Pointer{address}; });
+    return pointers;
+  };
+  const auto launch = [&](runtime::Probe* probe) {
+    program.compiled->executable.on_gpu()->run(on_device(arguments), on_device(results), {arena}, stream, probe);
+  };
+  if (recording == nullptr) {
+    launch(nullptr);
+  } else {
+    recording->time(section, program.compiled, [&](runtime::Probe& probe) { launch(&probe); });
+  }
 }
 
 // Whether an argument that a result would overwrite shares memory with another.
@@ -126,6 +147,9 @@ void define_raw_program(nb::module_& module) {
       .def("set_up", set_up)
       .def("result_orders", [](const RawProgram& program) { return program.compiled->result_orders; })
       .def("run", run)
+      .def("run_on_stream", run_on_stream, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("arena_bytes", [](const RawProgram& program) { return program.compiled->executable.list().arena_bytes; })
+      .def("describe", [](const RawProgram& program) { return compiler::describe(*program.compiled); })
       .def("has_overlap", has_overlap)
       .def("results_in_place", results_in_place)
       .def("run_recorded", run_recorded)

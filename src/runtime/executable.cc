@@ -8,6 +8,7 @@
 #include "runtime/arguments.h"
 #include "runtime/buffer.h"
 #include "runtime/float_mode.h"
+#include "runtime/gpu/executable.h"
 #include "runtime/prepared_launch.h"
 #include "runtime/work_queue.h"
 
@@ -44,6 +45,7 @@ struct Executable::State {
   std::vector<std::variant<PreparedLaunch, const RoutineCall*, const Jump*>> steps;
   std::vector<std::optional<size_t>> argument_in_result;
   int threads = 1;
+  std::shared_ptr<const gpu::Executable> on_gpu;
 };
 
 Executable::Executable(LaunchList list, std::vector<LoadedFunction> functions, std::vector<RoutineFunction> routines) {
@@ -69,7 +71,21 @@ Executable::Executable(LaunchList list, std::vector<LoadedFunction> functions, s
   state_ = std::move(state);
 }
 
-const LaunchList& Executable::list() const { return state_->list; }
+Executable::Executable(std::shared_ptr<const gpu::Executable> on_gpu) {
+  const size_t results = on_gpu->list().results.size();
+  state_ = std::make_shared<State>(
+      State{.argument_in_result = std::vector<std::optional<size_t>>(results), .on_gpu = std::move(on_gpu)});
+}
+
+Executable::Executable(LaunchList list) {
+  const size_t results = list.results.size();
+  state_ = std::make_shared<State>(
+      State{.list = std::move(list), .argument_in_result = std::vector<std::optional<size_t>>(results)});
+}
+
+const LaunchList& Executable::list() const { return state_->on_gpu ? state_->on_gpu->list() : state_->list; }
+
+const gpu::Executable* Executable::on_gpu() const { return state_->on_gpu.get(); }
 
 std::vector<Array> Executable::call(std::span<const ArrayView> arguments, std::span<std::optional<Array>> donated,
                                     Probe* probe) const {
@@ -103,6 +119,11 @@ void Executable::run(std::span<const void* const> arguments, std::span<void* con
                      Probe* probe, std::shared_ptr<void> kept) const {
   const LaunchList& plan = list();
   STEPPE_INVARIANT(arguments.size() == plan.arguments.size() && results.size() == plan.results.size());
+  if (state_->on_gpu) {
+    state_->on_gpu->run_from_host(arguments, results, probe);
+    return;
+  }
+  if (state_->steps.size() != plan.steps.size()) throw InputError("the program was compiled for a GPU that is absent");
   if (!kept) kept = set_up(arguments, allocate);
   for (const auto& [argument, result] : plan.in_place) {
     const int64_t bytes = plan.results[result].byte_size();

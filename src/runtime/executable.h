@@ -14,6 +14,9 @@
 namespace steppe::runtime {
 
 struct CallBuffers;
+namespace gpu {
+class Executable;
+}
 
 struct LoadedFunction {
   void (*entry)(void* const* buffers, const int64_t* block, const int64_t* parameters) = nullptr;
@@ -28,7 +31,13 @@ class Executable {
  public:
   Executable(LaunchList list, std::vector<LoadedFunction> functions, std::vector<RoutineFunction> routines = {});
 
+  // Its calls copy the arguments to the GPU, and the results back.
+  explicit Executable(std::shared_ptr<const gpu::Executable> on_gpu);
+  // One that can be described and not run, as its machine is absent.
+  explicit Executable(LaunchList list);
+
   const LaunchList& list() const;
+  const gpu::Executable* on_gpu() const;
 
   // Checks the arguments, makes dense copies of those that are strided or misaligned, and allocates the results.
   // Where donated[i] holds argument i's own array, a result may take it over.

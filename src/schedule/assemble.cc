@@ -124,6 +124,15 @@ class Assembler {
     list_.steps.emplace_back(std::move(lowered.launch));
   }
 
+  void add(PlannedGpuLaunch& planned) {
+    Stage stage{.function = function_number(std::move(planned.function))};
+    for (TensorId tensor : planned.tensors) stage.buffers.push_back(use(tensor));
+    const Job job = planned.report ? Job::kComputing : Job::kCombining;
+    if (planned.report) add_report(*std::move(planned.report));
+    schedule_.kernels.back().pieces.push_back({job, now()});
+    list_.steps.emplace_back(Launch{{{planned.blocks, 1, planned.blocks}}, 1, 1, 1, {std::move(stage)}});
+  }
+
   void add(PlannedCall& planned) {
     ir::Call& call = planned.call;
     RoutineCall step{.routine = static_cast<int>(list_.routines.size())};
@@ -208,6 +217,19 @@ class Assembler {
 };
 
 }  // namespace
+
+void make_program_of(ir::Graph& graph, const ir::Compute& flat) {
+  graph.arguments = graph.results = {};
+  graph.argument_types = graph.result_types = {};
+  graph.donations = {};
+  const auto add = [&](TensorId tensor, std::vector<TensorId>& tensors, std::vector<TensorType>& types) {
+    if (std::ranges::count(graph.arguments, tensor) + std::ranges::count(graph.results, tensor) != 0) return;
+    tensors.push_back(tensor);
+    types.push_back(graph.type_of(tensor));
+  };
+  for (const ir::Store& store : flat.stores) add(store.tensor, graph.results, graph.result_types);
+  for (ir::ScalarId load : flat.loads()) add(flat.body[load].source, graph.arguments, graph.argument_types);
+}
 
 Schedule assemble(const ir::Graph& graph, std::vector<PlannedStep> steps) {
   return Assembler(graph).run(std::move(steps));

@@ -3,56 +3,84 @@
 #include <algorithm>
 
 #include "schedule/assemble.h"
+#include "schedule/compute_planner.h"
 
 namespace steppe::schedule {
 namespace {
 
 // The cost model is hardly ever this far off.
 constexpr double kMostMisjudged = 2.5;
+// Shorter kernels vary more from run to run than from plan to plan.
+constexpr double kLeastCycles = 40000;
+
+class CpuChoices final : public ChoiceSpace {
+ public:
+  // The graph has no nodes. Its arguments and results are overwritten, and it gains temporaries.
+  CpuChoices(std::shared_ptr<ir::Graph> graph, const Planning& planning, ir::Compute flat)
+      : graph_(std::move(graph)), planner_(*graph_, planning), flat_(std::move(flat)) {}
+
+  std::string key() const override { return planner_.key_of(flat_); }
+
+  std::vector<std::string> starts() override {
+    std::vector<Choice> choices;
+    const std::vector<cpu::Problem> problems = planner_.problems_of(flat_);
+    for (int i = 0; i < std::ssize(problems); ++i) {
+      for (cpu::Candidate& candidate : cpu::rank_plans_thoroughly(problems[i]))
+        choices.push_back({.problem = i, .candidate = std::move(candidate)});
+    }
+    const std::vector<Algorithm> algorithms = planner_.algorithms_of(flat_).possible;
+    for (int i = 0; i < std::ssize(algorithms); ++i)
+      choices.push_back({.algorithm = i, .candidate = {.cost = {.cycles = algorithms[i].rough_cycles}}});
+    const auto cycles = [](const Choice& choice) { return choice.candidate.cost.cycles; };
+    std::ranges::sort(choices, {}, cycles);
+    std::vector<std::string> texts;
+    for (const Choice& choice : choices) {
+      if (cycles(choice) > kMostMisjudged * cycles(choices[0])) break;
+      texts.push_back(encode(choice));
+      if (!first_direct_ && choice.algorithm < 0) first_direct_ = texts.back();
+    }
+    return texts;
+  }
+
+  std::vector<std::string> neighbours(const std::optional<std::string>& text) const override {
+    if (!text && !first_direct_) return {};
+    const Choice choice = decode_choice(text ? *text : *first_direct_);
+    if (choice.algorithm >= 0) return {};
+    const std::vector<cpu::Problem> problems = planner_.problems_of(flat_);
+    const std::vector<cpu::Candidate> candidates = cpu::neighbours_of(problems[choice.problem], choice.candidate.plan);
+    std::vector<std::string> texts;
+    for (const cpu::Candidate& candidate : candidates) {
+      if (candidate.cost.cycles > kMostMisjudged * candidates[0].cost.cycles) break;
+      texts.push_back(encode({.problem = choice.problem, .candidate = candidate}));
+    }
+    return texts;
+  }
+
+  Schedule build(const std::optional<std::string>& choice) override {
+    make_program_of(*graph_, flat_);
+    const Summary summary = summary_of(*graph_, flat_);
+    return assemble(*graph_,
+                    choice ? planner_.plan(flat_, summary, decode_choice(*choice)) : planner_.plan(flat_, summary));
+  }
+
+ private:
+  std::shared_ptr<ir::Graph> graph_;
+  ComputePlanner planner_;
+  ir::Compute flat_;
+  std::optional<std::string> first_direct_;  // stands for the cost model's choice among its neighbours
+};
 
 }  // namespace
 
-std::vector<Choice> ChoiceSpace::starts() {
-  std::vector<Choice> choices;
-  const std::vector<cpu::Problem> problems = planner_.problems_of(flat_);
-  for (int i = 0; i < std::ssize(problems); ++i) {
-    for (cpu::Candidate& candidate : cpu::rank_plans_thoroughly(problems[i]))
-      choices.push_back({.problem = i, .candidate = std::move(candidate)});
+std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning) {
+  const auto tensors = std::make_shared<ir::Graph>(ir::Graph{.tensors = graph.tensors});
+  std::vector<Tunable> tunables;
+  for (Site& site : list_sites(graph, planning)) {
+    // Made-up indices would say little about the real ones.
+    if (site.cycles >= kLeastCycles && !site.flat.follows_data())
+      tunables.push_back({std::make_unique<CpuChoices>(tensors, planning, std::move(site.flat)), site.cycles});
   }
-  const std::vector<Algorithm> algorithms = planner_.algorithms_of(flat_).possible;
-  for (int i = 0; i < std::ssize(algorithms); ++i)
-    choices.push_back({.algorithm = i, .candidate = {.cost = {.cycles = algorithms[i].rough_cycles}}});
-  const auto cycles = [](const Choice& choice) { return choice.candidate.cost.cycles; };
-  std::ranges::sort(choices, {}, cycles);
-  const double most = kMostMisjudged * cycles(choices[0]);
-  std::erase_if(choices, [&](const Choice& choice) { return cycles(choice) > most; });
-  return choices;
-}
-
-std::vector<Choice> ChoiceSpace::neighbours(const Choice& choice) const {
-  if (choice.algorithm >= 0) return {};
-  std::vector<Choice> choices;
-  const std::vector<cpu::Problem> problems = planner_.problems_of(flat_);
-  for (cpu::Candidate& candidate : cpu::neighbours_of(problems[choice.problem], choice.candidate.plan)) {
-    if (!choices.empty() && candidate.cost.cycles > kMostMisjudged * choices[0].candidate.cost.cycles) break;
-    choices.push_back({.problem = choice.problem, .candidate = std::move(candidate)});
-  }
-  return choices;
-}
-
-Schedule ChoiceSpace::build(const std::optional<Choice>& choice) {
-  graph_.arguments = graph_.results = {};
-  graph_.argument_types = graph_.result_types = {};
-  graph_.donations = {};
-  const auto add = [&](ir::TensorId tensor, std::vector<ir::TensorId>& tensors, std::vector<TensorType>& types) {
-    if (std::ranges::count(graph_.arguments, tensor) + std::ranges::count(graph_.results, tensor) != 0) return;
-    tensors.push_back(tensor);
-    types.push_back(graph_.type_of(tensor));
-  };
-  for (const ir::Store& store : flat_.stores) add(store.tensor, graph_.results, graph_.result_types);
-  for (ir::ScalarId load : flat_.loads()) add(flat_.body[load].source, graph_.arguments, graph_.argument_types);
-  const Summary summary = summary_of(graph_, flat_);
-  return assemble(graph_, choice ? planner_.plan(flat_, summary, *choice) : planner_.plan(flat_, summary));
+  return tunables;
 }
 
 }  // namespace steppe::schedule

@@ -1,31 +1,34 @@
 // The ways to run one compute, each as a program of its own that can be timed.
 #pragma once
 
-#include "schedule/compute_planner.h"
 #include "schedule/schedule.h"
 
 namespace steppe::schedule {
 
+// A choice is a text that only this build reads. No choice stands for the cost model's.
 class ChoiceSpace {
  public:
-  // Needs: the graph has no nodes. Its arguments and results are overwritten, and it gains temporaries.
-  ChoiceSpace(ir::Graph& graph, const Planning& planning, ir::Compute flat)
-      : graph_(graph), planner_(graph, planning), flat_(std::move(flat)) {}
+  ChoiceSpace() = default;
+  ChoiceSpace(const ChoiceSpace&) = delete;
+  ChoiceSpace& operator=(const ChoiceSpace&) = delete;
+  virtual ~ChoiceSpace() = default;
 
-  std::string key() const { return planner_.key_of(flat_); }
-
+  virtual std::string key() const = 0;
   // Of all kinds, the best predicted first.
-  std::vector<Choice> starts();
-  // Those one change away, in the same order.
-  std::vector<Choice> neighbours(const Choice& choice) const;
-
-  // Without a choice it takes the cost model's. Every such program has the same arguments and results.
-  Schedule build(const std::optional<Choice>& choice);
-
- private:
-  ir::Graph& graph_;
-  ComputePlanner planner_;
-  ir::Compute flat_;
+  virtual std::vector<std::string> starts() = 0;
+  // Those one change away, in the same order. Needs: `starts` was called.
+  virtual std::vector<std::string> neighbours(const std::optional<std::string>& choice) const = 0;
+  // Every such program has the same arguments and results.
+  virtual Schedule build(const std::optional<std::string>& choice) = 0;
 };
+
+// A compute that is worth tuning.
+struct Tunable {
+  std::unique_ptr<ChoiceSpace> space;
+  double cycles = 0;
+};
+
+// Those of the schedule that `schedule_graph` would give. They keep `planning`.
+std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning);
 
 }  // namespace steppe::schedule

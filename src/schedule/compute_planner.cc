@@ -87,13 +87,6 @@ std::string costs_more(double cycles, double chosen) {
 
 }  // namespace
 
-Summary summary_of(const ir::Graph& graph, const ir::Compute& compute) {
-  Summary summary{.sources = compute.sources, .operations = cpu::count_operations(compute)};
-  for (const ir::Store& store : compute.stores)
-    summary.results.push_back(graph.tensors[store.tensor].shown_type.value_or(graph.type_of(store.tensor)));
-  return summary;
-}
-
 double cycles_of(std::span<const PlannedStep> steps) {
   double cycles = 0;
   for (const PlannedStep& step : steps) {
@@ -107,7 +100,7 @@ double cycles_of(std::span<const PlannedStep> steps) {
 std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Summary& summary) {
   const auto settled = planning_.settled.empty() ? planning_.settled.end() : planning_.settled.find(key_of(flat));
   if (settled != planning_.settled.end()) {
-    std::vector<PlannedStep> steps = plan(flat, summary, settled->second.choice);
+    std::vector<PlannedStep> steps = plan(flat, summary, decode_choice(settled->second.choice));
     main_report(steps).schedule.push_back({"chosen", settled->second.reason});
     return steps;
   }

@@ -4,17 +4,9 @@
 #include "schedule/algorithms/algorithm.h"
 #include "schedule/plan_cache.h"
 #include "schedule/planning.h"
+#include "schedule/summary.h"
 
 namespace steppe::schedule {
-
-// What a report says of a compute that its flat form no longer shows.
-struct Summary {
-  std::vector<ir::Source> sources;
-  std::vector<TensorType> results;
-  double operations = 0;
-};
-
-Summary summary_of(const ir::Graph& graph, const ir::Compute& compute);
 
 // Of each call, so without the setup.
 double cycles_of(std::span<const PlannedStep> steps);

@@ -38,8 +38,8 @@ Accesses loads_for(const Compute& compute, std::span<const ScalarId> values) {
 // Dimensions that kernels walk together form a class, and either all of them are innermost or none is moved.
 class LayoutChooser {
  public:
-  LayoutChooser(const ir::Graph& graph, const kernel::CpuTarget& target)
-      : graph_(graph), target_(target), is_pinned_(graph.tensors.size()) {
+  LayoutChooser(const ir::Graph& graph, int vector_bytes)
+      : graph_(graph), vector_bytes_(vector_bytes), is_pinned_(graph.tensors.size()) {
     size_t dimensions = 0;
     for (const ir::Tensor& tensor : graph.tensors) {
       is_pinned_[first_dimensions_.size()] = tensor.constant != nullptr;
@@ -154,7 +154,7 @@ class LayoutChooser {
     const std::optional<size_t> dimension = channel_dimension(access, filter);
     if (!dimension || long_dimensions(access.tensor) < 2) return;
     const TensorType& type = graph_.type_of(access.tensor);
-    const int64_t lanes = target_.vector_bytes / std::max(4, size_of(type.element));
+    const int64_t lanes = vector_bytes_ / std::max(4, size_of(type.element));
     const int64_t channels = type.shape[*dimension];
     if (static_cast<double>(channels) >= kLeastLaneShare * static_cast<double>(round_up(channels, lanes)))
       votes_.emplace_back(access.tensor, *dimension);
@@ -180,7 +180,7 @@ class LayoutChooser {
   }
 
   const ir::Graph& graph_;
-  const kernel::CpuTarget& target_;
+  int vector_bytes_;
   std::vector<bool> is_pinned_;
   std::vector<size_t> first_dimensions_;  // by tensor, the number of its first among those of all
   std::vector<size_t> parents_;
@@ -224,8 +224,8 @@ Compute with_orders(const Compute& compute, const Orders& orders) {
 
 }  // namespace
 
-ir::Graph choose_layouts(ir::Graph graph, const kernel::CpuTarget& target) {
-  const Orders orders = LayoutChooser(graph, target).run();
+ir::Graph choose_layouts(ir::Graph graph, int vector_bytes) {
+  const Orders orders = LayoutChooser(graph, vector_bytes).run();
   if (orders.empty()) return graph;
   std::vector<bool> is_dense(graph.tensors.size());
   for (auto& [position, order] : graph.free_results) {

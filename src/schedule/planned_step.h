@@ -15,6 +15,13 @@ struct PlannedLaunch {
   bool is_setup = false;  // it runs once, as it needs only fixed tensors
 };
 
+struct PlannedGpuLaunch {
+  kernel::Function function;
+  std::vector<ir::TensorId> tensors;  // one for each of its global buffers
+  int64_t blocks = 1;
+  std::optional<KernelReport> report;  // none if it finishes the kernel before it
+};
+
 struct PlannedCall {
   ir::Call call;
   double cycles = 0;  // if anything predicts them
@@ -23,7 +30,10 @@ struct PlannedCall {
 };
 
 // Tensors are those that hold the storage. Controls keep only the operand that they branch on.
-using PlannedStep = std::variant<PlannedLaunch, PlannedCall, ir::Control>;
+using PlannedStep = std::variant<PlannedLaunch, PlannedGpuLaunch, PlannedCall, ir::Control>;
+
+// For any node but a compute.
+PlannedStep step_of(const ir::Graph& graph, ir::Node node);
 
 inline bool is_setup(const PlannedStep& step) {
   const auto* launch = std::get_if<PlannedLaunch>(&step);

@@ -24,7 +24,7 @@ std::string encode(const Choice& choice);
 Choice decode_choice(const std::string& text);
 
 struct SettledChoice {
-  Choice choice;
+  std::string choice;  // as its ChoiceSpace wrote it
   std::string reason;  // for explain
 };
 

@@ -39,7 +39,9 @@ struct Traits {
   bool is_indirect = false;  // data picks its addresses
   bool is_strided = false;
   bool calls_math = false;
-  bool is_double = false;
+  double operation_cost = 1;  // against one of float32
+  bool is_on_gpu = false;
+  double core_share = 1;  // of a GPU's cores, those that get a block
 };
 
 struct KernelReport {

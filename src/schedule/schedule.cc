@@ -92,23 +92,13 @@ class GraphPlanner {
     }
     size_t computes = 0;
     for (ir::Node& node : nodes) {
-      const bool runs_once = is_fixed(writes_of(node));
       if (std::holds_alternative<ir::Compute>(node)) {
         ++computes;
-        if (runs_once) add_units_up_to(computes);
+        if (is_fixed(writes_of(node))) add_units_up_to(computes);
         continue;
       }
       add_units_up_to(computes);
-      std::vector<PlannedStep>& steps = units_.emplace_back().steps;
-      if (auto* call = std::get_if<ir::Call>(&node)) {
-        steps.emplace_back(PlannedCall{
-            .call = {std::move(call->routine), storages_of(call->operands), storages_of(call->results), call->source},
-            .is_setup = runs_once});
-      } else {
-        auto& [kind, operands, results, source] = std::get<ir::Control>(node);
-        operands.resize(kind == ir::Control::Kind::kTest || kind == ir::Control::Kind::kCase ? 1 : 0);
-        steps.emplace_back(ir::Control{kind, storages_of(operands), {}, source});
-      }
+      units_.emplace_back().steps.push_back(step_of(graph_, std::move(node)));
     }
     add_units_up_to(computes);
   }

@@ -27,10 +27,12 @@ MAY_INCLUDE = {
     "library": "runtime/",
     "compiler": "steppe/ index/ ir/ ops/ stablehlo/ legalize/ import/ optimize/ kernel/ schedule/ codegen/ runtime/"
     " library/",
-    "cli": "steppe/ reference/ stablehlo/read.h compiler/disk_cache.h compiler/kernel_cache.h",
-    "pjrt": "steppe/ compiler/compile_source.h compiler/explain/recording.h runtime/arguments.h",
+    "cli": "steppe/ reference/ stablehlo/read.h compiler/disk_cache.h compiler/kernel_cache.h"
+    " compiler/compile_source.h compiler/explain/recording.h",
+    "pjrt": "steppe/ compiler/compile_source.h compiler/explain/recording.h runtime/arguments.h runtime/gpu/",
     "python": "steppe/ cli/cli.h compiler/compile_source.h library/callback.h pjrt/plugin.h runtime/buffer.h"
-    " runtime/thread_pool.h stablehlo/op_list.h compiler/environment.h compiler/explain/recording.h compiler/tuner.h",
+    " runtime/thread_pool.h stablehlo/op_list.h compiler/environment.h compiler/explain/recording.h compiler/tuner.h"
+    " runtime/arguments.h runtime/gpu/ codegen/gpu/vendor_compilers.h",
 }
 
 # Libraries that only one folder may include.
@@ -40,6 +42,7 @@ CONFINED = {
     "nanobind/": "src/python/",
     "numpy/": "src/python/",
     "CLI/": "src/cli/",
+    "CL/": "src/runtime/gpu/opencl.cc",
     "nlohmann/": "src/compiler/explain/json.cc",
 }
 

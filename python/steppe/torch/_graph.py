@@ -99,6 +99,7 @@ class _EagerStep:
             self._note = f"random numbers: {title_of(node)} at {origin_of(node)} {draws}", f"{title_of(node)} {draws}"
         if is_draw(node):
             self._stand_in = Layout.of(node.args[0].meta["val"])
+            self._device = node.args[0].meta["val"].device
             # The functional form would fill in another order than the in-place op that it was traced from.
             if name_of(node) == "aten::bernoulli.p" and called_name(node) != "bernoulli":
                 self._function = torch.Tensor.bernoulli_
@@ -108,7 +109,8 @@ class _EagerStep:
         if self._stand_in is None:
             arguments = _substitute(node.args, values)
         else:
-            arguments = (_memory.empty_like(self._stand_in.resolved(bindings)), *_substitute(node.args[1:], values))
+            stand_in = _memory.empty_like(self._stand_in.resolved(bindings), self._device)
+            arguments = (stand_in, *_substitute(node.args[1:], values))
         start = time.perf_counter() if run else 0
         result = self._function(*arguments, **(map_arg(node.kwargs, values.__getitem__) if node.kwargs else {}))
         if run and self._note:

@@ -23,10 +23,10 @@ def allocate(layout: Layout) -> Any:
     return torch.empty(0, dtype=layout.dtype, device=_CPU).set_(_pool.take(size), 0, layout.shape, layout.strides)
 
 
-def empty_like(layout: Layout) -> Any:
-    if dense_order(layout.shape, layout.strides) is not None:
+def empty_like(layout: Layout, device: Any) -> Any:
+    if device == _CPU and dense_order(layout.shape, layout.strides) is not None:
         return allocate(layout)
-    return torch.empty_like(torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=_CPU))
+    return torch.empty_like(torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=device))
 
 
 def with_strides(tensor: Any, layout: Layout) -> Any:
@@ -49,14 +49,14 @@ def span_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
     return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 
-def readable(tensor: Any) -> Any:
+def readable(tensor: Any, device: Any = None) -> Any:
     """The tensor, or its values in memory if PyTorch has put off working them out."""
-    if not tensor.is_cpu:
-        raise InputError(f"a graph that was compiled for the CPU got a tensor on {tensor.device}")
+    if not (tensor.is_cpu if device is None else tensor.device == device):
+        raise InputError(f"a graph that was compiled for {device or 'the CPU'} got a tensor on {tensor.device}")
     if tensor.is_conj() or tensor.is_neg():
         return tensor.resolve_conj().resolve_neg()
     if tensor.data_ptr() != 0 or tensor.numel() == 0:
         return tensor
     if _private.is_zero_placeholder(tensor):
-        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=_CPU)
+        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
     raise InputError(f"a compiled graph got a tensor of shape {tuple(tensor.shape)} whose memory has been freed")

@@ -1,6 +1,5 @@
 """Consecutive nodes that become one native program for each set of shapes and strides."""
 
-import ctypes
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import Any
 import torch
 
 from steppe import Error, _native
-from steppe.torch import _memory, _private, _report
+from steppe.torch import _memory, _places, _private, _report
 from steppe.torch._frozen import Frozen, FrozenStates
 from steppe.torch._lowering import Call
 from steppe.torch._options import Options
@@ -35,6 +34,7 @@ class Results:
 class Part:
     def __init__(self, stages: Stages, stage: int, results: Results, title: str, options: Options) -> None:
         self._options = options
+        self._place = _places.place_for(stages.device, options.device)
         self._title = title
         self._outputs = results.outputs
         self._mutations = results.mutations
@@ -75,7 +75,8 @@ class Part:
 
     def _run(self, given: list[Any], frozen: Frozen, bindings: Bindings, run: _report.Run | None) -> list[Any]:
         others = given[self._frozen_count :]
-        others = [_memory.readable(x) if isinstance(x, torch.Tensor) else _as_tensor(x) for x in others]
+        readable = self._place.readable
+        others = [readable(x if isinstance(x, torch.Tensor) else _as_tensor(x)) for x in others]
         tensors = frozen.tensors + others
         sizes = {key: value for key, value in bindings.items() if self._depends_on(key)}
         layouts = [(tensor.dtype, tensor.shape, tensor.stride()) for tensor in others]
@@ -130,13 +131,16 @@ class Part:
             stored.append(layout if order is not None else _dense(layout, range(len(layout.shape))))
         team = _native.Team(*_private.openmp_functions(), torch.get_num_threads())
         # Only the first shapes are tuned, or changing shapes would have no deadline.
-        options = _native.Options("", self._options.algorithms, 0 if self._programs else self._options.tune)
-        hints = _native.Hints(varying, range(0 if self._runs_once else self._frozen_count), free)
+        tune = 0 if self._programs else self._options.tune
+        options = _native.Options(self._place.device_name, self._options.algorithms, tune)
+        hints = _native.Hints(
+            varying, range(0 if self._runs_once else self._frozen_count), free, self._place.absent_target
+        )
         native = writer.compile(self._title, results, donations, team, hints, options)
         orders = native.result_orders()
         for i in free:
             layouts[i] = stored[i] = _dense(stored[i], orders[i]) if i in orders else stored[i]
-        return _Program(native, layouts, stored, targets, native.results_in_place(), writer.checks)
+        return _Program(native, self._place, layouts, stored, targets, native.results_in_place(), writer.checks)
 
 
 class _Node:
@@ -206,6 +210,7 @@ class _Node:
 @dataclass
 class _Program:
     native: _native.RawProgram
+    place: _places.Host
     layouts: list[Layout]  # of the outputs, and then of the inputs that are mutated
     stored: list[Layout]  # the same without gaps
     targets: list[int]  # the positions of those inputs
@@ -218,25 +223,20 @@ class _Program:
         in_place = self.in_place
         if in_place and (self.native.has_overlap(addresses) or any(given[i] is not tensors[i] for i in self.targets)):
             in_place = {}
-        results = [tensors[in_place[i]] if i in in_place else _memory.allocate(x) for i, x in enumerate(self.stored)]
-        result_addresses = [result.data_ptr() for result in results]
-        failure = (ctypes.c_int64 * 2)() if self.checks else None
-        if failure:
-            start = ctypes.addressof(failure)
-            result_addresses += [start, start + ctypes.sizeof(ctypes.c_int64)]
-        if run:
-            self.native.run_recorded(run.recording, run.section, addresses, result_addresses, kept)
-        else:
-            self.native.run(addresses, result_addresses, kept)
+        place = self.place
+        results = [tensors[in_place[i]] if i in in_place else place.allocate(x) for i, x in enumerate(self.stored)]
+        failure = place.run(
+            self.native, addresses, [result.data_ptr() for result in results], kept, bool(self.checks), run
+        )
         if failure and failure[0] != 0:
-            raise self.checks[failure[0] - 1].error_for(failure[1])
+            raise self.checks[failure[0] - 1].error_for(failure[2])
         outputs = len(results) - len(self.targets)
         for target, result in zip(self.targets, results[outputs:], strict=True):
             if result is not given[target]:
                 given[target].copy_(result)
         return [
             result if layout is stored else _memory.with_strides(result, layout)
-            for result, layout, stored in zip(results[:outputs], self.layouts, self.stored, strict=False)
+            for result, layout, stored in zip(place.deliver(results[:outputs]), self.layouts, self.stored, strict=False)
         ]
 
 

@@ -33,6 +33,8 @@ class Kind(enum.Enum):
     EAGER = enum.auto()
 
 
+_DEVICE_TYPES = ("cpu", "cuda", "xpu")
+_TRANSFERS = {"aten::_to_copy", "aten::copy", "aten::copy_"}
 _SIZES = {"aten::sym_size.int", "aten::sym_stride.int", "aten::sym_numel"}
 _IGNORED = {"aten::_assert_tensor_metadata", "aten::sym_constrain_range", "aten::sym_constrain_range_for_size"}
 # These compute nothing.
@@ -134,7 +136,7 @@ def _obstacle(example: Any, takes_complex: bool = True) -> str | None:
         return next(filter(None, (_obstacle(item, takes_complex) for item in example)), None)
     if not isinstance(example, torch.Tensor):
         return None
-    if example.device.type != "cpu":
+    if example.device.type not in _DEVICE_TYPES:
         return f"Steppe lacks on {example.device.type}"
     if example.layout != torch.strided or example.is_nested:
         return "Steppe lacks for sparse and nested tensors"
@@ -162,6 +164,9 @@ class Stages:
         self.fallbacks: dict[Node, Fallback] = {}
         self.stages: dict[Node, int] = {}
         self.frozen: set[Node] = set()
+        # That of all compiled nodes: the first GPU that the graph has, or else the CPU.
+        devices = (tensor.device for node in graph.nodes for tensor in _tensors_in(node.meta.get("val")))
+        self.device = next((device for device in devices if device.type in _DEVICE_TYPES[1:]), torch.device("cpu"))
         for node in graph.nodes:
             if node.op == "output":
                 self.output = node
@@ -170,7 +175,7 @@ class Stages:
                 self.kinds[node] = self._classify(node)
         self._place_early()
         self._delay_compiled()
-        self._freeze(parameters)
+        self._freeze(parameters if self.device.type == "cpu" else ())
 
     def _classify(self, node: Node) -> Kind:
         if node.op != "call_function":
@@ -188,6 +193,13 @@ class Stages:
             return Kind.EAGER  # only the real view tells its size
         lowering = find_lowering("aten::copy" if name == "aten::copy_" and node.args[0].op == "placeholder" else name)
         reason = _why_not(node, lowering)
+        if not reason and (strays := self._on_other_devices(node)):
+            # A GPU's graph has these in any case, and they compute next to nothing.
+            if not is_alias and (
+                name in _TRANSFERS or all(tensor.dim() == 0 for tensor in _tensors_in(node.meta["val"]))
+            ):
+                return Kind.EAGER
+            reason = f"is on {strays[0].device} in a graph for {self.device}"
         if lowering and not reason and self._knows_storage(node, name):
             self.lowerings[node] = lowering
             return Kind.VIEW if is_alias else Kind.MUTATION if name == "aten::copy_" else Kind.COMPILED
@@ -196,6 +208,17 @@ class Stages:
         if not (is_random(node) or name in CONTROL_FLOW or _BOOKKEEPING.match(_inner_name(node))):
             self.fallbacks[node] = Fallback(title_of(node), origin_of(node), reason or "Steppe lacks")
         return Kind.EAGER
+
+    def _on_other_devices(self, node: Node) -> list[Any]:
+        """Its tensors that are not on the graph's device, but for the CPU's scalars that it reads."""
+        if self.device.type == "cpu":
+            return []
+        read = _tensors_in([source.meta.get("val") for source in node.all_input_nodes])
+        tensors = [
+            *_tensors_in(node.meta["val"]),
+            *(tensor for tensor in read if tensor.dim() > 0 or not tensor.is_cpu),
+        ]
+        return [tensor for tensor in tensors if tensor.device != self.device]
 
     def _knows_storage(self, node: Node, name: str) -> bool:
         """`as_strided` may reach all of a tensor's storage, which is known only of one that is computed here."""
@@ -269,6 +292,12 @@ class Stages:
                 frozen.add(node)
                 if self.kinds[node] is Kind.COMPILED or self.stages[sources[0]] < 0:
                     self.stages[node] = -1
+
+
+def _tensors_in(example: Any) -> list[Any]:
+    if isinstance(example, list | tuple):
+        return [tensor for item in example for tensor in _tensors_in(item)]
+    return [example] if isinstance(example, torch.Tensor) else []
 
 
 def _mutates(node: Node) -> bool:

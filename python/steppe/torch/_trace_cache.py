@@ -24,8 +24,8 @@ _builder: ContextVar[Builder] = ContextVar("builder")
 
 
 def is_worth_caching(graph: Any, inputs: Sequence[Any]) -> bool:
-    """Sizes that vary are symbols, which belong to one process."""
-    is_fixed = all(isinstance(value, torch.Tensor) for value in inputs)
+    """Sizes that vary are symbols, which belong to one process. A stored graph names no device."""
+    is_fixed = all(isinstance(value, torch.Tensor) and value.is_cpu for value in inputs)
     calls = sum(node.op.startswith("call") for node in graph.graph.nodes)
     return is_fixed and calls >= _LEAST_NODES and os.environ.get("STEPPE_CACHE_DIR") != "off"
 

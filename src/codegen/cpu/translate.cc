@@ -79,6 +79,9 @@ class Translator {
       case Opcode::kEnd: end_region(); break;
       case Opcode::kFloorDivide:
       case Opcode::kReduceLanes: STEPPE_BUG("a function that was not expanded");
+      case Opcode::kExchange:
+      case Opcode::kMultiplyTiles:
+      case Opcode::kBarrier: STEPPE_BUG("a function for a GPU");
     }
     return nullptr;
   }

@@ -232,6 +232,7 @@ Term floor_divide(Term x, int64_t divisor) {
   const Term sign = is_signed_integer(x.element()) ? x >> (x.width() - 1) : x.like(0);
   if (magnitude > identity_bits(kMinimum, x.element())) return sign;
   if (std::has_single_bit(magnitude)) return x >> std::countr_zero(magnitude);
+  if (!is_signed_integer(x.element())) return x / divisor;
   // For a negative x, floor(x / d) = ~(~x / d).
   return ((x ^ sign).bits() / divisor).as(x.element()) ^ sign;
 }

@@ -55,9 +55,20 @@ Term double_to_odd_single(Term x) {
   return (truncated | unequal(back, x).to(kUInt32)).as(kFloat32);
 }
 
+Term integer_to_odd_single(Term x) {
+  constexpr int kSingleBits = 24;
+  const bool is_signed = is_signed_integer(x.element());
+  const Term magnitude = (is_signed ? abs(x) : x).bits();
+  const Term spare = at_most(magnitude.apply(ScalarOp::kCountLeadingZeros), x.width() - kSingleBits);
+  const Term lost = (magnitude.like(1) << (magnitude.like(x.width() - kSingleBits) - spare)) - 1;
+  const Term odd = ((magnitude | ((magnitude & lost) + lost)) & ~lost).to(kFloat32);
+  return is_signed ? select(x < 0, -odd, odd) : odd;
+}
+
 // A float32 that rounds to the same narrow float as `x` does.
-Term to_odd_single(Term x) {
+Term to_odd_single(Term x, Instructions available) {
   if (x.element() == kFloat32 || x.width() <= 16) return x.to(kFloat32);
+  if (!available.float64) return integer_to_odd_single(x);
   return double_to_odd_single(x.is_double() ? x : integer_to_odd_double(x));
 }
 
@@ -77,7 +88,7 @@ Term convert(Term x, ElementType to, Instructions available) {
   if (x.element() == kBool && is_float(to)) x = x.to(kInt32).to(kFloat32);
 
   if (to == kBool) return unequal(x, 0);
-  if (to == kBFloat16) return narrow_to_bfloat16(to_odd_single(x));
+  if (to == kBFloat16) return narrow_to_bfloat16(to_odd_single(x, available));
   if (to == kFloat16) {
     // An integer that float32 has to round is infinite in float16.
     const Term single = x.is_double() ? double_to_odd_single(x) : x.to(kFloat32);

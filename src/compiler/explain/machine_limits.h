@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernel/target.h"
+#include "compiler/pipeline.h"
 
 namespace steppe::compiler {
 
@@ -10,7 +10,8 @@ struct MachineLimits {
   double bytes = 0;       // read and written by a copy through main memory
 };
 
-// Takes about a fifth of a second, once for each instruction set and count of threads.
-MachineLimits measure_limits(const kernel::CpuTarget& target);
+// Of the machine that runs it. Takes about a fifth of a second, once for each GPU, or instruction set and count of
+// threads.
+MachineLimits measure_limits(const CompiledProgram& program);
 
 }  // namespace steppe::compiler

@@ -84,7 +84,7 @@ void Recording::add(int section, int64_t key, OutsideWork work) {
 void Recording::time(int section, const ProgramPointer& program, const std::function<void(runtime::Probe&)>& call) {
   const LaunchList& list = program->executable.list();
   // Now, while any threads that a front end lends are at hand.
-  measure_limits(program->target);
+  measure_limits(*program);
   const bool is_first = !item_numbers_.contains({section, key_of(program)});
   const bool may_repeat = is_first && !has_effect(list) && list.in_place.empty();
   const std::vector<StepTime> steps =

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <set>
 
+#include "compiler/gpu_link.h"
+
 namespace steppe::compiler {
 namespace {
 
@@ -56,12 +58,19 @@ double bytes_of(const std::vector<TensorType>& types) {
   return bytes;
 }
 
+std::string spills_text(const Spills& spills, bool is_on_gpu) {
+  if (spills.vector + spills.scalar == 0) return "none";
+  if (is_on_gpu) return counted(spills.vector, "register") + ", as the vendor's compiler counts them";
+  return fmt::format("{} of vectors and {} of scalars, in its innermost loops", spills.vector, spills.scalar);
+}
+
 using JobSeconds = std::map<Job, double>;
 
 // What keeps a kernel from its floor, the likeliest first.
 std::string cause_of(const KernelReport& kernel, const Timing& timing, JobSeconds jobs, Spills spills, int threads) {
   constexpr double kNearFloor = 0.6;
   constexpr double kTinySeconds = 3e-6;
+  constexpr double kTinyGpuSeconds = 8e-6;
   constexpr double kLargeShare = 0.2;
   constexpr size_t kMostCauses = 2;
   const schedule::Traits& traits = kernel.traits;
@@ -69,7 +78,8 @@ std::string cause_of(const KernelReport& kernel, const Timing& timing, JobSecond
   if (traits.has_own_loop) return "it is a loop of small steps, each of which waits for the one before";
   if (timing.floor_seconds >= kNearFloor * timing.seconds)
     return timing.is_bound_by_memory ? "only moving less data would help much" : "only less arithmetic would help much";
-  if (timing.seconds < kTinySeconds * static_cast<double>(timing.runs)) return "it is so small that starting it counts";
+  const double tiny_seconds = traits.is_on_gpu ? kTinyGpuSeconds : kTinySeconds;
+  if (timing.seconds < tiny_seconds * static_cast<double>(timing.runs)) return "it is so small that starting it counts";
   if (traits.is_routine) return "it is a library routine, whose arithmetic the floor leaves out";
 
   std::vector<std::string> causes;
@@ -86,7 +96,9 @@ std::string cause_of(const KernelReport& kernel, const Timing& timing, JobSecond
   add(traits.is_ordered, "its steps must run in order");
   add(traits.lane_share < 0.7, fmt::format("it fills {} of the vector lanes", percent_text(traits.lane_share)));
   add(traits.calls_math, "it divides or calls math functions, which the floor counts as one operation each");
-  add(traits.threads < threads, fmt::format("it runs on {} of {} threads", traits.threads, threads));
+  add(traits.core_share < 1, fmt::format("it has blocks for {} of the cores", percent_text(traits.core_share)));
+  add(traits.threads < threads && !traits.is_on_gpu,
+      fmt::format("it runs on {} of {} threads", traits.threads, threads));
   add(spills.vector > 0, "it spills vector registers");
   add(traits.is_strided, "it reads or writes across its rows, and must shuffle the lanes");
   add(causes.empty(), timing.is_bound_by_memory ? "it gets its data more slowly than a plain copy does"
@@ -127,9 +139,10 @@ class Reporter {
   ProgramEntry entry_of(const RecordedProgram& recorded) {
     const CompiledProgram& program = *recorded.program;
     const LaunchList& list = program.executable.list();
-    ProgramEntry entry{describe(program.target), bytes_of(list.arguments), bytes_of(list.results),
-                       static_cast<double>(program.statistics.temporary_bytes), recorded.timing};
-    if (!recorded.steps.empty()) report_.limits = measure_limits(program.target);
+    ProgramEntry entry{program.gpu ? describe(*program.gpu) : describe(program.target), bytes_of(list.arguments),
+                       bytes_of(list.results), static_cast<double>(program.statistics.temporary_bytes),
+                       recorded.timing};
+    if (!recorded.steps.empty()) report_.limits = measure_limits(program);
     for (const KernelReport& kernel : program.kernels) {
       KernelEntry& added = entry.kernels.emplace_back(entry_of(kernel, program));
       if (recorded.steps.empty()) continue;
@@ -154,12 +167,17 @@ class Reporter {
       entry.loop = loop->location.origin ? "the loop at " + origin_text(*loop) : op_text(*loop);
     if (kernel.traits.is_routine) return entry;
     entry.operations = kernel.operations;
+    if (!program.why_no_spills.empty()) {
+      entry.spills_text = "not known: " + program.why_no_spills;
+      return entry;
+    }
     Spills& total = entry.spills.emplace();
     for (const schedule::Piece& piece : kernel.pieces) {
       const Launch& launch = std::get<Launch>(program.executable.list().steps[piece.step]);
       const Spills& spills = program.spills[launch.stages[piece.stage].function];
       total = {total.vector + spills.vector, total.scalar + spills.scalar};
     }
+    entry.spills_text = spills_text(total, kernel.traits.is_on_gpu);
     return entry;
   }
 
@@ -173,7 +191,7 @@ class Reporter {
       jobs[piece.job] += seconds;
       timing.seconds += seconds;
     }
-    const double arithmetic = kernel.operations * (kernel.traits.is_double ? 2 : 1) / report_.limits->operations;
+    const double arithmetic = kernel.operations * kernel.traits.operation_cost / report_.limits->operations;
     const double memory = kernel.bytes / report_.limits->bytes;
     timing.is_bound_by_memory = memory > arithmetic;
     if (!kernel.traits.has_own_loop)

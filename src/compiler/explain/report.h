@@ -27,6 +27,7 @@ struct KernelEntry {
   std::optional<double> operations;  // these two for one run
   double bytes = 0;
   std::optional<Spills> spills;
+  std::string spills_text;
   std::optional<Timing> timing;
 };
 

@@ -27,11 +27,6 @@ std::string abridged(std::vector<std::string> parts, size_t most) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-std::string spills_text(const Spills& spills) {
-  if (spills.vector + spills.scalar == 0) return "none";
-  return fmt::format("{} of vectors and {} of scalars, in its innermost loops", spills.vector, spills.scalar);
-}
-
 }  // namespace
 
 std::string counted(int64_t count, std::string_view noun) {
@@ -93,7 +88,7 @@ std::vector<schedule::ReportLine> lines_of(const KernelEntry& kernel) {
   }
   lines.insert(lines.end(), kernel.schedule.begin(), kernel.schedule.end());
   for (const auto& [candidate, reason] : kernel.losers) lines.push_back({"not taken", candidate + ": " + reason});
-  if (kernel.spills) lines.push_back({"spills", spills_text(*kernel.spills)});
+  if (!kernel.spills_text.empty()) lines.push_back({"spills", kernel.spills_text});
   if (kernel.operations) lines.push_back({"operations", count_text(*kernel.operations)});
   lines.push_back({"bytes", bytes_text(kernel.bytes)});
   return lines;

@@ -126,10 +126,10 @@ Traits traits_of(const Problem& problem, const Candidate& chosen, const Layout& 
           .threads = chosen.cost.threads,
           .is_product = !problem.operands.empty(),
           .is_ordered = problem.shape.ordered_axes() != 0,
-          .is_indirect = follows_data(problem.compute),
+          .is_indirect = problem.compute.follows_data(),
           .is_strided = std::ranges::any_of(layout.main.accesses, is_strided),
           .calls_math = std::ranges::any_of(scalars, [](const auto& scalar) { return cost_of(scalar) >= kCostOfMath; }),
-          .is_double = std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0};
+          .operation_cost = std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0 ? 2.0 : 1.0};
 }
 
 std::vector<Piece> pieces_of(const Launch& launch) {
@@ -174,20 +174,6 @@ KernelReport describe(const Problem& problem, const std::vector<Candidate>& cand
           .cycles = chosen.cost.cycles,
           .traits = traits_of(problem, chosen, layout),
           .pieces = pieces_of(lowered.launch)};
-}
-
-double count_operations(const ir::Compute& compute) {
-  double count = compute.volume() * static_cast<double>(compute.reductions.size());
-  const auto add = [&](const std::vector<ir::ScalarId>& roots, AxisSet axes) {
-    for (ir::ScalarId id : compute.body.needed_by(roots)) {
-      const ir::Scalar& scalar = compute.body[id];
-      const bool only_moves = scalar.op == ScalarOp::kConvert || scalar.op == ScalarOp::kBitcast;
-      if (scalar.kind == ir::Scalar::Kind::kArithmetic && !only_moves) count += compute.volume(scalar.axes & axes);
-    }
-  };
-  add(compute.term_roots(), ~AxisSet{0});
-  add(compute.store_roots(), compute.output_axes());
-  return count;
 }
 
 }  // namespace steppe::schedule::cpu

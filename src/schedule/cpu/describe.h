@@ -10,7 +10,4 @@ KernelReport describe(const Problem& problem, const std::vector<Candidate>& cand
 
 std::string tile_text(const Tiling& tiling);
 
-// Each scalar counts once for each point of the axes that it varies with. A multiply-add is two.
-double count_operations(const ir::Compute& compute);
-
 }  // namespace steppe::schedule::cpu

@@ -101,11 +101,6 @@ Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarge
   }
 }
 
-bool follows_data(const ir::Compute& compute) {
-  return !std::ranges::all_of(compute.stores, &ir::Store::is_plain) ||
-         std::ranges::any_of(compute.loads(), [&](ScalarId id) { return !compute.body[id].is_plain_load(); });
-}
-
 std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& target) {
   std::vector<Problem> problems;
   const Problem& plain = problems.emplace_back(graph, flat, target, false);
@@ -122,7 +117,7 @@ std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat
     for (const Window& window : operand.windows) in_windows |= axis_bit(window.axis) | axis_bit(window.partner);
   }
   problems.emplace_back(graph, flat, target, true);
-  if (std::optional<ir::Compute> words = follows_data(flat) ? std::nullopt : in_pair_words(flat, narrow, in_windows)) {
+  if (std::optional<ir::Compute> words = flat.follows_data() ? std::nullopt : in_pair_words(flat, narrow, in_windows)) {
     const auto owner = std::make_shared<const ir::Compute>(*std::move(words));
     Problem& problem = problems.emplace_back(graph, *owner, target, false);
     problem.rewritten = owner;

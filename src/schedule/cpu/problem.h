@@ -49,9 +49,6 @@ struct Problem {
   bool stores_plain_sums = false;
 };
 
-// Whether data picks any of its addresses, or switches a store off.
-bool follows_data(const ir::Compute& compute);
-
 // The ways to see a flat compute, which are planned apart.
 std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& target);
 

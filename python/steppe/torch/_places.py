@@ -1,0 +1,122 @@
+"""Where a graph's tensors live, and how they get into and out of its compiled parts."""
+
+import ctypes
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from steppe import InputError, _native
+from steppe.torch import _memory, _report
+from steppe.torch._symbols import Layout
+
+_ALIGNMENT = 16
+# A check's number and value, each aligned for a GPU.
+_FAILURE_WORDS = 4
+
+
+class Host:
+    """Tensors of the CPU. A part that is compiled for a GPU copies them there and back by itself."""
+
+    absent_target = ""  # the parts are compiled for this GPU, and cannot run
+    readable = staticmethod(_memory.readable)
+    allocate = staticmethod(_memory.allocate)
+
+    def __init__(self, device_name: str) -> None:
+        self.device_name = device_name
+
+    def deliver(self, results: list[Any]) -> list[Any]:
+        return results
+
+    def run(
+        self,
+        native: _native.RawProgram,
+        arguments: list[int],
+        results: list[int],
+        kept: _native.Kept,
+        has_checks: bool,
+        run: _report.Run | None,
+    ) -> Sequence[int] | None:
+        """Gives the words that the checks wrote, if there are any."""
+        failure = (ctypes.c_int64 * _FAILURE_WORDS)() if has_checks else None
+        if failure:
+            results += _failure_addresses(ctypes.addressof(failure))
+        if run:
+            native.run_recorded(run.recording, run.section, arguments, results, kept)
+        else:
+            native.run(arguments, results, kept)
+        return list(failure) if failure else None
+
+
+class Copied(Host):
+    """Tensors of Intel's GPUs, whose memory no OpenCL context accepts."""
+
+    def __init__(self, device_name: str, device: Any) -> None:
+        super().__init__(device_name)
+        self._device = device
+        warnings.warn(
+            f"tensors on {device} are copied through the host's memory for each call, "
+            f"as Steppe's device {device_name!r} cannot use them in place",
+            stacklevel=1,
+        )
+
+    def readable(self, tensor: Any) -> Any:  # type: ignore[override]
+        return _memory.readable(tensor.detach().to("cpu", copy=True))
+
+    def deliver(self, results: list[Any]) -> list[Any]:
+        return [result.to(self._device) for result in results]
+
+
+class Cuda(Host):
+    """Tensors of NVIDIA's GPUs, used in place on the current stream, with all memory from PyTorch's allocator."""
+
+    def __init__(self, device: Any) -> None:
+        super().__init__(f"cuda:{device.index or 0}")
+        self._device = device
+
+    def readable(self, tensor: Any) -> Any:  # type: ignore[override]
+        if tensor.device != self._device and tensor.is_cpu and tensor.dim() == 0:
+            return tensor.to(self._device, non_blocking=not tensor.is_pinned())
+        tensor = _memory.readable(tensor, self._device)
+        return tensor if tensor.data_ptr() % _ALIGNMENT == 0 else tensor.detach().clone()
+
+    def allocate(self, layout: Layout) -> Any:  # type: ignore[override]
+        return torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=self._device)
+
+    def stream(self) -> int:
+        return int(torch.cuda.current_stream(self._device).cuda_stream)
+
+    def run(
+        self,
+        native: _native.RawProgram,
+        arguments: list[int],
+        results: list[int],
+        kept: _native.Kept,
+        has_checks: bool,
+        run: _report.Run | None,
+    ) -> Sequence[int] | None:
+        arena = torch.empty(native.arena_bytes(), dtype=torch.uint8, device=self._device)
+        failure = torch.empty(_FAILURE_WORDS, dtype=torch.int64, device=self._device) if has_checks else None
+        if failure is not None:
+            results += _failure_addresses(failure.data_ptr())
+        recording, section = (run.recording, run.section) if run else (None, 0)
+        native.run_on_stream(arguments, results, arena.data_ptr(), self.stream(), recording, section)
+        return None if failure is None else list(failure.tolist())
+
+
+def place_for(device: Any, asked: str) -> Host:
+    """For a graph whose tensors are on `device`, with the option "device" set to `asked` or empty."""
+    if device.type == "cpu":
+        return Host(_native.device_name(asked))
+    if device.type == "xpu":
+        name = _native.device_name(asked)
+        return Copied(name if asked or name != "cpu" else "opencl", device)
+    place = Cuda(device)
+    if asked not in ("", "cuda", place.device_name):
+        raise InputError(f"the option 'device' is {asked!r}, but the graph's tensors are on {device}")
+    return place
+
+
+def _failure_addresses(start: int) -> list[int]:
+    return [start, start + _ALIGNMENT]

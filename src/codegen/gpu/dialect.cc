@@ -1,0 +1,187 @@
+#include "codegen/gpu/dialect.h"
+
+#include <fmt/format.h>
+
+namespace steppe::codegen::gpu {
+namespace {
+
+constexpr std::string_view kCuda = R"(typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+#define BLOCK blockIdx.x
+#define THREAD threadIdx.x
+#define BARRIER() __syncthreads()
+#define DEVICE static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define SHARED(type, name, count) __shared__ __align__(16) type name[count]
+#define VECTOR(type, ...) make_##type(__VA_ARGS__)
+#define as_f32(x) __uint_as_float(x)
+#define as_u32(x) __float_as_uint(x)
+#define as_f64(x) __longlong_as_double((i64)(x))
+#define as_u64(x) ((u64)__double_as_longlong(x))
+#define popcount32(x) __popc(x)
+#define popcount64(x) __popcll(x)
+#define clz32(x) __clz((i32)(x))
+#define clz64(x) __clzll((i64)(x))
+)";
+
+constexpr std::string_view kCudaHalves = R"(DEVICE float widen_f16(u16 x) {
+  float y;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
+  return y;
+}
+DEVICE u16 narrow_f16(float x) {
+  u16 y;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
+)";
+
+constexpr std::string_view kCudaExchange = R"(#define EXCHANGE(words, count, distance) \
+  _Pragma("unroll") for (int i = 0; i < count; ++i) words[i] = __shfl_xor_sync(0xffffffffu, words[i], distance)
+)";
+
+constexpr std::string_view kCudaTile = R"(DEVICE void multiply_tile(float* s, const u32* a, const u32* b) {{
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
+      : "+f"(s[0]), "+f"(s[1]), "+f"(s[2]), "+f"(s[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}}
+)";
+
+// Turing has only half the depth, in the same lanes.
+constexpr std::string_view kTuringTile = R"(DEVICE void multiply_tile(float* s, const u32* a, const u32* b) {
+#pragma unroll
+  for (int k = 0; k < 2; ++k) {
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(s[0]), "+f"(s[1]), "+f"(s[2]), "+f"(s[3])
+        : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
+  }
+}
+)";
+
+constexpr std::string_view kCudaTiles = R"(#define MULTIPLY_TILES(sums, left, right, m, n) \
+  _Pragma("unroll") for (int t = 0; t < m * n; ++t) multiply_tile(sums + 4 * t, left + 4 * (t / n), right + 2 * (t % n))
+)";
+
+constexpr std::string_view kOpenCl = R"(#pragma OPENCL FP_CONTRACT OFF
+typedef uchar u8;
+typedef ushort u16;
+typedef uint u32;
+typedef ulong u64;
+typedef char i8;
+typedef short i16;
+typedef int i32;
+typedef long i64;
+#define BLOCK get_group_id(0)
+#define THREAD get_local_id(0)
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define DEVICE static
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED(type, name, count) __local type name[count] __attribute__((aligned(16)))
+#define VECTOR(type, ...) (type)(__VA_ARGS__)
+#define as_f32(x) as_float((u32)(x))
+#define as_u32(x) as_uint(x)
+#define as_f64(x) as_double((u64)(x))
+#define as_u64(x) as_ulong(x)
+#define popcount32(x) popcount((u32)(x))
+#define popcount64(x) popcount((u64)(x))
+#define clz32(x) clz((u32)(x))
+#define clz64(x) clz((u64)(x))
+)";
+
+constexpr std::string_view kOpenClHalves =
+    R"(DEVICE float widen_f16(u16 x) { return vload_half(0, (const __private half*)&x); }
+DEVICE u16 narrow_f16(float x) {
+  u16 y;
+  vstore_half_rte(x, 0, (__private half*)&y);
+  return y;
+}
+)";
+
+constexpr std::string_view kIntelExchange = R"(#define EXCHANGE(words, count, distance) \
+  _Pragma("unroll") for (int i = 0; i < count; ++i) words[i] = intel_sub_group_shuffle_xor(words[i], (u32)distance)
+)";
+
+constexpr std::string_view kPortableExchange = R"(#define EXCHANGE(words, count, distance) \
+  for (int i = 0; i < count; ++i) lane_words[THREAD * count + i] = words[i]; \
+  BARRIER(); \
+  for (int i = 0; i < count; ++i) words[i] = lane_words[(THREAD ^ distance) * count + i]; \
+  BARRIER()
+)";
+
+// What tensor cores do, with each thread's words where theirs are.
+constexpr std::string_view kPortableTiles = R"(DEVICE float term_of(u32 word, int k) {{ return {}; }}
+DEVICE float tile_sum(float sum, const __local u32* all, int pitch, int row, int column, int left, int right) {{
+  for (int k = 0; k < 16; ++k) {{
+    const u32 a = all[(row % 8 * 4 + k % 8 / 2) * pitch + left + row / 8 + k / 8 * 2];
+    const u32 b = all[(column * 4 + k % 8 / 2) * pitch + right + k / 8];
+    sum = fma(term_of(a, k), term_of(b, k), sum);
+  }}
+  return sum;
+}}
+#define MULTIPLY_TILES(sums, left, right, m, n) \
+  for (int i = 0; i < 4 * m; ++i) lane_words[THREAD * (4 * m + 2 * n) + i] = left[i]; \
+  for (int i = 0; i < 2 * n; ++i) lane_words[THREAD * (4 * m + 2 * n) + 4 * m + i] = right[i]; \
+  BARRIER(); \
+  for (int i = 0; i < 4 * m * n; ++i) \
+    sums[i] = tile_sum(sums[i], lane_words + THREAD / 32 * 32 * (4 * m + 2 * n), 4 * m + 2 * n, \
+                       THREAD % 32 / 4 + i % 4 / 2 * 8, THREAD % 4 * 2 + i % 2, 4 * (i / 4 / n), 4 * m + 2 * (i / 4 % n)); \
+  BARRIER()
+)";
+
+std::string cuda_prelude(const kernel::GpuTarget& target, const Features& features) {
+  std::string text(kCuda);
+  if (features.float16) text += kCudaHalves;
+  if (features.exchanges) text += kCudaExchange;
+  if (features.tile_type.empty()) return text;
+  text += target.bfloat16_tile_rate > 0 ? fmt::format(kCudaTile, features.tile_type) : std::string(kTuringTile);
+  return text += kCudaTiles;
+}
+
+std::string opencl_prelude(const kernel::GpuTarget& target, const Features& features) {
+  std::string text(features.float64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "");
+  text += kOpenCl;
+  if (features.float16 || features.tile_type == "f16") text += kOpenClHalves;
+  if (features.exchanges) text += target.has_subgroup_ops ? kIntelExchange : kPortableExchange;
+  if (features.tile_type.empty()) return text;
+  const char* term =
+      features.tile_type == "f16" ? "widen_f16(word >> (k % 2 * 16))" : "as_f32(word >> (k % 2 * 16) << 16)";
+  return text += fmt::format(kPortableTiles, term);
+}
+
+}  // namespace
+
+std::string prelude(const kernel::GpuTarget& target, const Features& features) {
+  return target.dialect == kernel::Dialect::kCuda ? cuda_prelude(target, features) : opencl_prelude(target, features);
+}
+
+std::string head(const kernel::GpuTarget& target, const Signature& signature, const Features& features) {
+  const bool is_cuda = target.dialect == kernel::Dialect::kCuda;
+  std::vector<std::string> parameters;
+  std::string start;
+  for (const auto& [type, name] : signature.parameters) {
+    // OpenCL has no pointers into a buffer.
+    parameters.push_back(is_cuda ? fmt::format("{}* __restrict__ {}", type, name)
+                                 : fmt::format("__global {0}* restrict {1}, ulong {1}_start", type, name));
+    if (!is_cuda) start += fmt::format("  {0} += {0}_start / sizeof *{0};\n", name);
+  }
+  std::string qualifiers = fmt::format("extern \"C\" __global__ void __launch_bounds__({})", signature.threads);
+  if (!is_cuda) {
+    const bool uses_subgroups = features.exchanges && target.has_subgroup_ops;
+    qualifiers = fmt::format(
+        "__kernel __attribute__((reqd_work_group_size({}, 1, 1))){} void", signature.threads,
+        uses_subgroups ? fmt::format(" __attribute__((intel_reqd_sub_group_size({})))", target.subgroup) : "");
+    if (features.lane_words > 0 && !target.has_subgroup_ops)
+      start += fmt::format("  SHARED(u32, lane_words, {});\n", signature.threads * features.lane_words);
+  }
+  return fmt::format("{}\n{}(\n    {}) {{\n{}", qualifiers, signature.name, fmt::join(parameters, ",\n    "), start);
+}
+
+}  // namespace steppe::codegen::gpu

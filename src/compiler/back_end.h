@@ -1,0 +1,36 @@
+// What differs between a CPU and a GPU, once the graph is optimized.
+#pragma once
+
+#include "compiler/link.h"
+#include "compiler/pipeline.h"
+#include "schedule/choice_space.h"
+
+namespace steppe::compiler {
+
+class BackEnd {
+ public:
+  BackEnd() = default;
+  BackEnd(const BackEnd&) = delete;
+  BackEnd& operator=(const BackEnd&) = delete;
+  virtual ~BackEnd() = default;
+
+  virtual ir::Needs needs() const = 0;
+  // The passes that know the machine.
+  virtual ir::Graph lay_out(ir::Graph graph) const = 0;
+  virtual schedule::Schedule schedule(const ir::Graph& graph) const = 0;
+  virtual Linked link(const schedule::Schedule& schedule, const KernelCache& cache) const = 0;
+
+  // Later schedules avoid these spills. Gives whether another one is worth making.
+  virtual bool learn_spills(const schedule::Schedule& schedule, std::span<const Spills> spills) = 0;
+
+  virtual std::vector<schedule::Tunable> tunables(const ir::Graph& graph) const = 0;
+  virtual void settle(schedule::SettledChoices choices) = 0;
+  // Tells the machines apart that need tunings of their own.
+  virtual std::string machine() const = 0;
+};
+
+// Both keep the settings.
+std::unique_ptr<BackEnd> cpu_back_end(const Settings& settings);
+std::unique_ptr<BackEnd> gpu_back_end(const Settings& settings);
+
+}  // namespace steppe::compiler

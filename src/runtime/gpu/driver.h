@@ -1,0 +1,119 @@
+// One GPU, as its vendor's driver offers it. Any number of threads may use it at once. Failures throw Error.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace steppe::runtime::gpu {
+
+// Not every driver has addresses, so a place is an allocation and some bytes into it.
+struct Pointer {
+  std::uintptr_t allocation = 0;
+  std::int64_t offset = 0;
+
+  Pointer operator+(std::int64_t bytes) const { return {allocation, offset + bytes}; }
+  bool operator==(const Pointer&) const = default;
+};
+
+// A queue of work, which runs in order. 0 is the driver's own.
+using Stream = std::uintptr_t;
+
+struct DeviceFacts {
+  std::string processor;
+  std::string driver_version;
+  int cuda_capability = 0;  // such as 90; 0 under any other driver
+  bool is_intel_gpu = false;
+  bool is_processor = false;
+  bool has_float64 = true;
+  int compute_units = 1;
+  int block_threads = 1024;
+  std::int64_t block_shared_bytes = 48 << 10;
+  std::int64_t cache_bytes = 0;
+  std::int64_t memory_bytes = 0;
+};
+
+// What the driver must know of a kernel besides its code.
+struct Entry {
+  std::string name;
+  int threads = 1;
+};
+
+class Kernel {
+ public:
+  Kernel() = default;
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  virtual ~Kernel() = default;
+
+  // For one that `Driver::compile` gave: what `Driver::load` takes, and how many registers the compiler spilled.
+  virtual std::string machine_code() const { return {}; }
+  virtual int spilled_registers() const { return 0; }
+};
+
+struct KernelLaunch {
+  const Kernel* kernel = nullptr;
+  std::int64_t blocks = 1;
+  std::vector<Pointer> buffers;
+};
+
+// Launches that the driver has recorded, and starts as one.
+class Replay {
+ public:
+  Replay() = default;
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+  virtual ~Replay() = default;
+
+  // Only their buffers may differ from the recorded ones. Returns false if this stream takes no replay.
+  virtual bool launch(std::span<const KernelLaunch> launches, Stream stream) = 0;
+};
+
+class Driver {
+ public:
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  virtual const DeviceFacts& facts() const = 0;
+
+  // Aligned for any vector. Nothing if the memory is not to be had.
+  virtual std::optional<std::uintptr_t> allocate(std::int64_t bytes) = 0;
+  // Work that uses it may still be under way.
+  virtual void release(std::uintptr_t allocation) noexcept = 0;
+
+  // These return once the copy is made, and so all earlier work of the stream.
+  virtual void upload(Pointer to, const void* from, std::int64_t bytes, Stream stream) = 0;
+  virtual void download(void* to, Pointer from, std::int64_t bytes, Stream stream) = 0;
+  virtual void finish(Stream stream) = 0;
+  // These return at once.
+  virtual void copy(Pointer to, Pointer from, std::int64_t bytes, Stream stream) = 0;
+  virtual void launch(const KernelLaunch& launch, Stream stream) = 0;
+  // The seconds that the device spends on what `work` gives the stream.
+  virtual double time(Stream stream, const std::function<void()>& work) = 0;
+
+  virtual std::shared_ptr<const Kernel> load(std::string_view machine_code, const Entry& entry) = 0;
+  // For a driver with a compiler of its own, from OpenCL C.
+  virtual std::shared_ptr<const Kernel> compile(const std::string& source, const Entry& entry) = 0;
+  // Null if the driver cannot, or not on this stream.
+  virtual std::unique_ptr<Replay> record(std::span<const KernelLaunch> launches, Stream stream) = 0;
+};
+
+// A kind of device. Both throw InputError if its driver is missing or broken.
+struct DriverKind {
+  std::string_view name;
+  // For each device, a description. That opens none.
+  std::vector<std::string> (*list)();
+  std::unique_ptr<Driver> (*open)(int number);
+};
+
+extern const DriverKind kCuda;
+extern const DriverKind kOpenCl;
+
+}  // namespace steppe::runtime::gpu

@@ -1,0 +1,142 @@
+#include "schedule/gpu/access.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+namespace steppe::schedule::gpu {
+namespace {
+
+using ir::Scalar;
+using ir::ScalarId;
+
+// Deeper sums and products are taken as any other value.
+constexpr int kDeepestShift = 12;
+
+bool is_op(const Scalar& scalar, ScalarOp op) { return scalar.kind == Scalar::Kind::kArithmetic && scalar.op == op; }
+
+int64_t magnitude_of(const Scalar& constant) {
+  const auto bits = static_cast<int64_t>(constant.bits);
+  const int64_t value = constant.type == ElementType::kInt32 ? static_cast<std::int32_t>(bits) : bits;
+  return std::abs(std::max(value, -std::numeric_limits<int64_t>::max()));
+}
+
+// Of the terms of a shift that vary with some axes, or of all terms if there are none.
+int64_t common_factor(const ir::Body& body, ScalarId id, AxisSet axes, int depth = 0) {
+  const Scalar& scalar = body[id];
+  if (axes != 0 && (scalar.axes & axes) == 0) return 0;
+  if (!is_signed_integer(scalar.type) || size_of(scalar.type) < 4 || depth == kDeepestShift) return 1;
+  if (scalar.kind == Scalar::Kind::kConstant) return magnitude_of(scalar);
+  const auto of_operand = [&](int i) { return common_factor(body, scalar.operands[i], axes, depth + 1); };
+  if (is_op(scalar, ScalarOp::kConvert)) return of_operand(0);
+  if (is_op(scalar, ScalarOp::kAdd)) return std::gcd(of_operand(0), of_operand(1));
+  const bool is_scaled = is_op(scalar, ScalarOp::kMultiply) && body[scalar.operands[1]].kind == Scalar::Kind::kConstant;
+  return is_scaled ? magnitude_of(body[scalar.operands[1]]) : 1;
+}
+
+int64_t stride_along(const Expr& offset, int axis, int64_t extent) {
+  constexpr int64_t kSampledSteps = 31;
+  if (!contains(offset.nonlinear_axes(), axis)) return std::abs(offset.coefficient(axis));
+  const int64_t steps = std::min(kSampledSteps, extent - 1);
+  const auto at = [&](int64_t place) { return evaluate(offset, [&](int id) { return id == axis ? place : 0; }); };
+  return std::max<int64_t>(1, std::abs(at(steps) - at(0)) / steps);
+}
+
+Access describe(const ir::Graph& graph, const ir::Compute& flat, ir::TensorId tensor, const Expr& offset,
+                const Condition& guard, const ir::Shifts& shifts) {
+  const TensorType& type = graph.type_of(tensor);
+  const AxisSet dynamic = shifts.empty() ? 0 : flat.body[shifts.at(0)].axes;
+  Access access{.element_bytes = size_of(type.element),
+                .tensor_bytes = static_cast<double>(type.byte_size()),
+                .axes = (offset.axes() | dynamic) & (axis_bit(flat.axis_count()) - 1),
+                .guard_axes = guard.axes(),
+                .margins = static_cast<int>(guard.margins().size()),
+                .divisions = offset.divisions(),
+                .strides = PerAxis(flat.axes.size()),
+                .widest = PerAxis(flat.axes.size(), 1)};
+  for (int axis = 0; axis < flat.axis_count(); ++axis) {
+    if (!contains(access.axes, axis)) continue;
+    access.by_stride.push_back(axis);
+    access.strides[axis] = stride_along(offset, axis, flat.axes[axis].extent);
+    // Neighbours are guessed to read places that are near, as a resize's do.
+    if (contains(dynamic, axis)) access.strides[axis] += 2 * common_factor(flat.body, shifts.at(0), axis_bit(axis));
+    if (offset.coefficient(axis) != 1 || contains(offset.nonlinear_axes() | dynamic | guard.axes(), axis)) continue;
+    int64_t width = std::gcd(kVectorBytes / access.element_bytes, std::gcd(offset.offset(), flat.axes[axis].extent));
+    const Expr others = offset - index::axis(axis, flat.axes[axis].extent);
+    for (const index::Term& term : others.terms()) width = std::gcd(width, term.coefficient);
+    access.widest[axis] = shifts.empty() ? width : std::gcd(width, divisor_of(flat.body, shifts.at(0)));
+  }
+  std::ranges::sort(access.by_stride, {},
+                    [&](int axis) { return std::pair(access.strides[axis], -flat.axes[axis].extent); });
+  return access;
+}
+
+}  // namespace
+
+int64_t divisor_of(const ir::Body& body, ScalarId shift) {
+  // Only a power of two survives arithmetic that wraps.
+  return std::gcd(common_factor(body, shift, 0), int64_t{kVectorBytes});
+}
+
+double Access::pieces(const PerAxis& box, int unit, const PerAxis& spacing) const {
+  // The points seen so far are `runs` rows of `count`, which lie `pitch` bytes apart.
+  double runs = 1;
+  double pitch = element_bytes;
+  double count = 1;
+  double in_run = 0;
+  const auto close_row = [&] {
+    if (in_run == 0) {
+      in_run = std::ceil(pitch * count / unit);
+    } else {
+      runs *= count;
+    }
+  };
+  for (int axis : by_stride) {
+    if (box[axis] == 1) continue;
+    const auto stride = static_cast<double>(strides[axis] * element_bytes * (spacing.empty() ? 1 : spacing[axis]));
+    if (stride <= pitch * count || (in_run == 0 && stride <= unit)) {
+      count += static_cast<double>(box[axis] - 1) * stride / pitch;
+      continue;
+    }
+    close_row();
+    pitch = stride;
+    count = static_cast<double>(box[axis]);
+  }
+  close_row();
+  return runs * in_run;
+}
+
+std::vector<Access> accesses_of(const ir::Graph& graph, const ir::Compute& flat) {
+  std::vector<Access> accesses;
+  for (const ir::Store& store : flat.stores)
+    accesses.push_back(describe(graph, flat, store.tensor, store.indices[0], store.guard, store.shifts));
+  for (ScalarId id : flat.loads()) {
+    const Scalar& load = flat.body[id];
+    accesses.emplace_back(describe(graph, flat, load.source, load.indices[0], load.guard, load.shifts())).load = id;
+  }
+  return accesses;
+}
+
+std::vector<const Access*> loads_for(const ir::Compute& flat, std::span<const Access> accesses,
+                                     std::span<const ScalarId> values) {
+  const std::vector<ScalarId> needed = flat.loads_for(values);
+  std::vector<const Access*> loads;
+  for (const Access& access : accesses) {
+    if (access.load && std::ranges::binary_search(needed, *access.load)) loads.push_back(&access);
+  }
+  std::ranges::sort(loads, std::greater(), [&](const Access* access) {
+    return std::tuple(flat.volume(access->axes), access->tensor_bytes, -*access->load);
+  });
+  return loads;
+}
+
+std::vector<int> order_by(const ir::Compute& flat, const Access* access) {
+  std::vector<int> order = access == nullptr ? std::vector<int>{} : access->by_stride;
+  for (int axis = flat.axis_count(); axis-- > 0;) {
+    if (access == nullptr || !contains(access->axes, axis)) order.push_back(axis);
+  }
+  return order;
+}
+
+}  // namespace steppe::schedule::gpu

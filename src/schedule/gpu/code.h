@@ -1,0 +1,72 @@
+// One thread's code, written in index expressions whose symbols are values of the kernel IR.
+#pragma once
+
+#include <functional>
+
+#include "kernel/builder.h"
+#include "schedule/gpu/space.h"
+
+namespace steppe::schedule::gpu {
+
+using kernel::Mask;
+using kernel::Value;
+
+// Which part of a split reduction a block works on.
+Expr part_symbol(int parts);
+
+struct Lowered {
+  kernel::Function function;
+  std::vector<ir::TensorId> tensors;
+  int64_t blocks = 1;
+  int index_bits = 32;
+};
+
+class Code {
+ public:
+  // Throws InputError if no GPU takes that many blocks.
+  Code(const ir::Compute& flat, int64_t blocks, int threads);
+
+  kernel::Builder& builder() { return builder_; }
+  const Expr& block() const { return block_; }
+  const Expr& thread() const { return thread_; }
+  void set_part(const Expr& part) { symbols_[0] = value(part); }
+
+  // In int32 if its range allows, else in int64.
+  Value value(const Expr& expr);
+  Mask test(const Condition& condition);
+  // The lesser of the two, for a number that is not negative.
+  Expr at_most(const Expr& number, int64_t last);
+
+  int buffer_of(ir::TensorId tensor, ElementType type);
+  int add_shared(ElementType type, int64_t elements);
+  kernel::Address address(int buffer, const Expr& offset, std::optional<Value> shift = {});
+
+  // With one turn there is no loop.
+  void loop(const Expr& begin, const Expr& end, int64_t unrolled, const std::function<void(const Expr&)>& body);
+  void when(Mask mask, const std::function<void()>& body);
+  void barrier();
+
+  Value lane(Value vector, int number);
+  Value join(std::span<const Value> scalars);
+  Value where(Mask mask, Value if_true, Value if_false);
+  // Each thread gets the values of the one whose number differs from its own in the bits of `distance`.
+  std::vector<Value> exchange(std::span<const Value> scalars, int distance);
+
+  Lowered finish() &&;
+
+ private:
+  Expr name(Value number, index::Range range);
+  Value value_in(ElementType type, const Expr& expr);
+  Value value_of(const index::Atom& atom);
+
+  const ir::Compute& compute_;
+  kernel::Builder builder_;
+  std::vector<Value> symbols_{0};
+  Expr block_;
+  Expr thread_;
+  int threads_;
+  std::vector<int> buffers_;  // one for each tensor
+  Lowered result_;
+};
+
+}  // namespace steppe::schedule::gpu

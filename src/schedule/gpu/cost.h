@@ -1,0 +1,62 @@
+// What a kernel asks of a GPU, and how long that takes.
+#pragma once
+
+#include <string_view>
+
+#include "kernel/gpu_target.h"
+#include "schedule/gpu/access.h"
+#include "schedule/gpu/plan.h"
+
+namespace steppe::schedule::gpu {
+
+// The model sees every GPU as NVIDIA's: 32 threads make one request, served in lines by the core's cache and in
+// sectors by the device's.
+constexpr int kRequestThreads = 32;
+constexpr int kLineBytes = 128;
+constexpr int kSectorBytes = 32;
+
+// A flat compute to plan.
+struct Problem {
+  Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::GpuTarget& gpu);
+
+  const ir::Compute& compute;
+  const kernel::GpuTarget& target;
+  std::vector<Access> accesses;
+  double bytes = 0;   // read once or written once
+  int sum_bytes = 0;  // of all its reductions, for one output
+  bool may_split = true;
+};
+
+struct Demand {
+  double blocks = 1;
+  int threads = 1;
+  int registers = 32;
+  int shared_bytes = 0;
+  // Of one thread.
+  double instructions = 0;
+  double round_trips = 1;  // to memory, one after the other
+  // Of one block.
+  double line_visits = 0;  // to the core's cache or shared memory
+  double cache_bytes = 0;  // from and to the device's cache
+  double tile_cycles = 0;
+  int parts = 1;
+};
+
+struct Candidate {
+  Plan plan;
+  Demand demand;
+  double cycles = 0;
+  std::string_view bound;  // as in "it waits longer for memory"
+};
+
+// Nothing if the target cannot hold it.
+std::optional<Candidate> rate(const Problem& problem, Plan plan, const Demand& demand);
+
+// Instructions for a scalar or a multiply-add, with a slow float64 unit counted in.
+double instructions_for(const Problem& problem, const ir::Scalar& scalar);
+double multiply_add_cost(const kernel::GpuTarget& target, ElementType type);
+
+// Into how many parts a reduction of this many steps might be split, so that the blocks fill the device. 1 is first.
+std::vector<int> part_counts(const Problem& problem, double blocks, int64_t steps);
+
+}  // namespace steppe::schedule::gpu

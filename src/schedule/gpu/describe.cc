@@ -1,0 +1,113 @@
+#include "schedule/gpu/describe.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+namespace steppe::schedule::gpu {
+namespace {
+
+std::string axes_text(const ir::Compute& compute) {
+  const auto list = [&](AxisSet axes) {
+    std::vector<std::string> parts;
+    for (int axis = 0; axis < compute.axis_count(); ++axis) {
+      if (contains(axes, axis)) parts.push_back(fmt::format("i{}={}", axis, compute.axes[axis].extent));
+    }
+    return parts.empty() ? "one element" : fmt::format("{}", fmt::join(parts, " "));
+  };
+  std::string text = list(compute.output_axes() & ~compute.sequential_axes());
+  if (compute.sequential_axes() != 0) text += ", updating in order over " + list(compute.sequential_axes());
+  if (compute.reductions.empty()) return text;
+  const char* verb = compute.is_scan() ? "scanning" : compute.is_ordered() ? "folding in order" : "reducing";
+  return fmt::format("{}, {} over {}", text, verb, list(compute.reduction_axes()));
+}
+
+std::string text_of(const ThreadPlan& plan) {
+  std::vector<std::string> sizes;
+  for (int axis = 0; axis < std::ssize(plan.tile); ++axis) {
+    if (plan.tile[axis] > 1) sizes.push_back(fmt::format("i{}={}", axis, plan.tile[axis]));
+  }
+  std::string text = sizes.empty() ? "one element at a time" : fmt::format("register tile {}", fmt::join(sizes, " "));
+  if (!plan.output_order.empty() && !plan.sharers_are_adjacent)
+    text += fmt::format(", threads along i{}", plan.output_order[0]);
+  if (plan.sharers > 1)
+    text +=
+        fmt::format("; {} threads share each sum{}", plan.sharers, plan.sharers_are_adjacent ? ", in subgroups" : "");
+  if (plan.owners > 1)
+    text += fmt::format("; {} threads go through the updates, each for its own elements", plan.owners);
+  return text;
+}
+
+std::string text_of(const BlockPlan& plan) {
+  return fmt::format("tiles of {}x{} in shared memory, {} terms a step; {}x{} sums {}", plan.tile[0], plan.tile[1],
+                     plan.step, plan.tile[0] / plan.workers[0], plan.tile[1] / plan.workers[1],
+                     plan.uses_tensor_cores ? "for each 32 threads, on tensor cores" : "in each thread");
+}
+
+// The best of each other kind.
+std::vector<Loser> losers_of(std::span<const Candidate> ranking, const Candidate& chosen) {
+  constexpr size_t kMostListed = 3;
+  const auto kind_of = [](const Candidate& candidate) {
+    const auto* threads = std::get_if<ThreadPlan>(&candidate.plan);
+    return std::tuple(threads != nullptr, threads != nullptr && threads->sharers > 1, candidate.demand.parts > 1);
+  };
+  std::set kinds{kind_of(chosen)};
+  std::vector<Loser> losers;
+  for (const Candidate& candidate : ranking) {
+    if (candidate.cycles < chosen.cycles || losers.size() == kMostListed || !kinds.insert(kind_of(candidate)).second)
+      continue;
+    const int parts = candidate.demand.parts;
+    const bool is_for_parts = candidate.bound == chosen.bound && parts > chosen.demand.parts;
+    losers.push_back({plan_text(candidate.plan) + (parts > 1 ? fmt::format("; split {} ways", parts) : ""),
+                      fmt::format("predicted to cost {:.2f} times as much, as {}", candidate.cycles / chosen.cycles,
+                                  is_for_parts ? "a second launch combines its parts" : candidate.bound)});
+  }
+  return losers;
+}
+
+Traits traits_of(const Problem& problem, const Candidate& chosen) {
+  // Above a division's.
+  constexpr int kCostOfMath = 10;
+  const kernel::GpuTarget& target = problem.target;
+  const auto scalars = problem.compute.body.scalars();
+  const auto* blocks = std::get_if<BlockPlan>(&chosen.plan);
+  Traits traits{
+      .is_product = problem.compute.is_contraction(),
+      .is_ordered = problem.compute.is_ordered() || problem.compute.sequential_axes() != 0,
+      .is_indirect = problem.compute.follows_data(),
+      .calls_math = std::ranges::any_of(scalars, [](const auto& scalar) { return cost_of(scalar) >= kCostOfMath; }),
+      .is_on_gpu = true,
+      .core_share = std::min(1.0, chosen.demand.blocks / target.cores)};
+  if (blocks != nullptr && blocks->uses_tensor_cores) {
+    traits.operation_cost = target.float32_rate / target.float16_tile_rate;
+  } else if (std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0) {
+    traits.operation_cost = target.float32_rate / target.float64_rate;
+  }
+  return traits;
+}
+
+}  // namespace
+
+std::string plan_text(const Plan& plan) {
+  return std::visit([](const auto& kind) { return text_of(kind); }, plan);
+}
+
+KernelReport describe(const Problem& problem, std::span<const Candidate> ranking, const Candidate& chosen,
+                      const Lowered& lowered) {
+  const Demand& demand = chosen.demand;
+  std::string blocks =
+      fmt::format("{} of {} threads on {} cores", lowered.blocks, demand.threads, problem.target.cores);
+  if (demand.shared_bytes > 0) blocks += fmt::format(", each with {} bytes of shared memory", demand.shared_bytes);
+  if (demand.parts > 1) blocks += fmt::format("; the reduction is split {} ways", demand.parts);
+  return {.schedule = {{"axes", axes_text(problem.compute)},
+                       {"schedule", plan_text(chosen.plan)},
+                       {"blocks", std::move(blocks)},
+                       {"indices", fmt::format("{}-bit", lowered.index_bits)}},
+          .losers = losers_of(ranking, chosen),
+          .bytes = problem.bytes,
+          .cycles = chosen.cycles,
+          .traits = traits_of(problem, chosen)};
+}
+
+}  // namespace steppe::schedule::gpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "schedule/gpu/code.h"
+#include "schedule/gpu/cost.h"
+#include "schedule/report.h"
+
+namespace steppe::schedule::gpu {
+
+// Of the candidate that `lowered` comes from. It has no sources, results or operations yet.
+KernelReport describe(const Problem& problem, std::span<const Candidate> ranking, const Candidate& chosen,
+                      const Lowered& lowered);
+
+// Such as "tiles of 128x64 in shared memory, 16 terms a step; 8x4 sums in each thread".
+std::string plan_text(const Plan& plan);
+
+}  // namespace steppe::schedule::gpu

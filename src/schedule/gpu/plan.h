@@ -1,0 +1,50 @@
+// The two kinds of GPU kernel.
+#pragma once
+
+#include <array>
+#include <variant>
+
+#include "schedule/gpu/space.h"
+
+namespace steppe::schedule::gpu {
+
+// For any compute. Each thread reads a tile straight into its registers, and threads may share a reduction.
+struct ThreadPlan {
+  std::vector<int> output_order;  // both are of all axes, the fastest first
+  std::vector<int> reduction_order;
+  PerAxis tile;
+  int threads = 256;
+  int sharers = 1;  // the threads of a block that work on one tile of outputs
+  bool sharers_are_adjacent = false;
+  int shared_digits = 0;  // of the reduction, those that sharers and parts divide. The rest are inner loops.
+  int parts = 1;          // the blocks that work on one tile. Another launch combines them.
+  // For updates in order: the threads that go through them all, each making those to its own elements.
+  int owners = 1;
+};
+
+// How the threads copy a factor's tile to shared memory.
+struct Staging {
+  int across = 1;  // elements that one takes at a time along the rows or columns
+  int deep = 1;    // and along the sum
+  bool is_deep_first = false;
+};
+
+// A contraction as a product of matrices, by tiles in shared memory. Side 0 gives the rows, and side 1 the columns.
+struct BlockPlan {
+  std::array<Space, 2> sides;
+  Space batch;
+  Space depth;
+  std::array<int, 2> tile{};
+  int step = 8;                  // terms in shared memory at once
+  std::array<int, 2> workers{};  // threads, or for tensor cores groups of 32
+  std::array<Staging, 2> stagings;
+  int stored_run = 1;
+  bool uses_tensor_cores = false;
+  int parts = 1;
+
+  int threads() const { return workers[0] * workers[1] * (uses_tensor_cores ? 32 : 1); }
+};
+
+using Plan = std::variant<ThreadPlan, BlockPlan>;
+
+}  // namespace steppe::schedule::gpu

@@ -1,0 +1,191 @@
+#include "schedule/gpu/planner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/hash.h"
+#include "schedule/flatten.h"
+#include "schedule/gpu/block_kernel.h"
+#include "schedule/gpu/describe.h"
+#include "schedule/gpu/thread_kernel.h"
+#include "schedule/plan_cache.h"
+
+namespace steppe::schedule::gpu {
+namespace {
+
+using Candidates = std::vector<Candidate>;
+
+constexpr size_t kKeptPlans = 40;
+// With this many rows and columns a product always gains from shared memory.
+constexpr double kWideSide = 32;
+// Below both, launching a kernel costs more than running it.
+constexpr double kLargeBytes = 1 << 20;
+constexpr double kLargeVolume = 1 << 23;
+// Of the registers of a plan that spilled, what the next may ask for.
+constexpr double kRegistersAfterSpill = 0.8;
+
+// Drops the others, unless that would leave none.
+void prefer(Candidates& candidates, const std::function<bool(const Candidate&)>& is_preferred) {
+  if (std::ranges::any_of(candidates, is_preferred)) std::erase_if(candidates, std::not_fn(is_preferred));
+}
+
+bool is_plain_loop(const Candidate& candidate) {
+  const auto* plan = std::get_if<ThreadPlan>(&candidate.plan);
+  return plan != nullptr && plan->sharers == 1 && volume(plan->tile) == 1;
+}
+
+// The cheapest, and after those each that needs fewer registers than any before it, in case they spill.
+Candidates best_of(Candidates candidates) {
+  std::vector<size_t> order(candidates.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(candidates[i].cycles, i); });
+  Candidates kept;
+  int fewest = std::numeric_limits<int>::max();
+  std::set<size_t> kinds;
+  for (size_t i : order) {
+    Candidate& candidate = candidates[i];
+    const bool is_lean =
+        candidate.demand.registers < std::exchange(fewest, std::min(fewest, candidate.demand.registers));
+    if (kinds.insert(candidate.plan.index()).second || kept.size() < kKeptPlans || is_lean)
+      kept.push_back(std::move(candidate));
+  }
+  return kept;
+}
+
+// Has the compute store each part's sums as they are, and gives the one that combines them and makes its stores.
+ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const Access& first_store, int parts) {
+  ir::Compute combine{.sources = flat.sources};
+  std::vector<Expr> axes;
+  axes.reserve(flat.axes.size());
+  for (const ir::Axis& axis : flat.axes) axes.push_back(axis.is_reduction ? 0 : combine.add_axis(axis.extent));
+  Expr offset;
+  int64_t outputs = 1;
+  for (int axis : order_by(flat, &first_store)) {
+    if (flat.axes[axis].is_reduction) continue;
+    offset += index::axis(axis, flat.axes[axis].extent) * outputs;
+    outputs *= flat.axes[axis].extent;
+  }
+  const Expr loaded = substitute(offset, axes) + combine.add_axis(parts, true) * outputs;
+  std::vector<ir::Store> stores;
+  std::vector<ir::ScalarId> sums;
+  for (int i = 0; i < std::ssize(flat.reductions); ++i) {
+    const ElementType type = flat.body[flat.reductions[i].term].type;
+    const ir::TensorId tensor = graph.add_tensor({type, {parts * outputs}});
+    stores.push_back({tensor, {offset + part_symbol(parts) * outputs}, {}, flat.body.reduced(i, type)});
+    sums.push_back(combine.reduce(*flat.reductions[i].combiner, combine.body.load(tensor, type, {loaded})));
+  }
+  ir::BodyCopier copy(flat.body, combine.body, std::move(axes));
+  copy.replace_with([&](ir::ScalarId id) {
+    const ir::Scalar& scalar = flat.body[id];
+    return scalar.kind == ir::Scalar::Kind::kReduced ? std::optional(sums[scalar.source]) : std::nullopt;
+  });
+  copy_stores(flat, combine, copy);
+  flat.stores = std::move(stores);
+  std::vector<Expr> sizes;
+  sizes.reserve(combine.axes.size());
+  for (const ir::Axis& axis : combine.axes) sizes.emplace_back(axis.extent);
+  return merge_axes(std::move(combine), sizes);
+}
+
+PlannedGpuLaunch& first_launch(std::vector<PlannedStep>& steps) { return std::get<PlannedGpuLaunch>(steps[0]); }
+
+}  // namespace
+
+Planner::Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, bool may_split)
+    : graph_(graph),
+      planning_(planning),
+      flat_(std::move(flat)),
+      may_split_(may_split),
+      key_(PlanKey(graph, flat_, {int{may_split}}).text()) {}
+
+Problem Planner::problem() const {
+  Problem problem(graph_, flat_, planning_.target);
+  problem.may_split = may_split_;
+  return problem;
+}
+
+Candidates Planner::rank() const {
+  const Problem seen = problem();
+  const std::optional<Product> product = product_of(seen);
+  Candidates candidates;
+  if (product) add_block_candidates(seen, *product, candidates);
+  if (planning_.seed) {
+    const uint64_t dice = hash_combine(*planning_.seed, std::hash<std::string>()(key_));
+    if (candidates.empty() || dice % 3 == 0) add_thread_candidates(seen, candidates = {});
+    return {candidates[dice / 3 % candidates.size()]};
+  }
+  const auto is_wide = [&](AxisSet axes) { return flat_.volume(axes) >= kWideSide; };
+  if (candidates.empty() || !std::ranges::all_of(product->side_axes, is_wide)) add_thread_candidates(seen, candidates);
+  if (flat_.is_contraction()) prefer(candidates, std::not_fn(is_plain_loop));
+  if (seen.bytes >= kLargeBytes || flat_.volume() >= kLargeVolume)
+    prefer(candidates, [&](const Candidate& candidate) { return candidate.demand.blocks >= planning_.target.cores; });
+  return best_of(std::move(candidates));
+}
+
+const Candidates& Planner::ranking() const {
+  Rankings& known = *planning_.rankings;
+  {
+    const std::scoped_lock lock(known.mutex);
+    if (const auto found = known.by_key.find(key_); found != known.by_key.end()) return found->second;
+  }
+  Candidates ranked = rank();
+  const std::scoped_lock lock(known.mutex);
+  return known.by_key.try_emplace(key_, std::move(ranked)).first->second;
+}
+
+std::vector<PlannedStep> Planner::plan(const Summary& summary, size_t position) const {
+  const Problem seen = problem();
+  const Candidate& chosen = ranking().at(position);
+  ir::Compute main = flat_;
+  std::optional<ir::Compute> combination;
+  if (chosen.demand.parts > 1) combination = split_off_stores(graph_, main, seen.accesses[0], chosen.demand.parts);
+  const auto* by_threads = std::get_if<ThreadPlan>(&chosen.plan);
+  Lowered lowered = by_threads != nullptr ? lower(main, *by_threads, planning_.target)
+                                          : lower(main, *product_of(seen), std::get<BlockPlan>(chosen.plan));
+  KernelReport report = describe(seen, ranking(), chosen, lowered);
+  report.sources = summary.sources;
+  report.results = summary.results;
+  report.operations = summary.operations;
+  std::vector<PlannedStep> steps;
+  steps.emplace_back(
+      PlannedGpuLaunch{std::move(lowered.function), std::move(lowered.tensors), lowered.blocks, std::move(report)});
+  if (combination) {
+    steps.push_back(std::move(Planner(graph_, planning_, *std::move(combination), false).plan({})[0]));
+    std::get<PlannedGpuLaunch>(steps.back()).report.reset();
+  }
+  return steps;
+}
+
+std::vector<PlannedStep> Planner::plan(const Summary& summary) const {
+  if (const auto settled = planning_.settled.find(key_); settled != planning_.settled.end()) {
+    std::vector<PlannedStep> steps = plan(summary, std::stoul(settled->second.choice));
+    first_launch(steps).report->schedule.push_back({"chosen", settled->second.reason});
+    return steps;
+  }
+  const Candidates& candidates = ranking();
+  std::vector<Loser> spilling;
+  for (auto chosen = candidates.begin();;) {
+    std::vector<PlannedStep> steps = plan(summary, chosen - candidates.begin());
+    PlannedGpuLaunch& launch = first_launch(steps);
+    const auto spills =
+        planning_.spills.empty() ? planning_.spills.end() : planning_.spills.find(hash_of(launch.function));
+    const auto leaner = std::find_if(chosen, candidates.end(), [&](const Candidate& other) {
+      return other.demand.registers <= kRegistersAfterSpill * chosen->demand.registers;
+    });
+    if (spills == planning_.spills.end() || leaner == candidates.end()) {
+      if (!spilling.empty()) launch.report->schedule.push_back({"replanned", "as the first plan spilled registers"});
+      launch.report->losers.insert(launch.report->losers.begin(), spilling.begin(), spilling.end());
+      return steps;
+    }
+    spilling.push_back(
+        {plan_text(chosen->plan), fmt::format("its compiler spilled {} registers", spills->second.vector)});
+    chosen = leaner;
+  }
+}
+
+}  // namespace steppe::schedule::gpu

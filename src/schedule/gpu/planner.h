@@ -1,0 +1,53 @@
+// From one flat compute to its launches on a GPU.
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "schedule/gpu/cost.h"
+#include "schedule/planned_step.h"
+#include "schedule/planning.h"
+#include "schedule/summary.h"
+
+namespace steppe::schedule::gpu {
+
+// The best plans of the computes seen so far. Any number of threads may use it.
+struct Rankings {
+  std::mutex mutex;
+  std::map<std::string, std::vector<Candidate>> by_key;
+};
+
+struct Planning {
+  kernel::GpuTarget target;
+  // Takes a random valid plan in place of the cheapest, so that small tests reach every kind.
+  std::optional<uint64_t> seed;
+  SettledChoices settled;
+  std::map<uint64_t, Spills> spills;  // of functions that were compiled and spill, by their hash
+  std::shared_ptr<Rankings> rankings = std::make_shared<Rankings>();
+};
+
+// May add temporaries to the graph.
+class Planner {
+ public:
+  Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, bool may_split = true);
+
+  const std::string& key() const { return key_; }
+  // The cheapest first.
+  const std::vector<Candidate>& ranking() const;
+
+  // By the choice that is settled for it, or else by the cheapest plan that is not known to spill.
+  std::vector<PlannedStep> plan(const Summary& summary) const;
+  std::vector<PlannedStep> plan(const Summary& summary, size_t position) const;
+
+ private:
+  Problem problem() const;
+  std::vector<Candidate> rank() const;
+
+  ir::Graph& graph_;
+  const Planning& planning_;
+  ir::Compute flat_;
+  bool may_split_;
+  std::string key_;
+};
+
+}  // namespace steppe::schedule::gpu

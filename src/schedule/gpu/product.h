@@ -1,0 +1,29 @@
+// A contraction seen as a batch of matrix products, whose rows, columns and terms are each several axes.
+#pragma once
+
+#include <array>
+
+#include "schedule/gpu/space.h"
+
+namespace steppe::schedule::gpu {
+
+struct Product {
+  // Side 0 gives the rows, and side 1 the columns.
+  std::array<ir::ScalarId, 2> factors{};
+  std::array<AxisSet, 2> side_axes{};
+  AxisSet batch_axes = 0;
+  ElementType sum_type = ElementType::kFloat32;
+  // If both factors are widened from one 16-bit type, the values before that.
+  std::optional<std::array<ir::ScalarId, 2>> narrow_factors;
+
+  // The domain, as the margins that make each factor zero, and those that leave an output no terms.
+  std::array<Condition, 2> domains;
+  Condition has_terms;
+  // Whether only one factor of some missing terms is zero. If the other is not finite the sum is NaN, and is redone.
+  bool needs_repair = false;
+};
+
+// With `column_axis` among the columns, if it can be. Nothing if it is no such product.
+std::optional<Product> product_of(const ir::Compute& flat, int column_axis);
+
+}  // namespace steppe::schedule::gpu

@@ -1,0 +1,81 @@
+#include "schedule/gpu/schedule.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "schedule/assemble.h"
+#include "schedule/flatten.h"
+
+namespace steppe::schedule::gpu {
+namespace {
+
+// A launch alone takes a few thousand.
+constexpr double kLeastTunedCycles = 8000;
+
+void check_types(const ir::Compute& compute, const kernel::GpuTarget& target) {
+  const auto scalars = compute.body.scalars();
+  if (target.float64_rate > 0 || std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) == 0) return;
+  const ir::Source source = compute.sources.empty() ? ir::Source{.op = "copy"} : compute.sources[0];
+  throw SourceError(source.location, "{} needs float64, which {} lacks: use float32, or the device 'cpu'", source.op,
+                    target.processor);
+}
+
+// A choice is a position in the ranking.
+class GpuChoices final : public ChoiceSpace {
+ public:
+  GpuChoices(std::shared_ptr<ir::Graph> graph, const Planning& planning, const ir::Compute& flat)
+      : graph_(std::move(graph)), planner_(*graph_, planning, flat), flat_(flat) {}
+
+  double cycles() const { return planner_.ranking()[0].cycles; }
+  std::string key() const override { return planner_.key(); }
+
+  std::vector<std::string> starts() override {
+    std::vector<std::string> choices(planner_.ranking().size());
+    for (size_t i = 0; i < choices.size(); ++i) choices[i] = std::to_string(i);
+    return choices;
+  }
+
+  std::vector<std::string> neighbours(const std::optional<std::string>& /*choice*/) const override { return {}; }
+
+  Schedule build(const std::optional<std::string>& choice) override {
+    make_program_of(*graph_, flat_);
+    return assemble(*graph_, choice ? planner_.plan({}, std::stoul(*choice)) : planner_.plan({}));
+  }
+
+ private:
+  std::shared_ptr<ir::Graph> graph_;
+  Planner planner_;
+  ir::Compute flat_;
+};
+
+}  // namespace
+
+Schedule schedule_graph(ir::Graph graph, const Planning& planning) {
+  std::vector<PlannedStep> steps;
+  for (ir::Node& node : std::exchange(graph.nodes, {})) {
+    if (const auto* compute = std::get_if<ir::Compute>(&node)) {
+      check_types(*compute, planning.target);
+      const Planner planner(graph, planning, flatten(graph, *compute));
+      std::ranges::move(planner.plan(summary_of(graph, *compute)), std::back_inserter(steps));
+    } else if (auto* call = std::get_if<PlannedCall>(&steps.emplace_back(step_of(graph, std::move(node))))) {
+      call->notes.push_back({"runs", "on the host, with its operands and results copied"});
+    }
+  }
+  return assemble(graph, std::move(steps));
+}
+
+std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning) {
+  const auto tensors = std::make_shared<ir::Graph>(ir::Graph{.tensors = graph.tensors});
+  std::vector<Tunable> tunables;
+  for (const ir::Node& node : graph.nodes) {
+    const auto* compute = std::get_if<ir::Compute>(&node);
+    // Made-up indices would say little about the real ones.
+    if (compute == nullptr || compute->follows_data()) continue;
+    auto choices = std::make_unique<GpuChoices>(tensors, planning, flatten(graph, *compute));
+    const double cycles = choices->cycles();
+    if (cycles >= kLeastTunedCycles) tunables.push_back({std::move(choices), cycles});
+  }
+  return tunables;
+}
+
+}  // namespace steppe::schedule::gpu

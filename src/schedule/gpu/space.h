@@ -1,0 +1,48 @@
+// Several axes numbered as one, so that threads and blocks can share them whatever their extents.
+#pragma once
+
+#include <vector>
+
+#include "ir/compute.h"
+
+namespace steppe::schedule::gpu {
+
+using index::axis_bit;
+using index::AxisSet;
+using index::Condition;
+using index::contains;
+using index::Expr;
+using PerAxis = std::vector<int64_t>;
+
+constexpr int kNoAxis = -1;
+// The widest load or store of one thread.
+constexpr int kVectorBytes = 16;
+
+class Space {
+ public:
+  struct Digit {
+    int axis;
+    int64_t count;
+    int64_t step;
+  };
+
+  // The first is the fastest. It may reach past its axis.
+  void add(Digit digit);
+  const std::vector<Digit>& digits() const { return digits_; }
+  int64_t size() const { return size_; }
+  int fastest_axis() const { return digits_.empty() ? kNoAxis : digits_[0].axis; }
+
+  // Adds the place of a number below `size` to each axis.
+  void place(const Expr& number, std::vector<Expr>& axes) const;
+  // Sets how many values of each digit this many consecutive numbers take, times its step if `in_elements`.
+  void cover(int64_t numbers, PerAxis& box, bool in_elements = true) const;
+
+ private:
+  std::vector<Digit> digits_;
+  int64_t size_ = 1;
+};
+
+// Of the tiles along those axes of `order` that are in `axes`.
+Space space_of(const ir::Compute& flat, std::span<const int> order, AxisSet axes, const PerAxis& tile = {});
+
+}  // namespace steppe::schedule::gpu

@@ -1,0 +1,26 @@
+#include "schedule/summary.h"
+
+namespace steppe::schedule {
+
+Summary summary_of(const ir::Graph& graph, const ir::Compute& compute) {
+  Summary summary{.sources = compute.sources, .operations = count_operations(compute)};
+  for (const ir::Store& store : compute.stores)
+    summary.results.push_back(graph.tensors[store.tensor].shown_type.value_or(graph.type_of(store.tensor)));
+  return summary;
+}
+
+double count_operations(const ir::Compute& compute) {
+  double count = compute.volume() * static_cast<double>(compute.reductions.size());
+  const auto add = [&](const std::vector<ir::ScalarId>& roots, ir::AxisSet axes) {
+    for (ir::ScalarId id : compute.body.needed_by(roots)) {
+      const ir::Scalar& scalar = compute.body[id];
+      const bool only_moves = scalar.op == ScalarOp::kConvert || scalar.op == ScalarOp::kBitcast;
+      if (scalar.kind == ir::Scalar::Kind::kArithmetic && !only_moves) count += compute.volume(scalar.axes & axes);
+    }
+  };
+  add(compute.term_roots(), ~ir::AxisSet{0});
+  add(compute.store_roots(), compute.output_axes());
+  return count;
+}
+
+}  // namespace steppe::schedule

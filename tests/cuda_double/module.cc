@@ -1,0 +1,177 @@
+#include "cuda_double/module.h"
+
+#include <dlfcn.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+#include <stdexcept>
+#include <vector>
+
+namespace steppe::test {
+namespace {
+
+// The fragments of mma are as the figures of the PTX manual have them.
+constexpr const char* kBuiltIns = R"(
+struct Index { unsigned x; };
+extern "C" { Index blockIdx, threadIdx; void (*__syncthreads)(); }
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(threads)
+#define __shared__ static
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define PAIR(name, T) struct alignas(2 * sizeof(T)) name##2 { T x, y; }; \
+  static name##2 make_##name##2(T x, T y) { return {x, y}; }
+#define QUAD(name, T) PAIR(name, T) struct alignas(16) name##4 { T x, y, z, w; }; \
+  static name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+QUAD(float, float) QUAD(uint, unsigned) PAIR(double, double) PAIR(ulong, unsigned long)
+#define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
+#define __float_as_uint(x) __builtin_bit_cast(unsigned, (float)(x))
+#define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
+#define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
+#define __popc __builtin_popcount
+#define __popcll __builtin_popcountll
+inline int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }
+inline int __clzll(long long x) { return x == 0 ? 64 : __builtin_clzll(x); }
+#define MATH(name) template <class... T> inline float name(float x, T... more) { return __builtin_##name##f(x, more...); } \
+  template <class... T> inline double name(double x, T... more) { return __builtin_##name(x, more...); }
+MATH(fabs) MATH(floor) MATH(ceil) MATH(rint) MATH(sqrt) MATH(cbrt) MATH(fma) MATH(fmod) MATH(pow) MATH(exp) MATH(log)
+MATH(log1p) MATH(sin) MATH(cos) MATH(tan) MATH(asin) MATH(acos) MATH(atan) MATH(atan2) MATH(asinh) MATH(acosh)
+MATH(atanh) MATH(erf) MATH(erfc) MATH(lgamma) MATH(copysign)
+static unsigned registers[1024][6];
+inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, int distance) {
+  if (mask != 0xffffffffu || distance >= 32) __builtin_trap();
+  registers[threadIdx.x][0] = value;
+  __syncthreads();
+  value = registers[threadIdx.x ^ distance][0];
+  __syncthreads();
+  return value;
+}
+inline void ptx(const char*, float& y, unsigned short x) { y = __builtin_bit_cast(_Float16, x); }
+inline void ptx(const char*, unsigned short& y, float x) { y = __builtin_bit_cast(unsigned short, (_Float16)x); }
+inline void mma(const char* name, int depth, float* const (&d)[4]) {
+  __syncthreads();
+  const unsigned lane = threadIdx.x % 32, (*warp)[6] = registers + (threadIdx.x - lane);
+  const auto element = [&](unsigned word, int odd) {
+    const unsigned short bits = word >> (16 * odd);
+    return __builtin_strstr(name, "bf16") ? __uint_as_float(bits << 16) : (float)__builtin_bit_cast(_Float16, bits);
+  };
+  for (int other = 0; other < 4; ++other) {
+    for (int c = 0; c < 4; ++c) {
+      const unsigned* a = warp[(lane >> 2) * 4 + other];
+      const unsigned* b = warp[((lane % 4) * 2 + (c & 1)) * 4 + other] + 4;
+      for (int i = 0; i < depth / 4; ++i) *d[c] += element(a[(i >= 2 ? 2 : 0) + (c >= 2)], i & 1) * element(b[i >= 2], i & 1);
+    }
+  }
+  __syncthreads();
+}
+template <class... Words> inline void ptx(const char* name, float& d0, float& d1, float& d2, float& d3, Words... words) {
+  const unsigned given[] = {words...};
+  const int count = sizeof...(words), left = count * 2 / 3;
+  if (!__builtin_strstr(name, count == 6 ? "m16n8k16" : "m16n8k8")) __builtin_trap();
+  for (int i = 0; i < count; ++i) registers[threadIdx.x][i < left ? i : i - left + 4] = given[i];
+  mma(name, 4 * left, {&d0, &d1, &d2, &d3});
+}
+template <class... P> int count_of(void (*)(P...)) { return sizeof...(P); }
+template <class... P> void call(void (*kernel)(P...), const unsigned long long* given) {
+  struct InOrder { InOrder(void (*kernel)(P...), P... pointers) { kernel(pointers...); } };
+  InOrder{kernel, (P)*given++...};
+}
+)";
+
+// Turns `asm("op" : "=f"(y) : "h"(x))` into `ptx("op", (y), (x))`.
+std::string with_assembly_as_calls(std::string source) {
+  for (size_t start = 0; (start = source.find(" asm", start)) != std::string::npos; ++start) {
+    const size_t open = source.find('(', start);
+    const size_t operands = source.find('"', open + 2) + 1;
+    const size_t end = source.find(");\n", operands);
+    std::string call = " ptx" + source.substr(open, operands - open);
+    bool is_quoted = false;
+    for (const char letter : source.substr(operands, end - operands)) {
+      if (letter == '"') is_quoted = !is_quoted;
+      if (letter != '"' && !is_quoted) call += letter == ':' ? ',' : letter;
+    }
+    source.replace(start, end - start, call);
+  }
+  return source;
+}
+
+struct Fiber {
+  static constexpr size_t kStackBytes = 256 << 10;
+  ucontext_t context{};
+  std::unique_ptr<char[]> stack = std::make_unique_for_overwrite<char[]>(kStackBytes);
+  bool is_done = false;
+};
+
+ucontext_t scheduler;
+Fiber* running = nullptr;
+void (*thread_body)(const unsigned long long*) = nullptr;
+const unsigned long long* thread_parameters = nullptr;
+
+void wait_at_barrier() { swapcontext(&running->context, &scheduler); }
+
+void run_thread() {
+  thread_body(thread_parameters);
+  running->is_done = true;
+}
+
+}  // namespace
+
+Module::Module(const std::string& source) {
+  const std::string label = "__launch_bounds__(";
+  const size_t bounds = source.find(label) + label.size();
+  const size_t name = source.find('\n', bounds) + 1;
+  most_threads_ = std::stoul(source.substr(bounds));
+  entry_ = source.substr(name, source.find('(', name) - name);
+  const std::string whole = kBuiltIns + with_assembly_as_calls(source) + "extern \"C\" int count() { return count_of(" +
+                            entry_ + "); }\nextern \"C\" void run(const unsigned long long* given) { call(" + entry_ +
+                            ", given); }\n";
+  std::string path = "/tmp/cuda-double-XXXXXX";
+  close(mkstemp(path.data()));
+  const std::string command =
+      "c++ -x c++ -std=c++20 -w -shared -fPIC -Wl,-Bsymbolic -fno-gnu-unique -ffp-contract=off "
+      "-fsanitize=alignment -fsanitize-undefined-trap-on-error -o " +
+      path + " -";
+  FILE* compiler = popen(command.c_str(), "w");  // NOLINT(bugprone-command-processor): the command is our own
+  std::fputs(whole.c_str(), compiler);
+  library_ = pclose(compiler) == 0 ? dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
+  std::filesystem::remove(path);
+  if (library_ == nullptr) throw std::runtime_error("a kernel does not compile");
+  *static_cast<void (**)()>(dlsym(library_, "__syncthreads")) = wait_at_barrier;
+}
+
+Module::~Module() { dlclose(library_); }
+
+int Module::parameter_count() const { return reinterpret_cast<int (*)()>(dlsym(library_, "count"))(); }
+
+void Module::run(unsigned blocks, unsigned threads, const unsigned long long* parameters) const {
+  auto& block = *static_cast<unsigned*>(dlsym(library_, "blockIdx"));
+  auto& thread = *static_cast<unsigned*>(dlsym(library_, "threadIdx"));
+  thread_body = reinterpret_cast<decltype(thread_body)>(dlsym(library_, "run"));
+  thread_parameters = parameters;
+  static std::vector<Fiber> fibers(1024);
+  for (block = 0; block < blocks; ++block) {
+    for (unsigned i = 0; i < threads; ++i) {
+      Fiber& fiber = fibers[i];
+      getcontext(&fiber.context);
+      fiber.context.uc_stack = {.ss_sp = fiber.stack.get(), .ss_size = Fiber::kStackBytes};
+      fiber.context.uc_link = &scheduler;
+      fiber.is_done = false;
+      makecontext(&fiber.context, run_thread, 0);
+    }
+    for (unsigned done = 0; done < threads;) {
+      for (thread = 0; thread < threads; ++thread) {
+        running = &fibers[thread];
+        swapcontext(&scheduler, &running->context);
+        done += running->is_done ? 1 : 0;
+      }
+      if (done % threads != 0) throw std::runtime_error("only some threads of a block reach a barrier");
+    }
+  }
+}
+
+}  // namespace steppe::test

@@ -1,0 +1,29 @@
+// Runs CUDA C on this processor: the host's compiler builds it, and a block's threads take turns between barriers.
+#pragma once
+
+#include <string>
+
+namespace steppe::test {
+
+class Module {
+ public:
+  // Throws std::runtime_error if it does not compile.
+  explicit Module(const std::string& source);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module();
+
+  const std::string& entry() const { return entry_; }
+  unsigned most_threads() const { return most_threads_; }
+  int parameter_count() const;
+
+  // Not from two threads at once.
+  void run(unsigned blocks, unsigned threads, const unsigned long long* parameters) const;
+
+ private:
+  std::string entry_;
+  unsigned most_threads_;
+  void* library_;
+};
+
+}  // namespace steppe::test

@@ -1,0 +1,158 @@
+// A small case of each kind of GPU kernel, which is checked to be of that kind.
+#include <gmock/gmock.h>
+
+#include <limits>
+
+#include "compiler/convolution_text.h"
+#include "device/on_device.h"
+#include "stablehlo/read.h"
+#include "support/arrays.h"
+
+namespace steppe::test {
+namespace {
+
+std::string dot(const std::string& type, int rows, int terms, int columns) {
+  return fmt::format(R"(func.func @main(%a: tensor<{1}x{2}x{0}>, %b: tensor<{2}x{3}x{0}>) -> tensor<{1}x{3}x{0}> {{
+  %c = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : (tensor<{1}x{2}x{0}>, tensor<{2}x{3}x{0}>) -> tensor<{1}x{3}x{0}>
+  return %c : tensor<{1}x{3}x{0}>
+}})",
+                     type, rows, terms, columns);
+}
+
+std::string reduce(const std::string& op, const std::string& type, int rows, int columns, int dimension) {
+  return fmt::format(R"(func.func @main(%x: tensor<{2}x{3}x{1}>, %start: tensor<{1}>) -> tensor<{5}x{1}> {{
+  %y = stablehlo.reduce(%x init: %start) applies stablehlo.{0} across dimensions = [{4}] : (tensor<{2}x{3}x{1}>, tensor<{1}>) -> tensor<{5}x{1}>
+  return %y : tensor<{5}x{1}>
+}})",
+                     op, type, rows, columns, dimension, dimension == 0 ? columns : rows);
+}
+
+constexpr const char* kSegmentSum =
+    R"(func.func @main(%sums: tensor<7x4xf32>, %given: tensor<300x1xui8>, %rows: tensor<300x4xf32>) -> tensor<7x4xf32> {
+  %seven = stablehlo.constant dense<7> : tensor<300x1xui8>
+  %at = stablehlo.and %given, %seven : tensor<300x1xui8>
+  %y = "stablehlo.scatter"(%sums, %at, %rows) ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %c = stablehlo.add %a, %b : tensor<f32>
+    stablehlo.return %c : tensor<f32>
+  }) {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1], inserted_window_dims = [0],
+      scatter_dims_to_operand_dims = [0], index_vector_dim = 1>} : (tensor<7x4xf32>, tensor<300x1xui8>, tensor<300x4xf32>) -> tensor<7x4xf32>
+  return %y : tensor<7x4xf32>
+})";
+
+constexpr const char* kScan = R"(func.func @main(%x: tensor<2x700xi32>) -> tensor<2x700xi32> {
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %y = "stablehlo.reduce_window"(%x, %zero) ({
+  ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+    %c = stablehlo.add %a, %b : tensor<i32>
+    stablehlo.return %c : tensor<i32>
+  }) {window_dimensions = array<i64: 1, 700>, padding = dense<[[0, 0], [699, 0]]> : tensor<2x2xi64>} : (tensor<2x700xi32>, tensor<i32>) -> tensor<2x700xi32>
+  return %y : tensor<2x700xi32>
+})";
+
+constexpr const char* kTranspose = R"(func.func @main(%x: tensor<24x40xf16>) -> tensor<40x24xf16> {
+  %t = stablehlo.transpose %x, dims = [1, 0] : (tensor<24x40xf16>) -> tensor<40x24xf16>
+  %y = stablehlo.tanh %t : tensor<40x24xf16>
+  return %y : tensor<40x24xf16>
+})";
+
+struct Case {
+  std::string name;
+  std::string source;
+  std::vector<std::string> phrases;  // of its explanation
+};
+
+// Its phases have two taps or one.
+const ConvolutionText kTransposed{
+    .channels = 8, .features = 8, .size = {5, 4}, .taps = {3, 3}, .padding = 1, .input_dilation = 2};
+const ConvolutionText kPlain{.channels = 16, .features = 16, .size = {6, 5}, .taps = {3, 3}, .padding = 1};
+
+const std::vector<Case> kCases{
+    {"Transpose", kTranspose, {"register tile"}},
+    {"RowSums", reduce("add", "f32", 3, 300, 1), {"in subgroups"}},
+    {"WideMaximum", reduce("maximum", "f64", 2, 2100, 1), {"256 threads share"}},
+    {"ColumnSums", reduce("add", "i8", 130, 40, 0), {"threads along", "share each sum"}},
+    {"SplitSum", reduce("add", "i64", 2, 3000, 1), {"the reduction is split"}},
+    {"SegmentSum", kSegmentSum, {"each for its own elements"}},
+    {"Scan", kScan, {"scanning"}},
+    {"Product", dot("f32", 40, 21, 36), {"in shared memory", "in each thread"}},
+    {"ProductInRounds", dot("f64", 70, 9, 68), {"tiles of 128x64"}},
+    {"SplitProduct", dot("i32", 9, 200, 12), {"in shared memory", "the reduction is split"}},
+    {"Depthwise",
+     ConvolutionText{.size = {9, 12}, .taps = {3, 3}, .padding = 1, .groups = 4}.program(),
+     {"register tile"}},
+    {"Convolution", kPlain.program(), {"in shared memory"}},
+    {"TensorCores", dot("f16", 40, 72, 24), {"on tensor cores"}},
+    {"ConvolutionOnTensorCores", kPlain.program("f16"), {"on tensor cores"}},
+    {"Bfloat16Convolution", kTransposed.program("bf16"), {"in shared memory"}},
+};
+
+// The first seed whose plan has those phrases. Planning alone compiles nothing.
+Trial trial_with(const std::string& source, const std::vector<std::string>& phrases) {
+  const stablehlo::Module module = stablehlo::read_module(source);
+  for (uint64_t seed = 0; seed < 2000; seed += seed == 0 ? 1 : 2) {
+    Trial trial = tensor_core_trial(seed);
+    if (!trial.settings.gpu) return trial;
+    compiler::Settings planning = trial.settings;
+    planning.device = nullptr;
+    planning.gpu->has_subgroup_ops = false;
+    const std::string text = describe(compiler::compile_module(module, planning));
+    const bool has_tensor_cores = planning.gpu->float16_tile_rate > 0;
+    const auto is_there = [&](const std::string& phrase) {
+      const size_t found = text.find(phrase);
+      const size_t line = text.rfind('\n', found);
+      return found == std::string::npos ? phrase == "on tensor cores" && !has_tensor_cores
+                                        : text.compare(line + 3, 9, "not taken") != 0;
+    };
+    if (std::ranges::all_of(phrases, is_there)) return trial;
+  }
+  throw std::runtime_error("no plan has " + phrases[0]);
+}
+
+class Schedule : public testing::TestWithParam<Case> {};
+
+TEST_P(Schedule, AgreesWithTheReference) {
+  EXPECT_TRUE(agrees_on_device(GetParam().source, trial_with(GetParam().source, GetParam().phrases)));
+}
+
+INSTANTIATE_TEST_SUITE_P(Small, Schedule, testing::ValuesIn(kCases), [](const auto& test) { return test.param.name; });
+
+TEST(Schedule, AnInfinityMeetsNoTapThatIsMissing) {
+  for (const char* type : {"f32", "f16"}) {
+    const std::string source = kTransposed.program(type);
+    std::vector<Array> arguments = random_arguments_for(stablehlo::read_module(source), 0);
+    set_float(arguments[0], 6, std::numeric_limits<double>::infinity());
+    EXPECT_TRUE(agrees_on_device(source, trial_with(source, {"in shared memory"}), arguments));
+  }
+}
+
+TEST(Schedule, SpecialFunctions) {
+  EXPECT_TRUE(agrees_on_device(
+      R"(func.func @main(%x: tensor<200xf32>, %y: tensor<200xf32>) -> (tensor<200xf32>, tensor<200xf32>, tensor<200xf32>, tensor<200xf32>) {
+  %three = stablehlo.constant dense<3.0> : tensor<200xf32>
+  %a = chlo.digamma %x : tensor<200xf32> -> tensor<200xf32>
+  %b = chlo.bessel_i1e %x : tensor<200xf32> -> tensor<200xf32>
+  %c = chlo.zeta %three, %y : tensor<200xf32>, tensor<200xf32> -> tensor<200xf32>
+  %d = chlo.polygamma %three, %y : tensor<200xf32>, tensor<200xf32> -> tensor<200xf32>
+  return %a, %b, %c, %d : tensor<200xf32>, tensor<200xf32>, tensor<200xf32>, tensor<200xf32>
+})",
+      device_trial(0)));
+}
+
+TEST(Schedule, WideIntegersRoundOnceWithoutFloat64) {
+  const std::string source = R"(func.func @main(%x: tensor<6xi64>) -> tensor<6xbf16> {
+  %y = stablehlo.convert %x : (tensor<6xi64>) -> tensor<6xbf16>
+  return %y : tensor<6xbf16>
+})";
+  // Rounded to float32 first, those just beside a tie would become ties.
+  const int64_t tie = int64_t{0x101} << 40U;
+  const std::array<int64_t, 6> values{tie, tie + 1, -tie - 1, (3 * tie) - 1, std::numeric_limits<int64_t>::min(), -5};
+  std::vector<Array> arguments{Array({ElementType::kInt64, {6}})};
+  std::ranges::copy(values, static_cast<int64_t*>(arguments[0].data()));
+  Trial trial = device_trial(0);
+  if (trial.settings.gpu) trial.settings.gpu->float64_rate = 0;
+  EXPECT_TRUE(agrees_on_device(source, trial, arguments));
+}
+
+}  // namespace
+}  // namespace steppe::test
