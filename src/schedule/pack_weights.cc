@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "schedule/fixed_work.h"
 
 namespace steppe::schedule {
@@ -103,15 +104,24 @@ class WeightPacker {
 
     const int64_t lanes = target.vector_bytes / size_of(body()[weights()].type);
     const int64_t extent = compute_.axes[*lane_axis].extent;
-    int64_t vectors = std::max(2, target.vector_registers / 8);
+    const int64_t most = std::max(2, target.vector_registers / 8);
+    int64_t vectors = most;
     while (vectors > 1 && extent % (vectors * lanes) != 0) --vectors;
+    // Among this many panels, one that is not full costs little.
+    constexpr int64_t kManyPanels = 8;
+    if (vectors == 1 && extent > kManyPanels * most * lanes) vectors = most;
     const int64_t panel = vectors * lanes;
     if (vectors == 1 || extent == panel) return lane_axis;
-    Compute cut{.axes = compute_.axes};
-    cut.axes[*lane_axis].extent = extent / panel;
+    Compute cut{.axes = compute_.axes, .sources = compute_.sources};
+    cut.axes[*lane_axis].extent = ceil_div(extent, panel);
     std::vector<Expr> values = cut.variables();
     values[*lane_axis] = values[*lane_axis] * panel + cut.add_axis(panel);
-    compute_ = change_axes(compute_, cut.axes, values);
+    const ir::Condition exists = ir::Condition::within(values[*lane_axis], extent);
+    ir::BodyCopier copy(body(), cut.body, values, exists);
+    copy_reductions(compute_, cut, copy);
+    copy_stores(compute_, cut, copy);
+    for (ir::Store& each : cut.stores) each.guard &= exists;
+    compute_ = std::move(cut);
     return compute_.axis_count() - 1;
   }
 

@@ -39,7 +39,8 @@ PlanKey::PlanKey(const ir::Graph& graph, const ir::Compute& flat, std::vector<in
     const ir::Tensor& tensor = graph.tensors[id];
     append({tensor.type.element_count(), static_cast<int64_t>(tensor.type.element),
             std::bit_cast<int64_t>(static_cast<double>(tensor.values.low)),
-            std::bit_cast<int64_t>(static_cast<double>(tensor.values.high)), int{tensor.values.may_be_nan}});
+            std::bit_cast<int64_t>(static_cast<double>(tensor.values.high)), int{tensor.values.may_be_nan},
+            int{tensor.is_fixed}});
   }
   for (int64_t number : numbers_) hash_ = hash_combine(hash_, number);
   for (const ir::Expr& expr : exprs_) hash_ = hash_combine(hash_, expr.hash());

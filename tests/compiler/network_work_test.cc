@@ -93,6 +93,17 @@ TEST_P(Work, FrozenWeightsArePackedAndFoldedBeforeTheFirstCall) {
   EXPECT_TRUE(agrees_with_reference(source, {.settings = settings}));
 }
 
+TEST_P(Work, ManyFrozenColumnsThatNoPanelDividesArePadded) {
+  NetworkText net("f32");
+  const Value y = normalize(net, net.convolve(net.input({2, 24, 2, 2}), 1001));
+  const std::string source = net.finish({net.channel_sums(y)});
+  const compiler::Settings settings{.target = GetParam(), .may_transform = false, .frozen_arguments = net.parameters()};
+  const int64_t kept = compile_with(source, settings).executable.list().kept_bytes;
+  EXPECT_GE(kept, ((24 * 1008) + 1001) * 4);
+  EXPECT_LE(kept, 25 * 1024 * 4);
+  EXPECT_TRUE(agrees_with_reference(source, {.settings = settings}));
+}
+
 TEST_P(Work, AFrozenFilterIsTransformedOnce) {
   NetworkText net("f32");
   const std::string source = net.finish({net.convolve(net.input({2, 32, 16, 16}), 32, 3)});

@@ -56,7 +56,7 @@ class CompiledGraph:
         self._restored = {
             node: Layout.of(node.meta["val"]) for node in self._placeholders if node in real and ANY_LAYOUT in node.meta
         }
-        self._last_uses = _last_uses(self._steps, self._output)
+        self._last_uses = _last_uses(self._steps, {*self._output.all_input_nodes, *stages.frozen})
 
     def __call__(self, arguments: list[Any]) -> Any:
         values: Values = dict(zip(self._placeholders, arguments, strict=True))
@@ -174,8 +174,8 @@ def _weight_of(nodes: Sequence[Node], stages: Stages) -> int:
     return sum(20 if name.startswith(_PRODUCTS) else 1 for name in compiled)
 
 
-def _last_uses(steps: list[_Step], output: Node) -> list[list[Node]]:
-    later = set(output.all_input_nodes)
+def _last_uses(steps: list[_Step], later: set[Node]) -> list[list[Node]]:
+    """`later` starts as the values that outlive the call anyway."""
     last_uses = []
     for step in reversed(steps):
         last_uses.append([node for node in step.reads if node not in later])

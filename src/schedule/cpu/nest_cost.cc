@@ -377,7 +377,8 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
                      double kernel_bytes) {
   if (access.tensor_bytes == 0) return 0;
   // A tensor that is small beside the others is used often enough to stay.
-  const double passing = std::min(kernel_bytes, 6 * access.tensor_bytes);
+  const double passing =
+      access.is_cold ? static_cast<double>(target.l3_bytes) : std::min(kernel_bytes, 6 * access.tensor_bytes);
   if (passing < 0.6 * static_cast<double>(target.l2_bytes)) return 0;
   const Coefficients& costs = coefficients_for(target);
   const CacheLevel level = far_level(passing, target);

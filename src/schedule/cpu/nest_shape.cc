@@ -8,6 +8,9 @@
 namespace steppe::schedule::cpu {
 namespace {
 
+// Fetching a smaller tensor is no part of a kernel's time that a plan could change.
+constexpr double kLeastColdBytes = 32 << 10;
+
 using ir::Scalar;
 using ir::ScalarId;
 
@@ -97,6 +100,7 @@ class ShapeReader {
 
   void add_access(Access access, ir::TensorId tensor, const Expr& offset, const ir::Condition& guard, AxisSet dynamic) {
     access.tensor_bytes = is_scratch(tensor) ? 0 : static_cast<double>(graph_.type_of(tensor).byte_size());
+    access.is_cold = access.tensor_bytes > kLeastColdBytes && graph_.tensors[tensor].is_fixed;
     access.strides = mean_strides(compute_, offset);
     access.offset = offset.offset();
     access.tensor = tensor;

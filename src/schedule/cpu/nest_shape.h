@@ -14,6 +14,7 @@ struct Access {
   Role role = Role::kTerm;
   int bytes = 4;
   double tensor_bytes = 0;  // 0 for scratch
+  bool is_cold = false;     // a frozen weight, which the rest of the program has pushed out since its last use
   PerAxis strides;          // in elements; the mean one along an axis that is divided
   int64_t offset = 0;
   ir::TensorId tensor = 0;

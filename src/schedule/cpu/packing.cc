@@ -117,6 +117,7 @@ NestShape copy_shape(const Packing& packing, const NestShape& whole, const std::
         Access{.role = access.role == Access::Role::kStore ? access.role : Access::Role::kEpilogue,
                .bytes = access.bytes,
                .tensor_bytes = access.tensor_bytes,
+               .is_cold = access.is_cold,
                .strides = PerAxis(phase + 1),
                .offset = access.offset,
                .divided = translate(access.divided),

@@ -67,7 +67,7 @@ std::vector<const Access*> preloaded_accesses(const Problem& problem, const Layo
   if (layout.grid_order.empty() || problem.operands.empty() || !problem.varying.extents.empty()) return accesses;
   for (const Access& access : problem.shape.accesses) {
     const bool is_term = access.role == Role::kTerm;
-    if (line_cycles(access.tensor_bytes, problem.target) == 0 || access.divided != 0) continue;
+    if ((!access.is_cold && line_cycles(access.tensor_bytes, problem.target) == 0) || access.divided != 0) continue;
     if (is_term ? !contains(access.axes, layout.grid_order.back())
                 : layout.steps > kMostStepsForStores || layout.tasks == 1)
       continue;
@@ -201,7 +201,9 @@ class PlanModel {
     for (const Access* access : layout_.preloaded) {
       const Footprint block = footprint(*access, shape.sizes);
       const double fetches = (access->role == Role::kTerm ? runs : layout_.tasks) * fullness(access->axes, false);
-      const double cycles = fetches * preload_cycles(block, target_, problem_.bytes);
+      const double cycles =
+          fetches *
+          preload_cycles(block, target_, access->is_cold ? static_cast<double>(target_.l3_bytes) : problem_.bytes);
       // The guess at the next block is wrong where the last axis of the grid starts again.
       const double missed =
           std::max(costs_.preload_missed / static_cast<double>(layout_.grid[layout_.grid_order.back()].count),

@@ -317,7 +317,8 @@ class Search {
     if (!shape_.borders.empty()) attempt([](Plan& plan) { plan.tiling.splits_borders = !plan.tiling.splits_borders; });
     if (is_far(problem_.bytes, problem_.target))
       attempt([](Plan& plan) { plan.tiling.prefetches = !plan.tiling.prefetches; });
-    if (!problem_.operands.empty() && problem_.bytes > static_cast<double>(problem_.target.l2_bytes)) {
+    const bool has_cold = std::ranges::any_of(shape_.accesses, &Access::is_cold);
+    if (!problem_.operands.empty() && (has_cold || problem_.bytes > static_cast<double>(problem_.target.l2_bytes))) {
       attempt([](Plan& plan) {
         plan.preloads = !plan.preloads;
         plan.tiling.prefetches = false;
