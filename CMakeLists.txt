@@ -1,9 +1,14 @@
 cmake_minimum_required(VERSION 3.25)
 project(Steppe VERSION 0.1.0 LANGUAGES C CXX)
 
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  message(FATAL_ERROR "Steppe generates and links code for x86-64 Linux alone, and this is "
+                      "${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+
 option(STEPPE_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 option(STEPPE_PYTHON "Build the Python extension" OFF)
-option(STEPPE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+set(STEPPE_SANITIZE OFF CACHE STRING "ON for the address and undefined-behaviour sanitizers; fuzzer; or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,13 +18,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/toolchain_options.cmake)
 
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(Threads REQUIRED)
-find_library(STEPPE_MINIZIP minizip REQUIRED)
-# Only the headers: the loader is opened at run time.
-find_path(STEPPE_OPENCL_HEADERS CL/cl.h REQUIRED)
+include(cmake/libraries.cmake)
 include(cmake/llvm.cmake)
 if(STEPPE_SANITIZE)
   # Hiding every archive's symbols would hide the sanitizer's malloc from the shared libraries too.
@@ -60,6 +59,7 @@ steppe_library(compiler steppe_legalize steppe_import steppe_optimize steppe_sch
 target_link_libraries(steppe_compiler PRIVATE nlohmann_json::nlohmann_json)
 steppe_library(pjrt steppe_compiler)
 steppe_library(cli steppe_compiler steppe_reference CLI11::CLI11 ${STEPPE_MINIZIP})
+target_include_directories(steppe_reference SYSTEM PRIVATE ${STEPPE_BOOST_HEADERS})
 target_compile_definitions(steppe_base PUBLIC STEPPE_VERSION="${PROJECT_VERSION}")
 target_compile_features(steppe_base PUBLIC cxx_std_20)
 add_library(Steppe::steppe ALIAS steppe_compiler)
@@ -67,6 +67,9 @@ add_library(Steppe::steppe ALIAS steppe_compiler)
 add_executable(steppe src/cli/main.cc)
 target_link_libraries(steppe PRIVATE steppe_cli)
 
+if(PROJECT_IS_TOP_LEVEL AND NOT STEPPE_SANITIZE)
+  include(cmake/install.cmake)
+endif()
 if(STEPPE_PYTHON)
   include(cmake/python.cmake)
 endif()

@@ -6,13 +6,17 @@
 # gpu-bundle  pack the tests and races for a machine with an NVIDIA GPU
 # bench     race Steppe against XLA and PyTorch; RACES picks from those of bench/bars.sh
 # install   build the package and install it in .venv
+# wheel     build a self-contained wheel in dist/, for the Python that PYTHON names
 # sanitize  run the C++ tests under the address and undefined-behaviour sanitizers
+# sanitize-threads  compile and call from eight threads under the thread sanitizer
+# fuzz      fuzz each reader of files for FUZZ_SECONDS
 # lint      check formatting and types, and run the linters
 # Each first installs what it lacks.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 GPU_SEEDS ?= 4
+FUZZ_SECONDS ?= 600
 RACES ?= convolutions products
 
 BIN := .venv/bin
@@ -35,7 +39,7 @@ pip_install = $(BIN)/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.
 UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 OLDEST_TORCH := build/torch-oldest
 
-.PHONY: demo test test-jax test-torch test-gpu gpu-bundle bench install sanitize lint build-packages
+.PHONY: demo test test-jax test-torch test-gpu gpu-bundle bench install wheel sanitize sanitize-threads fuzz lint build-packages
 .NOTPARALLEL:
 
 demo: install
@@ -77,16 +81,38 @@ install: $(BUILD)/installed
 	@cmake --install $(BUILD) --component python \
 	  --prefix "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"
 
+wheel: .venv/steppe-wheel | build-packages
+	rm -rf build/wheel
+	$(BIN)/python -m pip --python "$$(command -v $(PYTHON))" wheel --no-deps --wheel-dir build/wheel .
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
+
+# Configures the folder $(1) for STEPPE_SANITIZE=$(2).
+define configure_sanitized
+@cmake/require_packages.sh $(SANITIZE_PACKAGES)
+cmake -S . -B $(1) -G Ninja -DCMAKE_CXX_COMPILER=clang++-22 -DSTEPPE_SANITIZE=$(2) -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+endef
+
 sanitize: build-packages
-	@cmake/require_packages.sh $(SANITIZE_PACKAGES)
-	cmake -S . -B $(SANITIZED) -G Ninja -DCMAKE_CXX_COMPILER=clang++-22 -DSTEPPE_SANITIZE=ON \
-	  -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+	$(call configure_sanitized,$(SANITIZED),ON)
 	cmake --build $(SANITIZED)
 	UBSAN_OPTIONS=print_stacktrace=1 $(CTEST) --test-dir $(SANITIZED)
 
+sanitize-threads: build-packages
+	$(call configure_sanitized,build/threads,thread)
+	cmake --build build/threads --target threads_test
+	build/threads/threads_test
+
+fuzz: install
+	$(call configure_sanitized,build/fuzz,fuzzer)
+	cmake --build build/fuzz --target fuzz_readers
+	$(BIN)/python tests/fuzz/write_seeds.py build/fuzz/inputs
+	ls build/fuzz/inputs | xargs --max-procs $(JOBS) -I READER env STEPPE_FUZZ_READER=READER build/fuzz/fuzz_readers \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 -artifact_prefix=build/fuzz/READER- \
+	  build/fuzz/inputs/READER
+
 lint: install .venv/steppe-test .venv/steppe-lint
 	@cmake/require_packages.sh $(LINT_PACKAGES)
-	find include src tests bench -name '*.[ch]' -o -name '*.cc' | xargs clang-format-22 --dry-run --Werror
+	find include src tests bench examples -name '*.[ch]' -o -name '*.cc' | xargs clang-format-22 --dry-run --Werror
 	$(BIN)/ruff check . .ci
 	$(BIN)/ruff format --check . .ci
 	$(BIN)/mypy
@@ -104,7 +130,8 @@ $(BIN)/python: | build-packages
 	@echo 'Installing the Python packages for the build'
 	@$(call pip_install,p["build-system"]["requires"] + p["project"]["dependencies"])
 
-.venv/steppe-test .venv/steppe-jax .venv/steppe-lint .venv/steppe-uv .venv/steppe-bench: .venv/steppe-%: pyproject.toml | $(BIN)/python
+.venv/steppe-test .venv/steppe-jax .venv/steppe-lint .venv/steppe-uv .venv/steppe-bench .venv/steppe-wheel: \
+  .venv/steppe-%: pyproject.toml | $(BIN)/python
 	@echo 'Installing the Python packages for make $*'
 	@$(call pip_install,p["dependency-groups"]["$*"])
 

@@ -28,7 +28,8 @@ def explain_jax(case: cases.Case, target: str) -> str:
 
     assert case.jax
     jax.config.update("jax_enable_x64", case.dtype == "float64")
-    text = jax.jit(case.jax()).lower(*(jax.ShapeDtypeStruct(shape, case.dtype) for shape in case.shapes)).as_text()
+    arguments = [jax.ShapeDtypeStruct(shape, case.dtype) for shape in case.shapes]
+    text: str = jax.jit(case.jax()).lower(*arguments).as_text()
     command = [sys.executable, "-m", "steppe", "compile", "-", "--target", target]
     done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
     return done.stdout + done.stderr
@@ -44,7 +45,7 @@ def explain_torch(case: cases.Case, target: str) -> str:
     class Absent(_places.Host):
         absent_target = target
 
-        def run(self, native: Any, *_: Any) -> None:  # type: ignore[override]
+        def run(self, native: Any, *_: Any) -> None:
             texts.append(native.describe())
 
     assert case.torch

@@ -16,7 +16,7 @@ def resnet50() -> Callable[..., Any]:
     import timm
 
     model = timm.create_model("hf_hub:timm/resnet50.a1_in1k", pretrained=True).eval()
-    return lambda x: model(x)  # noqa: PLW0108 (the race gives a module new weights)
+    return lambda x: model(x)
 
 
 def vit() -> Callable[..., Any]:

@@ -259,7 +259,7 @@ def main() -> int:
         help="of xla, eager, eager-nhwc, eager-tf32, inductor, inductor-graphs, inductor-frozen, onnxruntime, "
         "aot_eager, steppe-tuned",
     )
-    parser.add_argument("--device", default=os.environ.get("STEPPE_DEVICE") or "cpu", help="cpu, cuda or opencl")
+    parser.add_argument("--device", default=os.environ.get("STEPPE_DEVICE") or "cpu", choices=("cpu", "cuda", "opencl"))
     parser.add_argument("--budget", type=float, default=0.15, help="seconds per engine and round")
     parser.add_argument("--timeout", type=float, default=600, help="seconds per request")
     parser.add_argument("--expect", action="append", default=[], metavar="RULE")

@@ -2,14 +2,9 @@ find_package(GTest REQUIRED)
 enable_testing()
 
 file(GLOB support_sources CONFIGURE_DEPENDS tests/support/*.cc)
-if(support_sources)
-  add_library(steppe_test_support STATIC ${support_sources})
-  target_include_directories(steppe_test_support PUBLIC tests)
-  target_link_libraries(steppe_test_support PUBLIC steppe_reference GTest::gmock)
-else()
-  add_library(steppe_test_support INTERFACE)
-  target_link_libraries(steppe_test_support INTERFACE steppe_reference)
-endif()
+add_library(steppe_test_support STATIC ${support_sources})
+target_include_directories(steppe_test_support PUBLIC tests)
+target_link_libraries(steppe_test_support PUBLIC steppe_reference GTest::gmock)
 
 # Stands for both NVIDIA's driver and NVRTC.
 file(GLOB double_sources CONFIGURE_DEPENDS tests/cuda_double/*.cc)
@@ -20,6 +15,17 @@ target_link_libraries(cuda_double PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY cuda_double)
 add_custom_command(TARGET cuda_double POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1 $<TARGET_FILE_DIR:cuda_double>/libnvrtc.so.13)
+
+# Every build compiles it, so that it keeps up with the readers.
+add_library(fuzz_entry OBJECT tests/fuzz/readers.cc)
+target_link_libraries(fuzz_entry PUBLIC steppe_stablehlo)
+if(STEPPE_SANITIZE STREQUAL "fuzzer")
+  # The readers alone, which spares building the compiler.
+  add_executable(fuzz_readers src/cli/npy.cc src/cli/npz.cc src/compiler/saved/code.cc src/compiler/saved/container.cc
+                              src/codegen/cpu/fingerprint.cc)
+  target_link_libraries(fuzz_readers PRIVATE fuzz_entry steppe_kernel steppe_runtime steppe_llvm ${STEPPE_MINIZIP})
+  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
+endif()
 
 # One program for each folder of tests/. It links the whole compiler, unless it is known to need less.
 set(index_test_needs steppe_index)
@@ -36,7 +42,7 @@ file(GLOB test_sources CONFIGURE_DEPENDS tests/*/*.cc)
 foreach(source IN LISTS test_sources)
   cmake_path(GET source PARENT_PATH folder)
   cmake_path(GET folder FILENAME name)
-  if(name MATCHES "^(support|cuda_double)$")
+  if(name MATCHES "^(support|cuda_double|fuzz)$")
     continue()
   endif()
   if(NOT TARGET ${name}_test)

@@ -17,8 +17,7 @@ $work/venv/bin/pip install --quiet --requirement .venv/steppe-build.txt
 
 rm -rf $out
 mkdir -p $out/lib $out/tests/gpu $out/bench
-$work/venv/bin/pip install --quiet --no-build-isolation --no-deps --no-compile --target $out/site . \
-  --config-settings=build-dir=$work/cmake
+$work/venv/bin/pip install --quiet --no-build-isolation --no-deps --no-compile --target $out/site .
 rm -rf "${out:?}/site/bin" $out/site/*.dist-info/direct_url.json
 cp "$1" bench/bundle/run.sh $out
 cp tests/gpu/{conftest,support,test_device,test_front_ends}.py $out/tests/gpu

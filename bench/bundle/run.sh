@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 export PYTHONPATH=$PWD/site${PYTHONPATH:+:$PYTHONPATH} RACE_PYTHON=${PYTHON:-python3} STEPPE_DEVICE=${STEPPE_DEVICE:-cuda}
 export PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1
 # For the C++ tests, which know nothing of Python's packages.
-nvrtc=$("$RACE_PYTHON" -c 'import glob, sys; print(*(f for p in sys.path for f in glob.glob(p + "/nvidia/cu13/lib")), sep=":")')
+nvrtc=$("$RACE_PYTHON" -c 'import glob, sys; print(*(f for p in sys.path for f in glob.glob(p + "/nvidia/cu[1d]*/lib")), sep=":")')
 export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${nvrtc:+$nvrtc:}$PWD/lib
 
 case ${1:-} in

@@ -6,6 +6,7 @@
 
 #include "steppe/types.h"
 
+#pragma GCC visibility push(default)
 namespace steppe {
 
 // Borrowed memory, given to a program as an argument.
@@ -32,3 +33,4 @@ class Array {
 };
 
 }  // namespace steppe
+#pragma GCC visibility pop

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
 namespace steppe {
 
 // Everything that Steppe throws, besides std::bad_alloc.
@@ -23,3 +24,4 @@ class InternalError : public Error {
 };
 
 }  // namespace steppe
+#pragma GCC visibility pop

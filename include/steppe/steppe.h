@@ -12,15 +12,14 @@
 #include "steppe/error.h"
 #include "steppe/types.h"
 
-namespace steppe {
-
-class Program;
-
 // Private.
-namespace compiler {
+namespace steppe::compiler {
 struct CompiledProgram;
-const CompiledProgram& compiled_of(const Program& program);
-}  // namespace compiler
+struct ProgramAccess;
+}  // namespace steppe::compiler
+
+#pragma GCC visibility push(default)
+namespace steppe {
 
 struct CompileOptions {
   std::string device;       // "cpu", "cuda", "opencl", or as in "cuda:1". Empty: STEPPE_DEVICE, else "cpu".
@@ -57,9 +56,11 @@ class Program {
   // Times them on these arguments. A program with effects is called once, and any other a few times.
   Explanation profile(std::span<const ArrayView> arguments) const;
 
+  // Writes a file for `load`. Its readers see the old file or the whole new one. Throws Error if that fails.
+  void save(const std::filesystem::path& path) const;
+
  private:
-  friend Program compile(std::string_view source, const CompileOptions& options);
-  friend const compiler::CompiledProgram& compiler::compiled_of(const Program& program);
+  friend struct compiler::ProgramAccess;
   explicit Program(std::shared_ptr<const compiler::CompiledProgram> compiled);
 
   std::shared_ptr<const compiler::CompiledProgram> compiled_;
@@ -68,6 +69,11 @@ class Program {
 // Compiles the function `main` of a StableHLO module. Throws InputError for a malformed or unsupported program.
 Program compile(std::string_view source, const CompileOptions& options = {});
 Program compile_file(const std::filesystem::path& path, const CompileOptions& options = {});
+
+// Opens a saved program, which is code: load only what you trust. If it was saved by this build for this machine, and
+// `options` ask for no tuning, nothing is compiled. Unless they or STEPPE_DEVICE name a device, it is the saved one.
+// Throws InputError for a damaged file.
+Program load(const std::filesystem::path& path, const CompileOptions& options = {});
 
 struct Device {
   std::string name;  // for CompileOptions::device
@@ -78,3 +84,4 @@ std::vector<Device> devices();
 std::string_view version();
 
 }  // namespace steppe
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace steppe {
 
 // Later releases add types at the end. A type of fewer than 8 bits takes the low bits of a byte, as in ml_dtypes.
@@ -58,3 +59,4 @@ struct TensorType {
 std::string to_string(const TensorType& type);
 
 }  // namespace steppe
+#pragma GCC visibility pop

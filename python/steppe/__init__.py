@@ -9,7 +9,18 @@ from steppe import _native
 from steppe._explanation import Explanation
 from steppe._native import Device, Error, InputError, Program, TensorType
 
-__all__ = ["Device", "Error", "Explanation", "InputError", "Program", "TensorType", "__version__", "compile", "devices"]
+__all__ = [
+    "Device",
+    "Error",
+    "Explanation",
+    "InputError",
+    "Program",
+    "TensorType",
+    "__version__",
+    "compile",
+    "devices",
+    "load",
+]
 
 __version__: str = _native.version()
 
@@ -37,18 +48,13 @@ def compile(
     Raises:
         InputError: The program is malformed or unsupported, its file cannot be read, or the device cannot be used.
     """
-    if not isinstance(device, str | None):
-        raise TypeError(f"device must be a name such as 'cpu', not {type(device).__name__}")
     if isinstance(tune, bool) or not isinstance(tune, numbers.Real | None):
         raise TypeError(f"tune must be a number of seconds, not {type(tune).__name__}")
     if not isinstance(algorithms, str | None):
         raise TypeError(f"algorithms must be 'fastest' or 'direct', not {type(algorithms).__name__}")
-    options = _native.Options(device or "", algorithms or "", None if tune is None else float(tune))
+    options = _native.Options(_device_name(device), algorithms or "", None if tune is None else float(tune))
     if isinstance(source, os.PathLike):
-        path = os.fsencode(source)
-        if b"\0" in path:
-            raise InputError(f"the path {source!r} has a null character")
-        return _native.compile_file(path, options)
+        return _native.compile_file(_path_bytes(source), options)
     if isinstance(source, str):
         if _looks_like_file_name(source):
             raise InputError(
@@ -62,9 +68,37 @@ def compile(
     return _native.compile(source, options)
 
 
+def load(path: str | os.PathLike[str], *, device: str | None = None) -> Program:
+    """Opens what `Program.save` wrote. The file is code, so load only what you trust.
+
+    If this build of Steppe saved it for this machine, nothing is compiled. Otherwise the program that it carries is.
+
+    Args:
+        path: The file.
+        device: The default is STEPPE_DEVICE, else the one that it was saved for.
+
+    Raises:
+        InputError: The file cannot be read or is damaged, or the device cannot be used.
+    """
+    return _native.load(_path_bytes(path), _native.Options(_device_name(device), "", None))
+
+
 def devices() -> tuple[Device, ...]:
     """The devices that programs can run on."""
     return _native.devices()
+
+
+def _device_name(device: object) -> str:
+    if not isinstance(device, str | None):
+        raise TypeError(f"device must be a name such as 'cpu', not {type(device).__name__}")
+    return device or ""
+
+
+def _path_bytes(path: str | os.PathLike[str] | os.PathLike[bytes]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise InputError(f"the path {path!r} has a null character")
+    return encoded
 
 
 def _looks_like_file_name(text: str) -> bool:

@@ -13,6 +13,10 @@ constexpr std::int64_t floor_mod(std::int64_t a, std::int64_t b) { return (a % b
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a / b) + (a % b > 0 ? 1 : 0); }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
 
+constexpr std::uint64_t low_bits(std::int64_t count) {
+  return count == 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << count) - 1;
+}
+
 // In floating point, because iteration spaces can pass 2^63.
 constexpr double volume(std::span<const std::int64_t> extents) {
   double result = 1;

@@ -17,7 +17,9 @@ constexpr bool is_complex(ElementType type) {
   return type == ElementType::kComplex64 || type == ElementType::kComplex128;
 }
 constexpr bool is_tiny_integer(ElementType type) { return type >= ElementType::kInt2 && type <= ElementType::kUInt4; }
-constexpr bool is_tiny_float(ElementType type) { return type >= ElementType::kFloat4E2M1FN; }
+constexpr bool is_tiny_float(ElementType type) {
+  return type >= ElementType::kFloat4E2M1FN && type <= ElementType::kFloat8E8M0FNU;
+}
 constexpr bool is_signed_integer(ElementType type) {
   return (type >= ElementType::kInt8 && type <= ElementType::kInt64) || type == ElementType::kInt2 ||
          type == ElementType::kInt4;

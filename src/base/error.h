@@ -23,6 +23,12 @@ struct Location {
   auto operator<=>(const Location&) const = default;
 };
 
+// Of the host or a device.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 // The message with its place, starting with "LINE:COLUMN: " for text.
 std::string at_location(const Location& where, std::string_view message);
 

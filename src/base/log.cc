@@ -1,6 +1,7 @@
 #include "base/log.h"
 
 #include "base/setting.h"
+#include "base/text.h"
 #include "steppe/error.h"
 
 namespace steppe {

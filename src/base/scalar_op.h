@@ -88,6 +88,10 @@ constexpr int operand_count(ScalarOp op) {
 }
 constexpr bool is_comparison(ScalarOp op) { return op >= ScalarOp::kEqual && op <= ScalarOp::kLessEqual; }
 constexpr bool is_transcendental(ScalarOp op) { return op >= ScalarOp::kCbrt && op <= ScalarOp::kRemainder; }
+// No math library has these.
+constexpr bool is_special_function(ScalarOp op) {
+  return op == ScalarOp::kDigamma || op == ScalarOp::kBesselI1e || op == ScalarOp::kZeta || op == ScalarOp::kPolygamma;
+}
 
 std::string_view name_of(ScalarOp op);
 

@@ -1,7 +1,5 @@
 #include "base/setting.h"
 
-#include <fmt/core.h>
-
 #include <cstdlib>
 
 namespace steppe {
@@ -11,16 +9,6 @@ std::string setting(const char* name) {
   std::string text = value == nullptr ? "" : value;
   for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   return text;
-}
-
-std::string quote(std::string_view text) {
-  constexpr size_t kLongest = 60;
-  std::string result = "'";
-  for (char letter : text.substr(0, kLongest)) {
-    result += letter >= ' ' && letter <= '~' ? std::string(1, letter)
-                                             : fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
-  }
-  return result + (text.size() > kLongest ? "...'" : "'");
 }
 
 }  // namespace steppe

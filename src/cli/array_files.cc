@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "cli/files.h"
+#include "base/text.h"
+#include "cli/input.h"
 #include "cli/npy.h"
 #include "cli/npz.h"
 #include "steppe/error.h"
@@ -29,18 +30,26 @@ void sort_if_numbered(std::vector<NamedArray>& arrays) {
   if (numbered) std::ranges::sort(arrays, {}, key);
 }
 
+// Generous, so that a file of the wrong type or shape is mostly read, and gets a message that says so.
+int64_t most_bytes_for(std::span<const TensorType> expected) {
+  constexpr double kSlack = 256 << 20;
+  double bytes = kSlack;
+  for (const TensorType& type : expected) bytes += 8 * static_cast<double>(type.byte_size());
+  return static_cast<int64_t>(std::min(bytes, 0x1p62));
+}
+
 // Each is named by its place, for messages.
-std::vector<NamedArray> read_arrays(std::span<const std::string> paths) {
+std::vector<NamedArray> read_arrays(std::span<const std::string> paths, int64_t most_bytes) {
   std::vector<NamedArray> arrays;
   for (const std::string& path : paths) {
     const std::string name = display_name(path);
-    const std::string contents = read_file(path);
+    const std::string contents = read_input(path, most_bytes);
     if (!is_zip(contents)) {
       arrays.push_back({name, decode_npy(contents, name)});
       continue;
     }
     if (paths.size() > 1) throw InputError(fmt::format("{}: a .npz file must be the only input", name));
-    arrays = decode_npz(contents, name);
+    arrays = decode_npz(contents, name, most_bytes);
     sort_if_numbered(arrays);
     for (NamedArray& array : arrays) array.name = fmt::format("{} in {}", array.name, name);
   }
@@ -59,10 +68,10 @@ bool is_archive(const fs::path& path) { return path.extension() == ".npz"; }
 
 std::vector<Array> read_arguments(std::span<const std::string> paths, std::span<const TensorType> expected) {
   std::vector<Array> arguments;
-  const std::vector<NamedArray> arrays = read_arrays(paths);
+  const std::vector<NamedArray> arrays = read_arrays(paths, most_bytes_for(expected));
   if (arrays.size() != expected.size()) {
-    throw InputError(fmt::format("the program takes {} argument{}, but the inputs hold {}", expected.size(),
-                                 expected.size() == 1 ? "" : "s", arrays.size()));
+    throw InputError(fmt::format("the program takes {}, but the inputs hold {}", counted(expected.size(), "argument"),
+                                 arrays.size()));
   }
   for (const auto& [name, array] : arrays) {
     const size_t i = arguments.size();
@@ -100,11 +109,8 @@ void write_results(const fs::path& path, std::span<const Array> results) {
   std::error_code error;
   fs::create_directories(path, error);
   if (error) throw Error(fmt::format("cannot create the folder {}: {}", path.string(), error.message()));
-  for (const NamedArray& result : named) {
-    write_atomically(path / (result.name + ".npy"), [&](const std::string& temporary) {
-      return write_file(temporary, {npy_header(result.array.type()), npy_data(result.array)});
-    });
-  }
+  for (const NamedArray& result : named)
+    write_file(path / (result.name + ".npy"), {npy_header(result.array.type()), npy_data(result.array)});
 }
 
 }  // namespace steppe::cli

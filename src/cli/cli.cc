@@ -46,7 +46,9 @@ CLI::Validator number_between(Number low, Number high) {
 
 CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& description, Options& options) {
   CLI::App* command = app.add_subcommand(name, description);
-  command->add_option("program", options.program, "StableHLO as text or bytecode, or - for standard input")
+  command
+      ->add_option("program", options.program,
+                   "StableHLO as text or bytecode, a saved program, or - for standard input")
       ->required()
       ->type_name("FILE");
   command->add_option("--device", options.device, "cpu, cuda, opencl, or another of `steppe devices` (default: cpu)")
@@ -97,8 +99,7 @@ int dispatch(const std::vector<std::string>& arguments) {
       ->check(CLI::IsMember({"text", "json", "html"}));
   explain->add_option("-o,--output", options.output, "Write to a file")->type_name("FILE");
 
-  CLI::App* compile =
-      add_command(app, "compile", "Compile a program and show its kernels, without running it", options);
+  CLI::App* compile = add_command(app, "compile", "Compile a program, and save it or show its kernels", options);
   CLI::Option* target = compile
                             ->add_option("--target", options.target,
                                          "A GPU that may be absent: sm_75, sm_80, sm_90, intel-dg2 or intel-pvc")
@@ -110,6 +111,9 @@ int dispatch(const std::vector<std::string>& arguments) {
       ->add_option("--dump", options.dump, "Write each kernel to this folder, as a .cu or .cl file that compiles alone")
       ->type_name("DIR")
       ->needs(target);
+  compile->add_option("-o,--output", options.output, "Save it, with its machine code")
+      ->type_name("FILE")
+      ->excludes(target);
 
   const CLI::App* devices = app.add_subcommand("devices", "List the devices that programs can run on");
   CLI::App* cache =

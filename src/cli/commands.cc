@@ -7,13 +7,16 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/text.h"
 #include "cli/array_files.h"
-#include "cli/files.h"
+#include "cli/input.h"
 #include "cli/summary.h"
 #include "compiler/compile_source.h"
 #include "compiler/disk_cache.h"
 #include "compiler/explain/recording.h"
 #include "compiler/kernel_cache.h"
+#include "compiler/saved/container.h"
+#include "compiler/saved/program.h"
 #include "reference/compare.h"
 #include "reference/random_arguments.h"
 #include "stablehlo/read.h"
@@ -42,7 +45,6 @@ void report(std::string_view label, std::string_view text) {
 }
 
 struct Compiled {
-  std::string source;
   Program program;
   double seconds;
 };
@@ -51,11 +53,13 @@ CompileOptions compile_options(const Options& options) {
   return {options.device, display_name(options.program), options.tune, options.algorithms};
 }
 
-Compiled compile_source(const Options& options) {
-  std::string source = read_file(options.program);
+Compiled compile_or_load(const Options& options) {
+  if (std::error_code ignored; std::filesystem::equivalent(options.program, options.output, ignored))
+    throw InputError(fmt::format("cannot write {}: it is the program itself", options.output));
+  const std::string contents = read_input(options.program, compiler::saved::kMostFileBytes);
   const Stopwatch watch;
-  Program program = compile(source, compile_options(options));
-  return {std::move(source), std::move(program), watch.seconds()};
+  const auto open = compiler::saved::is_saved_program(contents) ? compiler::saved::load : compiler::saved::compile;
+  return {compiler::ProgramAccess::wrap(open(contents, compile_options(options))), watch.seconds()};
 }
 
 std::vector<Array> arguments_for(const Program& program, const Options& options) {
@@ -112,13 +116,24 @@ void dump_kernels(const compiler::CompiledProgram& program, const std::filesyste
       const std::string launched = fmt::format("// For {}, as {} blocks.\n", program.gpu->name, launch->grid[0].count);
       const auto name =
           fmt::format("kernel_{}{}.{}", i + 1, piece.job == schedule::Job::kCombining ? "_combine" : "", suffix);
-      write_atomically(folder / name, [&](const std::string& temporary) {
-        return write_file(temporary, {launched, program.sources[launch->stages[0].function]});
-      });
+      write_file(folder / name, {launched, program.sources[launch->stages[0].function]});
       ++files;
     }
   }
-  report("wrote", fmt::format("{} file{} to {}", files, files == 1 ? "" : "s", folder.string()));
+  report("wrote", fmt::format("{} to {}", counted(files, "file"), folder.string()));
+}
+
+void compile_for_absent_gpu(const Options& options) {
+  const std::string contents = read_input(options.program, compiler::saved::kMostFileBytes);
+  const std::string_view source = compiler::saved::is_saved_program(contents)
+                                      ? compiler::saved::source_in(contents, display_name(options.program))
+                                      : std::string_view(contents);
+  const Stopwatch watch;
+  const auto program = compiler::compile_source(source, compile_options(options), options.target);
+  const double seconds = watch.seconds();
+  fmt::print("{}\n", compiler::describe(*program));
+  report("compile", format_time(seconds));
+  if (!options.dump.empty()) dump_kernels(*program, options.dump);
 }
 
 std::string format_size(int64_t bytes) { return fmt::format("{:.2f} MiB", static_cast<double>(bytes) / (1 << 20)); }
@@ -127,7 +142,7 @@ std::string format_size(int64_t bytes) { return fmt::format("{:.2f} MiB", static
 
 bool run_program(const Options& options) {
   if (!options.output.empty()) check_destination(options.output);
-  const Compiled compiled = compile_source(options);
+  const Compiled compiled = compile_or_load(options);
   const std::vector<Array> arguments = arguments_for(compiled.program, options);
   const std::vector<ArrayView> views = views_of(arguments);
   report("compile", format_time(compiled.seconds));
@@ -141,12 +156,12 @@ bool run_program(const Options& options) {
     write_results(options.output, results);
     report("wrote", options.output);
   }
-  return !options.check || check(compiled.source, views, results);
+  return !options.check || check(compiler::ProgramAccess::compiled(compiled.program).recipe->source, views, results);
 }
 
 void bench_program(const Options& options) {
   constexpr size_t kMaxCalls = 10'000'000;  // bounds the memory for the times
-  const Compiled compiled = compile_source(options);
+  const Compiled compiled = compile_or_load(options);
   const std::vector<Array> arguments = arguments_for(compiled.program, options);
   const std::vector<ArrayView> views = views_of(arguments);
   const auto time_call = [&] {
@@ -166,7 +181,7 @@ void bench_program(const Options& options) {
 }
 
 void explain_program(const Options& options) {
-  const Program program = compile_source(options).program;
+  const Program program = compile_or_load(options).program;
   const auto arguments = [&] {
     return options.inputs.empty() ? reference::random_arguments(program.argument_types(), options.seed)
                                   : read_arguments(options.inputs, program.argument_types());
@@ -182,18 +197,22 @@ void explain_program(const Options& options) {
     fmt::print("{}", text);
     return;
   }
-  write_atomically(options.output, [&](const std::string& temporary) { return write_file(temporary, {text}); });
+  write_file(options.output, {text});
   report("wrote", options.output);
 }
 
 void compile_program(const Options& options) {
-  const std::string source = read_file(options.program);
-  const Stopwatch watch;
-  const auto program = compiler::compile_source(source, compile_options(options), options.target);
-  const double seconds = watch.seconds();
-  fmt::print("{}\n", compiler::describe(*program));
-  report("compile", format_time(seconds));
-  if (!options.dump.empty()) dump_kernels(*program, options.dump);
+  if (!options.target.empty()) {
+    compile_for_absent_gpu(options);
+    return;
+  }
+  const Compiled compiled = compile_or_load(options);
+  if (options.output.empty())
+    fmt::print("{}\n", compiler::describe(compiler::ProgramAccess::compiled(compiled.program)));
+  report("compile", format_time(compiled.seconds));
+  if (options.output.empty()) return;
+  compiled.program.save(options.output);
+  report("wrote", options.output);
 }
 
 void list_devices() {

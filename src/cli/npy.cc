@@ -13,6 +13,7 @@
 
 #include "base/arithmetic.h"
 #include "base/element_type.h"
+#include "base/text.h"
 #include "steppe/error.h"
 
 namespace steppe::cli {
@@ -48,13 +49,6 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
     {kRawByte, "f1"},  // how NumPy saves float8_e5m2, though it cannot load that
 });
 
-// A damaged file must not put control characters on the terminal.
-std::string excerpt(std::string_view text) {
-  std::string shown(text.substr(0, 24));
-  std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return shown;
-}
-
 struct Header {
   TensorType type;
   bool big_endian = false;
@@ -82,7 +76,7 @@ class HeaderParser {
       } else if (key == "shape") {
         shape = tuple();
       } else {
-        throw InputError(fmt::format("its header has the unknown key '{}'", excerpt(key)));
+        throw InputError(fmt::format("its header has the unknown key '{}'", printable(key, 24)));
       }
       accept(",");
     }
@@ -97,11 +91,12 @@ class HeaderParser {
     if (found != kTypeCodes.end()) return found->type;
     throw InputError(fmt::format(
         "its dtype is '{}', but only bools, integers and real or complex floats of up to 64 bits are supported",
-        excerpt(descr)));
+        printable(descr, 24)));
   }
 
   [[noreturn]] void fail(std::string_view expected) const {
-    throw InputError(fmt::format("its header is damaged: expected {}, but found \"{}\"", expected, excerpt(rest_)));
+    throw InputError(
+        fmt::format("its header is damaged: expected {}, but found \"{}\"", expected, printable(rest_, 24)));
   }
 
   void skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\n"), rest_.size())); }

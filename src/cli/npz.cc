@@ -8,6 +8,7 @@
 #include <array>
 #include <memory>
 
+#include "base/text.h"
 #include "cli/npy.h"
 #include "steppe/error.h"
 
@@ -51,19 +52,24 @@ struct MemoryFile {
 };
 
 // The size that the archive states is not trusted: memory grows only as data arrives.
-NamedArray read_member(unzFile archive, std::string_view archive_name) {
+NamedArray read_member(unzFile archive, std::string_view archive_name, uint64_t& bytes_left) {
   std::array<char, kChunk> chunk{};
   unz_file_info64 info{};
   if (unzGetCurrentFileInfo64(archive, &info, chunk.data(), chunk.size() - 1, nullptr, 0, nullptr, 0) != UNZ_OK) {
     throw InputError(fmt::format("{}: the archive's list of files is damaged", archive_name));
   }
   std::string name = chunk.data();
-  const std::string place = fmt::format("{}: {}", archive_name, name);
+  const std::string place = fmt::format("{}: {}", archive_name, printable(name));
   const bool encrypted = (info.flag & 1U) != 0;
   if (encrypted || (info.compression_method != 0 && info.compression_method != Z_DEFLATED)) {
     throw InputError(fmt::format("{}: it is {}, but only stored and deflated files are supported", place,
                                  encrypted ? "encrypted" : "compressed by another method"));
   }
+  if (info.uncompressed_size > bytes_left) {
+    throw InputError(fmt::format("{}: it unpacks to {} bytes, far more than the program's arguments take", place,
+                                 info.uncompressed_size));
+  }
+  bytes_left -= info.uncompressed_size;
   std::string contents;
   int count = unzOpenCurrentFile(archive) == UNZ_OK ? 1 : -1;
   while (count > 0) {
@@ -102,7 +108,7 @@ int close_zip(zipFile archive) { return zipClose(archive, nullptr); }
 
 bool is_zip(std::string_view contents) { return contents.starts_with("PK"); }
 
-std::vector<NamedArray> decode_npz(std::string_view contents, std::string_view name) {
+std::vector<NamedArray> decode_npz(std::string_view contents, std::string_view name, int64_t most_bytes) {
   // An archive that starts with its end record is empty, and minizip does not open it.
   if (contents.starts_with("PK\5\6")) return {};
   MemoryFile file = {contents};
@@ -110,8 +116,10 @@ std::vector<NamedArray> decode_npz(std::string_view contents, std::string_view n
   const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen2_64("", &functions), unzClose);
   if (!archive) throw InputError(fmt::format("{}: the archive is damaged or cut short", name));
   std::vector<NamedArray> arrays;
+  uint64_t bytes_left = most_bytes;
   int status = unzGoToFirstFile(archive.get());
-  for (; status == UNZ_OK; status = unzGoToNextFile(archive.get())) arrays.push_back(read_member(archive.get(), name));
+  for (; status == UNZ_OK; status = unzGoToNextFile(archive.get()))
+    arrays.push_back(read_member(archive.get(), name, bytes_left));
   if (status != UNZ_END_OF_LIST_OF_FILE) {
     throw InputError(fmt::format("{}: the archive's list of files is damaged", name));
   }

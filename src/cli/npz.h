@@ -17,8 +17,9 @@ struct NamedArray {
 
 bool is_zip(std::string_view contents);
 
-// Gives the arrays in the archive's order, named without ".npy". Throws InputError, starting with `name`.
-std::vector<NamedArray> decode_npz(std::string_view contents, std::string_view name);
+// Gives the arrays in the archive's order, named without ".npy". Throws InputError, starting with `name`, also if they
+// unpack to more than `most_bytes`.
+std::vector<NamedArray> decode_npz(std::string_view contents, std::string_view name, int64_t most_bytes = INT64_MAX);
 
 // Stores them uncompressed. Returns false if it fails.
 bool write_npz(const std::string& path, std::span<const NamedArray> arrays);

@@ -1,17 +1,21 @@
 // The public interface of steppe/steppe.h.
-#include <cstring>
-#include <fstream>
-#include <sstream>
-
-#include "base/error.h"
+#include "base/files.h"
 #include "compiler/compile_source.h"
 #include "compiler/environment.h"
 #include "compiler/explain/recording.h"
-#include "compiler/pipeline.h"
+#include "compiler/saved/program.h"
 #include "runtime/gpu/device.h"
 #include "steppe/steppe.h"
 
 namespace steppe {
+namespace {
+
+CompileOptions named_after(const std::filesystem::path& path, CompileOptions options) {
+  if (options.source_name.empty()) options.source_name = path.string();
+  return options;
+}
+
+}  // namespace
 
 Program::Program(std::shared_ptr<const compiler::CompiledProgram> compiled) : compiled_(std::move(compiled)) {}
 
@@ -37,22 +41,19 @@ std::vector<Array> Program::operator()(std::span<const ArrayView> arguments,
   return compiled_->executable.call(arguments, donated);
 }
 
+void Program::save(const std::filesystem::path& path) const { compiler::saved::save(*compiled_, path); }
+
 Program compile(std::string_view source, const CompileOptions& options) {
-  return Program(compiler::compile_source(source, options));
+  return compiler::ProgramAccess::wrap(compiler::saved::compile(source, options));
 }
 
 Program compile_file(const std::filesystem::path& path, const CompileOptions& options) {
-  std::error_code ignored;
-  const bool is_folder = std::filesystem::is_directory(path, ignored);
-  const std::ifstream file(path, std::ios::binary);
-  if (!file || is_folder) {
-    throw InputError(fmt::format("cannot read {}: {}", path.string(), std::strerror(is_folder ? EISDIR : errno)));
-  }
-  std::ostringstream text;
-  text << file.rdbuf();
-  CompileOptions named = options;
-  if (named.source_name.empty()) named.source_name = path.string();
-  return compile(text.view(), named);
+  return compile(read_file(path, compiler::saved::kMostFileBytes), named_after(path, options));
+}
+
+Program load(const std::filesystem::path& path, const CompileOptions& options) {
+  return compiler::ProgramAccess::wrap(
+      compiler::saved::load(read_file(path, compiler::saved::kMostFileBytes), named_after(path, options)));
 }
 
 std::vector<Device> devices() {
@@ -61,8 +62,6 @@ std::vector<Device> devices() {
     all.push_back({std::move(name), std::move(description)});
   return all;
 }
-
-const compiler::CompiledProgram& compiler::compiled_of(const Program& program) { return *program.compiled_; }
 
 std::string_view version() { return STEPPE_VERSION; }
 

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/setting.h"
+#include "base/text.h"
 #include "compiler/environment.h"
 #include "compiler/explain/recording.h"
 #include "compiler/gpu_link.h"
@@ -25,7 +25,24 @@ kernel::GpuTarget absent_target(std::string_view name) {
   throw InputError(fmt::format("the target is {}, expected one of {}", quote(name), names));
 }
 
-Settings settings_for(const CompileOptions& options, std::string_view target, std::optional<int> threads = {}) {
+CompiledProgram compile_and_log(stablehlo::Module module, const Settings& settings, const std::string& name,
+                                Clock::time_point start) {
+  CompiledProgram compiled = compile_module(std::move(module), settings);
+  const std::chrono::duration<double, std::milli> time = Clock::now() - start;
+  const Statistics& counts = compiled.statistics;
+  log(LogLevel::kInfo, "compiled {}{} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
+      settings.gpu ? " for " + settings.gpu->processor : "", time.count(), counts.kernels, counts.functions,
+      counts.cached_functions);
+  if (const TuningStatistics& tuning = counts.tuning; tuning.kernels > 0) {
+    log(LogLevel::kInfo, "tuned {} kernels, {} of them from the cache: {} candidates ran, and {} kernels gained",
+        tuning.kernels, tuning.remembered, tuning.candidates, tuning.improved);
+  }
+  return compiled;
+}
+
+}  // namespace
+
+Settings settings_for(const CompileOptions& options, std::string_view target, std::optional<int> threads) {
   Settings settings{.target = target_from_environment(threads),
                     .cache = cache_from_environment(),
                     .may_transform = allows_transforms(options.algorithms)};
@@ -41,31 +58,12 @@ Settings settings_for(const CompileOptions& options, std::string_view target, st
   return settings;
 }
 
-std::shared_ptr<const CompiledProgram> compile_and_log(stablehlo::Module module, const Settings& settings,
-                                                       const std::string& name, Clock::time_point start) {
-  auto compiled = std::make_shared<const CompiledProgram>(compile_module(std::move(module), settings));
-  const std::chrono::duration<double, std::milli> time = Clock::now() - start;
-  const Statistics& counts = compiled->statistics;
-  log(LogLevel::kInfo, "compiled {}{} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
-      settings.gpu ? " for " + settings.gpu->processor : "", time.count(), counts.kernels, counts.functions,
-      counts.cached_functions);
-  if (const TuningStatistics& tuning = counts.tuning; tuning.kernels > 0) {
-    log(LogLevel::kInfo, "tuned {} kernels, {} of them from the cache: {} candidates ran, and {} kernels gained",
-        tuning.kernels, tuning.remembered, tuning.candidates, tuning.improved);
-  }
-  return compiled;
-}
-
-}  // namespace
-
-std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options,
-                                                      std::string_view target) {
+CompiledProgram compile_with(std::string_view source, const std::string& source_name, const Settings& settings) {
   const auto start = Clock::now();
-  const Settings settings = settings_for(options, target);
-  std::string name = options.source_name.empty() ? "<program>" : options.source_name;
+  std::string name = source_name.empty() ? "<program>" : source_name;
   try {
     stablehlo::Module module = stablehlo::read_module(source);
-    if (options.source_name.empty() && !module.name.empty()) name = module.name;
+    if (source_name.empty() && !module.name.empty()) name = module.name;
     return compile_and_log(std::move(module), settings, name, start);
   } catch (const SourceError& error) {
     const bool starts_with_line = std::isdigit(static_cast<unsigned char>(*error.what())) != 0;
@@ -73,8 +71,14 @@ std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, c
   }
 }
 
+std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options,
+                                                      std::string_view target) {
+  return std::make_shared<const CompiledProgram>(
+      compile_with(source, options.source_name, settings_for(options, target)));
+}
+
 std::string describe_default_device() {
-  const Settings settings = settings_for({}, "");
+  const Settings settings = settings_for({});
   return settings.gpu ? describe(*settings.gpu) : describe(settings.target);
 }
 
@@ -88,7 +92,7 @@ std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module,
   settings.free_results = std::move(hints.free_results);
   stablehlo::verify(module);
   const std::string name = module.name;
-  return compile_and_log(std::move(module), settings, name, start);
+  return std::make_shared<const CompiledProgram>(compile_and_log(std::move(module), settings, name, start));
 }
 
 }  // namespace steppe::compiler

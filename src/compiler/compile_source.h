@@ -8,8 +8,20 @@
 
 namespace steppe::compiler {
 
-// What steppe::compile wraps: reads text or bytecode, applies the environment's settings, and logs the time.
-// With a `target`, such as "sm_90", the program is for that GPU in place of the device, and cannot run.
+// The way between the public class and what it holds.
+struct ProgramAccess {
+  static Program wrap(std::shared_ptr<const CompiledProgram> compiled) { return Program(std::move(compiled)); }
+  static const CompiledProgram& compiled(const Program& program) { return *program.compiled_; }
+};
+
+// From the options and the environment. With a `target`, such as "sm_90", the program is for that GPU in place of the
+// device, and cannot run.
+Settings settings_for(const CompileOptions& options, std::string_view target = {}, std::optional<int> threads = {});
+
+// Reads text or bytecode, compiles it, and logs the time.
+CompiledProgram compile_with(std::string_view source, const std::string& source_name, const Settings& settings);
+
+// Both of those.
 std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options,
                                                       std::string_view target = {});
 

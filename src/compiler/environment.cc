@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "base/setting.h"
+#include "base/text.h"
 #include "runtime/gpu/device.h"
 #include "runtime/thread_pool.h"
 #include "steppe/error.h"

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
+#include <sstream>
 
+#include "base/jobs.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "codegen/gpu/source.h"
 #include "codegen/gpu/vendor_compilers.h"
 #include "compiler/disk_cache.h"
 #include "compiler/memory_cache.h"
-#include "library/library.h"
 #include "runtime/gpu/executable.h"
 #include "runtime/thread_pool.h"
 
@@ -23,12 +24,24 @@ using runtime::gpu::Kernel;
 // What a loaded kernel is taken to hold, besides its code.
 constexpr size_t kKernelBytes = 16 << 10;
 
-std::string encode(const MachineCode& code) { return fmt::format("{}\n{}", code.spilled_registers, code.bytes); }
+// An image is a line with all that a driver must know, and then the code.
+std::string encode(const runtime::gpu::Entry& entry, const MachineCode& code) {
+  return fmt::format("{} {} {}\n{}", entry.name, entry.threads, code.spilled_registers, code.bytes);
+}
 
-MachineCode decode(const std::string& entry) {
-  MachineCode code{entry.substr(entry.find('\n') + 1)};
-  std::from_chars(entry.data(), entry.data() + entry.size(), code.spilled_registers);
-  return code;
+// Its owner is the kernel, unless the GPU is absent.
+codegen::NativeCode load(std::string image, Device* device) {
+  const size_t line = image.find('\n');
+  runtime::gpu::Entry entry;
+  std::uint32_t spilled = 0;
+  std::istringstream(image.substr(0, line)) >> entry.name >> entry.threads >> spilled;
+  std::shared_ptr<const Kernel> kernel =
+      device == nullptr ? nullptr : device->driver().load(std::string_view(image).substr(line + 1), entry);
+  const size_t bytes = (2 * image.size()) + kKernelBytes;
+  return {.owner = std::move(kernel),
+          .bytes = bytes,
+          .spills = {spilled},
+          .image = [kept = std::make_shared<const std::string>(std::move(image))] { return *kept; }};
 }
 
 class KernelMaker {
@@ -42,7 +55,6 @@ class KernelMaker {
     compiler_ += fmt::format("\n{}\n{}\n{}\n", codegen::build_id(), target.name, is_cuda ? "" : target.processor);
   }
 
-  // Its owner is the kernel, unless the GPU is absent.
   codegen::NativeCode make(const kernel::Function& function) {
     const std::string source = codegen::gpu::source_of(function, target_);
     log(LogLevel::kDebug, "kernel for {}:\n{}", target_.name, source);
@@ -51,29 +63,13 @@ class KernelMaker {
         codegen::fingerprint((device_ == nullptr ? "" : device_->name()) + compiler_ + source);
     if (auto known = cache_.memory ? cache_.memory->find(loaded_key) : std::nullopt) return *std::move(known);
 
-    const runtime::gpu::Entry entry{codegen::gpu::entry_name(function), function.threads};
     // Nothing tells one ocloc from another, so its verdicts are not kept.
     const DiskCache* disk =
         device_ == nullptr && target_.dialect == kernel::Dialect::kOpenCl ? nullptr : cache_.disk.get();
     const std::optional<std::string> stored = disk == nullptr ? std::nullopt : disk->load(key);
-    std::shared_ptr<const Kernel> kernel;
-    MachineCode code;
-    if (stored) {
-      code = decode(*stored);
-    } else if (target_.dialect == kernel::Dialect::kCuda) {
-      code = codegen::gpu::compile_with_nvrtc(source, target_);
-    } else if (device_ == nullptr) {
-      code = codegen::gpu::compile_with_ocloc(source, target_);
-    } else {
-      kernel = device_->driver().compile(source, entry);
-      code = {disk == nullptr ? "" : kernel->machine_code(), kernel->spilled_registers()};
-    }
-    compiled += stored ? 0 : 1;
-    if (!stored && disk != nullptr) disk->store(key, encode(code));
-    if (!kernel && device_ != nullptr) kernel = device_->driver().load(code.bytes, entry);
-    codegen::NativeCode made{.owner = std::move(kernel),
-                             .bytes = code.bytes.size() + kKernelBytes,
-                             .spills = {static_cast<std::uint32_t>(code.spilled_registers)}};
+    codegen::NativeCode made =
+        stored ? load(*stored, device_) : compile(source, {codegen::gpu::entry_name(function), function.threads});
+    if (!stored && disk != nullptr) disk->store(key, made.image());
     if (cache_.memory) cache_.memory->add(loaded_key, made);
     return made;
   }
@@ -81,6 +77,19 @@ class KernelMaker {
   std::atomic<int> compiled = 0;
 
  private:
+  codegen::NativeCode compile(const std::string& source, const runtime::gpu::Entry& entry) {
+    ++compiled;
+    if (target_.dialect == kernel::Dialect::kCuda)
+      return load(encode(entry, codegen::gpu::compile_with_nvrtc(source, target_)), device_);
+    if (device_ == nullptr) return load(encode(entry, codegen::gpu::compile_with_ocloc(source, target_)), nullptr);
+    const std::shared_ptr<const Kernel> kernel = device_->driver().compile(source, entry);
+    // Some drivers compile again to give the code, so it is asked for only if it is needed.
+    return {.owner = kernel,
+            .bytes = source.size() + kKernelBytes,
+            .spills = {static_cast<std::uint32_t>(kernel->spilled_registers())},
+            .image = [kernel, entry] { return encode(entry, {kernel->machine_code(), kernel->spilled_registers()}); }};
+  }
+
   const kernel::GpuTarget& target_;
   Device* device_;
   const KernelCache& cache_;
@@ -88,25 +97,41 @@ class KernelMaker {
 };
 
 struct Kernels {
-  std::vector<std::shared_ptr<const Kernel>> loaded;
-  std::vector<Spills> spills;
+  std::vector<codegen::NativeCode> codes;
   int cached = 0;
 };
 
 Kernels make_kernels(std::span<const kernel::Function> functions, const Settings& settings, const KernelCache& cache) {
   KernelMaker maker(*settings.gpu, settings.device, cache);
-  Kernels kernels{std::vector<std::shared_ptr<const Kernel>>(functions.size()), std::vector<Spills>(functions.size())};
-  std::atomic<size_t> next = 0;
+  std::vector<codegen::NativeCode> codes(functions.size());
+  Jobs jobs(functions.size());
   runtime::run_on_threads(std::clamp(static_cast<int>(functions.size()), 1, settings.target.threads),
-                          [&](int /*worker*/) {
-                            for (size_t i = next++; i < functions.size(); i = next++) {
-                              const codegen::NativeCode code = maker.make(functions[i]);
-                              kernels.loaded[i] = std::static_pointer_cast<const Kernel>(code.owner);
-                              kernels.spills[i] = code.spills;
-                            }
-                          });
-  kernels.cached = static_cast<int>(functions.size()) - maker.compiled;
-  return kernels;
+                          [&](int /*worker*/) { jobs.drain([&](size_t i) { codes[i] = maker.make(functions[i]); }); });
+  return {std::move(codes), static_cast<int>(functions.size()) - maker.compiled};
+}
+
+runtime::Executable executable_of(LaunchList list, std::span<const codegen::NativeCode> codes,
+                                  const Settings& settings) {
+  if (settings.device == nullptr) return runtime::Executable(std::move(list));
+  std::vector<std::shared_ptr<const Kernel>> kernels;
+  kernels.reserve(codes.size());
+  for (const codegen::NativeCode& code : codes) kernels.push_back(std::static_pointer_cast<const Kernel>(code.owner));
+  for (const Routine& routine : list.routines)
+    log(LogLevel::kInfo, "the routine {} runs on the host, and not on '{}'", routine.name, settings.device->name());
+  std::vector<RoutineFunction> routines = prepare_routines(list, settings.target.threads);
+  return runtime::Executable(std::make_shared<const runtime::gpu::Executable>(*settings.device, std::move(list),
+                                                                              std::move(kernels), std::move(routines)));
+}
+
+Linked link_kernels(LaunchList list, const Kernels& kernels, const Settings& settings) {
+  Linked linked{.executable = executable_of(std::move(list), kernels.codes, settings),
+                .cached_functions = kernels.cached};
+  for (const codegen::NativeCode& code : kernels.codes) {
+    linked.images.push_back(code.image);
+    if (settings.gpu->has_subgroup_ops) linked.spills.push_back(code.spills);
+  }
+  if (!settings.gpu->has_subgroup_ops) linked.why_no_spills = "its driver does not report them";
+  return linked;
 }
 
 }  // namespace
@@ -140,34 +165,27 @@ kernel::GpuTarget target_of(const Device& device) {
 }
 
 std::string describe(const kernel::GpuTarget& target) {
-  return fmt::format("{}, {}, {} core{}", target.processor, target.name, target.cores, target.cores == 1 ? "" : "s");
+  return fmt::format("{}, {}, {}", target.processor, target.name, counted(target.cores, "core"));
 }
 
 Linked link_for_gpu(const schedule::Schedule& schedule, const Settings& settings, const KernelCache& cache) {
-  if (settings.device == nullptr) {
-    if (!settings.gpu->has_subgroup_ops)
-      return {.executable = runtime::Executable(schedule.list), .why_no_spills = "no vendor is named"};
-    try {
-      Kernels kernels = make_kernels(schedule.functions, settings, cache);
-      return {runtime::Executable(schedule.list), std::move(kernels.spills), kernels.cached};
-    } catch (const InputError& error) {
-      return {.executable = runtime::Executable(schedule.list), .why_no_spills = error.what()};
-    }
+  const auto link = [&] {
+    return link_kernels(schedule.list, make_kernels(schedule.functions, settings, cache), settings);
+  };
+  if (settings.device != nullptr) return link();
+  if (!settings.gpu->has_subgroup_ops)
+    return {.executable = runtime::Executable(schedule.list), .why_no_spills = "no vendor is named"};
+  try {
+    return link();
+  } catch (const InputError& error) {
+    return {.executable = runtime::Executable(schedule.list), .why_no_spills = error.what()};
   }
-  Kernels kernels = make_kernels(schedule.functions, settings, cache);
-  std::vector<RoutineFunction> routines;
-  for (const Routine& routine : schedule.list.routines) {
-    log(LogLevel::kInfo, "the routine {} runs on the host, and not on '{}'", routine.name, settings.device->name());
-    routines.push_back(library::prepare(routine, settings.target.threads));
-  }
-  Linked linked{runtime::Executable(std::make_shared<const runtime::gpu::Executable>(
-                    *settings.device, schedule.list, std::move(kernels.loaded), std::move(routines))),
-                std::move(kernels.spills), kernels.cached};
-  if (!settings.gpu->has_subgroup_ops) {
-    linked.spills.clear();
-    linked.why_no_spills = "its driver does not report them";
-  }
-  return linked;
+}
+
+Linked link_images_for_gpu(LaunchList list, std::span<const std::string> images, const Settings& settings) {
+  Kernels kernels;
+  for (const std::string& image : images) kernels.codes.push_back(load(image, settings.device));
+  return link_kernels(std::move(list), kernels, settings);
 }
 
 }  // namespace steppe::compiler

@@ -15,4 +15,7 @@ std::string describe(const kernel::GpuTarget& target);
 // For an absent GPU it only counts the spills.
 Linked link_for_gpu(const schedule::Schedule& schedule, const Settings& settings, const KernelCache& cache);
 
+// Needs: the images are of this build, for this device and its driver.
+Linked link_images_for_gpu(LaunchList list, std::span<const std::string> images, const Settings& settings);
+
 }  // namespace steppe::compiler

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "base/jobs.h"
 #include "base/log.h"
 #include "base/setting.h"
 #include "codegen/cpu/loader.h"
@@ -55,14 +56,19 @@ GeneratedCode generate_code(std::span<const kernel::Function> functions, const k
     size_t function;
     codegen::Fingerprint key;
   };
-  std::vector<runtime::LoadedFunction> loaded(functions.size());
-  std::vector<Spills> spills(functions.size());
+  GeneratedCode generated{.functions = std::vector<runtime::LoadedFunction>(functions.size()),
+                          .spills = std::vector<Spills>(functions.size()),
+                          .images = std::vector<ImageSource>(functions.size())};
+  const auto take = [&](size_t function, const codegen::NativeCode& code) {
+    generated.functions[function] = {code.entry, code.owner};
+    generated.spills[function] = code.spills;
+    generated.images[function] = code.image;
+  };
   std::vector<Miss> misses;
   for (size_t i = 0; i < functions.size(); ++i) {
     const codegen::Fingerprint key = codegen::fingerprint(functions[i], target.isa);
     if (const auto code = cache.memory ? cache.memory->find(key) : std::nullopt) {
-      loaded[i] = {code->entry, code->owner};
-      spills[i] = code->spills;
+      take(i, *code);
     } else {
       misses.push_back({i, key});
     }
@@ -70,10 +76,10 @@ GeneratedCode generate_code(std::span<const kernel::Function> functions, const k
   // The longest go first, so that the threads end together.
   std::ranges::sort(misses, std::greater(), [&](const Miss& miss) { return functions[miss.function].code.size(); });
 
-  std::atomic<size_t> next = 0;
+  Jobs jobs(misses.size());
   std::atomic<int> compiled = 0;
   runtime::run_on_threads(std::clamp(static_cast<int>(misses.size()), 1, target.threads), [&](int /*worker*/) {
-    for (size_t i = next++; i < misses.size(); i = next++) {
+    jobs.drain([&](size_t i) {
       const auto& [function, key] = misses[i];
       std::optional<std::string> image = cache.disk ? cache.disk->load(key) : std::nullopt;
       if (!image) {
@@ -83,11 +89,11 @@ GeneratedCode generate_code(std::span<const kernel::Function> functions, const k
       }
       const codegen::NativeCode code = codegen::load_image(*image);
       if (cache.memory) cache.memory->add(key, code);
-      loaded[function] = {code.entry, code.owner};
-      spills[function] = code.spills;
-    }
+      take(function, code);
+    });
   });
-  return {std::move(loaded), std::move(spills), static_cast<int>(functions.size()) - compiled};
+  generated.cached = static_cast<int>(functions.size()) - compiled;
+  return generated;
 }
 
 }  // namespace steppe::compiler

@@ -24,10 +24,14 @@ struct KernelCache {
 // The process's memory cache, and the folder that STEPPE_CACHE_DIR chooses. Neither if that is "off".
 KernelCache cache_from_environment();
 
+// Gives a function's machine code, in a form that another process can load.
+using ImageSource = std::function<std::string()>;
+
 struct GeneratedCode {
   std::vector<runtime::LoadedFunction> functions;
   std::vector<Spills> spills;  // one for each
   int cached = 0;              // how many of them were not compiled
+  std::vector<ImageSource> images;
 };
 
 GeneratedCode generate_code(std::span<const kernel::Function> functions, const kernel::CpuTarget& target,

@@ -1,16 +1,41 @@
 #include "compiler/link.h"
 
+#include "codegen/cpu/loader.h"
 #include "library/library.h"
 
 namespace steppe::compiler {
+namespace {
+
+Linked link_code(LaunchList list, GeneratedCode code, int threads) {
+  std::vector<RoutineFunction> routines = prepare_routines(list, threads);
+  return {.executable = runtime::Executable(std::move(list), std::move(code.functions), std::move(routines)),
+          .spills = std::move(code.spills),
+          .cached_functions = code.cached,
+          .images = std::move(code.images)};
+}
+
+}  // namespace
+
+std::vector<RoutineFunction> prepare_routines(const LaunchList& list, int threads) {
+  std::vector<RoutineFunction> routines;
+  routines.reserve(list.routines.size());
+  for (const Routine& routine : list.routines) routines.push_back(library::prepare(routine, threads));
+  return routines;
+}
 
 Linked link(const schedule::Schedule& schedule, const kernel::CpuTarget& target, const KernelCache& cache) {
-  GeneratedCode code = generate_code(schedule.functions, target, cache);
-  std::vector<RoutineFunction> routines;
-  routines.reserve(schedule.list.routines.size());
-  for (const Routine& routine : schedule.list.routines) routines.push_back(library::prepare(routine, target.threads));
-  return {runtime::Executable(schedule.list, std::move(code.functions), std::move(routines)), std::move(code.spills),
-          code.cached};
+  return link_code(schedule.list, generate_code(schedule.functions, target, cache), target.threads);
+}
+
+Linked link_images(LaunchList list, std::span<const std::string> images, const kernel::CpuTarget& target) {
+  GeneratedCode code;
+  for (const std::string& image : images) {
+    codegen::NativeCode loaded = codegen::load_image(image);
+    code.functions.push_back({loaded.entry, std::move(loaded.owner)});
+    code.spills.push_back(loaded.spills);
+    code.images.push_back(std::move(loaded.image));
+  }
+  return link_code(std::move(list), std::move(code), target.threads);
 }
 
 }  // namespace steppe::compiler

@@ -66,7 +66,8 @@ class Builder {
             .result_orders = std::move(graph_.free_results),
             .gpu = settings_.gpu,
             .why_no_spills = std::move(linked_->why_no_spills),
-            .sources = std::move(sources)};
+            .sources = std::move(sources),
+            .images = std::move(linked_->images)};
   }
 
  private:

@@ -51,6 +51,15 @@ struct Statistics {
   TuningStatistics tuning;
 };
 
+// What compiles a program again on any machine, and the machine that its code is for.
+struct Recipe {
+  std::string source;
+  std::string source_name;
+  std::string device;
+  std::string algorithms;
+  std::string machine;
+};
+
 struct CompiledProgram {
   runtime::Executable executable;
   Statistics statistics;
@@ -62,6 +71,8 @@ struct CompiledProgram {
   std::optional<kernel::GpuTarget> gpu;
   std::string why_no_spills;
   std::vector<std::string> sources;  // of the functions, for a GPU that is absent
+  std::vector<ImageSource> images;
+  std::optional<Recipe> recipe;  // of one that can be saved
 };
 
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings);

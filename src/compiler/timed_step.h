@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "ir/graph.h"
 
@@ -10,6 +11,7 @@ namespace steppe::compiler {
 // Times a step, and verifies and logs the graph that it gives.
 template <typename Step, typename... Inputs>
 auto run(std::string_view name, Step step, Inputs&&... inputs) {
+  check_interrupt();
   const auto start = std::chrono::steady_clock::now();
   auto output = step(std::forward<Inputs>(inputs)...);
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;

@@ -7,7 +7,9 @@
 #include <set>
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "compiler/back_end.h"
 #include "compiler/blank_call.h"
 #include "compiler/progress_bar.h"
@@ -28,8 +30,6 @@ constexpr int kMostLostRounds = 2;
 constexpr double kLeastGain = 1.02;
 // A kernel keeps its data for this long before another gets a turn.
 constexpr double kTurnSeconds = 0.5;
-
-std::atomic<void (*)()> interrupt_check = nullptr;
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -232,10 +232,10 @@ class Tuner {
 
   // Infinite if the run passes the limit or the deadline, where it is stopped.
   double time(const Contest& contest, const runtime::Executable& executable, double limit) {
-    if (const auto check = interrupt_check.load()) check();
+    check_interrupt(Work::kDispensable);
     bar_.show(elapsed() / tuning_.seconds,
-              fmt::format("{:.1f} of {:g} s, {} candidates for {} kernel{}", elapsed(), tuning_.seconds,
-                          statistics_.candidates, contests_.size(), contests_.size() == 1 ? "" : "s"));
+              fmt::format("{:.1f} of {:g} s, {} candidates for {}", elapsed(), tuning_.seconds, statistics_.candidates,
+                          counted(contests_.size(), "kernel")));
     if (elapsed() >= tuning_.seconds) return kInfinity;
     if (std::exchange(owner_of_data_, &contest) != &contest) blank_call_.emplace(executable);
     runtime::Probe probe{tuning_.clock, start_ + tuning_.seconds};
@@ -263,7 +263,5 @@ class Tuner {
 Tuned tune(const ir::Graph& graph, const BackEnd& back_end, const Tuning& tuning, const KernelCache& cache) {
   return Tuner(graph, back_end, tuning, cache).run();
 }
-
-void set_interrupt_check(void (*check)()) { interrupt_check = check; }
 
 }  // namespace steppe::compiler

@@ -31,7 +31,4 @@ struct Tuned {
 
 Tuned tune(const ir::Graph& graph, const BackEnd& back_end, const Tuning& tuning, const KernelCache& cache);
 
-// The tuner calls this between runs, and it may throw to end the tuning. For the whole process.
-void set_interrupt_check(void (*check)());
-
 }  // namespace steppe::compiler

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "base/setting.h"
+#include "base/text.h"
 #include "ops/call.h"
 
 namespace steppe::import {

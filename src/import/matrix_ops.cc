@@ -4,7 +4,7 @@
 #include <charconv>
 #include <map>
 
-#include "base/setting.h"
+#include "base/text.h"
 #include "import/matrix_routines.h"
 #include "import/value_flow.h"
 #include "ops/elementwise.h"

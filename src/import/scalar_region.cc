@@ -70,9 +70,11 @@ class RegionInliner {
       const stablehlo::Function& callee = enclosure_.module.callee(op);
       return inline_region({enclosure_.module, callee, enclosure_.graph, {}}, callee.body, compute_, operands);
     }
-    const ElementType type = enclosure_.function.value_types[op.results[0]].element;
-    if (op.name == "constant") return {ops::constant_scalar(compute_.body, type, *op.literal("value").bytes)};
-    if (const auto function = scalar_function(op, type)) return {(*function)(compute_.body, operands)};
+    if (op.results.size() == 1) {
+      const ElementType type = enclosure_.function.value_types[op.results[0]].element;
+      if (op.name == "constant") return {ops::constant_scalar(compute_.body, type, *op.literal("value").bytes)};
+      if (const auto function = scalar_function(op, type)) return {(*function)(compute_.body, operands)};
+    }
     throw SourceError(op.location, "{} is not supported inside a reduction's region, which takes elementwise ops",
                       op.name);
   }

@@ -131,6 +131,9 @@ Tensors import_approximate_top_k(const RoutineOp& source) {
   if (declared != signature || function.body.results.size() != 1) {
     source.fail("the comparator must take two elements of each input and give one bool");
   }
+  if (!std::ranges::all_of(function.value_types, is_native, &TensorType::element)) {
+    source.fail("the comparator computes with complex or tiny types, which is not supported");
+  }
   const Enclosure callee{enclosure.module, function, enclosure.graph, {}};
   return sort(source, std::span(operands).first(count), dimension,
               [&](ir::Compute& compute, const std::vector<ScalarId>& arguments) {

@@ -21,49 +21,6 @@ uint64_t hash_of(const Scalar& scalar) {
 }
 
 bool is_zero(const Scalar& scalar) { return scalar.kind == Kind::kConstant && scalar.bits == 0; }
-bool is_op(const Scalar& scalar, ScalarOp op) { return scalar.kind == Kind::kArithmetic && scalar.op == op; }
-
-// The margins that share an axis with a load, directly or through one another. A broadcast needs no others, and
-// stays one that way.
-Condition part_that_bounds(const Condition& guard, AxisSet axes) {
-  Condition part;
-  for (std::optional<AxisSet> before; before != axes;) {
-    before = axes;
-    for (const Expr& margin : guard.margins()) {
-      if (margin.axes() != 0 && (margin.axes() & axes) == 0) continue;
-      part.require(margin);
-      axes |= margin.axes();
-    }
-  }
-  return part;
-}
-
-// A condition whose axes have shifts: the margins that those leave alone, and a bool for the others, if there are any.
-struct ShiftedCondition {
-  Condition fixed;
-  std::optional<ScalarId> rest;
-  AxisSet rest_axes = 0;
-};
-
-ShiftedCondition shift(const Condition& condition, const Shifts& by_axis, std::span<const Expr> axes, Body& body) {
-  ShiftedCondition shifted;
-  for (const Expr& margin : condition.margins()) {
-    std::optional<ScalarId> sum;
-    for (const auto& [axis, value] : by_axis) {
-      if (margin.coefficient(axis) != 0)
-        sum = body.add_multiple(sum, value, margin.coefficient(axis), ElementType::kInt64);
-    }
-    if (!sum) {
-      shifted.fixed.require(substitute(margin, axes));
-      continue;
-    }
-    sum = body.add_multiple(sum, body.index_value(substitute(margin, axes)), 1, ElementType::kInt64);
-    const ScalarId holds = body.apply(ScalarOp::kLessEqual, {body.constant(ElementType::kInt64, 0), *sum});
-    shifted.rest = shifted.rest ? body.apply(ScalarOp::kAnd, {*shifted.rest, holds}) : holds;
-    shifted.rest_axes |= margin.axes();
-  }
-  return shifted;
-}
 
 }  // namespace
 
@@ -133,11 +90,11 @@ std::optional<ScalarId> Body::simplify_select(ScalarId predicate, ScalarId if_tr
   const Scalar& chosen = scalars_[if_true];
   if (test.kind == Kind::kConstant) return test.bits != 0 ? if_true : if_false;
   if (if_true == if_false) return if_true;
-  if (is_op(chosen, ScalarOp::kSelect) && chosen.operands[0] == predicate) {
+  if (chosen.is(ScalarOp::kSelect) && chosen.operands[0] == predicate) {
     return apply(ScalarOp::kSelect, {predicate, chosen.operands[1], if_false});
   }
   if (test.kind != Kind::kHolds || !is_zero(scalars_[if_false])) return std::nullopt;
-  const Scalar& source = is_op(chosen, ScalarOp::kConvert) ? scalars_[chosen.operands[0]] : chosen;
+  const Scalar& source = chosen.is(ScalarOp::kConvert) ? scalars_[chosen.operands[0]] : chosen;
   if (source.kind == Kind::kLoad && source.guard.implies(test.guard)) return if_true;
   return std::nullopt;
 }
@@ -147,13 +104,12 @@ std::optional<ScalarId> Body::simplify(const Scalar& scalar) {
   if (scalar.kind == Kind::kHolds && (scalar.guard.always() || scalar.guard.never())) {
     return constant(ElementType::kBool, scalar.guard.always() ? 1 : 0);
   }
-  if (is_op(scalar, ScalarOp::kSelect))
-    return simplify_select(scalar.operands[0], scalar.operands[1], scalar.operands[2]);
-  if (is_op(scalar, ScalarOp::kConvert) || is_op(scalar, ScalarOp::kBitcast)) {
+  if (scalar.is(ScalarOp::kSelect)) return simplify_select(scalar.operands[0], scalar.operands[1], scalar.operands[2]);
+  if (scalar.is(ScalarOp::kConvert) || scalar.is(ScalarOp::kBitcast)) {
     const Scalar& operand = scalars_[scalar.operands[0]];
     if (operand.type == scalar.type) return scalar.operands[0];
     if (is_zero(operand)) return constant(scalar.type, 0);
-    if (is_op(operand, ScalarOp::kConvert) && scalar.op == ScalarOp::kConvert) {
+    if (operand.is(ScalarOp::kConvert) && scalar.op == ScalarOp::kConvert) {
       const ScalarId narrow = operand.operands[0];
       const bool is_widened = scalars_[narrow].type == ElementType::kInt32 && operand.type == ElementType::kInt64;
       if (is_widened) return convert(narrow, scalar.type);
@@ -202,73 +158,6 @@ int cost_of(const Body& body, std::span<const ScalarId> roots) {
   int cost = 0;
   for (ScalarId id : body.needed_by(roots)) cost += body[id].axes == 0 ? 0 : cost_of(body[id]);
   return cost;
-}
-
-BodyCopier::BodyCopier(const Body& from, Body& to, std::vector<Expr> axes, Condition guard)
-    : from_(from), to_(to), axes_(std::move(axes)), guard_(std::move(guard)), copies_(from.size()) {
-  STEPPE_INVARIANT(&from != &to);
-}
-
-std::vector<Expr> BodyCopier::operator()(const std::vector<Expr>& indices) const {
-  std::vector<Expr> result;
-  result.reserve(indices.size());
-  for (const Expr& expr : indices) result.push_back(substitute(expr, axes_));
-  return result;
-}
-
-Shifts BodyCopier::operator()(Shifts shifts) {
-  for (auto& [dimension, shift] : shifts) shift = (*this)(shift);
-  return shifts;
-}
-
-std::optional<ScalarId> BodyCopier::with_axis_shifts(std::optional<ScalarId> sum, const Expr& expr, ElementType type) {
-  for (const auto& [axis, shift] : axis_shifts_) {
-    if (expr.coefficient(axis) != 0) sum = to_.add_multiple(sum, shift, expr.coefficient(axis), type);
-  }
-  return sum;
-}
-
-ScalarId BodyCopier::copy_load(const Scalar& load) {
-  Shifts shifts = (*this)(load.shifts());
-  for (int i = 0; i < std::ssize(load.indices) && !axis_shifts_.empty(); ++i) {
-    const auto own = shifts.contains(i) ? std::optional(shifts[i]) : std::nullopt;
-    if (const auto sum = with_axis_shifts(own, load.indices[i], ElementType::kInt32)) shifts[i] = *sum;
-  }
-  std::vector<Expr> indices = (*this)(load.indices);
-  const ShiftedCondition guard = shift(load.guard, axis_shifts_, axes_, to_);
-  const auto zero_unless_rest = [&](ScalarId value) {
-    return guard.rest ? to_.apply(ScalarOp::kSelect, {*guard.rest, value, to_.constant(to_[value].type, 0)}) : value;
-  };
-  // Where data decides whether the element exists, it also decides the whole index.
-  for (int i = 0; i < std::ssize(indices); ++i) {
-    if ((load.indices[i].axes() & guard.rest_axes) == 0) continue;
-    const auto own = shifts.contains(i) ? std::optional(shifts[i]) : std::nullopt;
-    const ScalarId index = to_.index_value(std::exchange(indices[i], 0));
-    shifts[i] = zero_unless_rest(to_.add_multiple(own, index, 1, ElementType::kInt32));
-  }
-  AxisSet axes = 0;
-  for (const Expr& expr : indices) axes |= expr.axes();
-  for (const auto& [dimension, value] : shifts) axes |= to_[value].axes;
-  Condition bounds = guard.fixed & part_that_bounds(guard_, axes);
-  return zero_unless_rest(to_.load(load.source, load.type, std::move(indices), std::move(bounds), shifts));
-}
-
-ScalarId BodyCopier::operator()(ScalarId id) {
-  std::optional<ScalarId>& known = copies_[id];
-  if (!known && replacer_) known = replacer_(id);
-  if (known) return *known;
-  const Scalar& original = from_[id];
-  if (original.kind == Kind::kLoad) return known.emplace(copy_load(original));
-  Scalar copy{.kind = original.kind, .type = original.type, .op = original.op, .bits = original.bits};
-  copy.source = original.source;
-  for (ScalarId operand : original.operands) copy.operands.push_back((*this)(operand));
-  copy.indices = (*this)(original.indices);
-  const ShiftedCondition guard = shift(original.guard, axis_shifts_, axes_, to_);
-  copy.guard = guard.fixed;
-  known = to_.add(std::move(copy));
-  if (guard.rest) known = to_.apply(ScalarOp::kAnd, {*known, *guard.rest});
-  if (original.kind == Kind::kIndex) known = with_axis_shifts(known, original.indices[0], original.type);
-  return *known;
 }
 
 }  // namespace steppe::ir

@@ -1,7 +1,6 @@
 // The scalar arithmetic of a compute.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -45,6 +44,7 @@ struct Scalar {
   AxisSet axes = 0;  // that it varies with; all for kReduced
 
   Shifts shifts() const;
+  bool is(ScalarOp wanted) const { return kind == Kind::kArithmetic && op == wanted; }
   bool is_plain_load() const { return kind == Kind::kLoad && operands.empty(); }
   bool operator==(const Scalar&) const = default;
 };
@@ -93,39 +93,7 @@ constexpr ElementType index_type(int64_t largest) {
 // A rough count of vector instructions, loads aside.
 int cost_of(const Scalar& scalar);
 int cost_of(const Body& body, std::span<const ScalarId> roots);
-
-// Copies scalars into another body, with new expressions for the axes.
-class BodyCopier {
- public:
-  // May give a scalar of `to` to stand for one of `from`.
-  using Replacer = std::function<std::optional<ScalarId>(ScalarId)>;
-
-  // Loads are made only where `guard` holds.
-  BodyCopier(const Body& from, Body& to, std::vector<Expr> axes, Condition guard = {});
-
-  void replace_with(Replacer replacer) { replacer_ = std::move(replacer); }
-  void replace(ScalarId original, ScalarId replacement) { copies_[original] = replacement; }
-
-  // Adds scalars of `to` to some axes. Needs: those are in no division, and no tensor is too large for
-  // 32-bit indices.
-  void shift_axes(Shifts by_axis) { axis_shifts_ = std::move(by_axis); }
-
-  ScalarId operator()(ScalarId id);
-  Shifts operator()(Shifts shifts);
-  Condition operator()(const Condition& condition) const { return substitute(condition, axes_); }
-  std::vector<Expr> operator()(const std::vector<Expr>& indices) const;
-
- private:
-  std::optional<ScalarId> with_axis_shifts(std::optional<ScalarId> sum, const Expr& expr, ElementType type);
-  ScalarId copy_load(const Scalar& load);
-
-  const Body& from_;
-  Body& to_;
-  std::vector<Expr> axes_;
-  Condition guard_;
-  Replacer replacer_;
-  Shifts axis_shifts_;
-  std::vector<std::optional<ScalarId>> copies_;
-};
+// Whether it costs as much as a division.
+inline bool is_math(const Scalar& scalar) { return cost_of(scalar) >= 10; }
 
 }  // namespace steppe::ir

@@ -77,7 +77,7 @@ bool Compute::follows_data() const {
 std::vector<ScalarId> Compute::factors() const {
   if (reductions.size() != 1 || reductions[0].combiner != ScalarOp::kAdd) return {};
   const Scalar& term = body[reductions[0].term];
-  const bool is_product = term.kind == Scalar::Kind::kArithmetic && term.op == ScalarOp::kMultiply;
+  const bool is_product = term.is(ScalarOp::kMultiply);
   return is_product && term.operands[0] != term.operands[1] ? term.operands : std::vector<ScalarId>{};
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "ir/body.h"
+#include "ir/body_copier.h"
 
 namespace steppe::ir {
 

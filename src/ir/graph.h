@@ -50,6 +50,7 @@ struct Control {
 
   bool opens() const { return kind == Kind::kLoop || kind == Kind::kCase; }
   bool closes() const { return kind == Kind::kRepeat || kind == Kind::kEnd; }
+  int depth_change() const { return int{opens()} - int{closes()}; }
 };
 
 using Node = std::variant<Compute, Call, Control>;
@@ -85,6 +86,10 @@ struct Graph {
 
   TensorId add_tensor(TensorType type);
   const TensorType& type_of(TensorId tensor) const { return tensors[tensor].type; }
+  std::vector<TensorId> storages_of(std::vector<TensorId> users) const {
+    for (TensorId& tensor : users) tensor = tensors[tensor].storage;
+    return users;
+  }
 
   // Adds a compute, less the scalars and reductions that its stores do not need.
   void add(const Compute& compute);

@@ -67,7 +67,7 @@ void verify(const Graph& graph) {
   int depth = 0;
   for (const Node& node : graph.nodes) {
     if (const auto* compute = std::get_if<Compute>(&node)) verify_compute(graph, *compute);
-    if (const auto* control = std::get_if<Control>(&node)) depth += control->opens() ? 1 : control->closes() ? -1 : 0;
+    if (const auto* control = std::get_if<Control>(&node)) depth += control->depth_change();
     for (TensorId tensor : reads_of(node)) require(tensor);
     for (TensorId tensor : writes_of(node)) define(tensor);
   }

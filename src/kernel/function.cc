@@ -21,7 +21,7 @@ std::string_view name_of(Opcode opcode) {
   static constexpr auto kNames = std::to_array<std::string_view>({
       "constant", "parameter", "block_value", "arithmetic", "floor_divide", "splat", "shuffle", "permute",
       "add_pair_products", "reduce_lanes", "load", "store", "gather", "scatter", "prefetch", "variable", "read", "write",
-      "exchange", "multiply_tiles", "barrier", "loop", "exit_unless", "if", "else", "end"});
+      "may_go_on", "exchange", "multiply_tiles", "barrier", "loop", "exit_unless", "if", "else", "end"});
   // clang-format on
   static_assert(kNames.size() == static_cast<size_t>(Opcode::kEnd) + 1);
   return kNames.at(static_cast<size_t>(opcode));
@@ -29,8 +29,8 @@ std::string_view name_of(Opcode opcode) {
 
 bool gives_value(Opcode opcode) {
   return opcode <= Opcode::kLoad || opcode == Opcode::kGather || opcode == Opcode::kVariable ||
-         opcode == Opcode::kRead || opcode == Opcode::kExchange || opcode == Opcode::kMultiplyTiles ||
-         opcode == Opcode::kLoop;
+         opcode == Opcode::kRead || opcode == Opcode::kMayGoOn || opcode == Opcode::kExchange ||
+         opcode == Opcode::kMultiplyTiles || opcode == Opcode::kLoop;
 }
 
 // Different bits give different text, so a NaN shows its payload.
@@ -65,6 +65,7 @@ std::string to_string(const Instruction& instruction) {
 
 uint64_t hash_of(const Instruction& instruction) {
   uint64_t hash = hash_combine(static_cast<uint64_t>(instruction.opcode), instruction.type.lanes);
+  hash = hash_combine(hash, static_cast<uint64_t>(instruction.type.element));
   hash = hash_combine(hash, static_cast<uint64_t>(instruction.op));
   for (Value operand : instruction.operands) hash = hash_combine(hash, operand);
   for (int64_t immediate : instruction.immediates) hash = hash_combine(hash, immediate);

@@ -64,6 +64,7 @@ enum class Opcode : std::uint8_t {
   kVariable,         // operands: its first value
   kRead,             // operands: variable
   kWrite,            // operands: variable, value
+  kMayGoOn,          // Gives an int64: 1, or 0 once the user has interrupted the call. It is a rare and slow call
   kExchange,         // operands: uint32 lanes. immediates: d. Gives those of the thread with this one's number xor d
   kMultiplyTiles,    // operands: float32 sums, and the words of a left and a right tile. immediates: their element type
   kBarrier,          // Like the two before it, it is for GPUs, and all threads of a block must reach it

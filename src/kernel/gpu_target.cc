@@ -22,7 +22,6 @@ GpuTarget intel_dg2() {
   GpuTarget target = intel_target("intel-dg2", "Intel Arc A770");
   target.cores = 32;
   target.memory_bytes_per_cycle = 265;
-  target.cache_bytes = 16 << 20;
   return target;
 }
 
@@ -32,7 +31,6 @@ GpuTarget intel_pvc() {
   target.core_shared_bytes = 128 << 10;
   target.float64_rate = 128;
   target.memory_bytes_per_cycle = 1000;
-  target.cache_bytes = 192 << 20;
   return target;
 }
 
@@ -40,12 +38,11 @@ GpuTarget intel_pvc() {
 
 GpuTarget cuda_target(int capability) {
   GpuTarget target{.name = "sm_" + std::to_string(capability)};
-  const auto describe = [&](const char* processor, int cores, int threads, int shared_kib, int cache_mib) {
+  const auto describe = [&](const char* processor, int cores, int threads, int shared_kib) {
     target.processor = processor;
     target.cores = cores;
     target.core_threads = threads;
     target.core_shared_bytes = shared_kib << 10;
-    target.cache_bytes = cache_mib << 20;
   };
   const auto rate = [&](double float32, double float64, double tiles, double memory) {
     target.float32_rate = float32;
@@ -55,17 +52,17 @@ GpuTarget cuda_target(int capability) {
     target.memory_bytes_per_cycle = memory;
   };
   if (capability < 80) {
-    describe("NVIDIA T4", 40, 1024, 64, 4);
+    describe("NVIDIA T4", 40, 1024, 64);
     rate(64, 2, 512, 200);
   } else if (capability == 80) {
-    describe("NVIDIA A100", 108, 2048, 164, 40);
+    describe("NVIDIA A100", 108, 2048, 164);
     rate(64, 32, 1024, 1100);
   } else if (capability == 90 || capability == 100) {
     // mma.sync reaches about two thirds of the rate of Hopper's own instructions.
-    describe("NVIDIA H100", 132, 2048, 228, 50);
+    describe("NVIDIA H100", 132, 2048, 228);
     rate(128, 64, 1300, 1700);
   } else {
-    describe("NVIDIA A10", 72, 1536, 100, 6);
+    describe("NVIDIA A10", 72, 1536, 100);
     rate(128, 2, 512, 350);
   }
   return target;

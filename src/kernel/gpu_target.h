@@ -33,7 +33,6 @@ struct GpuTarget {
   double bfloat16_tile_rate = 0;
 
   double memory_bytes_per_cycle = 200;  // for the whole device
-  double cache_bytes = 4 << 20;
 };
 
 // Those that can be planned for without being present.

@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "base/arithmetic.h"
 #include "legalize/builder.h"
 
 namespace steppe::legalize {
@@ -37,7 +38,6 @@ Value reinterpret(Value x, const TensorType& type);
 
 // The narrowest native unsigned type with at least this many bits.
 ElementType unsigned_type(int bits);
-constexpr uint64_t low_bits(int count) { return count == 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
 inline Value operator+(const Operand& a, const Operand& b) { return binary("add", a, b); }
 inline Value operator-(const Operand& a, const Operand& b) { return binary("subtract", a, b); }

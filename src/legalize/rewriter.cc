@@ -1,6 +1,7 @@
 #include "legalize/rewriter.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace steppe::legalize {
@@ -13,12 +14,19 @@ void append(std::vector<Item>& list, const std::vector<Item>& more) {
 
 }  // namespace
 
+bool moves_elements(const Op& op) {
+  static const std::set<std::string_view> kNames = {
+      "broadcast_in_dim", "concatenate", "dynamic_slice", "dynamic_update_slice", "gather", "pad", "reshape", "reverse",
+      "select",           "slice",       "transpose"};
+  return kNames.contains(op.name);
+}
+
 bool is_routine(const Op& op) {
   return op.name == "fft" || op.name == "cholesky" || op.name == "triangular_solve" || op.name == "custom_call";
 }
 
 Rewriter::Rewriter(const stablehlo::Function& source)
-    : frame_{&source, std::vector<Values>(source.value_types.size())},
+    : frame_{&source, std::vector<Values>(source.value_types.size()), nullptr},
       target_{.name = source.name, .location = source.location, .donations = source.donations},
       builder_(target_) {}
 
@@ -67,14 +75,18 @@ stablehlo::Region Rewriter::copy(const stablehlo::Region& region) {
 Values Rewriter::splice(const stablehlo::Region& region, const Values& arguments) {
   bind(region.arguments, arguments);
   for (const Op& op : region.ops) {
-    builder_.set_location(op.location);
+    // The ops of JAX's own functions have no origin, so they take their call's.
+    Location location = op.location;
+    if (!location.origin) location.origin = frame_.origin;
+    builder_.set_location(location);
     bind(op.results, rewrite(op));
   }
   return parts_of(region.results);
 }
 
 Values Rewriter::splice(const stablehlo::Function& callee, const Values& arguments) {
-  Frame caller = std::exchange(frame_, {&callee, std::vector<Values>(callee.value_types.size())});
+  Frame caller =
+      std::exchange(frame_, {&callee, std::vector<Values>(callee.value_types.size()), builder_.location().origin});
   Values results = splice(callee.body, arguments);
   frame_ = std::move(caller);
   return results;

@@ -48,6 +48,7 @@ class Rewriter {
   struct Frame {
     const stablehlo::Function* source;
     std::vector<Values> parts;
+    std::shared_ptr<const std::string> origin;  // of the call
   };
 
   void bind(const Ids& values, const Values& parts);
@@ -60,6 +61,8 @@ class Rewriter {
   Builder builder_;
 };
 
+// Whether the op moves elements without looking at them.
+bool moves_elements(const Op& op);
 // Whether the op calls code that takes every type as it is stored.
 bool is_routine(const Op& op);
 

@@ -73,14 +73,6 @@ const std::map<std::string_view, Formula>& formulas() {
   return kFormulas;
 }
 
-// These move elements without looking at them, so each part gets an op of its own.
-bool moves_elements(const Op& op) {
-  static const std::set<std::string_view> kNames = {
-      "broadcast_in_dim", "concatenate", "dynamic_slice", "dynamic_update_slice", "gather", "pad", "reshape", "reverse",
-      "select",           "slice",       "transpose"};
-  return kNames.contains(op.name);
-}
-
 // These take any number of values, so both parts go through one op.
 bool is_variadic(const Op& op) {
   return op.is_control_flow() || op.name == "reduce" || op.name == "reduce_window" || op.name == "scatter";

@@ -54,19 +54,7 @@ Value narrow(Value x, ElementType type) {
 
 // These leave the elements to their regions, or only move them or index with them.
 bool works_on_carriers(const Op& op) {
-  static const std::set<std::string_view> kNames = {"broadcast_in_dim",
-                                                    "concatenate",
-                                                    "dynamic_slice",
-                                                    "dynamic_update_slice",
-                                                    "gather",
-                                                    "optimization_barrier",
-                                                    "pad",
-                                                    "reshape",
-                                                    "reverse",
-                                                    "select",
-                                                    "slice",
-                                                    "transpose"};
-  return !op.regions.empty() || kNames.contains(op.name);
+  return !op.regions.empty() || moves_elements(op) || op.name == "optimization_barrier";
 }
 
 // The op that makes each result of a reduction from its two arguments, if all give the same however late they round.

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "base/arithmetic.h"
+#include "runtime/float_mode.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::library {
@@ -24,7 +25,10 @@ void share_ranges(std::int64_t count, std::int64_t grain, int threads,
     return begin < count;
   };
   runtime::run_on_threads(static_cast<int>(std::min<std::int64_t>(threads, ceil_div(count, grain))),
-                          [&](int /*worker*/) { worker(next); });
+                          [&](int /*worker*/) {
+                            const runtime::DefaultFloatMode float_mode;
+                            worker(next);
+                          });
 }
 
 void for_ranges(std::int64_t count, std::int64_t grain, int threads,

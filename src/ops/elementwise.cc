@@ -1,5 +1,7 @@
 #include "ops/elementwise.h"
 
+#include "base/arithmetic.h"
+
 namespace steppe::ops {
 namespace {
 
@@ -18,8 +20,6 @@ FloatFields format_of(ElementType type) {
     default: STEPPE_BUG("not a float");
   }
 }
-
-constexpr uint64_t low_bits(uint64_t count) { return (uint64_t{1} << count) - 1; }
 
 }  // namespace
 

@@ -10,7 +10,7 @@ namespace {
 
 using Scalars = std::vector<ScalarId>;
 
-// A long scan or fold with few others beside it is cut into blocks, which fill the lanes and the threads.
+// Of a long scan or fold. Not a power of two, so that neighbouring blocks lie in different sets of the cache.
 constexpr int64_t kScanBlock = 144;
 
 // In the types that the reduction works in.
@@ -110,8 +110,7 @@ bool only_selects(const Reduce& op) {
   }
   return std::ranges::all_of(op.function(trial, arguments), [&](ScalarId result) {
     const ir::Scalar& scalar = trial.body[result];
-    return scalar.kind == ir::Scalar::Kind::kArithmetic && scalar.op == ScalarOp::kSelect &&
-           std::ranges::count(arguments, scalar.operands[1]) != 0 &&
+    return scalar.is(ScalarOp::kSelect) && std::ranges::count(arguments, scalar.operands[1]) != 0 &&
            std::ranges::count(arguments, scalar.operands[2]) != 0;
   });
 }

@@ -100,7 +100,7 @@ class SlabAdder {
     const auto* compute = position < graph_.nodes.size() ? std::get_if<Compute>(&graph_.nodes[position]) : nullptr;
     if (compute == nullptr) return std::nullopt;
     const ir::Scalar& sum = compute->body[compute->stores[0].value];
-    if (sum.kind != ir::Scalar::Kind::kArithmetic || sum.op != ScalarOp::kAdd) return std::nullopt;
+    if (!sum.is(ScalarOp::kAdd)) return std::nullopt;
     std::array<TensorId, 2> terms{};
     for (size_t i = 0; i < 2; ++i) {
       const ir::Scalar& load = compute->body[sum.operands[i]];

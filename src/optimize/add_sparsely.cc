@@ -19,16 +19,14 @@ constexpr double kLargestShare = 0.5;
 // An update whose stored value is to be added to what is there.
 using Increments = std::vector<Compute>;
 
-bool is_op(const Scalar& scalar, ScalarOp op) { return scalar.kind == Scalar::Kind::kArithmetic && scalar.op == op; }
-
 // The two terms of a sum, looking through the widening that narrow floats get.
 std::optional<std::pair<ScalarId, ScalarId>> terms_of(const ir::Body& body, ScalarId value) {
   const ElementType type = body[value].type;
   const auto unwrapped = [&](ScalarId id) {
-    return is_narrow_float(type) && is_op(body[id], ScalarOp::kConvert) ? body[id].operands[0] : id;
+    return is_narrow_float(type) && body[id].is(ScalarOp::kConvert) ? body[id].operands[0] : id;
   };
   const Scalar& sum = body[unwrapped(value)];
-  if (!is_op(sum, ScalarOp::kAdd)) return std::nullopt;
+  if (!sum.is(ScalarOp::kAdd)) return std::nullopt;
   const std::pair terms{unwrapped(sum.operands[0]), unwrapped(sum.operands[1])};
   return body[terms.first].type == type && body[terms.second].type == type ? std::optional(terms) : std::nullopt;
 }
@@ -75,7 +73,7 @@ class SparseAdder {
 
   bool is_zero(const ir::Body& body, ScalarId id) const {
     const Scalar& scalar = body[id];
-    if (is_op(scalar, ScalarOp::kConvert)) return is_zero(body, scalar.operands[0]);
+    if (scalar.is(ScalarOp::kConvert)) return is_zero(body, scalar.operands[0]);
     if (scalar.kind == Scalar::Kind::kConstant) return scalar.bits == 0;
     return scalar.kind == Scalar::Kind::kLoad && sparse_.contains(scalar.source) && sparse_.at(scalar.source).empty();
   }

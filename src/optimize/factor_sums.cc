@@ -22,7 +22,7 @@ std::vector<ScalarId> factors_of(const ir::Body& body, ScalarId product) {
   std::vector<ScalarId> factors{product};
   for (size_t i = 0; i < factors.size() && factors.size() < kMaxFactors;) {
     const Scalar& scalar = body[factors[i]];
-    if (scalar.kind == Scalar::Kind::kArithmetic && scalar.op == ScalarOp::kMultiply) {
+    if (scalar.is(ScalarOp::kMultiply)) {
       factors[i] = scalar.operands[0];
       factors.push_back(scalar.operands[1]);
     } else {

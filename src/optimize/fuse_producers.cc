@@ -29,7 +29,9 @@ constexpr double kManyRepeats = 64;
 constexpr int kPackedCost = 24;
 // A second stream of loads makes a producer more than cheap.
 constexpr int kLoadCost = 5;
+// Copies of a value that one tile can hold side by side.
 constexpr int kMaxInterleaved = 4;
+// A gather pays where it reads one element in this many.
 constexpr double kSparseReading = 16;
 
 // A node that stays. If it is a compute, it collects its producers, and its loads of them have definitions further

@@ -24,7 +24,7 @@ std::set<TensorId> find_changing(const Nodes& loop) {
     int depth = 0;
     for (const ir::Node& node : loop) {
       const auto* control = std::get_if<ir::Control>(&node);
-      if (control != nullptr) depth += control->opens() ? 1 : control->closes() ? -1 : 0;
+      if (control != nullptr) depth += control->depth_change();
       if (control != nullptr) changing.insert(control->operands.begin(), control->operands.end());
       const auto* compute = std::get_if<ir::Compute>(&node);
       const std::vector<TensorId> written = writes_of(node);

@@ -27,7 +27,7 @@ ir::Graph make_tables_first(ir::Graph graph) {
   int depth = 0;
   int64_t bytes_left = kMostBytes;
   for (ir::Node& node : std::exchange(graph.nodes, {})) {
-    if (const auto* control = std::get_if<ir::Control>(&node)) depth += int{control->opens()} - int{control->closes()};
+    if (const auto* control = std::get_if<ir::Control>(&node)) depth += control->depth_change();
     const std::vector<ir::TensorId> written = writes_of(node);
     int64_t bytes = 0;
     for (ir::TensorId tensor : written) bytes += graph.type_of(tensor).byte_size();

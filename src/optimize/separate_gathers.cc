@@ -23,9 +23,7 @@ constexpr int kPickCost = 4;
 constexpr int kStoreCost = 2;
 constexpr size_t kMaxOperands = 256;
 
-bool is_float_op(const Scalar& scalar, ScalarOp op) {
-  return scalar.kind == Scalar::Kind::kArithmetic && scalar.op == op && is_float(scalar.type);
-}
+bool is_float_op(const Scalar& scalar, ScalarOp op) { return scalar.is(op) && is_float(scalar.type); }
 
 // The operands of a tree of one op, from left to right.
 Scalars leaves_of(const ir::Body& body, ScalarId root, ScalarOp op) {

@@ -26,7 +26,7 @@ class Elements {
   ~Elements();
 
   const void* data() const;
-  const std::optional<Array>& array() const { return array_; }  // nothing if they are borrowed
+  const std::optional<Array>& array() const { return array_; }  // nothing if they are borrowed or only on the GPU
   runtime::gpu::DeviceArray on(runtime::gpu::Device& device, const TensorType& type) const;
   // Returns once they are computed.
   void wait() const;

@@ -1,14 +1,19 @@
 #include "pjrt/failure.h"
 
+#include <atomic>
 #include <exception>
 #include <new>
 
+#include "base/error.h"
+#include "pjrt/plugin.h"
 #include "pjrt/table.h"
 
 namespace steppe::pjrt {
 namespace {
 
 using abi::Status;
+
+std::atomic<void (*)(const std::exception&)> foreign_error_handler = nullptr;
 
 void destroy(Failure* failure);
 
@@ -46,6 +51,8 @@ Failure* make_failure(Status status, std::string_view message) noexcept {
   }
 }
 
+void set_foreign_error_handler(void (*handler)(const std::exception& error)) { foreign_error_handler = handler; }
+
 Failure* failure_from_exception() noexcept {
   try {
     throw;
@@ -53,14 +60,16 @@ Failure* failure_from_exception() noexcept {
     return make_failure(Status::kUnimplemented, error.what());
   } catch (const InputError& error) {
     return make_failure(Status::kInvalidArgument, error.what());
-  } catch (const InternalError& error) {
-    return make_failure(Status::kInternal, error.what());
-  } catch (const Error& error) {  // neither the user's mistake nor ours: the system refused something
+  } catch (const OutOfMemory& error) {
     return make_failure(Status::kResourceExhausted, error.what());
+  } catch (const Error& error) {
+    return make_failure(Status::kInternal, error.what());
   } catch (const std::bad_alloc&) {
     return out_of_memory();
   } catch (const std::exception& error) {
-    return make_failure(Status::kInternal, error.what());
+    Failure* failure = make_failure(Status::kInternal, error.what());
+    if (const auto handler = foreign_error_handler.load()) handler(error);
+    return failure;
   } catch (...) {
     return make_failure(Status::kInternal, "an exception of an unknown type in Steppe");
   }

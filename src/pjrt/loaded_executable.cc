@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/setting.h"
+#include "base/text.h"
 #include "compiler/explain/recording.h"
 #include "pjrt/buffer.h"
 #include "pjrt/client.h"

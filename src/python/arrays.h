@@ -1,4 +1,4 @@
-// Arrays between Python and Steppe, without copies. Everything here needs the GIL.
+// Arrays between Python and Steppe, without copies. All here needs the GIL unless it says otherwise.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -1,5 +1,6 @@
 // The extension steppe._native. python/steppe/_native.pyi describes it.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -86,7 +87,9 @@ class BoundProgram {
   }
 
  private:
-  const runtime::gpu::Executable* on_gpu() const { return compiler::compiled_of(program_).executable.on_gpu(); }
+  const runtime::gpu::Executable* on_gpu() const {
+    return compiler::ProgramAccess::compiled(program_).executable.on_gpu();
+  }
   runtime::gpu::Device* device() const { return on_gpu() == nullptr ? nullptr : &on_gpu()->device(); }
 
   // It waits, as the arguments' owners may reuse their memory on any stream once it returns.
@@ -160,6 +163,12 @@ void define_types(nb::module_& module) {
           [](const BoundProgram& self) { return to_python(without_gil([&] { return self.program().explanation(); })); },
           "Each kernel with its source ops and schedule, and its time on made-up arguments where that is safe.")
       .def("profile", &BoundProgram::profile, "The same as explain, with the times on these arguments.")
+      .def(
+          "save",
+          [](const BoundProgram& self, const std::filesystem::path& path) {
+            without_gil([&] { self.program().save(path); });
+          },
+          nb::arg("path"), "Writes it to a file for steppe.load, with its machine code. A failure leaves the old file.")
       .def_prop_ro("argument_types", [](const BoundProgram& self) { return to_tuple(self.program().argument_types()); })
       .def_prop_ro("result_types", [](const BoundProgram& self) { return to_tuple(self.program().result_types()); })
       .def("__repr__", [](const BoundProgram& self) {
@@ -188,6 +197,10 @@ void define_functions(nb::module_& module) {
   module.def("compile_file", [](const nb::bytes& path, const CompileOptions& options) {
     const std::string_view name = view_of(path);
     return BoundProgram(without_gil([&] { return compile_file(name, options); }));
+  });
+  module.def("load", [](const nb::bytes& path, const CompileOptions& options) {
+    const std::string_view name = view_of(path);
+    return BoundProgram(without_gil([&] { return load(name, options); }));
   });
   module.def("tuning_seconds", compiler::tuning_seconds, tune);
   module.def("devices", [] { return to_tuple(devices()); });
@@ -222,7 +235,7 @@ void define_module(nb::module_& module) {
   define_recording(module);
   define_raw_program(module);
   define_op_list_writer(module);
-  let_python_interrupt_tuning();
+  let_python_interrupt();
 }
 
 }  // namespace

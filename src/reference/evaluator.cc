@@ -72,8 +72,7 @@ const Op* single_combiner(const Region& region) {
 const stablehlo::Function& top_k_comparator(const stablehlo::Module& module, const stablehlo::Function& caller,
                                             const Op& op) {
   const std::string& target = op.text("call_target_name");
-  if (target != "ApproxTopK")
-    throw SourceError(op.location, "the reference has no custom call @{}", stablehlo::printable(target));
+  if (target != "ApproxTopK") throw SourceError(op.location, "the reference has no custom call @{}", printable(target));
   const auto expect = [&](bool holds) {
     if (!holds)
       throw SourceError(op.location, "ApproxTopK: the operands, results, axis and comparator do not fit together");

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace steppe::reference {
@@ -17,8 +18,6 @@ static_assert(std::numeric_limits<long double>::digits >= 64, "long double must 
 constexpr int kDoubleMantissaBits = 52;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
-uint64_t low_bits(int count) { return count == 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
 using enum BinaryFormat::Specials;
 

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace steppe::runtime {
 namespace {
 
 std::string count_and_list(std::span<const TensorType> types) {
   constexpr size_t kMaxListed = 8;
-  std::string text = fmt::format("{} argument{}", types.size(), types.size() == 1 ? "" : "s");
+  std::string text = counted(types.size(), "argument");
   for (size_t i = 0; i < types.size() && i < kMaxListed; ++i) text += (i == 0 ? " (" : ", ") + to_string(types[i]);
   if (types.size() > kMaxListed) text += ", ...";
   return types.empty() ? text : text + ")";

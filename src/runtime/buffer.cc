@@ -150,7 +150,7 @@ std::shared_ptr<void> allocate_buffer(int64_t bytes) {
   std::shared_ptr<void> buffer = BufferPool::of_process().allocate(size);
   if (!buffer) {
     const double gibibytes = static_cast<double>(bytes) / (1U << 30U);
-    throw Error(fmt::format("out of memory: cannot allocate {} bytes ({:.1f} GiB)", bytes, gibibytes));
+    throw OutOfMemory(fmt::format("out of memory: cannot allocate {} bytes ({:.1f} GiB)", bytes, gibibytes));
   }
   return buffer;
 }

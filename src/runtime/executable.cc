@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "runtime/arguments.h"
 #include "runtime/buffer.h"
 #include "runtime/float_mode.h"
@@ -160,8 +161,10 @@ void Executable::run_steps(size_t begin, size_t end, CallBuffers buffers, const 
     const auto& step = state_->steps[next++];
     if (const auto* launch = std::get_if<PreparedLaunch>(&step)) {
       launch->run(buffers, queue, probe, time);
+      rethrow_interrupt();
     } else if (const auto* jump = std::get_if<const Jump*>(&step)) {
-      next = target_of(**jump, buffers);
+      const size_t after = std::exchange(next, target_of(**jump, buffers));
+      if (next < after) check_interrupt();
     } else {
       const RoutineCall& call = *std::get<const RoutineCall*>(step);
       run_routine(state_->routines[call.routine], call, buffers);

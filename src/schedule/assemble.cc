@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/log.h"
 #include "schedule/memory_plan.h"
 
 namespace steppe::schedule {
@@ -182,6 +183,8 @@ class Assembler {
     for (auto entry = first; entry != last; ++entry) {
       if (schedule_.functions[entry->second] == function) return entry->second;
     }
+    if (is_logged(LogLevel::kDebug))
+      log(LogLevel::kDebug, "function {}:\n{}", schedule_.functions.size(), to_string(function));
     schedule_.functions.push_back(std::move(function));
     return function_numbers_.emplace(hash, schedule_.functions.size() - 1)->second;
   }

@@ -34,7 +34,7 @@ std::vector<bool> find_outermost(const ir::Graph& graph) {
   for (const ir::Node& node : graph.nodes) {
     const auto* control = std::get_if<ir::Control>(&node);
     is_outermost.push_back(depth == 0 && control == nullptr);
-    if (control != nullptr) depth += int{control->opens()} - int{control->closes()};
+    if (control != nullptr) depth += control->depth_change();
   }
   return is_outermost;
 }

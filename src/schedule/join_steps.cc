@@ -23,6 +23,8 @@ constexpr double kSmallCycles = 2500;
 // In instructions. The time to compile a function grows faster than its length.
 constexpr size_t kLongestLoop = 20000;
 constexpr size_t kLongestRun = 1500;
+// Between two looks for an interrupt, each of which takes about as long as a few short turns.
+constexpr int64_t kTurnsPerCheck = 4096;
 
 void count_accesses(const PlannedStep& step, Counts& counts) {
   const auto count = [&](const std::vector<TensorId>& tensors) {
@@ -64,6 +66,7 @@ class Joiner {
       variables_[tensor] = builder_.variable(is_output ? read(tensor) : builder_.constant({type.element, 1}, 0));
       if (is_output) outputs.push_back(tensor);
     }
+    turns_left_ = builder_.variable(builder_.index(kTurnsPerCheck));
     add_steps();
     for (TensorId tensor : outputs) builder_.store(address_of(tensor), read(tensor));
 
@@ -118,8 +121,10 @@ class Joiner {
       } else if (control->kind == Kind::kLoop) {
         ++loops_;
         report_.sources.push_back(control->source);
-        builder_.loop(builder_.index(0), builder_.index(std::numeric_limits<int64_t>::max()), 1,
-                      [&](Value) { add_steps(); });
+        builder_.loop(builder_.index(0), builder_.index(std::numeric_limits<int64_t>::max()), 1, [&](Value) {
+          add_steps();
+          exit_if_interrupted();
+        });
       } else if (control->kind == Kind::kTest) {
         builder_.exit_unless(read(control->operands[0]));
       } else if (control->kind == Kind::kCase) {
@@ -131,13 +136,27 @@ class Joiner {
     return nullptr;
   }
 
+  // All loops count together, and an interrupt leaves the count at zero, so each enclosing loop ends too.
+  void exit_if_interrupted() {
+    const auto has_turns = [&] {
+      return builder_.apply(ScalarOp::kLess, {builder_.index(0), builder_.read(turns_left_)});
+    };
+    builder_.write(turns_left_, builder_.apply(ScalarOp::kSubtract, {builder_.read(turns_left_), builder_.index(1)}));
+    const auto ask = [&] {
+      const Value answer = builder_.append({.opcode = Opcode::kMayGoOn});
+      builder_.write(turns_left_, builder_.apply(ScalarOp::kMultiply, {answer, builder_.index(kTurnsPerCheck)}));
+    };
+    builder_.branch(has_turns(), [] {}, ask, /*mostly_true=*/true);
+    builder_.exit_unless(has_turns());
+  }
+
   bool is_last_branch() const {
     int depth = 0;
     for (const PlannedStep& step : steps_.subspan(next_)) {
       const auto* control = std::get_if<ir::Control>(&step);
       if (control == nullptr || control->kind == Kind::kTest) continue;
       if (depth == 0 && !control->opens()) return control->closes();
-      depth += control->opens() ? 1 : control->closes() ? -1 : 0;
+      depth += control->depth_change();
     }
     STEPPE_BUG("a choice without an end");
   }
@@ -205,6 +224,7 @@ class Joiner {
   kernel::Builder builder_;
   cpu::LoweredLaunch lowered_;
   KernelReport report_;
+  Value turns_left_ = 0;
   size_t next_ = 0;
   int kernels_ = 0;
   int loops_ = 0;
@@ -232,7 +252,7 @@ std::optional<Extent> small_start(Steps steps) {
     }
     const auto* control = std::get_if<ir::Control>(&step);
     if (control == nullptr || (depth == 0 && !control->opens())) return std::nullopt;
-    depth += control->opens() ? 1 : control->closes() ? -1 : 0;
+    depth += control->depth_change();
     branches += control->kind == Kind::kElse ? 1 : 0;
   } while (depth > 0);
   return extent.instructions <= kLongestLoop && branches <= kMostBranches ? std::optional(extent) : std::nullopt;

@@ -81,8 +81,7 @@ class WeightPacker {
 
   ScalarId narrow_weights() const {
     const Scalar& value = body()[weights()];
-    const bool is_widened = value.kind == Scalar::Kind::kArithmetic && value.op == kConvert &&
-                            size_of(body()[value.operands[0]].type) < size_of(value.type);
+    const bool is_widened = value.is(kConvert) && size_of(body()[value.operands[0]].type) < size_of(value.type);
     return is_widened ? value.operands[0] : weights();
   }
 

@@ -10,17 +10,18 @@ namespace {
 template <typename Visit>
 void for_each_field(Choice& choice, Visit visit) {
   const auto each = [&](auto&... fields) { (visit(fields), ...); };
-  cpu::Plan& plan = choice.candidate.plan;
-  cpu::Tiling& tiling = plan.tiling;
+  // A new field of the plan fails to compile here.
+  auto& [tiling, blocks, packs, is_staged, preloads, parts, loop_lead, task_lead, inner_reduction] =
+      choice.candidate.plan;
   each(choice.algorithm, choice.problem, tiling.vector_axis, tiling.lanes, tiling.splits_borders, tiling.prefetches,
-       plan.packs[0], plan.packs[1], plan.is_staged, plan.parts, plan.loop_lead, plan.task_lead, plan.inner_reduction);
-  for (cpu::PerAxis* list : {&tiling.tile, &plan.blocks}) {
+       packs[0], packs[1], is_staged, parts, loop_lead, task_lead, inner_reduction);
+  for (cpu::PerAxis* list : {&tiling.tile, &blocks}) {
     size_t length = list->size();
     visit(length);
     list->resize(length);
     for (int64_t& item : *list) visit(item);
   }
-  visit(plan.preloads);
+  visit(preloads);
 }
 
 }  // namespace

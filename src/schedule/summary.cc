@@ -1,14 +1,9 @@
 #include "schedule/summary.h"
 
 namespace steppe::schedule {
+namespace {
 
-Summary summary_of(const ir::Graph& graph, const ir::Compute& compute) {
-  Summary summary{.sources = compute.sources, .operations = count_operations(compute)};
-  for (const ir::Store& store : compute.stores)
-    summary.results.push_back(graph.tensors[store.tensor].shown_type.value_or(graph.type_of(store.tensor)));
-  return summary;
-}
-
+// Each scalar counts once for each point of the axes that it varies with. A multiply-add is two.
 double count_operations(const ir::Compute& compute) {
   double count = compute.volume() * static_cast<double>(compute.reductions.size());
   const auto add = [&](const std::vector<ir::ScalarId>& roots, ir::AxisSet axes) {
@@ -21,6 +16,21 @@ double count_operations(const ir::Compute& compute) {
   add(compute.term_roots(), ~ir::AxisSet{0});
   add(compute.store_roots(), compute.output_axes());
   return count;
+}
+
+}  // namespace
+
+Summary summary_of(const ir::Graph& graph, const ir::Compute& compute) {
+  Summary summary{.sources = compute.sources, .operations = count_operations(compute)};
+  for (const ir::Store& store : compute.stores)
+    summary.results.push_back(graph.tensors[store.tensor].shown_type.value_or(graph.type_of(store.tensor)));
+  return summary;
+}
+
+void add_summary(KernelReport& report, const Summary& summary) {
+  report.sources = summary.sources;
+  report.results = summary.results;
+  report.operations = summary.operations;
 }
 
 }  // namespace steppe::schedule

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "schedule/report.h"
 
 namespace steppe::schedule {
 
@@ -12,8 +13,6 @@ struct Summary {
 };
 
 Summary summary_of(const ir::Graph& graph, const ir::Compute& compute);
-
-// Each scalar counts once for each point of the axes that it varies with. A multiply-add is two.
-double count_operations(const ir::Compute& compute);
+void add_summary(KernelReport& report, const Summary& summary);
 
 }  // namespace steppe::schedule

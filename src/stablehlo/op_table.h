@@ -1,4 +1,4 @@
-// The supported ops. A new op needs a row in the table and a function that checks its constraints.
+// The supported ops. CONTRIBUTING.md lists the places that a new one needs.
 #pragma once
 
 #include <cstdint>

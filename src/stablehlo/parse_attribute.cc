@@ -53,16 +53,16 @@ std::vector<int64_t> parse_pairs(Scanner& scanner) {
   return values;
 }
 
-// NAME, "NAME", @NAME, #stablehlo<precision NAME> or #stablehlo.mode<NAME>.
+// NAME, "NAME", @NAME, #stablehlo<precision NAME>, #stablehlo.mode<NAME> or #mhlo<"precision NAME">.
 std::string parse_name(Scanner& scanner) {
   if (scanner.at("@")) return scanner.symbol();
   if (!scanner.at("#")) return symbol_name(scanner.word_or_string("a name"));
   scanner.sigil_name('#');
   scanner.expect("<");
-  std::string_view name = scanner.word("an enumerator");
+  std::string_view name = scanner.word_or_string("an enumerator");
   if (!scanner.at(">")) name = scanner.word("an enumerator");
   scanner.expect(">");
-  return std::string(name);
+  return symbol_name(name.substr(name.rfind(' ') + 1));
 }
 
 // A boolean, a number, a string or a list of integers. Skips any other value.
@@ -87,7 +87,7 @@ std::optional<Attribute> parse_plain_value(Scanner& scanner) {
 // Other dialects' attributes, and the layout hints of programs converted from HLO, do not change results.
 bool is_annotation(std::string_view name) {
   return name.find('.') != std::string_view::npos || name.starts_with('_') || name == "xla_shape" ||
-         name == "result_layout" || name == "source_layout";
+         name == "result_layout" || name == "source_layout" || name == "custom_call_schedule";
 }
 
 }  // namespace
@@ -166,10 +166,12 @@ void AttributeParser::parse_value(const AttributeSpec& attribute) {
       set(attribute.name, std::move(names));
       break;
     }
-    case AttributeKind::kFields:
+    case AttributeKind::kFields: {
+      const bool is_dictionary = scanner_.at("{");  // as in early MHLO
       if (scanner_.at("#")) scanner_.sigil_name('#');
-      scanner_.list("<", ">", [&] { parse_field(); });
+      scanner_.list(is_dictionary ? "{" : "<", is_dictionary ? "}" : ">", [&] { parse_field(); });
       break;
+    }
   }
 }
 

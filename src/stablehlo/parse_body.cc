@@ -10,6 +10,16 @@
 namespace steppe::stablehlo {
 namespace {
 
+constexpr std::string_view kOlderDialect = "mhlo.";
+
+// StableHLO began as a copy of MHLO, whose further functions are CHLO's.
+const OpSpec* find_older_op(std::string_view name) {
+  if (name == "copy") return find_op("convert");
+  if (name == "topk") return find_op("chlo.top_k");
+  const OpSpec* spec = find_qualified_op("stablehlo." + std::string(name));
+  return spec != nullptr ? spec : find_op("chlo." + std::string(name));
+}
+
 // Once the types are flattened, the tuple ops pass their operands on.
 void check_tuples(Op& op, const Signature& signature) {
   const auto& [inputs, outputs] = signature;
@@ -54,7 +64,8 @@ std::optional<int> parse_donation(Scanner& scanner) {
 }
 
 const OpSpec& supported_op(const Location& location, std::string_view name) {
-  const OpSpec* spec = find_qualified_op(name == "call" ? "func.call" : name);
+  const OpSpec* spec = name.starts_with(kOlderDialect) ? find_older_op(name.substr(kOlderDialect.size()))
+                                                       : find_qualified_op(name == "call" ? "func.call" : name);
   if (spec == nullptr) throw SourceError(location, "unsupported op {}", printable(name));
   return *spec;
 }
@@ -163,7 +174,7 @@ bool BodyParser::parse_return(Region& region) {
   if (scanner_.at("%")) return false;
   Scanner after_name = scanner_;
   const std::string_view name = after_name.word_or_string("an op or a return");
-  if (name != "return" && name != "func.return" && name != "stablehlo.return") return false;
+  if (name != "return" && name != "func.return" && name != "stablehlo.return" && name != "mhlo.return") return false;
   const bool generic = scanner_.at("\"");
   return_location_ = scanner_.location();
   scanner_ = after_name;

@@ -138,10 +138,12 @@ Bytes parse_elements(Scanner& scanner, const TensorType& type) {
 }  // namespace
 
 Literal parse_literal(Scanner& scanner) {
-  if (scanner.peek_word() == "dense_resource") {
+  if (const std::string_view word = scanner.peek_word();
+      word == "dense_resource" || word == "opaque" || scanner.at("dense<...>")) {
     throw SourceError(scanner.location(),
-                      "the constant's data is elided (dense_resource), expected dense<...>: export the program with "
-                      "jax.jit(f).lower(...).as_text(), or print it without a limit on large elements");
+                      "the constant's data is elided ({}), expected dense<...>: export the program with "
+                      "jax.jit(f).lower(...).as_text(), or print it without a limit on large elements",
+                      word == "dense" ? "as dots" : word);
   }
   if (!scanner.accept_word("dense")) scanner.fail_expected("a constant such as dense<1.0>");
 

@@ -109,7 +109,7 @@ class ModuleParser {
         throw SourceError(start.location(), "modules nest too deeply, expected at most {} levels", kMaxNesting);
       }
       generic ? parse_generic_module(depth + 1) : parse_pretty_module(depth + 1);
-    } else if (name == "func.func") {
+    } else if (name == "func.func" || name == "func" || name == "builtin.func") {
       parse_function(start.location(), generic);
     } else if (name == "sdy.mesh") {
       generic ? skip_generic_mesh() : skip_pretty_mesh();

@@ -60,6 +60,10 @@ class PrettyOpParser {
 
   void parse_operands_and_keywords() {
     if (scanner_.at(":") || scanner_.at("{")) return;
+    if (scanner_.at("(")) {  // as in MHLO
+      uses_ = body_.parse_parenthesized_uses();
+      return;
+    }
     do {
       if (scanner_.at("%")) {
         parse_operand();

@@ -28,7 +28,7 @@ Type parse_nested_type(Scanner& scanner, int depth) {
   const Location location = scanner.location();
   if (scanner.at("!")) {
     const std::string_view name = scanner.sigil_name('!');
-    if (name == "!stablehlo.token") return {{ElementType::kBool, {0}}};
+    if (name == "!stablehlo.token" || name == "!mhlo.token") return {{ElementType::kBool, {0}}};
     throw SourceError(location, "unsupported type {}, expected a tensor, a tuple or a token", printable(name));
   }
   if (!scanner.accept_word("tuple")) return {parse_tensor_type(scanner)};

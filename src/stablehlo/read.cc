@@ -2,6 +2,7 @@
 
 #include "stablehlo/bytecode/read_bytecode.h"
 #include "stablehlo/parse_module.h"
+#include "stablehlo/plain_text.h"
 #include "stablehlo/verify.h"
 
 namespace steppe::stablehlo {
@@ -17,12 +18,15 @@ void follow_xla_scatter(Region& region) {
   }
 }
 
+Module parse_text(std::string_view source) {
+  const std::optional<std::string> plain = plain_text(source);
+  return parse_module(plain ? std::string_view(*plain) : source);
+}
+
 }  // namespace
 
 Module read_module(std::string_view source) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
-  Module module = bytecode::is_bytecode(source) ? bytecode::read_bytecode(source) : parse_module(source);
+  Module module = bytecode::is_bytecode(source) ? bytecode::read_bytecode(source) : parse_text(source);
   verify(module);
   if (module.is_for_xla) {
     for (Function& function : module.functions) follow_xla_scatter(function.body);

@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::string_view kOpeners = "([{<";
 constexpr std::string_view kClosers = ")]}>";
+// Text that is copied from a web page is indented with it.
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 // <cctype> depends on the locale.
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -174,8 +176,10 @@ void Scanner::skip_spaces() {
       rest_.remove_prefix(1);
       line_start_ = rest_.data();
       ++line_;
-    } else if (next == ' ' || next == '\t' || next == '\r') {
+    } else if (next == ' ' || next == '\t' || next == '\r' || next == '\f') {
       rest_.remove_prefix(1);
+    } else if (at(kNoBreakSpace)) {
+      rest_.remove_prefix(kNoBreakSpace.size());
     } else if (at("//")) {
       rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size()));
     } else {

@@ -6,19 +6,6 @@
 
 namespace steppe::stablehlo {
 
-std::string printable(std::string_view text) {
-  constexpr size_t kMaxLength = 48;
-  std::string result;
-  for (const unsigned char byte : text.substr(0, kMaxLength)) {
-    if (byte >= ' ' && byte <= '~') {
-      result += static_cast<char>(byte);
-    } else {
-      result += fmt::format("\\x{:02X}", byte);
-    }
-  }
-  return text.size() > kMaxLength ? result + "..." : result;
-}
-
 std::string qualified_name(std::string_view op_name) {
   if (op_name.find('.') != std::string_view::npos) return std::string(op_name);
   return fmt::format("{}.{}", op_name == "call" ? "func" : "stablehlo", op_name);
@@ -37,10 +24,6 @@ std::string spell(std::span<const int64_t> integers) {
     result += fmt::format("{}{}", i == 0 ? "" : ", ", integers[i]);
   }
   return result + "]";
-}
-
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 }  // namespace steppe::stablehlo

@@ -148,9 +148,12 @@ class CallChecker {
 
   static void check_scalar_region(const Op& op, const Summary& region) {
     if (region.tensor_op == nullptr) return;
+    const std::string place = op.location.column == 0
+                                  ? fmt::format("op {}", op.location.line)
+                                  : fmt::format("the op at {}:{}", op.location.line, op.location.column);
     throw SourceError(region.tensor_op->location,
-                      "{}: unsupported tensor with axes in the region of the op at {}:{}, expected rank 0",
-                      qualified_name(region.tensor_op->name), op.location.line, op.location.column);
+                      "{}: unsupported tensor with axes in the region of {}, expected rank 0",
+                      qualified_name(region.tensor_op->name), place);
   }
 
   const Module& module_;

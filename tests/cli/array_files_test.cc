@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <numeric>
 
-#include "cli/files.h"
+#include "base/files.h"
 #include "cli/npy.h"
 #include "cli/npz.h"
 #include "steppe/error.h"
@@ -25,7 +25,7 @@ std::string sample_npy() { return npy_header(sample().type()) + std::string(npy_
 std::string sample_npz() {
   const std::string path = testing::TempDir() + "steppe-" + std::to_string(getpid()) + ".npz";
   EXPECT_TRUE(write_npz(path, {{{"x", sample()}}}));
-  std::string contents = read_file(path);
+  std::string contents = read_file(path, 1 << 20);
   std::filesystem::remove(path);
   return contents;
 }

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "base/interrupt.h"
 #include "compiler/convolution_text.h"
 #include "compiler/disk_cache.h"
 #include "compiler/memory_cache.h"
@@ -42,7 +43,7 @@ class Tuner : public testing::Test {
     folder_ = pattern;
   }
   void TearDown() override {
-    compiler::set_interrupt_check(nullptr);
+    set_interrupt_check(nullptr);
     std::filesystem::remove_all(folder_);
   }
 
@@ -133,8 +134,8 @@ TEST_F(Tuner, RemembersItsChoicesForLaterTuningsOnly) {
 TEST_F(Tuner, KeepsWhatItFoundBeforeAnInterrupt) {
   static int checks_left;
   checks_left = 60;
-  compiler::set_interrupt_check([] {
-    if (--checks_left == 0) throw std::logic_error("interrupted");
+  set_interrupt_check([](steppe::Work work) {
+    if (work == steppe::Work::kDispensable && --checks_left == 0) throw std::logic_error("interrupted");
   });
   EXPECT_THROW(compile(kProducts, 100), std::logic_error);
   const CompiledProgram resumed = compile(kProducts, kTick);

@@ -192,7 +192,6 @@ Result cuDeviceGetName(char* name, int size, int device) {
 Result cuDeviceGetAttribute(int* value, int attribute, int device) {
   const auto capability = static_cast<int>(setting("CUDA_DOUBLE_CAPABILITY", 90));
   const std::map<int, int> values{{kMultiprocessorCount, 4},
-                                  {kL2CacheSize, 1 << 20},
                                   {kComputeCapabilityMajor, capability / 10},
                                   {kComputeCapabilityMinor, capability % 10}};
   *value = values.at(attribute);

@@ -139,6 +139,17 @@ TEST(Schedule, SpecialFunctions) {
       device_trial(0)));
 }
 
+TEST(Schedule, PolygammaWhereZetaUnderflows) {
+  const std::string source = R"(func.func @main(%x: tensor<f64>) -> tensor<f64> {
+  %n = stablehlo.constant dense<170.0> : tensor<f64>
+  %y = chlo.polygamma %n, %x : tensor<f64>, tensor<f64> -> tensor<f64>
+  return %y : tensor<f64>
+})";
+  std::vector<Array> arguments{Array({ElementType::kFloat64, {}})};
+  set_float(arguments[0], 0, 100);
+  EXPECT_TRUE(agrees_on_device(source, device_trial(0), arguments));
+}
+
 TEST(Schedule, WideIntegersRoundOnceWithoutFloat64) {
   const std::string source = R"(func.func @main(%x: tensor<6xi64>) -> tensor<6xbf16> {
   %y = stablehlo.convert %x : (tensor<6xi64>) -> tensor<6xbf16>

@@ -5,12 +5,14 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support import ROOT, product, run, run_steppe
 
 NVIDIA = next(path for folder in sys.path if (path := Path(folder, "nvidia", "cu13")).is_dir())
 
 CONVOLUTION = """func.func @main(%x: tensor<8x64x56x56xbf16>, %w: tensor<64x64x3x3xbf16>) -> tensor<8x64x56x56xbf16> {
-  %y = stablehlo.convolution(%x, %w) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {pad = [[1, 1], [1, 1]]}
+  %y = stablehlo.convolution(%x, %w) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1],
+      window = {pad = [[1, 1], [1, 1]]}
       {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
       : (tensor<8x64x56x56xbf16>, tensor<64x64x3x3xbf16>) -> tensor<8x64x56x56xbf16>
   return %y : tensor<8x64x56x56xbf16>
@@ -99,21 +101,27 @@ using namespace steppe::runtime::gpu::cuda;
 
 template <class A, class B> constexpr bool same() {
   if constexpr (std::is_void_v<A> || std::is_void_v<B>) return true;  // a handle's
-  else if constexpr (std::is_pointer_v<A> && std::is_pointer_v<B>) return same<std::remove_pointer_t<A>, std::remove_pointer_t<B>>();
-  else return !std::is_pointer_v<A> && !std::is_pointer_v<B> && sizeof(A) == sizeof(B) && std::is_floating_point_v<A> == std::is_floating_point_v<B>;
+  else if constexpr (std::is_pointer_v<A> && std::is_pointer_v<B>)
+    return same<std::remove_pointer_t<A>, std::remove_pointer_t<B>>();
+  else return !std::is_pointer_v<A> && !std::is_pointer_v<B> && sizeof(A) == sizeof(B) &&
+              std::is_floating_point_v<A> == std::is_floating_point_v<B>;
 }
-template <class... A, class... B> constexpr bool same_call(CUresult (*)(A...), Result (*)(B...)) { return (same<A, B>() && ...); }
+template <class... A, class... B> constexpr bool same_call(CUresult (*)(A...), Result (*)(B...)) {
+  return (same<A, B>() && ...);
+}
 // Kept under this name for CUDA 12.0, which the header of 13 renames.
 #undef cuEventElapsedTime
 extern "C" decltype(cuEventElapsedTime_v2) cuEventElapsedTime;
 #define TEXT(x) #x
 #define CHECK(name, symbol, ...) \\
-  static_assert(same_call(static_cast<decltype(&symbol)>(nullptr), static_cast<Result (*)(__VA_ARGS__)>(nullptr)), #symbol); \\
+  static_assert(same_call(static_cast<decltype(&symbol)>(nullptr), \\
+                          static_cast<Result (*)(__VA_ARGS__)>(nullptr)), #symbol); \\
   static_assert(__builtin_strcmp(#symbol, TEXT(symbol)) == 0, #symbol " has a newer version");
 STEPPE_CUDA_FUNCTIONS(CHECK)
 
-static_assert(kSuccess == CUDA_SUCCESS && kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY && kNoDevice == CUDA_ERROR_NO_DEVICE);
-static_assert(kMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT && kL2CacheSize == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+static_assert(kSuccess == CUDA_SUCCESS && kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(kNoDevice == CUDA_ERROR_NO_DEVICE);
+static_assert(kMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(kComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(kComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(kNotCapturing == CU_STREAM_CAPTURE_STATUS_NONE);

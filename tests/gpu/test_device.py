@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import CHAIN, DEVICE, launching, product, run_python, run_steppe
 
 import steppe
 from steppe import _native
+from support import CHAIN, DEVICE, launching, product, run_python, run_steppe
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(-3, 4, (8, 16)).astype(np.float32)
@@ -107,6 +107,21 @@ def test_a_forked_child_gets_an_error_and_no_hang():
         if os.fork() == 0:
             try:
                 program(x, x)
+            except steppe.Error as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """)
+    assert "opened before this process was forked" in output
+
+
+def test_listing_the_devices_before_a_fork_counts_as_opening_them():
+    output = run_python("""
+        import os, steppe, support
+        steppe.devices()
+        if os.fork() == 0:
+            try:
+                steppe.compile(support.product(4))
             except steppe.Error as error:
                 print(error, flush=True)
             os._exit(0)

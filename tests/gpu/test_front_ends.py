@@ -6,9 +6,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
-from support import DEVICE, launching, run_python
 
 import steppe.torch
+from support import DEVICE, launching, run_python
 
 # Where there is a real one, the tensors live on the GPU too.
 TENSORS = "cuda" if DEVICE == "cuda" else "cpu"
@@ -35,7 +35,8 @@ def test_jax_keeps_its_arrays_on_the_device():
             return w - slope, loss
 
         def train(device):
-            w, x = jax.device_put([np.eye(8, dtype=np.float32), np.arange(32, dtype=np.float32).reshape(4, 8) / 32], device)
+            w = jax.device_put(np.eye(8, dtype=np.float32), device)
+            x = jax.device_put(np.arange(32, dtype=np.float32).reshape(4, 8) / 32, device)
             update = jax.jit(step, donate_argnums=0)
             for _ in range(4):
                 old, (w, loss) = w, update(w, x)

@@ -1,6 +1,7 @@
 """Oclgrind interprets OpenCL kernels, and reports races and bad accesses."""
 
 import pytest
+
 from support import BUILD, run
 
 CHECKED = {

@@ -2,13 +2,14 @@
 
 import pytest
 import torch
-from support import ON_DOUBLE, launching, run_python
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import steppe
 from steppe.torch import _places
-from steppe.torch._stages import Kind, Stages, name_of
+from steppe.torch._nodes import name_of
+from steppe.torch._stages import Kind, Stages
+from support import ON_DOUBLE, launching, run_python
 
 
 def stages_of(function, *examples):

@@ -1,6 +1,7 @@
 """Arrays, threads and errors."""
 
 import gc
+import importlib
 import json
 import weakref
 from collections.abc import Callable
@@ -182,6 +183,13 @@ def test_explain_gives_the_users_lines() -> None:
     assert place in steppe.jax.explain(jax.jit(gram, static_argnums=1), X, 2.0)
     with pytest.raises(steppe.Error, match="another platform"):
         steppe.jax.explain(gram, jax.device_put(X, jax.devices("cpu")[0]), 2.0)
+
+
+def test_bytecode_for_several_replicas_is_refused() -> None:
+    stablehlo: Any = importlib.import_module("jaxlib.mlir.dialects.stablehlo")
+    text = double.lower(X).as_text().replace("num_replicas = 1", "num_replicas = 2")
+    with pytest.raises(steppe.InputError, match=r"several devices \(2 replicas"):
+        steppe.compile(stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version()))
 
 
 def compile_for_two_devices() -> None:

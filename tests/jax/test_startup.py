@@ -109,3 +109,20 @@ except KeyboardInterrupt:
 """
     settings = {"JAX_PLATFORMS": "steppe", "STEPPE_TUNE": "60", "STEPPE_LOG": "debug", "STEPPE_CACHE_DIR": "off"}
     assert run_python("-c", script, **settings) == (0, "interrupted\n")
+
+
+def test_ctrl_c_ends_a_loop() -> None:
+    script = """
+import signal, jax
+count = jax.jit(lambda n: jax.lax.fori_loop(0, n, lambda i, x: jax.numpy.cos(x), 1.0))
+before = count(3)
+signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+try:
+    count(2**31 - 1)
+except KeyboardInterrupt:
+    print("interrupted", count(3) == before)
+"""
+    status, output = run_python("-c", script, JAX_PLATFORMS="steppe,cpu")
+    assert status == 0, output
+    assert output.splitlines()[-1] == "interrupted True"

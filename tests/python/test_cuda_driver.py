@@ -79,9 +79,10 @@ def test_arrays_on_the_gpu_give_results_there() -> None:
         assert second.__dlpack_device__() == (2, 0)
         assert double.double_calls(b"cuMemcpyDtoHAsync_v2") == 0
         np.testing.assert_array_equal(np.from_dlpack(On(1, second)), unaligned @ np.linalg.matrix_power(w, 6))
-        np.testing.assert_raises_regex(steppe.InputError, "argument 0 is on the GPU with strides", program, On(2, w.T), w)
+        raises = np.testing.assert_raises_regex
+        raises(steppe.InputError, "argument 0 is on the GPU with strides", program, On(2, w.T), w)
         elsewhere = steppe.compile(powers(4, 1), device="cuda:1")
-        np.testing.assert_raises_regex(steppe.InputError, "'cuda:0'., but the program runs on 'cuda:1'", elsewhere, first, w)
+        raises(steppe.InputError, "'cuda:0'., but the program runs on 'cuda:1'", elsewhere, first, w)
     """)
 
 

@@ -20,18 +20,18 @@ MAY_INCLUDE = {
     "import": "stablehlo/ ops/ ir/ index/",
     "reference": "stablehlo/op_list.h stablehlo/spelling.h",
     "optimize": "index/ ir/",
-    "kernel": "index/",
+    "kernel": "",
     "schedule": "index/ ir/ kernel/",
-    "codegen": "index/ kernel/",
+    "codegen": "kernel/",
     "runtime": "",
     "library": "runtime/",
-    "compiler": "steppe/ index/ ir/ ops/ stablehlo/ legalize/ import/ optimize/ kernel/ schedule/ codegen/ runtime/"
+    "compiler": "steppe/ index/ ir/ stablehlo/ legalize/ import/ optimize/ kernel/ schedule/ codegen/ runtime/"
     " library/",
     "cli": "steppe/ reference/ stablehlo/read.h compiler/disk_cache.h compiler/kernel_cache.h"
-    " compiler/compile_source.h compiler/explain/recording.h",
+    " compiler/compile_source.h compiler/explain/recording.h compiler/saved/",
     "pjrt": "steppe/ compiler/compile_source.h compiler/explain/recording.h runtime/arguments.h runtime/gpu/",
     "python": "steppe/ cli/cli.h compiler/compile_source.h library/callback.h pjrt/plugin.h runtime/buffer.h"
-    " runtime/thread_pool.h stablehlo/op_list.h compiler/environment.h compiler/explain/recording.h compiler/tuner.h"
+    " runtime/thread_pool.h stablehlo/op_list.h compiler/environment.h compiler/explain/recording.h"
     " runtime/arguments.h runtime/gpu/ codegen/gpu/vendor_compilers.h",
 }
 

@@ -106,7 +106,7 @@ TEST(Syntax, OpErrors) {
   const std::pair<std::string_view, std::string_view> cases[] = {
       {"%0 = stablehlo.infeed(%i = %a) : !strange", "2:6: unsupported op stablehlo.infeed"},
       {R"(%0:2 = "stablehlo.recv"(%a) <{)", "2:8: unsupported op stablehlo.recv"},
-      {"%0 = mhlo.add %a, %a : tensor<f32>", "2:6: unsupported op mhlo.add"},
+      {"%0 = mhlo.fusion %a, %a : tensor<f32>", "2:6: unsupported op mhlo.fusion"},
       {"%0 = stablehlo.chlo.erf %a : tensor<f32>", "2:6: unsupported op stablehlo.chlo.erf"},
       {"%0 = stablehlo.abs %0 : tensor<f32>", "2:20: value %0 is not defined"},
       {"%a = stablehlo.abs %a : tensor<f32>", "2:1: value %a is already defined at 1:17"},

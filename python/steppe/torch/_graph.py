@@ -10,22 +10,10 @@ import torch
 from torch.fx.node import map_arg
 
 from steppe.torch import _memory, _report
+from steppe.torch._nodes import ANY_LAYOUT, Node, called_name, is_random, name_of, origin_of, title_of
 from steppe.torch._options import Options
 from steppe.torch._part import Part, Results
-from steppe.torch._stages import (
-    ANY_LAYOUT,
-    CONTROL_FLOW,
-    Fallback,
-    Kind,
-    Node,
-    Stages,
-    called_name,
-    is_draw,
-    is_random,
-    name_of,
-    origin_of,
-    title_of,
-)
+from steppe.torch._stages import CONTROL_FLOW, Fallback, Kind, Stages, is_draw
 from steppe.torch._symbols import Bindings, Layout, Source, formula_of, resolve, sources_in
 
 Values = dict[Node, Any]

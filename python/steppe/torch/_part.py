@@ -12,8 +12,9 @@ from steppe import Error, _native
 from steppe.torch import _memory, _places, _private, _report
 from steppe.torch._frozen import Frozen, FrozenStates
 from steppe.torch._lowering import Call
+from steppe.torch._nodes import Node, name_of, origin_of, title_of
 from steppe.torch._options import Options
-from steppe.torch._stages import Kind, Node, Stages, name_of, origin_of, title_of
+from steppe.torch._stages import Kind, Stages
 from steppe.torch._symbols import SYMBOLIC, Bindings, Formula, Layout, dense_order, formula_of, resolve
 from steppe.torch._tensor import Check, Tensor, Writer
 
@@ -92,9 +93,10 @@ class Part:
         addresses = frozen.addresses + [tensor.data_ptr() for tensor in others]
         kept = _NOTHING_KEPT
         if self._frozen_count and not self._runs_once:
-            owner, kept = frozen.kept or (None, None)
-            if owner is not program:
-                _, kept = frozen.kept = program, program.native.set_up(addresses)
+            latest = frozen.kept
+            if latest is None or latest[0] is not program:
+                latest = frozen.kept = program, program.native.set_up(addresses)
+            kept = latest[1]
         return program(given, tensors, addresses, kept, run)
 
     def _depends_on(self, expression: Any) -> bool:

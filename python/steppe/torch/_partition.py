@@ -12,7 +12,8 @@ from typing import Any
 import torch
 
 from steppe.torch import _private
-from steppe.torch._stages import ANY_LAYOUT, Node, is_compilable, is_random, is_view, name_of
+from steppe.torch._nodes import ANY_LAYOUT, Node, is_random, is_view, name_of
+from steppe.torch._stages import is_compilable
 from steppe.torch._tensor import widened
 
 aten = torch.ops.aten

@@ -98,7 +98,7 @@ def cached_tracer() -> Callable[..., Any] | None:
 
 @contextlib.contextmanager
 def _key_without_inductor() -> Iterator[None]:
-    """The cache's key would hash all of Inductor's and Triton's source, which takes seconds and decides nothing here."""
+    """The cache's key would hash all of Inductor's and Triton's source, which takes seconds for nothing."""
 
     def describe(key: Any, graph: Any, inputs: Sequence[Any], *_: Any) -> None:
         key.gm, key.example_inputs = graph, inputs

@@ -5,22 +5,27 @@ reads it computes it again, and PyTorch makes it where a real one is needed.
 """
 
 import enum
-import functools
 import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from steppe.torch import _private
 from steppe.torch._lowering import Lowering, find_lowering
+from steppe.torch._nodes import (
+    Node,
+    inner_name,
+    is_random,
+    is_view,
+    name_of,
+    origin_of,
+    title_of,
+)
 from steppe.torch._symbols import SYMBOLIC, sources_in
 from steppe.torch._tensor import ELEMENT_TYPES
-
-Node = Any
 
 
 class Kind(enum.Enum):
@@ -42,21 +47,12 @@ _BOOKKEEPING = re.compile(
     r"aten::(_local_scalar_dense|_assert_scalar|_assert_async|sym_\w+|set_|_print|_linalg_check_errors)\b|prims::_(make_token|sink_tokens)"
     r"|profiler::|inductor::resize_storage_bytes_"
 )
-_ALIASES = {"aten::_unsafe_view", "aten::unsafe_split.Tensor", "aten::unsafe_split_with_sizes"}
 # Random ops that take only the shape, strides and type of their first argument.
 _DRAWS = re.compile(
     r"aten::(rand_like|randn_like|randint_like|bernoulli\.p|uniform|normal_functional|exponential|cauchy|geometric"
     r"|log_normal|random)\b"
 )
-_RANDOM_STATE = {"run_and_save_rng_state", "run_with_rng_state", "graphsafe_run_with_rng_state"}
 CONTROL_FLOW = {"cond", "while_loop", "invoke_subgraph"}
-# Keys of a node's `meta`. Its value may have other strides than it was traced with, as only Steppe reads it.
-ANY_LAYOUT = "steppe_any_layout"
-# What `origin_of` and `called_name` gave before the node was stored.
-ORIGIN = "steppe_origin"
-CALLED_NAME = "steppe_called_name"
-_FRAME = re.compile(r'File "(.*)", line (\d+), in (\S+)')
-_TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 
 
 @dataclass(frozen=True)
@@ -69,65 +65,12 @@ class Fallback:
         return f"{self.op}{f' at {self.origin}' if self.origin else ''}, which {self.reason},"
 
 
-def name_of(node: Node) -> str:
-    """Such as "aten::add.Tensor", or a function's name."""
-    return _name_of_target(node.target) if callable(node.target) else str(node.target)
-
-
-@functools.lru_cache(maxsize=4096)
-def _name_of_target(target: Any) -> str:
-    return str(target.name() if _private.schema_of(target) else getattr(target, "__name__", target))
-
-
-def _inner_name(node: Node) -> str:
-    """Of the op that it runs, which it may only wrap with a token or a generator's state."""
-    wrapped = [argument for argument in node.args[:2] if callable(argument) and _private.schema_of(argument)]
-    return str(wrapped[0].name()) if wrapped else name_of(node)
-
-
-def title_of(node: Node) -> str:
-    """The op as users know it, such as "aten.add"."""
-    return _inner_name(node).partition(".")[0].replace("::", ".")
-
-
-def origin_of(node: Node) -> str:
-    """The innermost line outside PyTorch that the node was traced from, or else its layer."""
-    if ORIGIN in node.meta:
-        return str(node.meta[ORIGIN])
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    outside = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
-    layers = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
-    if layers and not outside:
-        source, kind = list(layers.values())[-1]
-        names = [name for name in re.findall(r"\w+", source)[2:] if name != "_modules"]
-        layer = f"layer {'.'.join(names) or 'self'} ({getattr(kind, '__name__', kind)})"
-        return layer.encode(errors="backslashreplace").decode()
-    if not frames:
-        return ""
-    path, line, function = (outside or frames)[-1]
-    return f"{path}:{line} ({function})".encode(errors="backslashreplace").decode()
-
-
-def called_name(node: Node) -> str:
-    """Of the function or method that the user's code called."""
-    _, called = (node.meta.get("source_fn_stack") or [(None, node.meta.get(CALLED_NAME, ""))])[-1]
-    return str(getattr(called, "__name__", called))
-
-
-def is_view(node: Node) -> bool:
-    return _private.schema_of(node.target) is not None and (node.target.is_view or name_of(node) in _ALIASES)
-
-
 def is_compilable(node: Node) -> bool:
     return _why_not(node, find_lowering(name_of(node))) is None
 
 
 def is_draw(node: Node) -> bool:
     return _DRAWS.match(name_of(node)) is not None and _obstacle(node.args[0].meta.get("val")) is None
-
-
-def is_random(node: Node) -> bool:
-    return name_of(node) in _RANDOM_STATE or torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 
 def _obstacle(example: Any, takes_complex: bool = True) -> str | None:
@@ -205,7 +148,7 @@ class Stages:
             return Kind.VIEW if is_alias else Kind.MUTATION if name == "aten::copy_" else Kind.COMPILED
         if is_alias:
             return Kind.PURE
-        if not (is_random(node) or name in CONTROL_FLOW or _BOOKKEEPING.match(_inner_name(node))):
+        if not (is_random(node) or name in CONTROL_FLOW or _BOOKKEEPING.match(inner_name(node))):
             self.fallbacks[node] = Fallback(title_of(node), origin_of(node), reason or "Steppe lacks")
         return Kind.EAGER
 

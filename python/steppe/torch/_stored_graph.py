@@ -9,7 +9,7 @@ import torch
 from torch.fx.node import map_aggregate
 
 from steppe.torch import _memory, _private
-from steppe.torch._stages import ANY_LAYOUT, CALLED_NAME, ORIGIN, called_name, origin_of
+from steppe.torch._nodes import ANY_LAYOUT, CALLED_NAME, ORIGIN, called_name, origin_of
 from steppe.torch._symbols import SYMBOLIC, Layout
 
 

@@ -76,9 +76,9 @@ LLVMValueRef Emitter::intrinsic(std::string_view name, std::vector<LLVMTypeRef> 
   return call(LLVMGetIntrinsicDeclaration(module_, id, overloads.data(), overloads.size()), arguments);
 }
 
-void Emitter::add_attribute(LLVMValueRef function, std::string_view name) const {
+void Emitter::add_attribute(LLVMValueRef function, std::string_view name, uint64_t value) const {
   const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
-  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(context(), kind, 0));
+  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(context(), kind, value));
 }
 
 void Emitter::branch(LLVMValueRef condition, LLVMBasicBlockRef if_true, LLVMBasicBlockRef if_false,

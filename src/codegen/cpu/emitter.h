@@ -41,7 +41,7 @@ class Emitter {
   LLVMValueRef call(LLVMValueRef callee, std::span<LLVMValueRef> arguments) const;
   LLVMValueRef intrinsic(std::string_view name, std::vector<LLVMTypeRef> overloads,
                          std::vector<LLVMValueRef> arguments) const;
-  void add_attribute(LLVMValueRef function, std::string_view name) const;
+  void add_attribute(LLVMValueRef function, std::string_view name, uint64_t value = 0) const;
   void set_metadata(LLVMValueRef instruction, std::string_view kind, LLVMMetadataRef node) const;
   LLVMMetadataRef node(std::vector<LLVMMetadataRef> parts) const;
   LLVMMetadataRef text(std::string_view text) const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -15,6 +16,7 @@ struct NativeCode {
   std::shared_ptr<const void> owner;  // the code lives as long as this does
   size_t bytes = 0;                   // of memory that it takes
   Spills spills;
+  std::function<std::string()> image;  // gives what it was loaded from
 };
 
 // Machine code for load_image. Safe to call from many threads, which then compile in parallel.

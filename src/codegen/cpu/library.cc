@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/interrupt.h"
 #include "codegen/cpu/special_functions.h"
 
 // sleef.h hides the functions of instruction sets that the including file is not built for. Only their addresses are
@@ -42,7 +43,7 @@ LibrarySymbol symbol(const char* name, Function* function) {
 
 LibraryFunction library_function(ScalarOp op, kernel::Type wanted, kernel::Isa isa) {
   using enum ScalarOp;
-  if (op == kDigamma || op == kBesselI1e || op == kZeta || op == kPolygamma) {
+  if (is_special_function(op)) {
     return {fmt::format("steppe_{}", name_of(op)), {ElementType::kFloat64, 1}};
   }
   std::string_view stem = name_of(op);
@@ -61,9 +62,10 @@ LibraryFunction library_function(ScalarOp op, kernel::Type wanted, kernel::Isa i
 }
 
 std::span<const LibrarySymbol> library_symbols() {
-  static const auto kSymbols = std::to_array<LibrarySymbol>(
-      {symbol("steppe_digamma", digamma), symbol("steppe_bessel_i1e", bessel_i1e), symbol("steppe_zeta", zeta),
-       symbol("steppe_polygamma", polygamma), STEPPE_SLEEF_FUNCTIONS(STEPPE_SYMBOL)});
+  static const auto kSymbols =
+      std::to_array<LibrarySymbol>({symbol("steppe_digamma", digamma), symbol("steppe_bessel_i1e", bessel_i1e),
+                                    symbol("steppe_zeta", zeta), symbol("steppe_polygamma", polygamma),
+                                    symbol("steppe_may_go_on", may_go_on), STEPPE_SLEEF_FUNCTIONS(STEPPE_SYMBOL)});
   return kSymbols;
 }
 

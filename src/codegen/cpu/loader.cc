@@ -86,6 +86,19 @@ void bind_imports(std::byte* slots, size_t count) {
   }
 }
 
+// The image with its imports as positions again. It is made only when a program is saved.
+std::string unbound_copy(const std::byte* pages, size_t size, size_t imports) {
+  std::string image(reinterpret_cast<const char*>(pages), size);
+  for (char* slot = image.data() + sizeof(ImageHeader); imports > 0; --imports, slot += sizeof(std::uint64_t)) {
+    const void* address = nullptr;
+    std::memcpy(static_cast<void*>(&address), slot, sizeof address);
+    const std::span symbols = library_symbols();
+    const std::uint64_t position = std::ranges::find(symbols, address, &LibrarySymbol::address) - symbols.begin();
+    std::memcpy(slot, &position, sizeof position);
+  }
+  return image;
+}
+
 }  // namespace
 
 NativeCode load_image(std::string_view image) {
@@ -103,7 +116,8 @@ NativeCode load_image(std::string_view image) {
   bind_imports(pages.get() + sizeof header, header.imports);
   if (mprotect(pages.get(), size, kRunnable) != 0) fail_memory();
   const auto entry = reinterpret_cast<decltype(NativeCode::entry)>(pages.get() + header.entry);
-  return {entry, std::move(pages), size, header.spills};
+  return {entry, pages, size, header.spills,
+          [pages, bytes = image.size(), header] { return unbound_copy(pages.get(), bytes, header.imports); }};
 }
 
 }  // namespace steppe::codegen

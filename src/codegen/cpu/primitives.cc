@@ -124,4 +124,17 @@ LLVMValueRef emit_primitive(const Emitter& emitter, ScalarOp op, ElementType fro
   return on_integers(emitter, op, is_signed_integer(from), operands);
 }
 
+LLVMValueRef emit_may_go_on(const Emitter& emitter) {
+  constexpr const char* kName = "steppe_may_go_on";
+  // As the value of "memory": it reads and writes only what the module cannot reach.
+  constexpr uint64_t kInaccessibleMemory = 12;
+  LLVMValueRef callee = LLVMGetNamedFunction(emitter.module(), kName);
+  if (callee == nullptr) {
+    callee = LLVMAddFunction(emitter.module(), kName, LLVMFunctionType(emitter.integer_type(64), nullptr, 0, 0));
+    emitter.add_attribute(callee, "memory", kInaccessibleMemory);
+    for (const char* attribute : {"nounwind", "cold"}) emitter.add_attribute(callee, attribute);
+  }
+  return emitter.call(callee, {});
+}
+
 }  // namespace steppe::codegen

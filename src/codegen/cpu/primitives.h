@@ -10,4 +10,6 @@ namespace steppe::codegen {
 LLVMValueRef emit_primitive(const Emitter& emitter, ScalarOp op, ElementType from, kernel::Type result,
                             std::span<const LLVMValueRef> operands);
 
+LLVMValueRef emit_may_go_on(const Emitter& emitter);
+
 }  // namespace steppe::codegen

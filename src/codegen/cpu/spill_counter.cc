@@ -5,6 +5,7 @@
 #include <llvm/CodeGen/MachineFunctionPass.h>
 #include <llvm/CodeGen/MachineLoopInfo.h>
 #include <llvm/CodeGen/PseudoSourceValue.h>
+#include <llvm/IR/InstrTypes.h>
 
 namespace steppe::codegen {
 namespace {
@@ -23,7 +24,7 @@ class SpillCounter : public llvm::MachineFunctionPass {
     const llvm::MachineLoopInfo loops(dominators);
     for (const llvm::MachineBasicBlock& block : function) {
       const llvm::MachineLoop* loop = loops.getLoopFor(&block);
-      if (loop == nullptr || !loop->isInnermost()) continue;
+      if (loop == nullptr || !loop->isInnermost() || is_cold(block)) continue;
       for (const llvm::MachineInstr& instruction : block) count(instruction, function.getFrameInfo());
     }
     return false;
@@ -31,6 +32,13 @@ class SpillCounter : public llvm::MachineFunctionPass {
 
  private:
   static inline char identity = 0;
+
+  static bool is_cold(const llvm::MachineBasicBlock& block) {
+    return block.getBasicBlock() != nullptr && llvm::any_of(*block.getBasicBlock(), [](const llvm::Instruction& each) {
+             const auto* call = llvm::dyn_cast<llvm::CallBase>(&each);
+             return call != nullptr && call->hasFnAttr(llvm::Attribute::Cold);
+           });
+  }
 
   void count(const llvm::MachineInstr& instruction, const llvm::MachineFrameInfo& frame) {
     constexpr int kNarrowestVectorBytes = 16;

@@ -66,6 +66,7 @@ class Translator {
       case Opcode::kGather: return memory_.gather(access(instruction, 2), operand(instruction, 1));
       case Opcode::kVariable: return variable(instruction);
       case Opcode::kRead: return LLVMBuildLoad2(ir_, emitter_.type(type), operand(instruction, 0), "");
+      case Opcode::kMayGoOn: return emit_may_go_on(emitter_);
       case Opcode::kLoop: return begin_loop(instruction);
       case Opcode::kStore: memory_.store(access(instruction, 2), operand(instruction, 1)); break;
       case Opcode::kScatter:

@@ -17,7 +17,6 @@ std::string literal(ElementType type, uint64_t bits);
 std::string expression(ScalarOp op, ElementType from, ElementType to, std::span<const std::string> operands);
 
 // The functions that `expression` calls for digamma, zeta, polygamma and bessel_i1e.
-bool is_special_function(ScalarOp op);
 std::string special_functions(bool has_float64);
 
 }  // namespace steppe::codegen::gpu

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <filesystem>
@@ -60,7 +61,11 @@ bool run(std::vector<std::string> words, const fs::path& folder, const fs::path&
                     std::strerror(error)));
   }
   int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  while (waitpid(child, &status, 0) < 0) {
+    // A process that ignores SIGCHLD gets no status, so the binary must tell.
+    const auto is_binary = [](const fs::directory_entry& entry) { return entry.path().extension() == ".bin"; };
+    if (errno != EINTR) return std::ranges::any_of(fs::directory_iterator(folder), is_binary);
+  }
   return status == 0;
 }
 

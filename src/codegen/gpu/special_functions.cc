@@ -35,21 +35,22 @@ DEVICE real special_digamma(real x) {
   if (is_whole(x) || x != x) return NOT_A_NUMBER;
   return digamma_of_positive(1 - x) - PI / tan(PI * (x - rint(x)));
 }
-DEVICE real zeta_of_positive(real s, real q) {
+DEVICE real zeta_in_units(real s, real q, real unit) {
   real sum = 0;
   for (; q < s + 12; q += 1) {
-    const real term = pow(q, -s);
+    const real term = pow(q / unit, -s);
     sum += term;
     if (term * (1 + q / (s - 1)) <= sum * REAL(1e-18)) return sum;
   }
-  const real first = pow(q, -s);
+  const real first = pow(q / unit, -s);
   real rest = first / 2, factor = first * s / (2 * q);
   for (int k = 1; k <= 8; ++k) {
     rest += bernoulli(k) * factor;
     factor *= (s + 2 * k - 1) / q * (s + 2 * k) / q / ((2 * k + 1) * (2 * k + 2));
   }
-  return sum + (pow(q, 1 - s) / (s - 1) + rest);
+  return sum + (pow(q / unit, 1 - s) * unit / (s - 1) + rest);
 }
+DEVICE real zeta_of_positive(real s, real q) { return zeta_in_units(s, q, 1); }
 DEVICE real special_zeta(real s, real q) {
   if (s == 1) return INFINITE;
   if (s < 1 || s != s || q != q) return NOT_A_NUMBER;
@@ -62,8 +63,10 @@ DEVICE real special_zeta(real s, real q) {
 DEVICE real special_polygamma(real n, real x) {
   if (n == 0) return special_digamma(x);
   if (n < 0 || !is_whole(n)) return NOT_A_NUMBER;
-  real magnitude = special_zeta(n + 1, x);
-  for (real i = 2; i <= n && magnitude != 0 && fabs(magnitude) < INFINITE; i += 1) magnitude *= i;
+  // The zeta function alone may underflow where its product with the factorial does not.
+  const real unit = x > 1 && x < INFINITE ? x : 1;
+  real magnitude = unit == 1 ? special_zeta(n + 1, x) : zeta_in_units(n + 1, x, unit) / unit;
+  for (real i = 1; i <= n && magnitude != 0 && fabs(magnitude) < INFINITE; i += 1) magnitude *= i / unit;
   return is_even(n) ? -magnitude : magnitude;
 }
 DEVICE real special_bessel_i1e(real x) {
@@ -80,10 +83,6 @@ DEVICE real special_bessel_i1e(real x) {
 )";
 
 }  // namespace
-
-bool is_special_function(ScalarOp op) {
-  return op == ScalarOp::kDigamma || op == ScalarOp::kBesselI1e || op == ScalarOp::kZeta || op == ScalarOp::kPolygamma;
-}
 
 std::string special_functions(bool has_float64) {
   // ROOT_REST is what rounding took from digamma's positive root.

@@ -24,7 +24,7 @@ bool has_effect(const LaunchList& list) {
                              [](const Routine& routine) { return routine.has_effect || routine.name == "callback"; });
 }
 
-// The least time of each step. Nothing if a call was stopped.
+// The least time of each step. Nothing if the first call was stopped.
 std::vector<StepTime> time_steps(int most_calls, double most_seconds,
                                  const std::function<void(runtime::Probe&)>& call) {
   std::vector<StepTime> least;

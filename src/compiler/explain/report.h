@@ -1,6 +1,7 @@
 // All that an explanation says, before it is written as text, JSON or a page.
 #pragma once
 
+#include "base/text.h"
 #include "compiler/explain/machine_limits.h"
 #include "compiler/explain/recording.h"
 
@@ -73,9 +74,6 @@ std::string to_json(const Report& report);
 std::string to_html(const Report& report);
 
 // Wording that text and page share.
-std::string counted(int64_t count, std::string_view noun);
-std::string bytes_text(double bytes);
-std::string count_text(double count);
 std::string seconds_text(double seconds);
 std::string percent_text(double share);
 std::string limits_text(const MachineLimits& limits);

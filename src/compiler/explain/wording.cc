@@ -18,6 +18,9 @@ std::string scaled(double value, double base, const std::array<std::string_view,
   return fmt::format("{:.{}f}{}", value, unit == 0 ? 0 : 1, units[unit]);
 }
 
+std::string bytes_text(double bytes) { return scaled(bytes, 1024, {" B", " KiB", " MiB", " GiB", " TiB"}); }
+std::string count_text(double count) { return scaled(count, 1000, {"", " k", " M", " G", " T"}); }
+
 // The last is the one that the kernel is for, so it is always shown.
 std::string abridged(std::vector<std::string> parts, size_t most) {
   if (parts.size() > most + 2) {
@@ -28,13 +31,6 @@ std::string abridged(std::vector<std::string> parts, size_t most) {
 }
 
 }  // namespace
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string bytes_text(double bytes) { return scaled(bytes, 1024, {" B", " KiB", " MiB", " GiB", " TiB"}); }
-std::string count_text(double count) { return scaled(count, 1000, {"", " k", " M", " G", " T"}); }
 
 std::string seconds_text(double seconds) {
   const auto [value, unit] = seconds >= 1      ? std::pair(seconds, "s")

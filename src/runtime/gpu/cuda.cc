@@ -50,8 +50,9 @@ const Api& api() {
 
 void check(Result result, std::string_view doing) {
   if (result == cuda::kSuccess) return;
-  throw Error(fmt::format("{}CUDA could not {}: {}", result == cuda::kOutOfMemory ? "out of device memory: " : "",
-                          doing, api().explain(result)));
+  const std::string message = fmt::format("CUDA could not {}: {}", doing, api().explain(result));
+  if (result == cuda::kOutOfMemory) throw OutOfMemory("out of device memory: " + message);
+  throw Error(message);
 }
 
 // Makes the context this thread's for a while. A failure shows in the next call.
@@ -134,7 +135,6 @@ class CudaGraph final : public Replay {
   bool launch(std::span<const KernelLaunch> launches, Stream stream) override {
     const Current current(context_);
     if (is_capturing(stream)) return false;
-    const std::scoped_lock lock(mutex_);
     for (size_t i = 0; i < launches.size(); ++i) {
       if (launches[i].buffers == recorded_[i].buffers) continue;
       const KernelNode node = parameters_.node_for(launches[i]);
@@ -147,7 +147,6 @@ class CudaGraph final : public Replay {
 
  private:
   Handle context_;
-  std::mutex mutex_;
   std::vector<KernelLaunch> recorded_;
   Parameters parameters_;
   Owned graph_;  // whose nodes name those of the instance
@@ -177,7 +176,6 @@ DeviceFacts facts_of(int device) {
           .driver_version = fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10),
           .cuda_capability = (10 * attribute(cuda::kComputeCapabilityMajor)) + attribute(cuda::kComputeCapabilityMinor),
           .compute_units = attribute(cuda::kMultiprocessorCount),
-          .cache_bytes = attribute(cuda::kL2CacheSize),
           .memory_bytes = static_cast<int64_t>(memory)};
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <charconv>
 #include <map>
@@ -40,6 +41,23 @@ std::string name_of(const DriverKind& kind, int number) {
   return number == 0 ? std::string(kind.name) : fmt::format("{}:{}", kind.name, number);
 }
 
+[[noreturn]] void fail_forked(std::string_view name) {
+  throw Error(
+      fmt::format("the device '{}' was opened before this process was forked, and cannot be used in it: "
+                  "start processes by 'spawn'",
+                  name));
+}
+
+// Listing starts a driver, whose threads a fork leaves behind.
+std::vector<std::string> descriptions_from(const DriverKind& kind) {
+  static std::array<std::atomic<pid_t>, 2> starters;
+  std::atomic<pid_t>& starter = starters.at(std::ranges::find(kKinds, &kind) - kKinds.begin());
+  if (starter != 0 && starter != getpid()) fail_forked(kind.name);
+  std::vector<std::string> descriptions = kind.list();
+  starter = getpid();
+  return descriptions;
+}
+
 // Eight sizes to each doubling, so that similar requests share blocks. Small ones are exact, which lets a checker
 // see every access past an end.
 int64_t block_size(int64_t bytes) {
@@ -65,7 +83,7 @@ Device& Device::open(std::string_view name) {
   std::unique_ptr<Device>& device = opened[name_of(*kind, number)];
   if (device) return *device;
   try {
-    const size_t count = kind->list().size();
+    const size_t count = descriptions_from(*kind).size();
     if (std::cmp_greater_equal(number, count)) {
       throw InputError(count == 0 ? "its driver finds no device"
                                   : fmt::format("the last one is '{}'", name_of(*kind, static_cast<int>(count) - 1)));
@@ -82,7 +100,8 @@ std::vector<DeviceName> Device::list() {
   for (const DriverKind* kind : kKinds) {
     try {
       int number = 0;
-      for (std::string& description : kind->list()) names.push_back({name_of(*kind, number++), std::move(description)});
+      for (std::string& description : descriptions_from(*kind))
+        names.push_back({name_of(*kind, number++), std::move(description)});
     } catch (const Error& error) {
       log(LogLevel::kInfo, "no device '{}': {}", kind->name, error.what());
     }
@@ -93,12 +112,7 @@ std::vector<DeviceName> Device::list() {
 bool Device::is_inherited() const { return getpid() != process_; }
 
 Driver& Device::driver() const {
-  if (is_inherited()) {
-    throw Error(
-        fmt::format("the device '{}' was opened before this process was forked, and cannot be used in it: "
-                    "start processes by 'spawn'",
-                    name_));
-  }
+  if (is_inherited()) fail_forked(name_);
   return *driver_;
 }
 
@@ -118,7 +132,7 @@ std::uintptr_t Device::allocate_fresh(int64_t bytes) {
   }
   if (const auto allocation = driver().allocate(bytes)) return *allocation;
   const auto gibibytes = [](int64_t count) { return static_cast<double>(count) / (1U << 30U); };
-  throw Error(
+  throw OutOfMemory(
       fmt::format("out of device memory: cannot allocate {} bytes ({:.1f} GiB) on '{}', which has {:.1f} GiB in all",
                   bytes, gibibytes(bytes), name_, gibibytes(driver_->facts().memory_bytes)));
 }

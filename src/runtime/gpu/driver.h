@@ -34,7 +34,6 @@ struct DeviceFacts {
   int compute_units = 1;
   int block_threads = 1024;
   std::int64_t block_shared_bytes = 48 << 10;
-  std::int64_t cache_bytes = 0;
   std::int64_t memory_bytes = 0;
 };
 
@@ -62,7 +61,7 @@ struct KernelLaunch {
   std::vector<Pointer> buffers;
 };
 
-// Launches that the driver has recorded, and starts as one.
+// Launches that the driver has recorded, and starts as one. For one thread at a time.
 class Replay {
  public:
   Replay() = default;

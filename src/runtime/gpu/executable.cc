@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "runtime/arguments.h"
 #include "runtime/float_mode.h"
 
@@ -116,6 +117,7 @@ void Executable::run_steps(const Memory& memory, Stream stream, Probe* probe) co
         if (jump.selector)
           driver.download(&choice, pointer_to(*jump.selector, memory), size_of(jump.selector_type), stream);
         next = jump.targets[std::min<size_t>(choice, jump.targets.size() - 1)];
+        if (next <= position) check_interrupt();
       }
     };
     if (probe == nullptr) {

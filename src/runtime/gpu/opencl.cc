@@ -57,8 +57,9 @@ bool is_out_of_memory(cl_int status) {
 // Memory is often claimed only when it is first used.
 void check(cl_int status, std::string_view doing) {
   if (status == CL_SUCCESS) return;
-  throw Error(fmt::format("{}OpenCL could not {}: error {}", is_out_of_memory(status) ? "out of device memory: " : "",
-                          doing, status));
+  const std::string message = fmt::format("OpenCL could not {}: error {}", doing, status);
+  if (is_out_of_memory(status)) throw OutOfMemory("out of device memory: " + message);
+  throw Error(message);
 }
 
 template <typename Value>
@@ -117,7 +118,6 @@ DeviceFacts facts_of(cl_device_id device) {
           .compute_units = static_cast<int>(info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS)),
           .block_threads = static_cast<int>(info<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
           .block_shared_bytes = static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
-          .cache_bytes = static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE)),
           .memory_bytes = static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE))};
 }
 

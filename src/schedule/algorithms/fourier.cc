@@ -242,7 +242,9 @@ void add_fourier(const cpu::Problem& problem, int signal_operand, const std::vec
     return slide.dilation != 1 || std::min(slide.outputs, slide.taps) < kLeastOverlap;
   });
   if (taken.empty() || taken.size() > kMostDimensions) {
-    to.rejected.push_back({"FFT", fmt::format("it needs at least {} taps, without dilation", kLeastOverlap)});
+    to.rejected.push_back(
+        {"FFT", taken.empty() ? fmt::format("it needs at least {} taps and outputs, without dilation", kLeastOverlap)
+                              : fmt::format("it takes at most {} dimensions", kMostDimensions)});
     return;
   }
   const Convolution convolution(problem, signal_operand, taken);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/arithmetic.h"
+#include "base/text.h"
 
 namespace steppe::schedule::cpu {
 namespace {
@@ -51,9 +52,6 @@ std::string schedule_text(const Plan& plan, const Layout& layout) {
 }
 
 std::string blocks_text(const Candidate& candidate, const Layout& layout) {
-  const auto counted = [](double count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-  };
   const std::string cut = list_axes(layout.sizes, [&](int axis) { return layout.grid[axis].count > 1; });
   std::string text =
       fmt::format("{}; {} on {}", cut.empty() ? "whole" : cut, counted(layout.tasks * candidate.plan.parts, "task"),
@@ -117,8 +115,6 @@ std::vector<Loser> losers_of(const Problem& problem, const std::vector<Candidate
 }
 
 Traits traits_of(const Problem& problem, const Candidate& chosen, const Layout& layout) {
-  // Above a division's.
-  constexpr int kCostOfMath = 10;
   const int along = chosen.plan.tiling.vector_axis;
   const auto is_strided = [&](const Access& access) { return along != kNoAxis && std::abs(access.strides[along]) > 1; };
   const auto scalars = problem.compute.body.scalars();
@@ -128,7 +124,7 @@ Traits traits_of(const Problem& problem, const Candidate& chosen, const Layout& 
           .is_ordered = problem.shape.ordered_axes() != 0,
           .is_indirect = problem.compute.follows_data(),
           .is_strided = std::ranges::any_of(layout.main.accesses, is_strided),
-          .calls_math = std::ranges::any_of(scalars, [](const auto& scalar) { return cost_of(scalar) >= kCostOfMath; }),
+          .calls_math = std::ranges::any_of(scalars, ir::is_math),
           .operation_cost = std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0 ? 2.0 : 1.0};
 }
 

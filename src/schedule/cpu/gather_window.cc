@@ -15,7 +15,7 @@ std::vector<ShiftTerm> shift_terms(const ir::Graph& graph, const ir::Compute& co
   std::vector<ir::ScalarId> values = load.operands;
   for (size_t i = 0; i < values.size() && values.size() < kMaxTerms;) {
     const ir::Scalar& scalar = compute.body[values[i]];
-    if (scalar.kind == ir::Scalar::Kind::kArithmetic && scalar.op == ScalarOp::kAdd) {
+    if (scalar.is(ScalarOp::kAdd)) {
       values[i] = scalar.operands[0];
       values.push_back(scalar.operands[1]);
     } else {

@@ -11,7 +11,7 @@ namespace steppe::schedule::cpu {
 struct ShiftTerm {
   ir::ScalarId value = 0;
   index::AxisSet axes = 0;
-  double span = 0;  // from its least value to its greatest; infinite if that takes more than 32 bits
+  double span = 0;  // from its least value to its greatest; infinite if a sum of such might pass 32 bits
 };
 
 std::vector<ShiftTerm> shift_terms(const ir::Graph& graph, const ir::Compute& compute, const ir::Scalar& load);

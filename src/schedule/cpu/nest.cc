@@ -243,8 +243,7 @@ class NestEmitter {
   // The factors of a sum's term, if it is a product.
   std::span<const ScalarId> factors_of(const ir::Reduction& reduction) const {
     const Scalar& term = compute_.body[reduction.term];
-    const bool is_product =
-        reduction.combiner == kAdd && term.kind == Scalar::Kind::kArithmetic && term.op == kMultiply;
+    const bool is_product = reduction.combiner == kAdd && term.is(kMultiply);
     return is_product ? term.operands : std::span<const ScalarId>();
   }
 

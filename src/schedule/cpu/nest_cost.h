@@ -62,7 +62,7 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
 // For each line of a long run to reach one core, when this much data passes through the caches.
 double line_cycles(double bytes, const CpuTarget& target);
 
-// The same for a block that is prefetched.
+// What `memory_cycles` is for a block that is prefetched.
 double preload_cycles(const Footprint& block, const CpuTarget& target, double kernel_bytes);
 
 // Two kinds of work that run at once, where `exposed` of the shorter one is not hidden.

@@ -106,8 +106,8 @@ std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat
   const Problem& plain = problems.emplace_back(graph, flat, target, false);
   const auto is_widened = [&](const Operand& operand) {
     const Scalar& scalar = flat.body[operand.value];
-    return scalar.kind == Scalar::Kind::kArithmetic && scalar.op == ScalarOp::kConvert &&
-           scalar.type == ElementType::kFloat32 && flat.body[scalar.operands[0]].type == ElementType::kBFloat16;
+    return scalar.is(ScalarOp::kConvert) && scalar.type == ElementType::kFloat32 &&
+           flat.body[scalar.operands[0]].type == ElementType::kBFloat16;
   };
   if (!target.pair_products || std::ranges::count_if(plain.operands, is_widened) != 2) return problems;
   std::vector<ScalarId> narrow;

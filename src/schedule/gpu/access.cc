@@ -14,8 +14,6 @@ using ir::ScalarId;
 // Deeper sums and products are taken as any other value.
 constexpr int kDeepestShift = 12;
 
-bool is_op(const Scalar& scalar, ScalarOp op) { return scalar.kind == Scalar::Kind::kArithmetic && scalar.op == op; }
-
 int64_t magnitude_of(const Scalar& constant) {
   const auto bits = static_cast<int64_t>(constant.bits);
   const int64_t value = constant.type == ElementType::kInt32 ? static_cast<std::int32_t>(bits) : bits;
@@ -29,9 +27,9 @@ int64_t common_factor(const ir::Body& body, ScalarId id, AxisSet axes, int depth
   if (!is_signed_integer(scalar.type) || size_of(scalar.type) < 4 || depth == kDeepestShift) return 1;
   if (scalar.kind == Scalar::Kind::kConstant) return magnitude_of(scalar);
   const auto of_operand = [&](int i) { return common_factor(body, scalar.operands[i], axes, depth + 1); };
-  if (is_op(scalar, ScalarOp::kConvert)) return of_operand(0);
-  if (is_op(scalar, ScalarOp::kAdd)) return std::gcd(of_operand(0), of_operand(1));
-  const bool is_scaled = is_op(scalar, ScalarOp::kMultiply) && body[scalar.operands[1]].kind == Scalar::Kind::kConstant;
+  if (scalar.is(ScalarOp::kConvert)) return of_operand(0);
+  if (scalar.is(ScalarOp::kAdd)) return std::gcd(of_operand(0), of_operand(1));
+  const bool is_scaled = scalar.is(ScalarOp::kMultiply) && body[scalar.operands[1]].kind == Scalar::Kind::kConstant;
   return is_scaled ? magnitude_of(body[scalar.operands[1]]) : 1;
 }
 

@@ -33,7 +33,7 @@ std::vector<const Access*> loads_for(const ir::Compute& flat, std::span<const Ac
 // All axes, the fastest of the access first, and then those that it lacks.
 std::vector<int> order_by(const ir::Compute& flat, const Access* access);
 
-// A number that divides every value of a shift. 0 divides nothing but itself.
+// The largest power of two, up to 16, that is known to divide every value of a shift.
 int64_t divisor_of(const ir::Body& body, ir::ScalarId shift);
 
 }  // namespace steppe::schedule::gpu

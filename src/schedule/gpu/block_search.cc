@@ -10,7 +10,6 @@
 namespace steppe::schedule::gpu {
 namespace {
 
-constexpr double kInstructionsPerDigit = 4;
 constexpr int kMostCopiedElements = 32;
 
 struct Shape {

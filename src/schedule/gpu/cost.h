@@ -14,6 +14,8 @@ namespace steppe::schedule::gpu {
 constexpr int kRequestThreads = 32;
 constexpr int kLineBytes = 128;
 constexpr int kSectorBytes = 32;
+// To take one axis out of the number of a thread or block.
+constexpr double kInstructionsPerDigit = 4;
 
 // A flat compute to plan.
 struct Problem {
@@ -46,7 +48,7 @@ struct Candidate {
   Plan plan;
   Demand demand;
   double cycles = 0;
-  std::string_view bound;  // as in "it waits longer for memory"
+  std::string_view bound;  // as in "it moves more memory"
 };
 
 // Nothing if the target cannot hold it.

@@ -67,18 +67,15 @@ std::vector<Loser> losers_of(std::span<const Candidate> ranking, const Candidate
 }
 
 Traits traits_of(const Problem& problem, const Candidate& chosen) {
-  // Above a division's.
-  constexpr int kCostOfMath = 10;
   const kernel::GpuTarget& target = problem.target;
   const auto scalars = problem.compute.body.scalars();
   const auto* blocks = std::get_if<BlockPlan>(&chosen.plan);
-  Traits traits{
-      .is_product = problem.compute.is_contraction(),
-      .is_ordered = problem.compute.is_ordered() || problem.compute.sequential_axes() != 0,
-      .is_indirect = problem.compute.follows_data(),
-      .calls_math = std::ranges::any_of(scalars, [](const auto& scalar) { return cost_of(scalar) >= kCostOfMath; }),
-      .is_on_gpu = true,
-      .core_share = std::min(1.0, chosen.demand.blocks / target.cores)};
+  Traits traits{.is_product = problem.compute.is_contraction(),
+                .is_ordered = problem.compute.is_ordered() || problem.compute.sequential_axes() != 0,
+                .is_indirect = problem.compute.follows_data(),
+                .calls_math = std::ranges::any_of(scalars, ir::is_math),
+                .is_on_gpu = true,
+                .core_share = std::min(1.0, chosen.demand.blocks / target.cores)};
   if (blocks != nullptr && blocks->uses_tensor_cores) {
     traits.operation_cost = target.float32_rate / target.float16_tile_rate;
   } else if (std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0) {

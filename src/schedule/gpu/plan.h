@@ -10,8 +10,8 @@ namespace steppe::schedule::gpu {
 
 // For any compute. Each thread reads a tile straight into its registers, and threads may share a reduction.
 struct ThreadPlan {
-  std::vector<int> output_order;  // both are of all axes, the fastest first
-  std::vector<int> reduction_order;
+  std::vector<int> output_order;     // the parallel axes, the fastest first
+  std::vector<int> reduction_order;  // all axes, likewise
   PerAxis tile;
   int threads = 256;
   int sharers = 1;  // the threads of a block that work on one tile of outputs

@@ -148,9 +148,7 @@ std::vector<PlannedStep> Planner::plan(const Summary& summary, size_t position) 
   Lowered lowered = by_threads != nullptr ? lower(main, *by_threads, planning_.target)
                                           : lower(main, *product_of(seen), std::get<BlockPlan>(chosen.plan));
   KernelReport report = describe(seen, ranking(), chosen, lowered);
-  report.sources = summary.sources;
-  report.results = summary.results;
-  report.operations = summary.operations;
+  add_summary(report, summary);
   std::vector<PlannedStep> steps;
   steps.emplace_back(
       PlannedGpuLaunch{std::move(lowered.function), std::move(lowered.tensors), lowered.blocks, std::move(report)});

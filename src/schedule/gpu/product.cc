@@ -7,8 +7,8 @@ namespace {
 
 std::optional<ir::ScalarId> before_widening(const ir::Body& body, ir::ScalarId id) {
   const ir::Scalar& scalar = body[id];
-  const bool is_widened = scalar.kind == ir::Scalar::Kind::kArithmetic && scalar.op == ScalarOp::kConvert &&
-                          scalar.type == ElementType::kFloat32 && is_narrow_float(body[scalar.operands[0]].type);
+  const bool is_widened = scalar.is(ScalarOp::kConvert) && scalar.type == ElementType::kFloat32 &&
+                          is_narrow_float(body[scalar.operands[0]].type);
   return is_widened ? std::optional(scalar.operands[0]) : std::nullopt;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/interrupt.h"
 #include "schedule/assemble.h"
 #include "schedule/flatten.h"
 
@@ -54,6 +55,7 @@ Schedule schedule_graph(ir::Graph graph, const Planning& planning) {
   std::vector<PlannedStep> steps;
   for (ir::Node& node : std::exchange(graph.nodes, {})) {
     if (const auto* compute = std::get_if<ir::Compute>(&node)) {
+      check_interrupt();
       check_types(*compute, planning.target);
       const Planner planner(graph, planning, flatten(graph, *compute));
       std::ranges::move(planner.plan(summary_of(graph, *compute)), std::back_inserter(steps));

@@ -15,7 +15,6 @@ namespace {
 constexpr int64_t kMostOutputs = 32;
 constexpr double kMostTileInstructions = 2500;
 constexpr int64_t kMostUnrolledTaps = 7;
-constexpr double kInstructionsPerDigit = 4;
 
 // The terms of one trip, or the stores.
 struct Phase {
@@ -260,6 +259,9 @@ class ThreadSearch {
         static_cast<int>(16 + (compute_.reductions.empty() ? 0 : words) + std::min(live, kMostLiveWords));
     demand.shared_bytes =
         groups == 1 ? 0 : static_cast<int>(outputs) * problem_.sum_bytes * groups * layout.tiles_in_block;
+    if (layout.exchangers > 1 && !problem_.target.has_subgroup_ops) {
+      demand.shared_bytes += 4 * plan.threads * static_cast<int>(words);
+    }
     if (auto candidate = rate(problem_, plan, demand)) candidates_.push_back(*std::move(candidate));
   }
 

@@ -54,7 +54,7 @@ Condition Tile::place(const Condition& condition, AxisSet axes, const Point& poi
 
 void Tile::restrict(ScalarId id, Condition condition, AxisSet axes, const Condition& placed) {
   const Scalar& root = compute_.body[id];
-  const bool is_conversion = root.kind == Scalar::Kind::kArithmetic && root.op == ScalarOp::kConvert;
+  const bool is_conversion = root.is(ScalarOp::kConvert);
   const ScalarId source = is_conversion ? root.operands[0] : id;
   const bool is_load = compute_.body[source].kind == Scalar::Kind::kLoad;
   restriction_ = {id, is_load ? std::optional(source) : std::nullopt, std::move(condition), axes, placed};

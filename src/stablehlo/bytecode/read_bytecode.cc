@@ -49,7 +49,12 @@ class ModuleReader {
     }
     if (record.dictionary) {
       for (const auto& [name, index] : decoder_.attributes.dictionary(*record.dictionary)) {
-        if (name == "mhlo.num_replicas") module_.is_for_xla = true;
+        if (name == "mhlo.num_replicas") {
+          module_.is_for_xla = true;
+          if (const int64_t replicas = decoder_.attributes.integer(index); replicas > 1) {
+            record.place.fail("the program is for several devices ({} replicas), expected one", replicas);
+          }
+        }
         if (name == "mhlo.num_partitions") decoder_.partitions = decoder_.attributes.integer(index);
       }
     }
@@ -86,9 +91,8 @@ class ModuleReader {
     for (int argument = 0; argument < std::ssize(arguments); ++argument) {
       for (const auto& [name, index] : attributes.dictionary(arguments[argument])) {
         if (name == "tf.aliasing_output") {
-          const size_t result =
-              record.place.check_index(attributes.integer(index), type.outputs.size(), "aliased result");
-          function.donations[argument] = static_cast<int>(result);
+          function.donations[argument] =
+              static_cast<int>(std::clamp<int64_t>(attributes.integer(index), kAnyResult, kMaxInlinedSize));
         } else if (name == "jax.buffer_donor" && attributes.integer(index) != 0) {
           function.donations.emplace(argument, kAnyResult);
         }

@@ -10,7 +10,7 @@ from steppe.torch._lowering.gathers import checked, gather, gather_along, gather
 from steppe.torch._lowering.pointwise import scaled
 from steppe.torch._lowering.reductions import running
 from steppe.torch._lowering.registry import Call, lowers
-from steppe.torch._tensor import Operand, Tensor, broadcast_shapes, extremes
+from steppe.torch._tensor import Operand, Tensor, broadcast_shapes, extremes, inverse
 
 _MASKS = (torch.bool, torch.uint8)
 _REDUCTIONS = {
@@ -68,7 +68,7 @@ def _index_put(_: Call, x: Tensor, given: list[Tensor | None], values: Tensor, a
     order, indices = _advanced(x, given)
     extra = max(0, values.rank - len(gathered_shape(x.permute(order), indices)))
     result = scatter(x.permute(order), indices, values.reshape(values.shape[extra:]), "add" if accumulate else None)
-    return result.permute([order.index(d) for d in range(x.rank)])
+    return result.permute(inverse(order))
 
 
 @lowers("index_select", takes_complex=True)
@@ -153,8 +153,7 @@ def _scatter(
         return x
     x, index = _at_least_1d(x), _at_least_1d(index)
     dimension %= x.rank
-    is_whole = isinstance(source, Tensor) and source.rank > 0
-    values = _cropped(source, index.shape) if isinstance(source, Tensor) and is_whole else source
+    values = _cropped(source, index.shape) if isinstance(source, Tensor) and source.rank > 0 else source
     values = call.writer.full(index.shape, values, x.dtype)
     places = _bounded(index, x, dimension, RuntimeError)
     if index.with_size(dimension) != x.with_size(dimension):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from steppe.torch._lowering.gathers import gather
-from steppe.torch._tensor import Tensor
+from steppe.torch._tensor import Tensor, inverse
 
 # A float32 coordinate is off by less than this share of it.
 _COORDINATE_ERROR = 2.0**-22
@@ -80,4 +80,4 @@ def resample_all(x: Tensor, filters: dict[int, Filter], order: list[int], is_gra
     for dimension in sorted(filters, key=rank):
         taps = filters[dimension].transposed_taps(y) if is_gradient else filters[dimension].taps(y)
         y = resample(y.widen(), order.index(dimension), taps)
-    return y.permute([order.index(d) for d in range(x.rank)])
+    return y.permute(inverse(order))

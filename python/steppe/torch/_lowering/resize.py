@@ -13,7 +13,7 @@ from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.resampling import Filter, Taps, resample, resample_all
 from steppe.torch._lowering.resize_filters import Axis
 from steppe.torch._symbols import dense_order
-from steppe.torch._tensor import DType, Tensor, widened
+from steppe.torch._tensor import DType, Tensor, inverse, widened
 
 _Mode = Callable[[Axis], Filter]
 # Eager resizes uint8 with weights of 16 bits, which have at most this many behind the point.
@@ -86,7 +86,7 @@ def _interpolating(names: str, mode: _Mode, skips_equal_sizes: bool = False) -> 
         y = x.permute(order)
         for d in sorted(passes, reverse=True):
             y = _resize_bytes(y, order.index(d), passes[d].taps(y))
-        return y.permute([order.index(d) for d in range(x.rank)])
+        return y.permute(inverse(order))
 
     @lowers(" ".join(f"{name}_backward" for name in names.split()))
     def backward(call: Call, grad: Tensor, _size: Any, _shape: Any, aligns: bool, *factors: float | None) -> Tensor:
@@ -124,4 +124,4 @@ def _inter_area(call: Call, x: Tensor, _size: list[int], *factors: float | None)
             y = _resize_bytes(y, order.index(d), Taps(taps.indices, weights))
         else:
             y = resample(y, order.index(d), dataclasses.replace(taps, weights=taps.weights.to(widened(x.dtype))))
-    return y.permute([order.index(d) for d in range(x.rank)])
+    return y.permute(inverse(order))

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "schedule/assemble.h"
-#include "schedule/compute_planner.h"
+#include "schedule/cpu/planner.h"
 
 namespace steppe::schedule {
 namespace {

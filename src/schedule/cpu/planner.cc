@@ -1,4 +1,4 @@
-#include "schedule/compute_planner.h"
+#include "schedule/cpu/planner.h"
 
 #include <fmt/format.h>
 
@@ -21,12 +21,6 @@ using ir::TensorId;
 constexpr double kLeastGain = 1.15;
 constexpr double kLeastSavedCycles = 100'000;
 constexpr size_t kMostSmallerTiles = 2;
-
-void add_summary(KernelReport& report, const Summary& summary) {
-  report.sources = summary.sources;
-  report.results = summary.results;
-  report.operations = summary.operations;
-}
 
 // Of the tensors that a compute touches, those that are not in scratch.
 double shared_bytes(const ir::Graph& graph, const ir::Compute& compute, const SlicedChain& chain) {

@@ -1,12 +1,11 @@
 #include "schedule/schedule.h"
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
+#include "base/jobs.h"
 #include "schedule/assemble.h"
-#include "schedule/compute_planner.h"
-#include "schedule/cpu/describe.h"
+#include "schedule/cpu/planner.h"
 #include "schedule/flatten.h"
 #include "schedule/join_steps.h"
 
@@ -70,25 +69,20 @@ class GraphPlanner {
   }
 
  private:
-  std::vector<TensorId> storages_of(std::vector<TensorId> tensors) const {
-    for (TensorId& tensor : tensors) tensor = graph_.tensors[tensor].storage;
-    return tensors;
-  }
-
   bool is_fixed(const std::vector<TensorId>& written) const {
     return !written.empty() && graph_.tensors[written[0]].is_fixed;
   }
 
   void find_units(std::vector<ir::Node> nodes) {
-    for (TensorId result : storages_of(graph_.results)) ++accesses_[result];
+    for (TensorId result : graph_.storages_of(graph_.results)) ++accesses_[result];
     for (const ir::Node& node : nodes) {
       if (const auto* compute = std::get_if<ir::Compute>(&node)) {
         count_accesses(flat_.emplace_back(flatten(graph_, *compute)), accesses_);
         summaries_.push_back(summary_of(graph_, *compute));
         continue;
       }
-      for (TensorId tensor : storages_of(reads_of(node))) ++accesses_[tensor];
-      for (TensorId tensor : storages_of(writes_of(node))) ++accesses_[tensor];
+      for (TensorId tensor : graph_.storages_of(reads_of(node))) ++accesses_[tensor];
+      for (TensorId tensor : graph_.storages_of(writes_of(node))) ++accesses_[tensor];
     }
     size_t computes = 0;
     for (ir::Node& node : nodes) {
@@ -114,14 +108,14 @@ class GraphPlanner {
 
   // Each thread adds temporaries to a table of its own.
   void plan_units() {
-    std::atomic<size_t> next = 0;
+    Jobs jobs(units_.size());
     const auto work = [&](int /*worker*/) {
-      if (next >= units_.size()) return;
+      if (jobs.are_taken()) return;
       ir::Graph own{.tensors = graph_.tensors};
       ComputePlanner planner(own, planning_);
-      for (size_t i = next++; i < units_.size(); i = next++) {
+      jobs.drain([&](size_t i) {
         Unit& unit = units_[i];
-        if (!unit.first_compute) continue;
+        if (!unit.first_compute) return;
         const auto summaries = std::span(summaries_).subspan(*unit.first_compute);
         if (unit.chain) {
           unit.steps.emplace_back(planner.plan(*unit.chain, summaries));
@@ -131,7 +125,7 @@ class GraphPlanner {
         unit.first_temporary = static_cast<TensorId>(graph_.tensors.size());
         unit.temporaries.assign(own.tensors.begin() + unit.first_temporary, own.tensors.end());
         own.tensors.resize(graph_.tensors.size());
-      }
+      });
     };
     const int threads = static_cast<int>(std::min<size_t>(units_.size(), planning_.target.threads));
     if (threads > 1 && planning_.share_work) {

@@ -1,0 +1,76 @@
+"""Facts about the nodes of a traced graph."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from steppe.torch import _private
+
+Node = Any
+
+# Keys of a node's `meta`.
+# The node's value may have other strides than it was traced with, as only Steppe reads it.
+ANY_LAYOUT = "steppe_any_layout"
+# What `origin_of` and `called_name` gave before the node was stored.
+ORIGIN = "steppe_origin"
+CALLED_NAME = "steppe_called_name"
+_FRAME = re.compile(r'File "(.*)", line (\d+), in (\S+)')
+_TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
+_ALIASES = {"aten::_unsafe_view", "aten::unsafe_split.Tensor", "aten::unsafe_split_with_sizes"}
+_RANDOM_STATE = {"run_and_save_rng_state", "run_with_rng_state", "graphsafe_run_with_rng_state"}
+
+
+def name_of(node: Node) -> str:
+    """Such as "aten::add.Tensor", or a function's name."""
+    return _name_of_target(node.target) if callable(node.target) else str(node.target)
+
+
+@functools.lru_cache(maxsize=4096)
+def _name_of_target(target: Any) -> str:
+    return str(target.name() if _private.schema_of(target) else getattr(target, "__name__", target))
+
+
+def inner_name(node: Node) -> str:
+    """Of the op that it runs, which it may only wrap with a token or a generator's state."""
+    wrapped = [argument for argument in node.args[:2] if callable(argument) and _private.schema_of(argument)]
+    return str(wrapped[0].name()) if wrapped else name_of(node)
+
+
+def title_of(node: Node) -> str:
+    """The op as users know it, such as "aten.add"."""
+    return inner_name(node).partition(".")[0].replace("::", ".")
+
+
+def origin_of(node: Node) -> str:
+    """The innermost line outside PyTorch that the node was traced from, or else its layer."""
+    if ORIGIN in node.meta:
+        return str(node.meta[ORIGIN])
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    outside = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
+    layers = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
+    if layers and not outside:
+        source, kind = list(layers.values())[-1]
+        names = [name for name in re.findall(r"\w+", source)[2:] if name != "_modules"]
+        layer = f"layer {'.'.join(names) or 'self'} ({getattr(kind, '__name__', kind)})"
+        return layer.encode(errors="backslashreplace").decode()
+    if not frames:
+        return ""
+    path, line, function = (outside or frames)[-1]
+    return f"{path}:{line} ({function})".encode(errors="backslashreplace").decode()
+
+
+def called_name(node: Node) -> str:
+    """Of the function or method that the user's code called."""
+    _, called = (node.meta.get("source_fn_stack") or [(None, node.meta.get(CALLED_NAME, ""))])[-1]
+    return str(getattr(called, "__name__", called))
+
+
+def is_view(node: Node) -> bool:
+    return _private.schema_of(node.target) is not None and (node.target.is_view or name_of(node) in _ALIASES)
+
+
+def is_random(node: Node) -> bool:
+    return name_of(node) in _RANDOM_STATE or torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())

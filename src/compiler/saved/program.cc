@@ -1,0 +1,127 @@
+#include "compiler/saved/program.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/setting.h"
+#include "base/text.h"
+#include "codegen/cpu/fingerprint.h"
+#include "compiler/compile_source.h"
+#include "compiler/explain/recording.h"
+#include "compiler/gpu_link.h"
+#include "compiler/saved/code.h"
+#include "compiler/saved/container.h"
+#include "runtime/gpu/device.h"
+
+namespace steppe::compiler::saved {
+namespace {
+
+// Empty if this build cannot be told from others.
+std::string machine_of(const Settings& settings) {
+  if (codegen::build_id().empty()) return "";
+  const codegen::Fingerprint build = codegen::fingerprint(kernel::Function{}, settings.target.isa);
+  std::string text = describe(settings.target);
+  if (settings.device != nullptr)
+    text += fmt::format("; {}, driver {}", describe(*settings.gpu), settings.device->driver().facts().driver_version);
+  return fmt::format("{}; {} algorithms; build {:016x}{:016x}", text, settings.may_transform ? "any" : "direct",
+                     build[0], build[1]);
+}
+
+Recipe recipe_of(std::string_view source, std::string_view name, const Settings& settings) {
+  return {.source = std::string(source),
+          .source_name = std::string(name),
+          .device = settings.device == nullptr ? "cpu" : settings.device->name(),
+          .algorithms = settings.may_transform ? "fastest" : "direct",
+          .machine = machine_of(settings)};
+}
+
+CompiledProgram load_code(std::string_view bytes, const Settings& settings) {
+  Code code = decode(bytes);
+  Linked linked = settings.gpu ? link_images_for_gpu(std::move(code.list), code.images, settings)
+                               : link_images(std::move(code.list), code.images, settings.target);
+  return {.executable = std::move(linked.executable),
+          .statistics = code.statistics,
+          .target = settings.target,
+          .kernels = std::move(code.kernels),
+          .spills = std::move(linked.spills),
+          .name = std::move(code.name),
+          .gpu = settings.gpu,
+          .why_no_spills = std::move(linked.why_no_spills),
+          .images = std::move(linked.images)};
+}
+
+Settings settings_to_load(const Sections& sections, CompileOptions options) {
+  // Whoever ruled out Winograd and FFT relies on how the program rounds.
+  if (options.algorithms.empty() && sections.algorithms == "direct") options.algorithms = "direct";
+  Settings asked = settings_for(options);
+  if (!options.device.empty() || !setting("STEPPE_DEVICE").empty()) return asked;
+  options.device = sections.device;
+  try {
+    return settings_for(options);
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("{} To compile the saved program for another device, name that one, such as 'cpu'.", error.what()));
+  }
+}
+
+CompiledProgram load_sections(const Sections& sections, const CompileOptions& options) {
+  const Settings settings = settings_to_load(sections, options);
+  Recipe recipe = recipe_of(sections.source, sections.source_name, settings);
+  const bool fits = !recipe.machine.empty() && recipe.machine == sections.machine && options.tune.value_or(0) == 0;
+  if (fits) {
+    log(LogLevel::kInfo, "loaded {} with its machine code", options.source_name);
+  } else {
+    log(LogLevel::kInfo, "{} is compiled again: it was saved for {}, and this is {}", options.source_name,
+        printable(sections.machine, 400), recipe.machine);
+  }
+  CompiledProgram program =
+      fits ? load_code(sections.code, settings) : compile_with(sections.source, recipe.source_name, settings);
+  program.recipe = std::move(recipe);
+  return program;
+}
+
+}  // namespace
+
+std::shared_ptr<const CompiledProgram> compile(std::string_view source, const CompileOptions& options) {
+  if (is_saved_program(source)) {
+    throw InputError(fmt::format("{}: got a saved program, expected StableHLO: open it by 'load'",
+                                 options.source_name.empty() ? "<program>" : options.source_name));
+  }
+  const Settings settings = settings_for(options);
+  CompiledProgram program = compile_with(source, options.source_name, settings);
+  program.recipe = recipe_of(source, options.source_name, settings);
+  return std::make_shared<const CompiledProgram>(std::move(program));
+}
+
+void save(const CompiledProgram& program, const std::filesystem::path& path) {
+  Code code{.list = program.executable.list(),
+            .statistics = program.statistics,
+            .kernels = program.kernels,
+            .name = program.name};
+  for (const ImageSource& image : program.images) code.images.push_back(image());
+  const Recipe& recipe = program.recipe.value();
+  // Its folders are no business of whoever gets the file.
+  const std::string name = std::filesystem::path(recipe.source_name).filename();
+  write_sections(path,
+                 {recipe.source, name, recipe.device, recipe.algorithms, recipe.machine, encode(std::move(code))});
+}
+
+std::shared_ptr<const CompiledProgram> load(std::string_view bytes, const CompileOptions& options) {
+  try {
+    return std::make_shared<const CompiledProgram>(load_sections(read_sections(bytes), options));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", options.source_name, error.what()));
+  }
+}
+
+std::string_view source_in(std::string_view bytes, std::string_view name) {
+  try {
+    return read_sections(bytes).source;
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", name, error.what()));
+  }
+}
+
+}  // namespace steppe::compiler::saved

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace steppe::stablehlo {
+
+// A program's text as UTF-8 with line feeds, without a byte-order mark or the Markdown around it, and with each line
+// where it was. Nothing if it is that already. Throws SourceError.
+std::optional<std::string> plain_text(std::string_view source);
+
+}  // namespace steppe::stablehlo
