@@ -13,7 +13,7 @@ namespace {
 
 using abi::Status;
 
-std::atomic<void (*)(const std::exception&)> foreign_error_handler = nullptr;
+std::atomic<bool (*)(const std::exception&)> interrupt_forwarder = nullptr;
 
 void destroy(Failure* failure);
 
@@ -51,7 +51,12 @@ Failure* make_failure(Status status, std::string_view message) noexcept {
   }
 }
 
-void set_foreign_error_handler(void (*handler)(const std::exception& error)) { foreign_error_handler = handler; }
+void set_interrupt_forwarder(bool (*forward)(const std::exception& error)) { interrupt_forwarder = forward; }
+
+bool forward_if_interrupt(const std::exception& error) {
+  const auto forward = interrupt_forwarder.load();
+  return forward != nullptr && forward(error);
+}
 
 Failure* failure_from_exception() noexcept {
   try {
@@ -68,7 +73,7 @@ Failure* failure_from_exception() noexcept {
     return out_of_memory();
   } catch (const std::exception& error) {
     Failure* failure = make_failure(Status::kInternal, error.what());
-    if (const auto handler = foreign_error_handler.load()) handler(error);
+    forward_if_interrupt(error);
     return failure;
   } catch (...) {
     return make_failure(Status::kInternal, "an exception of an unknown type in Steppe");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,9 @@ class Unsupported : public Error {
 
 // Never null, even without memory.
 Failure* make_failure(abi::Status status, std::string_view message) noexcept;
+
+// True if it is a request to stop, which the process's owner will now raise by itself.
+bool forward_if_interrupt(const std::exception& error);
 
 // Needs: an exception is being handled.
 Failure* failure_from_exception() noexcept;

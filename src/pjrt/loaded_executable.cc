@@ -14,6 +14,7 @@
 #include "pjrt/compile_options.h"
 #include "pjrt/event.h"
 #include "pjrt/executable.h"
+#include "pjrt/failure.h"
 #include "pjrt/table.h"
 #include "runtime/arguments.h"
 #include "runtime/gpu/executable.h"
@@ -130,6 +131,13 @@ Buffers run_on_gpu(const abi::Execute& call, const Compiled& program, std::span<
   return buffers;
 }
 
+Buffers deleted_results(const abi::Execute& call, const Compiled& program) {
+  Buffers buffers;
+  for (const TensorType& type : program->executable.list().results)
+    buffers.emplace_back(std::make_unique<Buffer>(&call.executable->client(), type, nullptr))->drop();
+  return buffers;
+}
+
 void execute(const abi::Execute& call) {
   if (call.device_count != 1) {
     throw InputError(fmt::format("the call has arguments for {} devices, but Steppe has one", call.device_count));
@@ -141,8 +149,14 @@ void execute(const abi::Execute& call) {
   for (Buffer* buffer : std::span(call.argument_lists[0], call.argument_count))
     views.push_back({held.emplace_back(buffer->storage()).get(), buffer->type()});
   const Compiled program = call.executable->program();
-  Buffers buffers =
-      program->gpu ? run_on_gpu(call, program, views, held) : run_on_cpu(call, program, std::move(views), held);
+  Buffers buffers;
+  try {
+    buffers = program->gpu ? run_on_gpu(call, program, views, held) : run_on_cpu(call, program, std::move(views), held);
+  } catch (const std::exception& error) {
+    // An error of PJRT would reach the user's code first, and pass its `except KeyboardInterrupt`.
+    if (!forward_if_interrupt(error)) throw;
+    buffers = deleted_results(call, program);
+  }
 
   // The caller gets everything or nothing.
   if (call.finished != nullptr) call.finished[0] = new Event;

@@ -7,7 +7,8 @@ namespace steppe::pjrt {
 // The PJRT_Api struct through which JAX uses Steppe. It lasts as long as the process.
 const void* api() noexcept;
 
-// It sees each exception that is not Steppe's own, before that becomes an error of PJRT. For the whole process.
-void set_foreign_error_handler(void (*handler)(const std::exception& error));
+// It sees each exception that ends a compilation or a call, and says whether it has arranged for the process's owner to
+// raise that again. For the whole process.
+void set_interrupt_forwarder(bool (*forward)(const std::exception& error));
 
 }  // namespace steppe::pjrt

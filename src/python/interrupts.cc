@@ -43,18 +43,20 @@ void check(Work work) {
 }
 
 // Only text crosses PJRT, and a request to stop must not be caught with ordinary errors.
-void signal_again(const std::exception& error) {
+bool signal_again(const std::exception& error) {
   const auto* from_python = dynamic_cast<const nb::python_error*>(&error);
-  if (from_python == nullptr) return;
+  if (from_python == nullptr) return false;
   const nb::gil_scoped_acquire held;
-  if (from_python->matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+  if (!from_python->matches(PyExc_KeyboardInterrupt)) return false;
+  PyErr_SetInterrupt();
+  return true;
 }
 
 }  // namespace
 
 void let_python_interrupt() {
   set_interrupt_check(check);
-  pjrt::set_foreign_error_handler(signal_again);
+  pjrt::set_interrupt_forwarder(signal_again);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function([] { is_exiting = true; }));
 }
 

@@ -90,30 +90,33 @@ my_step(1), my_step(2)
     assert re.fullmatch(r"steppe: compiled jit_my_step in [\d.]+ ms.*\ngot 1\ngot 2\n", output)
 
 
+# A process that a script starts in the background ignores SIGINT.
+LISTEN = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+
+
 def test_ctrl_c_during_a_tuning_exits_cleanly() -> None:
     script = """
-import os, signal, threading, jax, numpy as np
-x = np.ones((500, 700), np.float32)
+import os, tempfile, threading, time, jax, numpy as np
+matrices = [np.ones((500 + size, 700), np.float32) for size in range(20)]
 def interrupt_once_it_tunes():
-    log = os.fdopen(reading)
-    next(line for line in log if "tuning:" in line)
+    while b"tuning:" not in os.pread(log.fileno(), 1 << 24, 0):
+        time.sleep(0.02)
     os.kill(os.getpid(), signal.SIGINT)
-    log.read()
-reading, writing = os.pipe()
-os.dup2(writing, 2)
+log = tempfile.TemporaryFile()
+os.dup2(log.fileno(), 2)
 threading.Thread(target=interrupt_once_it_tunes, daemon=True).start()
 try:
-    jax.jit(lambda x: x @ x.T)(x)
+    jax.jit(lambda matrices: [x @ x.T for x in matrices])(matrices)
 except KeyboardInterrupt:
     print("interrupted")
 """
     settings = {"JAX_PLATFORMS": "steppe", "STEPPE_TUNE": "60", "STEPPE_LOG": "debug", "STEPPE_CACHE_DIR": "off"}
-    assert run_python("-c", script, **settings) == (0, "interrupted\n")
+    assert run_python("-c", LISTEN + script, **settings) == (0, "interrupted\n")
 
 
 def test_ctrl_c_ends_a_loop() -> None:
     script = """
-import signal, jax
+import jax
 count = jax.jit(lambda n: jax.lax.fori_loop(0, n, lambda i, x: jax.numpy.cos(x), 1.0))
 before = count(3)
 signal.signal(signal.SIGVTALRM, signal.default_int_handler)
@@ -123,6 +126,6 @@ try:
 except KeyboardInterrupt:
     print("interrupted", count(3) == before)
 """
-    status, output = run_python("-c", script, JAX_PLATFORMS="steppe,cpu")
+    status, output = run_python("-c", LISTEN + script, JAX_PLATFORMS="steppe,cpu")
     assert status == 0, output
     assert output.splitlines()[-1] == "interrupted True"

@@ -60,7 +60,8 @@ def test_another_process_finds_the_choices() -> None:
 
 def test_a_terminal_shows_progress_and_ctrl_c_ends_it() -> None:
     terminal, its_end = pty.openpty()
-    script = "import pathlib, steppe; steppe.compile(pathlib.Path('square.mlir'), tune=1000)"
+    script = "import pathlib, signal, steppe; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    script += "steppe.compile(pathlib.Path('square.mlir'), tune=1000)"
     with subprocess.Popen([sys.executable, "-c", script], stderr=its_end, env=os.environ | {"TERM": "xterm"}) as child:
         os.close(its_end)
         shown = b""

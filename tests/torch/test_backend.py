@@ -29,7 +29,7 @@ def test_takes_each_of_pytorchs_modes(mode):
     ("keywords", "message"),
     [
         ({"mode": "fast"}, "mode is 'fast', expected 'default', "),
-        ({"options": {"frozen": True}}, "no option 'frozen', expected 'algorithms', 'fallback', 'freeze' or 'tune'"),
+        ({"options": {"frozen": True}}, "'frozen', expected 'algorithms', 'fallback', 'freeze', 'device' or 'tune'"),
         ({"options": {"fallback": "no"}}, "'fallback' is 'no', expected 'warn' or 'error'"),
     ],
 )
