@@ -13,6 +13,10 @@
 namespace steppe::cli {
 namespace {
 
+std::string not_a_dash(const std::string& path) {
+  return path == "-" ? "got '-', expected the name of a file: for one of that name, write './-'" : "";
+}
+
 constexpr int kSuccess = 0;
 constexpr int kCheckFailed = 1;
 constexpr int kBadInput = 2;
@@ -82,7 +86,8 @@ int dispatch(const std::vector<std::string>& arguments) {
   CLI::App* run = add_command(app, "run", "Compile a program, call it once and summarize its results", options);
   add_inputs(*run, options);
   run->add_option("-o,--output", options.output, "Write the results to a .npz file, or as .npy files to a folder")
-      ->type_name("PATH");
+      ->type_name("PATH")
+      ->check(not_a_dash);
   run->add_flag("--check", options.check, "Compare the results with the reference interpreter's");
 
   CLI::App* bench = add_command(app, "bench", "Time repeated calls of a program", options);
@@ -97,7 +102,7 @@ int dispatch(const std::vector<std::string>& arguments) {
   explain->add_option("--format", options.format, "The default follows the output's suffix, or else is text")
       ->type_name("NAME")
       ->check(CLI::IsMember({"text", "json", "html"}));
-  explain->add_option("-o,--output", options.output, "Write to a file")->type_name("FILE");
+  explain->add_option("-o,--output", options.output, "Write to a file")->type_name("FILE")->check(not_a_dash);
 
   CLI::App* compile = add_command(app, "compile", "Compile a program, and save it or show its kernels", options);
   CLI::Option* target = compile
@@ -113,6 +118,7 @@ int dispatch(const std::vector<std::string>& arguments) {
       ->needs(target);
   compile->add_option("-o,--output", options.output, "Save it, with its machine code")
       ->type_name("FILE")
+      ->check(not_a_dash)
       ->excludes(target);
 
   const CLI::App* devices = app.add_subcommand("devices", "List the devices that programs can run on");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <set>
 #include <utility>
 
 #include "base/text.h"
@@ -108,7 +109,7 @@ void dump_kernels(const compiler::CompiledProgram& program, const std::filesyste
   std::filesystem::create_directories(folder, error);
   if (error) throw InputError(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
   const char* suffix = program.gpu->dialect == kernel::Dialect::kCuda ? "cu" : "cl";
-  int files = 0;
+  std::set<std::string> written;
   for (size_t i = 0; i < program.kernels.size(); ++i) {
     for (const schedule::Piece& piece : program.kernels[i].pieces) {
       const auto* launch = std::get_if<Launch>(&program.executable.list().steps[piece.step]);
@@ -117,10 +118,16 @@ void dump_kernels(const compiler::CompiledProgram& program, const std::filesyste
       const auto name =
           fmt::format("kernel_{}{}.{}", i + 1, piece.job == schedule::Job::kCombining ? "_combine" : "", suffix);
       write_file(folder / name, {launched, program.sources[launch->stages[0].function]});
-      ++files;
+      written.insert(name);
     }
   }
-  report("wrote", fmt::format("{} to {}", counted(files, "file"), folder.string()));
+  report("wrote", fmt::format("{} to {}", counted(written.size(), "file"), folder.string()));
+  int others = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with("kernel_") && !written.contains(name)) ++others;
+  }
+  if (others > 0) report("warning", fmt::format("the folder also holds {} from before", counted(others, "kernel")));
 }
 
 void compile_for_absent_gpu(const Options& options) {

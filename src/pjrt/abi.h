@@ -18,7 +18,7 @@ class Memory;
 struct Client;
 struct Device;
 struct Event;
-struct Executable;
+struct Executable;  // NOLINT(bugprone-forward-declaration-namespace): the runtime has its own
 struct Failure;
 struct RowMajor;
 

@@ -81,12 +81,12 @@ ir::Graph separate_fixed_work(ir::Graph graph, const kernel::CpuTarget& target) 
   mark_fixed(graph, is_outermost);
   std::vector<ir::Node> others;
   std::vector<ir::Node> nodes = std::exchange(graph.nodes, {});
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    const std::vector<TensorId> written = writes_of(nodes[i]);
+  for (ir::Node& node : nodes) {
+    const std::vector<TensorId> written = writes_of(node);
     const bool is_fixed = !written.empty() && graph.tensors[written[0]].is_fixed;
-    auto* compute = std::get_if<ir::Compute>(&nodes[i]);
+    auto* compute = std::get_if<ir::Compute>(&node);
     if (!is_fixed && compute != nullptr && compute->is_contraction()) pack_weights(graph, *compute, target);
-    (is_fixed ? graph.nodes : others).push_back(std::move(nodes[i]));
+    (is_fixed ? graph.nodes : others).push_back(std::move(node));
   }
   std::ranges::move(others, std::back_inserter(graph.nodes));
   return graph;

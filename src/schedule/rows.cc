@@ -53,9 +53,10 @@ std::vector<Touch> touches_of(const ir::Graph& graph, const ir::Compute& flat) {
     return touches.emplace_back(Touch{tensor, static_cast<double>(type.byte_size()), offset.axes(),
                                       row_axes_of(flat, offset, type.element_count(), guard, shift)});
   };
-  for (const ir::Store& store : flat.stores)
-    add(store.tensor, store.indices[0], store.guard, store.is_plain() ? ir::Interval{0, 0} : ir::Interval{}).is_store =
-        true;
+  for (const ir::Store& store : flat.stores) {
+    const ir::Interval shift = store.is_plain() ? ir::Interval{0, 0} : ir::Interval{};
+    add(store.tensor, store.indices[0], store.guard, shift).is_store = true;
+  }
   ir::Ranges ranges(graph, flat);
   for (ir::ScalarId id : flat.loads()) {
     const ir::Scalar& load = flat.body[id];

@@ -1,5 +1,6 @@
 #include "stablehlo/parse_literal.h"
 
+#include <algorithm>
 #include <charconv>
 #include <limits>
 #include <optional>
@@ -135,16 +136,82 @@ Bytes parse_elements(Scanner& scanner, const TensorType& type) {
   return bytes;
 }
 
+[[noreturn]] void fail_elided(const Location& location, std::string_view how) {
+  throw SourceError(location,
+                    "the constant's data is elided ({}), expected dense<...>: export the program with "
+                    "jax.jit(f).lower(...).as_text(), or print it without a limit on large elements",
+                    how);
+}
+
+// Calls `value` with each key of a dictionary. It reads the value and gives true, or gives false.
+template <typename Value>
+void parse_entries(Scanner& scanner, std::string_view open, std::string_view close, const Value& value) {
+  scanner.list(open, close, [&] {
+    const std::string_view key = scanner.word_or_string("a key");
+    scanner.expect(":");
+    if (!value(key)) scanner.skip_item();
+  });
+}
+
+// The first bytes give an alignment.
+Bytes parse_blob(Scanner& scanner) {
+  constexpr int64_t kHeaderBytes = 4;
+  const Location location = scanner.location();
+  Bytes bytes = decode_hex(location, scanner.string());
+  if (std::ssize(bytes) < kHeaderBytes) throw SourceError(location, "the resource lacks its 4 bytes of alignment");
+  bytes.erase(bytes.begin(), bytes.begin() + kHeaderBytes);
+  return bytes;
+}
+
+Literal parse_resource_literal(Scanner& scanner) {
+  const Location location = scanner.location();
+  scanner.expect_word("dense_resource");
+  scanner.expect("<");
+  const std::string_view name = scanner.word_or_string("the name of a resource");
+  if (scanner.resources == nullptr || !scanner.resources->contains(name)) fail_elided(location, "dense_resource");
+  scanner.expect(">");
+  scanner.expect(":");
+  Literal literal{.type = parse_tensor_type(scanner), .bytes = scanner.resources->at(name)};
+  const Bytes& bytes = *literal.bytes;
+  if (std::ssize(bytes) != literal.type.byte_size()) {
+    throw SourceError(location, "the resource {} has {}, expected {} for {}", quote(name),
+                      counted(bytes.size(), "byte"), literal.type.byte_size(), spell(literal.type));
+  }
+  if (const int width = bit_width(literal.type.element); width < 8) {
+    if (std::ranges::any_of(bytes, [&](std::byte byte) { return byte >> width != std::byte{0}; })) {
+      throw SourceError(location, "the resource {} has a byte that is no element of {}", quote(name),
+                        short_name(literal.type.element));
+    }
+  }
+  literal.splat = literal.type.element_count() == 1;
+  return literal;
+}
+
 }  // namespace
 
+Resources parse_resources(Scanner scanner) {
+  Resources resources;
+  const auto blob = [&](std::string_view name) {
+    resources[name] = std::make_shared<const Bytes>(parse_blob(scanner));
+    return true;
+  };
+  const auto dialect = [&](std::string_view name) {
+    if (name == "builtin") parse_entries(scanner, "{", "}", blob);
+    return name == "builtin";
+  };
+  const auto section = [&](std::string_view name) {
+    if (name == "dialect_resources") parse_entries(scanner, "{", "}", dialect);
+    return name == "dialect_resources";
+  };
+  while (!scanner.at_end() && !scanner.at("{-#")) scanner.skip_item();
+  if (!scanner.at_end()) parse_entries(scanner, "{-#", "#-}", section);
+  return resources;
+}
+
 Literal parse_literal(Scanner& scanner) {
-  if (const std::string_view word = scanner.peek_word();
-      word == "dense_resource" || word == "opaque" || scanner.at("dense<...>")) {
-    throw SourceError(scanner.location(),
-                      "the constant's data is elided ({}), expected dense<...>: export the program with "
-                      "jax.jit(f).lower(...).as_text(), or print it without a limit on large elements",
-                      word == "dense" ? "as dots" : word);
-  }
+  if (scanner.peek_word() == "dense_resource") return parse_resource_literal(scanner);
+  if (scanner.peek_word() == "opaque") fail_elided(scanner.location(), "opaque");
+  if (scanner.at("dense<...>") || scanner.at(R"(dense<"...">)")) fail_elided(scanner.location(), "as dots");
   if (!scanner.accept_word("dense")) scanner.fail_expected("a constant such as dense<1.0>");
 
   // The type comes last, and says how to read the elements.

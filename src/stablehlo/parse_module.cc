@@ -5,6 +5,7 @@
 
 #include "stablehlo/module_limits.h"
 #include "stablehlo/parse_body.h"
+#include "stablehlo/parse_literal.h"
 #include "stablehlo/parse_type.h"
 #include "stablehlo/scanner.h"
 #include "stablehlo/spelling.h"
@@ -49,7 +50,10 @@ void check_declared_types(const Function& function, const Location& location, st
 
 class ModuleParser {
  public:
-  explicit ModuleParser(std::string_view text) : scanner_(text) {}
+  explicit ModuleParser(std::string_view text) : scanner_(text) {
+    if (text.find("dialect_resources") != std::string_view::npos) resources_ = parse_resources(scanner_);
+    scanner_.resources = &resources_;
+  }
 
   Module parse() && {
     const Location start = scanner_.location();
@@ -272,6 +276,7 @@ class ModuleParser {
   }
 
   Scanner scanner_;
+  Resources resources_;
   Origins origins_;
   Module module_;
   std::vector<size_t> public_functions_;

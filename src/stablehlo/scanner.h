@@ -1,12 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 
 namespace steppe::stablehlo {
+
+// The data that a file's dense_resource constants name.
+using Resources = std::map<std::string_view, std::shared_ptr<const std::vector<std::byte>>>;
 
 // A cursor over MLIR text. The parser says what kind of token it wants, since `2x3xf32` and `[0]x[1]` split
 // differently from other text. It always rests on a token, past spaces and comments. A copy is a bookmark.
@@ -51,6 +57,8 @@ class Scanner {
   void skip_location();  // loc(...), if it is next
 
   [[noreturn]] void fail_expected(std::string_view expected) const;
+
+  const Resources* resources = nullptr;
 
  private:
   std::string_view take(size_t length);

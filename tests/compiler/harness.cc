@@ -95,9 +95,10 @@ Trial trial_for_seed(uint64_t seed) {
 std::string describe(const Trial& trial) {
   const kernel::CpuTarget& target = trial.settings.target;
   const std::optional<uint64_t>& schedule = trial.settings.schedule_seed;
-  if (trial.settings.gpu)
+  if (trial.settings.gpu) {
     return fmt::format("seed {}: as for {}, schedule seed {}", trial.seed, trial.settings.gpu->name,
                        schedule.value_or(0));
+  }
   return fmt::format("seed {}: {} with {}-byte vectors, {} threads, {}, guard at the {}", trial.seed,
                      name_of(target.isa), target.vector_bytes, target.threads,
                      schedule ? fmt::format("schedule seed {}", *schedule) : "the cheapest schedule",

@@ -73,7 +73,8 @@ def test_both_dialects_have_one_body(tmp_path):
       return %y : tensor<8388608xf32>
     }"""
     dump(tmp_path, source, "sm_90")
-    _, kernels = dump(tmp_path, source, "intel-pvc")
+    output, kernels = dump(tmp_path, source, "intel-pvc")
+    assert "also holds 1 kernel from before" in output
     first, second = (re.findall(r"^  (?:const|\*).*", kernel.read_text(), re.MULTILINE) for kernel in kernels)
     assert first == second != []
     run(["ocloc", "compile", "-file", kernels[0], "-device", "pvc", "-out_dir", tmp_path])

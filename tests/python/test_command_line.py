@@ -238,3 +238,9 @@ def test_a_failed_write_keeps_the_old_files(output: str) -> None:
 
     assert "File too large" in run(f"run product.mlir --seed 1 -o {output}", code=3, preexec_fn=limit_files)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("command", ["run", "explain", "compile"])
+def test_a_dash_is_no_place_to_write(command: str) -> None:
+    assert "write './-'" in run(f"{command} product.mlir -o -", code=2)
+    assert not Path("-").exists()

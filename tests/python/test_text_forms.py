@@ -57,6 +57,20 @@ def with_constant(value: str) -> str:
     return PRODUCT.replace("stablehlo.negate %x", f"stablehlo.constant {value}")
 
 
+def with_resource(data: str, element: str = "f32") -> str:
+    type_ = f"tensor<2x{element}>"
+    return f"""func.func @main() -> {type_} {{
+      %0 = stablehlo.constant dense_resource<"w.0"> : {type_}
+      return %0 : {type_}
+    }}
+    {{-# external_resources: {{a: {{b: true}}}}, dialect_resources: {{builtin: {{"w.0": "0x{data}"}}}} #-}}"""
+
+
+def test_a_constant_may_be_a_resource_of_the_file() -> None:
+    assert steppe.compile(with_resource("040000000000803F00000040"))()[0].tolist() == [1, 2]
+    assert steppe.compile(with_resource("010000000001", "i1"))()[0].tolist() == [False, True]
+
+
 BYTECODE = (Path(__file__).parents[1] / "stablehlo" / "fixtures" / "tensors.mlirbc").read_bytes()
 
 REFUSED: dict[str, str | bytes] = {
@@ -64,6 +78,10 @@ REFUSED: dict[str, str | bytes] = {
     "elided (dense_resource)": with_constant("dense_resource<__elided__>"),
     "elided (opaque)": with_constant('opaque<"elided_large_const", "0xDEADBEEF">'),
     "elided (as dots)": with_constant("dense<...>"),
+    "data is elided (as dots)": with_constant('dense<"...">'),
+    "'w.0' has 4 bytes, expected 8": with_resource("040000000000803F"),
+    "no element of i1": with_resource("010000000002", "i1"),
+    "lacks its 4 bytes": with_resource("04"),
     "second Markdown block": f"```{PRODUCT}```\n```{PRODUCT}```",
     "converted as if it were text": BYTECODE.decode("latin-1").encode("utf-16"),
     "<program>:5:": f"See:\n\n```\n{MALFORMED}```".encode("utf-16"),

@@ -22,9 +22,9 @@ class NetworkText {
 
   // Padded to keep the size, but for the stride.
   Value convolve(const Value& x, int64_t features, int64_t taps = 1, int64_t stride = 1, int64_t groups = 1);
-  Value apply(const std::string& op, const Value& x, const Value& y);
+  Value apply(const std::string& name, const Value& x, const Value& y);
   // With a new parameter for each channel.
-  Value apply_by_channel(const std::string& op, const Value& x);
+  Value apply_by_channel(const std::string& name, const Value& x);
   Value relu(const Value& x);
   Value join(const std::vector<Value>& pieces);
   Value channels(const Value& x, int64_t start, int64_t count);

@@ -165,9 +165,10 @@ class Writer {
     const kernel::Buffer& buffer = function_.buffers[number];
     const bool is_shared = buffer.space == kernel::MemorySpace::kBlock;
     std::string offset = signed_text(type_of(instruction, 0), operand(instruction, 0));
-    if (displacement != 0)
+    if (displacement != 0) {
       offset = fmt::format("({} {} {}{})", offset, displacement < 0 ? '-' : '+', std::abs(displacement),
                            is_shared ? "" : "l");
+    }
     const std::string pointer = fmt::format("b{} + {}", number, offset);
     if (instruction.type.lanes == 1) return fmt::format("*({})", pointer);
     return fmt::format("*({} {}{}*)({})", is_shared ? "LOCAL" : "GLOBAL", buffer.written ? "" : "const ",

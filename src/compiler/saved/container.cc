@@ -53,7 +53,8 @@ std::string_view take(std::string_view& rest, std::uint64_t count) {
 template <typename Number>
 Number take_number(std::string_view& rest) {
   Number number = 0;
-  std::memcpy(&number, take(rest, sizeof number).data(), sizeof number);
+  const std::string_view bytes = take(rest, sizeof number);
+  std::memcpy(&number, bytes.data(), bytes.size());
   return number;
 }
 

@@ -25,8 +25,8 @@ std::string machine_of(const Settings& settings) {
   std::string text = describe(settings.target);
   if (settings.device != nullptr)
     text += fmt::format("; {}, driver {}", describe(*settings.gpu), settings.device->driver().facts().driver_version);
-  return fmt::format("{}; {} algorithms; build {:016x}{:016x}", text, settings.may_transform ? "any" : "direct",
-                     build[0], build[1]);
+  return fmt::format("{}; {} algorithms; build and processor {:016x}{:016x}", text,
+                     settings.may_transform ? "fastest" : "direct", build[0], build[1]);
 }
 
 Recipe recipe_of(std::string_view source, std::string_view name, const Settings& settings) {
@@ -61,8 +61,9 @@ Settings settings_to_load(const Sections& sections, CompileOptions options) {
   try {
     return settings_for(options);
   } catch (const InputError& error) {
-    throw InputError(
-        fmt::format("{} To compile the saved program for another device, name that one, such as 'cpu'.", error.what()));
+    const std::string_view why = error.what();
+    throw InputError(fmt::format("{}{} To compile the saved program for another device, name that one, such as 'cpu'.",
+                                 why, why.ends_with('.') ? "" : "."));
   }
 }
 

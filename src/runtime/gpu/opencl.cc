@@ -151,7 +151,10 @@ struct OpenClKernel final : Kernel {
 class OpenClDriver final : public Driver {
  public:
   // The context and the queue are kept for good.
-  explicit OpenClDriver(cl_device_id device) : device_(device), facts_(facts_of(device)) {
+  explicit OpenClDriver(cl_device_id device)
+      : device_(device),
+        facts_(facts_of(device)),
+        largest_buffer_(static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE))) {
     cl_int status = CL_SUCCESS;
     context_ = api().create_context(nullptr, 1, &device, nullptr, nullptr, &status);
     check(status, "open a device");
@@ -164,6 +167,12 @@ class OpenClDriver final : public Driver {
   const DeviceFacts& facts() const override { return facts_; }
 
   std::optional<std::uintptr_t> allocate(int64_t bytes) override {
+    if (bytes > largest_buffer_ && bytes <= facts_.memory_bytes) {
+      throw OutOfMemory(
+          fmt::format("out of device memory: the device allows {} MiB in one buffer, and an array or a program's "
+                      "temporaries need {} MiB",
+                      largest_buffer_ >> 20U, bytes >> 20U));
+    }
     cl_int status = CL_SUCCESS;
     cl_mem buffer = api().create_buffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &status);
     if (is_out_of_memory(status) || status == CL_OUT_OF_RESOURCES) return std::nullopt;
@@ -258,6 +267,7 @@ class OpenClDriver final : public Driver {
 
   cl_device_id device_;
   DeviceFacts facts_;
+  int64_t largest_buffer_;
   cl_context context_ = nullptr;
   cl_command_queue queue_ = nullptr;
   std::string options_ = "-w";

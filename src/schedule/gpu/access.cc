@@ -107,6 +107,7 @@ double Access::pieces(const PerAxis& box, int unit, const PerAxis& spacing) cons
 
 std::vector<Access> accesses_of(const ir::Graph& graph, const ir::Compute& flat) {
   std::vector<Access> accesses;
+  accesses.reserve(flat.stores.size());
   for (const ir::Store& store : flat.stores)
     accesses.push_back(describe(graph, flat, store.tensor, store.indices[0], store.guard, store.shifts));
   for (ScalarId id : flat.loads()) {

@@ -67,9 +67,10 @@ class BlockSearch {
       for (ir::ScalarId id : compute_.body.needed_by(root))
         producer_costs_[side] += instructions_for(problem, compute_.body[id]);
     }
-    for (ir::ScalarId id : compute_.body.needed_by(compute_.store_roots()))
+    for (ir::ScalarId id : compute_.body.needed_by(compute_.store_roots())) {
       epilogue_cost_ +=
           instructions_for(problem, compute_.body[id]) + (compute_.body[id].kind == ir::Scalar::Kind::kLoad ? 2 : 0);
+    }
     if (product.narrow_factors) {
       const bool is_half = compute_.body[(*product.narrow_factors)[0]].type == ElementType::kFloat16;
       tile_rate_ = is_half ? problem.target.float16_tile_rate : problem.target.bfloat16_tile_rate;

@@ -31,9 +31,10 @@ std::string text_of(const ThreadPlan& plan) {
   std::string text = sizes.empty() ? "one element at a time" : fmt::format("register tile {}", fmt::join(sizes, " "));
   if (!plan.output_order.empty() && !plan.sharers_are_adjacent)
     text += fmt::format(", threads along i{}", plan.output_order[0]);
-  if (plan.sharers > 1)
+  if (plan.sharers > 1) {
     text +=
         fmt::format("; {} threads share each sum{}", plan.sharers, plan.sharers_are_adjacent ? ", in subgroups" : "");
+  }
   if (plan.owners > 1)
     text += fmt::format("; {} threads go through the updates, each for its own elements", plan.owners);
   return text;

@@ -226,9 +226,10 @@ ThreadLayout::ThreadLayout(const ir::Compute& flat, const ThreadPlan& plan, int 
     (i < plan.shared_digits ? shared : inner).add(reduction.digits()[i]);
   trips = ceil_div(shared.size(), int64_t{plan.sharers} * plan.parts);
   const int64_t innermost = inner.digits().empty() ? trips : inner.digits()[0].count;
-  if (flat.body.size() <= kMostUnrolledScalars)
+  if (flat.body.size() <= kMostUnrolledScalars) {
     unrolled = std::clamp<int64_t>(static_cast<int64_t>(kUnrolledTerms / volume(plan.tile)), 1,
                                    std::min<int64_t>(innermost, 8));
+  }
 }
 
 Lowered lower(const ir::Compute& flat, const ThreadPlan& plan, const kernel::GpuTarget& target) {
