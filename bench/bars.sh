@@ -18,6 +18,11 @@ race() {
   "${RACE_PYTHON:-.venv/bin/python}" -B "$here/race.py" $arguments "${rules[@]}" "${options[@]}" || status=1
 }
 
+# The bars are for GPUs. Any other device only rehearses.
+race_gpu() {
+  if [[ $gpu == cuda* ]]; then race "$1 --device $gpu" "$2"; else race "$1 --device $gpu"; fi
+}
+
 core() {
   race "core/* --subject $1 --peers xla,eager,inductor" 'each core/* first:xla 1' \
     'each */convt3d_mean_grad lead 10' 'each */convt3d_grad_bfloat16 lead 2' 'each */convt3d_grad_float32 lead 1.5' \
@@ -60,11 +65,12 @@ case $group in
     race "bicubic/16x* bicubic/scale* --subject steppe-torch --peers eager --device opencl"
     race "--cases $sweep:30 --subject steppe --peers eager --device opencl" ;;
   gpu-core)
-    race "core/* --subject steppe-jax --peers xla,eager,eager-tf32,inductor --timeout 40 --device $gpu" ;;
+    race_gpu "core/* --subject steppe-jax --peers xla,eager,eager-tf32,inductor --timeout 40" 'each * lead 1' ;;
   gpu-bicubic)
-    race "bicubic/* --subject steppe-torch --peers eager,inductor --timeout 60 --device $gpu" ;;
+    race_gpu "bicubic/* --subject steppe-torch --peers eager,inductor --timeout 60" 'each * lead:eager 1.5' ;;
   gpu-densenet-infer | gpu-densenet-batch_stats | gpu-densenet-train)
-    race "model/densenet121_${group##*-} --subject steppe-torch --peers eager,eager-tf32,inductor-graphs --timeout 300 --device $gpu" ;;
+    race_gpu "model/densenet121_${group##*-} --subject steppe-torch --peers eager,eager-tf32,inductor-graphs --timeout 300" \
+      'each * lead:inductor-graphs 1' ;;
   *)
     echo "usage: $0 core|jax|torch|convolutions|products|tuning|networks|pretrained|opencl [race.py options]" >&2
     echo "       $0 gpu-core|gpu-bicubic|gpu-densenet-{infer,batch_stats,train} [race.py options]" >&2

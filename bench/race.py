@@ -19,7 +19,7 @@ RACE_TORCH_PYTHON name other interpreters for the two frameworks. On a GPU there
 reference, does without TF32; the other peers keep their defaults, as `eager-tf32` does.
 
 `--expect 'each core/* lead 3'` fails the run unless every such case leads by 3 or more. `mean` in
-place of `each` takes the geometric mean. The figure is `lead`, `roof`, or `first:PEER`: that peer's
+place of `each` takes the geometric mean. The figure is `lead`, `lead:PEER`, `roof`, or `first:PEER`: that peer's
 first call over the subject's, both started afresh. A case that narrowly misses an `each` rule is raced
 twice more, and the middle result counts. With rules, a peer that is missing or broken fails the run.
 """
@@ -203,6 +203,8 @@ def figure(row: dict[str, Any], key: str, subject: str, timeout: float) -> float
     """Zero for a case that the subject failed. A peer that timed out counts as having taken that long."""
     if subject in row["errors"]:
         return 0.0
+    if key.startswith("lead:"):
+        return float(row["run"].get(key.removeprefix("lead:"), 0) / row["run"][subject])
     if not key.startswith("first:"):
         return float(row.get(key, 0))
     peer = key.removeprefix("first:")

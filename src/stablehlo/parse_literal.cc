@@ -178,7 +178,7 @@ Literal parse_resource_literal(Scanner& scanner) {
                       counted(bytes.size(), "byte"), literal.type.byte_size(), spell(literal.type));
   }
   if (const int width = bit_width(literal.type.element); width < 8) {
-    if (std::ranges::any_of(bytes, [&](std::byte byte) { return byte >> width != std::byte{0}; })) {
+    if (std::ranges::any_of(bytes, [&](std::byte byte) { return (byte >> width) != std::byte{0}; })) {
       throw SourceError(location, "the resource {} has a byte that is no element of {}", quote(name),
                         short_name(literal.type.element));
     }
