@@ -1,6 +1,7 @@
 // Checks the identity that defines each factorization.
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <limits>
 #include <thread>
 
@@ -275,10 +276,13 @@ TEST_P(Matrices, CallersOnManyThreadsGetTheSameBits) {
   }
 }
 
-TEST(OpenBlas, TakesKernelsByTheInstructionSet) {
-  const std::string_view kernels = openblas_get_corename();
-  const int vector_bytes = library::host_vector_bytes();
-  EXPECT_TRUE(vector_bytes == 16 || kernels == (vector_bytes == 64 ? "SkylakeX" : "Haswell")) << kernels;
+TEST(OpenBlas, TakesTheKernelsAskedForOrThoseOfTheInstructionSet) {
+  const char* const kernels = openblas_get_corename();
+  if (const char* const asked = std::getenv("OPENBLAS_CORETYPE")) {
+    EXPECT_STRCASEEQ(kernels, asked);
+  } else if (const int vector_bytes = library::host_vector_bytes(); vector_bytes > 16) {
+    EXPECT_STREQ(kernels, vector_bytes == 64 ? "SkylakeX" : "Haswell");
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Types, Matrices, testing::Values(kFloat32, kFloat64, kComplex64, kComplex128),
