@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <tuple>
 
 #include "base/error.h"
 
@@ -41,23 +42,38 @@ void mark_usable([[maybe_unused]] void* start, [[maybe_unused]] size_t size, [[m
 #endif
 }
 
+// A masked load takes hundreds of cycles if lanes that are off lie in an absent page, as the padding before a
+// convolution's first row would. So present pages surround each region.
+size_t margin_of(size_t size) { return std::min(align_up(size / 4, kPage), size_t{128} << 10U); }
+
+// Reading maps the system's one page of zeros, which takes no memory.
+void make_present(const volatile std::byte* start, size_t size) {
+  for (size_t offset = 0; offset < size; offset += kPage) std::ignore = std::byte{start[offset]};
+}
+
 std::byte* map(size_t size) {
+  const size_t margin = margin_of(size);
   const size_t slack = size >= kHugePage ? kHugePage : 0;
-  void* mapping = mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* mapping =
+      mmap(nullptr, size + (2 * margin) + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
-  auto* start = static_cast<std::byte*>(mapping);
-  if (slack == 0) return start;
-  const auto address = reinterpret_cast<uintptr_t>(mapping);
-  const size_t head = align_up(address, kHugePage) - address;
-  if (head > 0) munmap(start, head);
-  munmap(start + head + size, slack - head);
-  madvise(start + head, size, MADV_HUGEPAGE);  // only a hint
-  return start + head;
+  std::byte* start = static_cast<std::byte*>(mapping) + margin;
+  if (slack > 0) {
+    const auto address = reinterpret_cast<uintptr_t>(start);
+    const size_t head = align_up(address, kHugePage) - address;
+    if (head > 0) munmap(mapping, head);
+    start += head;
+    munmap(start + size + margin, slack - head);
+    madvise(start - margin, size + (2 * margin), MADV_HUGEPAGE);  // only a hint
+  }
+  make_present(start - margin, margin);
+  make_present(start + size, margin);
+  return start;
 }
 
 void unmap(std::byte* start, size_t size) {
   mark_usable(start, size, true);
-  munmap(start, size);
+  munmap(start - margin_of(size), size + (2 * margin_of(size)));
 }
 
 // One call to malloc holds both the reference count and the data.

@@ -2,9 +2,11 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <cstring>
 #include <set>
+#include <vector>
 
 #include "steppe/array.h"
 #include "steppe/error.h"
@@ -36,6 +38,18 @@ TEST(BufferPool, StaggersLargeBuffersAfterAHugePageBoundary) {
   for (int i = 0; i < 8; ++i) offsets.insert(address_of(pool.allocate(4 * kMebibyte)) % (2 * kMebibyte));
   EXPECT_EQ(offsets.size(), 8);
   EXPECT_LT(*offsets.rbegin(), 4096);
+}
+
+TEST(BufferPool, PutsPresentPagesBeforeABuffer) {
+  constexpr size_t kPage = 4096;
+  BufferPool pool(0);
+  for (const size_t bytes : {kMebibyte / 4, 4 * kMebibyte}) {
+    const std::shared_ptr<void> buffer = pool.allocate(bytes);
+    std::vector<unsigned char> pages(16);
+    std::byte* first_page = static_cast<std::byte*>(buffer.get()) - (address_of(buffer) % kPage);
+    ASSERT_EQ(mincore(first_page - (pages.size() * kPage), pages.size() * kPage, pages.data()), 0);
+    for (const unsigned char page : pages) EXPECT_EQ(page % 2, 1) << bytes;
+  }
 }
 
 TEST(BufferPool, ReusesOnlyWhatWasReleased) {
