@@ -3,6 +3,7 @@
 
 #include "compiler/convolution_text.h"
 #include "compiler/work.h"
+#include "schedule/cpu/nest_cost.h"
 #include "support/dice.h"
 
 namespace steppe::test {
@@ -83,6 +84,44 @@ TEST(Preloads, OverlapMemoryAndArithmeticOnlyForFarTensors) {
 }
 
 // The planner believes in 32 registers, and the code has 16.
+TEST(MatrixTimesVector, StreamsFewerRowsThanACacheSetHasWays) {
+  const auto rows_in_tile = [](int64_t columns) {
+    const std::string source = fmt::format(
+        "func.func @main(%a: {0}, %x: {1}) -> {2} {{\n"
+        "  %y = stablehlo.dot_general %a, %x, contracting_dims = [1] x [0] : ({0}, {1}) -> {2}\n"
+        "  return %y : {2}\n}}",
+        fmt::format("tensor<3000x{}xf32>", columns), fmt::format("tensor<{}xf32>", columns), "tensor<3000xf32>");
+    const std::string text = describe(compile_for(kWideTarget, source));
+    const std::string_view label = "lanes along i1, register tile i0=";
+    return std::stoi(text.substr(text.find(label) + label.size()));
+  };
+  EXPECT_LT(rows_in_tile(2048), kWideTarget.l1_ways);
+  EXPECT_GE(rows_in_tile(2064), kWideTarget.l1_ways);
+}
+
+TEST(Gathers, CostLessWhereTheInnerLoopKeepsItsWindow) {
+  using namespace schedule::cpu;
+  constexpr int kRows = 0;
+  constexpr int kColumns = 1;
+  const AxisSet picking = index::axis_bit(kColumns);
+  NestShape shape{.sizes = {16, 64}, .extents = {16, 64}};
+  shape.accesses = {{.role = Access::Role::kEpilogue,
+                     .strides = {128, 2},
+                     .divided = picking,
+                     .shifts = {{.axes = picking, .span = 126}},
+                     .fixed_strides = {128, 0}},
+                    {.role = Access::Role::kStore, .strides = {64, 1}}};
+  for (Access& access : shape.accesses) access.finish();
+  Tiling tiling{.tile = {1, 16}};
+  tiling.vector_axis = kColumns;
+  tiling.lanes = 16;
+  const auto cycles = [&](std::vector<int> order) {
+    tiling.order = std::move(order);
+    return nest_cost(shape, tiling, kWideTarget).cycles;
+  };
+  EXPECT_LT(cycles({kColumns, kRows}), 0.85 * cycles({kRows, kColumns}));
+}
+
 TEST(Spills, AreCountedInTheCodeAndShrinkTheTile) {
   kernel::CpuTarget target = kernel::host_target(kernel::Isa::kAvx2, 1);
   const std::string source =

@@ -198,7 +198,12 @@ class NestModel {
     mix.loads += values * vectors * (1 + (costs_.straddling * tiling_.lanes * access.bytes / kLineBytes));
     mix.arithmetic +=
         values * costs_.shuffle * (target_.mask_registers ? vectors - (vectors > 1 ? 1 : 0) : (2 * vectors) - 1);
-    mix.arithmetic += copies(tiling_, picking_axes(access.shifts, along)) * costs_.window_check;
+    // Finding the window moves out of an innermost loop that picks the same lanes in each trip.
+    const AxisSet picking = picking_axes(access.shifts, along);
+    const int inner = inner_reduction_ != kNoAxis ? inner_reduction_ : inner_output_;
+    const int64_t sharers =
+        inner == kNoAxis || contains(picking, inner) ? 1 : ceil_div(shape_.sizes[inner], tiling_.tile[inner]);
+    mix.arithmetic += copies(tiling_, picking) * costs_.window_check / static_cast<double>(sharers);
     return true;
   }
 

@@ -210,6 +210,12 @@ class ProductTiles {
     return count;
   }
 
+  // Whether the tile streams through so many rows of one cache set that they evict what is prefetched for each other.
+  bool crowds_a_set(const Access& operand, int64_t products) const {
+    return shape_.is_reduction(tiling_.vector_axis) && distinct_values(operand, tiling_) == products &&
+           footprint(operand, tiling_.tile).aliased_runs >= std::max(2, target_.l1_ways);
+  }
+
   void rate(int64_t accumulators, int64_t taps) {
     const int64_t left = distinct_values(*operands_[0], tiling_);
     const int64_t right = distinct_values(*operands_[1], tiling_);
@@ -217,6 +223,7 @@ class ProductTiles {
     // The rows that pick the same lanes are loaded together.
     const int64_t picked = picks() > 0 ? accumulators / tiling_.copies(tiling_.vector_axis) : 0;
     if (accumulators + registers + picked > target_.vector_registers) return;
+    if (crowds_a_set(*operands_[0], accumulators * taps) || crowds_a_set(*operands_[1], accumulators * taps)) return;
     double tiles = 1;
     double steps = 1;
     double longest = 1;
