@@ -107,8 +107,8 @@ fuzz: install
 	cmake --build build/fuzz --target fuzz_readers
 	$(BIN)/python tests/fuzz/write_seeds.py build/fuzz/inputs
 	ls build/fuzz/inputs | xargs --max-procs $(JOBS) -I {} env STEPPE_FUZZ_READER={} build/fuzz/fuzz_readers \
-	  -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 -artifact_prefix=build/fuzz/{}- \
-	  build/fuzz/inputs/{}
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
+	  -artifact_prefix=build/fuzz/{}- build/fuzz/inputs/{}
 
 lint: install .venv/steppe-test .venv/steppe-lint
 	@cmake/require_packages.sh $(LINT_PACKAGES)
