@@ -123,13 +123,21 @@ DeviceFacts facts_of(cl_device_id device) {
 
 cl_mem buffer_of(Pointer pointer) { return std::bit_cast<cl_mem>(pointer.allocation); }
 
+// Oclgrind's programs share state without a lock, so it crashes if two threads work on them. Others need no turns.
+std::unique_lock<std::recursive_mutex> take_turn(bool is_oclgrind) {
+  static std::recursive_mutex mutex;
+  return is_oclgrind ? std::unique_lock(mutex) : std::unique_lock<std::recursive_mutex>();
+}
+
 struct OpenClKernel final : Kernel {
   ~OpenClKernel() override {
+    const auto turn = take_turn(is_oclgrind);
     if (kernel != nullptr) api().release_kernel(kernel);
     if (program != nullptr) api().release_program(program);
   }
 
   std::string machine_code() const override {
+    const auto turn = take_turn(is_oclgrind);
     size_t size = 0;
     check(api().program_info(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr), "give a kernel's code");
     std::string code(size, '\0');
@@ -145,6 +153,7 @@ struct OpenClKernel final : Kernel {
   cl_kernel kernel = nullptr;
   size_t threads = 1;
   int spilled = 0;
+  bool is_oclgrind = false;
   mutable std::mutex mutex;  // from setting its arguments to launching it
 };
 
@@ -154,6 +163,7 @@ class OpenClDriver final : public Driver {
   explicit OpenClDriver(cl_device_id device)
       : device_(device),
         facts_(facts_of(device)),
+        is_oclgrind_(facts_.processor.starts_with("Oclgrind")),
         largest_buffer_(static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE))) {
     cl_int status = CL_SUCCESS;
     context_ = api().create_context(nullptr, 1, &device, nullptr, nullptr, &status);
@@ -223,6 +233,7 @@ class OpenClDriver final : public Driver {
   }
 
   std::shared_ptr<const Kernel> load(std::string_view machine_code, const Entry& entry) override {
+    const auto turn = take_turn(is_oclgrind_);
     const auto* start = reinterpret_cast<const unsigned char*>(machine_code.data());
     const size_t size = machine_code.size();
     cl_int status = CL_SUCCESS;
@@ -232,6 +243,7 @@ class OpenClDriver final : public Driver {
   }
 
   std::shared_ptr<const Kernel> compile(const std::string& source, const Entry& entry) override {
+    const auto turn = take_turn(is_oclgrind_);
     const char* text = source.c_str();
     cl_int status = CL_SUCCESS;
     cl_program program = api().from_source(context_, 1, &text, nullptr, &status);
@@ -248,6 +260,7 @@ class OpenClDriver final : public Driver {
     auto kernel = std::make_shared<OpenClKernel>();
     kernel->program = program;
     kernel->threads = entry.threads;
+    kernel->is_oclgrind = is_oclgrind_;
     cl_int status = api().build(program, 1, &device_, options_.c_str(), nullptr, nullptr);
     if (status == CL_BUILD_PROGRAM_FAILURE) {
       STEPPE_BUG(fmt::format("the compiler of {} refused a kernel:\n{}", facts_.processor,
@@ -267,6 +280,7 @@ class OpenClDriver final : public Driver {
 
   cl_device_id device_;
   DeviceFacts facts_;
+  bool is_oclgrind_;
   int64_t largest_buffer_;
   cl_context context_ = nullptr;
   cl_command_queue queue_ = nullptr;
