@@ -50,7 +50,7 @@ def test_xpu_tensors_go_through_copies_with_a_warning(monkeypatch):
     # The CPU stands for the tensors' device.
     place._device = torch.device("cpu")
     monkeypatch.setattr(_places, "place_for", lambda *_: place)
-    x, total = torch.randn(3, 5).T, torch.ones(5, 3)
+    x, total = torch.arange(15.0).view(3, 5).T, torch.ones(5, 3)
     torch.compiler.reset()
     with launching():
         got = torch.compile(lambda x, total: total.add_(x).sum(0), backend="steppe")(x, total)
@@ -98,13 +98,15 @@ def test_cuda_tensors_are_used_in_place_on_the_current_stream():
             return total.add_((x @ w).relu() @ w @ w).sum(1)
 
         fast = torch.compile(step, backend="steppe", mode="reduce-overhead")
-        w, total, expected = torch.randn(8, 8), torch.zeros(4, 8), torch.zeros(4, 8)
+        # Small whole numbers, whose sums are exact in any order.
+        torch.manual_seed(0)
+        w, total, expected = torch.randint(-3, 4, (8, 8)).float(), torch.zeros(4, 8), torch.zeros(4, 8)
         for place.current, start in [(0, 0), (7, 0), (9, 1), (5, 0)]:
             double.double_capture(ctypes.c_void_p(5))
-            x = torch.randn(33)[start : start + 32].view(4, 8)
-            torch.testing.assert_close(fast(x, w, total), step(x, w, expected))
+            x = torch.randint(-3, 4, (33,)).float()[start : start + 32].view(4, 8)
+            assert torch.equal(fast(x, w, total), step(x, w, expected))
             assert double.double_last_stream() == place.current
-        torch.testing.assert_close(total, expected)
+        assert torch.equal(total, expected)
         assert double.double_calls(b"cuGraphLaunch") == 2
         assert double.double_calls(b"cuMemAlloc_v2") == double.double_calls(b"cuMemcpyHtoDAsync_v2") == 0
         """,
