@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -27,6 +28,9 @@ struct CpuTarget {
   std::int64_t l2_bytes = 512 << 10;
   std::int64_t l3_bytes = 8 << 20;
   int threads = 1;
+
+  // A larger cache is shared by so many cores that one program cannot count on it.
+  std::int64_t own_l3_bytes() const { return std::min<std::int64_t>(l3_bytes, 32 << 20); }
 };
 
 // The best level that this processor and its operating system support.

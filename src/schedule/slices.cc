@@ -53,6 +53,7 @@ struct Traffic {
   double by_rows = 0;    // of the whole tensors
   double busiest = 0;    // the most of that in one member
   double handed_on = 0;  // the most that one member takes from those before it
+  double uncut = 0;      // the same among the members that no finer slices could cut, as a window spans their rows
   double repeated = 0;   // what each slice of the products reads that others read too
   bool has_dwarfing_tensor = false;
 };
@@ -80,7 +81,7 @@ class Chain {
     slicing_ = *slicing;
     const double shared = shared_bytes(members_.size() - 1);
     if (members_.size() > 1 && shared == 0 && !has_products()) return false;
-    if (shared > cache_ && all_are_linked()) paying_ = members_.size();
+    if (shared > cache_ && all_are_linked() && !overflows_needlessly()) paying_ = members_.size();
     return true;
   }
 
@@ -156,6 +157,12 @@ class Chain {
     return std::span(member.row_axes).first(depth);
   }
 
+  int64_t cuttable_rows(const Member& member) const {
+    int64_t rows = 1;
+    for (int axis : cuttable_axes(member)) rows *= member.compute->axes[axis].extent;
+    return rows;
+  }
+
   std::optional<std::vector<int64_t>> cut_of(const Member& member, int64_t slices) const {
     return cut_rows(*member.compute, cuttable_axes(member), slices);
   }
@@ -225,6 +232,7 @@ class Chain {
       for (const auto& [tensor, size] : own) bytes += size;
       traffic.busiest = std::max(traffic.busiest, bytes);
       traffic.handed_on = std::max(traffic.handed_on, shared_bytes(i));
+      if (cuttable_rows(member) == slices) traffic.uncut = std::max(traffic.uncut, shared_bytes(i));
       traffic.has_dwarfing_tensor = traffic.has_dwarfing_tensor || has_dwarfing_store(member);
     }
     return traffic;
@@ -268,9 +276,18 @@ class Chain {
     if (count < kLeastBalance * static_cast<double>(round_up(slices, limits_.threads))) return false;
     // What does not stay in the cache from slice to slice must cost less than the rows that do.
     const Traffic traffic = traffic_of(slicing.parts);
+    const double shared_room = static_cast<double>(limits_.shared_cache_bytes) / (2 * limits_.threads);
     return rough.has_dwarfing_tensor ||
-           (traffic.busiest / count <= 2 * cache_ &&
+           (traffic.busiest / count <= std::max(2 * cache_, traffic.uncut > 0 ? shared_room : 0) &&
             (traffic.repeated <= cache_ / 2 || traffic.repeated <= 2 * traffic.handed_on / count));
+  }
+
+  // Slices may overflow into the shared cache for a tensor that would else go to main memory. For any other, a shorter
+  // chain with finer slices does better.
+  bool overflows_needlessly() const {
+    const Traffic traffic = traffic_of(slicing_.parts);
+    return has_products() && !traffic.has_dwarfing_tensor &&
+           traffic.busiest > 2 * std::max(cache_ * static_cast<double>(slicing_.count()), traffic.uncut);
   }
 
   std::optional<Slicing> choose_slicing() const {
@@ -314,11 +331,7 @@ class Chain {
   // The fewest that fit in the cache and keep the threads busy. Failing that, the most that there can be.
   std::optional<int64_t> count_slices(int64_t wanted, const Traffic& rough) const {
     int64_t rows = 0;
-    for (const Member& member : members_) {
-      int64_t own = 1;
-      for (int axis : cuttable_axes(member)) own *= member.compute->axes[axis].extent;
-      rows = std::gcd(rows, own);
-    }
+    for (const Member& member : members_) rows = std::gcd(rows, cuttable_rows(member));
     for (int64_t slices = wanted; slices <= std::min({rows, 16 * wanted, wanted + kMostTries}); ++slices) {
       if (rows % slices == 0 && works({slices}, rough)) return slices;
     }

@@ -22,7 +22,8 @@ struct SlicedChain {
 };
 
 struct SliceLimits {
-  int64_t cache_bytes = 0;
+  int64_t cache_bytes = 0;         // of each thread
+  int64_t shared_cache_bytes = 0;  // the next level, of all threads
   int threads = 1;
 };
 

@@ -35,6 +35,31 @@ TEST_P(Work, RowsPassThroughAChainWhileTheyAreInTheCache) {
   for (int rows : {60, 61}) EXPECT_TRUE(agrees_with_reference(softmax(rows), trial));
 }
 
+TEST_P(Work, AnImageThatAWindowReadsMayPassThroughTheSharedCache) {
+  const std::string source = with(R"(
+func.func @main(%x: $X, %widen: tensor<1x1x8x48xf32>, %taps: tensor<3x3x1x48xf32>) -> $Y {
+  %wide = stablehlo.convolution(%x, %widen) $DIMENSIONS, window = {}
+    {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : ($X, tensor<1x1x8x48xf32>) -> $W
+  %y = stablehlo.convolution(%wide, %taps) $DIMENSIONS, window = {stride = [2, 2], pad = [[1, 1], [1, 1]]}
+    {batch_group_count = 1 : i64, feature_group_count = 48 : i64} : ($W, tensor<3x3x1x48xf32>) -> $Y
+  return %y : $Y
+})",
+                                  {{"$X", "tensor<8x16x16x8xf32>"},
+                                   {"$W", "tensor<8x16x16x48xf32>"},
+                                   {"$Y", "tensor<8x8x8x48xf32>"},
+                                   {"$DIMENSIONS", "dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]"}});
+  Trial trial{.settings = {.target = GetParam()}};
+  trial.settings.target.threads = 2;
+  trial.settings.target.l2_bytes = 16 << 10;
+  const auto launches = [&](int64_t shared_cache_bytes) {
+    trial.settings.target.l3_bytes = shared_cache_bytes;
+    return compiler::compile_module(stablehlo::read_module(source), trial.settings).executable.list().steps.size();
+  };
+  EXPECT_EQ(launches(64 << 10), 2);
+  EXPECT_EQ(launches(512 << 10), 1);
+  EXPECT_TRUE(agrees_with_reference(source, trial));
+}
+
 TEST_P(Work, NestedConcatenationsStoreEachElementOnce) {
   const std::string source = with(R"(
 func.func @main(%x: $T) -> tensor<500x12xi32> {

@@ -7,8 +7,6 @@ namespace {
 
 using ir::ScalarId;
 
-// A larger cache is shared by so many cores that one program cannot count on it.
-constexpr int64_t kLargestOwnCache = 32 << 20;
 // Enough for main memory to answer in time.
 constexpr int64_t kLookaheadBytes = 4096;
 constexpr int64_t kMostRowsAhead = 16;
@@ -54,7 +52,7 @@ void add_lookahead(Nest& nest, ScalarId id) {
 }  // namespace
 
 bool may_stream(const Problem& problem, ir::TensorId tensor) {
-  const auto cache = static_cast<double>(std::min(problem.target.l3_bytes, kLargestOwnCache));
+  const auto cache = static_cast<double>(problem.target.own_l3_bytes());
   return problem.passing_bytes > cache && problem.bytes_of(tensor) >= 0.75 * cache;
 }
 

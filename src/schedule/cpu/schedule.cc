@@ -98,7 +98,7 @@ class GraphPlanner {
   }
 
   void add_units_up_to(size_t end) {
-    const SliceLimits limits{planning_.target.l2_bytes, planning_.target.threads};
+    const SliceLimits limits{planning_.target.l2_bytes, planning_.target.own_l3_bytes(), planning_.target.threads};
     while (next_ < end) {
       const Unit& unit = units_.emplace_back(
           Unit{next_, slice_chain(graph_, std::span(flat_).subspan(next_, end - next_), accesses_, limits)});
