@@ -83,7 +83,39 @@ TEST(Preloads, OverlapMemoryAndArithmeticOnlyForFarTensors) {
   EXPECT_THAT(pointwise(40), Not(HasSubstr("prefetches the next block")));
 }
 
-// The planner believes in 32 registers, and the code has 16.
+std::string thin_product(int64_t rows, int64_t terms, int64_t columns) {
+  return fmt::format(
+      "func.func @main(%x: {0}, %a: {1}) -> {2} {{\n"
+      "  %y = stablehlo.dot_general %x, %a, contracting_dims = [1] x [0] : ({0}, {1}) -> {2}\n"
+      "  return %y : {2}\n}}",
+      fmt::format("tensor<{}x{}xf32>", rows, terms), fmt::format("tensor<{}x{}xf32>", terms, columns),
+      fmt::format("tensor<{}x{}xf32>", rows, columns));
+}
+
+TEST(VectorTimesMatrix, ReadsAFewLongRowsInPlace) {
+  kernel::CpuTarget target = kWideTarget;
+  target.l2_bytes = 2 << 20;
+  for (const bool is_intel : {false, true}) {
+    target.is_intel = is_intel;
+    for (const std::string& source :
+         {thin_product(1, 4096, 4096), thin_product(3, 4000, 4000), thin_product(1, 4096, 11008)}) {
+      const std::string text = describe(compile_for(target, source));
+      EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("packs the right"), HasSubstr("prefetches the next block"))));
+      EXPECT_THAT(text, testing::ContainsRegex("i[12]=([89]|1[0-9]|2[0-4]); [0-9]+ tasks"));
+    }
+  }
+}
+
+TEST(VectorTimesMatrix, IsRightWithRowsLeftOver) {
+  kernel::CpuTarget target = kWideTarget;
+  target.l2_bytes = 64 << 10;
+  for (const int threads : {1, 2, 3}) {
+    target.threads = threads;
+    for (const int64_t rows : {1, 3})
+      EXPECT_TRUE(agrees_with_reference(thin_product(rows, 203, 1100), {.settings = {.target = target}}));
+  }
+}
+
 TEST(MatrixTimesVector, StreamsFewerRowsThanACacheSetHasWays) {
   const auto rows_in_tile = [](int64_t columns) {
     const std::string source = fmt::format(
@@ -122,6 +154,7 @@ TEST(Gathers, CostLessWhereTheInnerLoopKeepsItsWindow) {
   EXPECT_LT(cycles({kColumns, kRows}), 0.85 * cycles({kRows, kColumns}));
 }
 
+// The planner believes in 32 registers, and the code has 16.
 TEST(Spills, AreCountedInTheCodeAndShrinkTheTile) {
   kernel::CpuTarget target = kernel::host_target(kernel::Isa::kAvx2, 1);
   const std::string source =

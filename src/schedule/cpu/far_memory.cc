@@ -56,6 +56,26 @@ bool may_stream(const Problem& problem, ir::TensorId tensor) {
   return problem.passing_bytes > cache && problem.bytes_of(tensor) >= 0.75 * cache;
 }
 
+int axis_of_streamed_rows(const Problem& problem, const Tiling& tiling, int operand) {
+  constexpr int64_t kLeastRowBytes = 2048;
+  const NestShape& shape = problem.shape;
+  const Operand& factor = problem.operands[operand];
+  const Access& access = factor.layout;
+  const int along = tiling.vector_axis;
+  if (along == kNoAxis || shape.is_reduction(along) || !factor.is_plain_load || !factor.windows.empty()) return kNoAxis;
+  if (access.strides[along] != 1 || shape.sizes[along] * access.bytes < kLeastRowBytes) return kNoAxis;
+  int rows = kNoAxis;
+  int64_t most = kStreamedRows;
+  for (int axis = 0; axis < shape.axis_count(); ++axis) {
+    const int64_t size = shape.sizes[axis];
+    if (!contains(factor.axes, axis) && size > tiling.tile[axis]) return kNoAxis;
+    if (!contains(shape.reduction_axes & ~shape.uncut_axes(), axis) || size <= most) continue;
+    rows = axis;
+    most = size;
+  }
+  return footprint(access, shape.sizes).bytes() > static_cast<double>(problem.target.l2_bytes) ? rows : kNoAxis;
+}
+
 void plan_far_memory(Nest& nest, const Problem& problem) {
   const auto is_far_tensor = [&](ir::TensorId tensor) {
     return !is_scratch(tensor) && is_far(problem.bytes_of(tensor), problem.target);

@@ -11,4 +11,11 @@ void plan_far_memory(Nest& nest, const Problem& problem);
 // Whether a result is so large that whole lines of it are stored past the caches.
 bool may_stream(const Problem& problem, ir::TensorId tensor);
 
+// Few enough for hardware prefetchers to follow each.
+constexpr int64_t kStreamedRows = 16;
+
+// For a large operand whose elements are each loaded once, with the lanes along its long rows: the reduction axis that
+// picks the row, as in a vector times a matrix. Otherwise kNoAxis.
+int axis_of_streamed_rows(const Problem& problem, const Tiling& tiling, int operand);
+
 }  // namespace steppe::schedule::cpu

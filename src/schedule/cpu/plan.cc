@@ -61,7 +61,7 @@ NestShape main_shape(const Problem& problem, const Plan& plan, const Layout& lay
 }
 
 // Those that come from afar, and move with every block or nearly so.
-std::vector<const Access*> preloaded_accesses(const Problem& problem, const Layout& layout) {
+std::vector<const Access*> preloaded_accesses(const Problem& problem, const Plan& plan, const Layout& layout) {
   constexpr double kMostStepsForStores = 2;
   std::vector<const Access*> accesses;
   if (layout.grid_order.empty() || problem.operands.empty() || !problem.varying.extents.empty()) return accesses;
@@ -72,6 +72,10 @@ std::vector<const Access*> preloaded_accesses(const Problem& problem, const Layo
                 : layout.steps > kMostStepsForStores || layout.tasks == 1)
       continue;
     if (access.role == Role::kStore && may_stream(problem, access.tensor) && footprint(access, layout.sizes).is_aligned)
+      continue;
+    // The hardware follows such rows, and prefetches of a second block only compete with their loads.
+    if (access.operand >= 0 && !plan.packs[access.operand] &&
+        axis_of_streamed_rows(problem, plan.tiling, access.operand) != kNoAxis)
       continue;
     accesses.push_back(&access);
   }
@@ -314,7 +318,7 @@ std::optional<Layout> lay_out(const Problem& problem, const Plan& plan) {
 
   layout.grid_order = loop_order(whole, lead_of(whole, plan.task_lead));
   std::erase_if(layout.grid_order, [&](int axis) { return layout.grid[axis].count == 1; });
-  if (plan.preloads) layout.preloaded = preloaded_accesses(problem, layout);
+  if (plan.preloads) layout.preloaded = preloaded_accesses(problem, plan, layout);
   if (plan.preloads && layout.preloaded.empty()) return std::nullopt;
   layout.main = main_shape(problem, plan, layout);
   std::vector<int>& order = layout.tiling.order = loop_order(layout.main, lead_of(layout.main, plan.loop_lead));

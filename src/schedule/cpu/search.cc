@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "schedule/cpu/far_memory.h"
 #include "schedule/cpu/tilings.h"
 
 namespace steppe::schedule::cpu {
@@ -167,6 +168,7 @@ class Search {
             keep_better(candidate, start(candidate.plan.tiling, false, i, true));
         }
         flip_switches(candidate);
+        stream_rows(candidate);
         candidates.push_back(std::move(candidate));
       }
     }
@@ -190,6 +192,7 @@ class Search {
     refine(origin, std::numeric_limits<int>::max());
     if (may_split_) start(plan.tiling, plan.parts == 1);
     for (int i = 0; i < std::ssize(problem_.operands); ++i) start(plan.tiling, false, i);
+    stream_rows(origin);
     tried_ = nullptr;
     sort_by_score(tried);
     return tried;
@@ -334,6 +337,29 @@ class Search {
       if (shape_.sizes[axis] > best.plan.tiling.tile[axis]) attempt([&](Plan& plan) { plan.inner_reduction = axis; });
     }
     return improved;
+  }
+
+  // Reads an operand in place, a few long rows at a time. No single change leads there, as each alone costs more.
+  void stream_rows(Candidate& best) {
+    const int along = best.plan.tiling.vector_axis;
+    const int threads = problem_.target.threads;
+    for (int i = 0; i < std::ssize(problem_.operands); ++i) {
+      const int rows = axis_of_streamed_rows(problem_, best.plan.tiling, i);
+      if (rows == kNoAxis) continue;
+      const auto attempt = [&](int parts, bool prefetches) {
+        try_change(best, [&](Plan& plan) {
+          plan.packs[i] = plan.preloads = plan.is_staged = false;
+          plan.tiling.prefetches = prefetches;
+          plan.parts = parts;
+          plan.blocks[along] = threads / parts;
+          plan.blocks[rows] = ceil_div(shape_.sizes[rows], kStreamedRows);
+        });
+      };
+      for (bool prefetches : {false, true}) {
+        attempt(1, prefetches);
+        if (may_split_) attempt(threads, prefetches);
+      }
+    }
   }
 
   bool can_cut(const Plan& plan, int axis) const {
