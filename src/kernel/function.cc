@@ -20,7 +20,8 @@ std::string_view name_of(Opcode opcode) {
   // clang-format off
   static constexpr auto kNames = std::to_array<std::string_view>({
       "constant", "parameter", "block_value", "arithmetic", "floor_divide", "splat", "shuffle", "permute",
-      "add_pair_products", "reduce_lanes", "load", "store", "gather", "scatter", "prefetch", "variable", "read", "write",
+      "add_pair_products", "reduce_lanes", "load", "store", "gather", "scatter", "load_matrix", "store_matrix",
+      "prefetch", "variable", "read", "write", "shape_matrices", "zero_matrix", "multiply_matrices", "release_matrices",
       "may_go_on", "exchange", "multiply_tiles", "barrier", "loop", "exit_unless", "if", "else", "end"});
   // clang-format on
   static_assert(kNames.size() == static_cast<size_t>(Opcode::kEnd) + 1);
@@ -54,6 +55,7 @@ std::string to_string(const Instruction& instruction) {
   for (Value operand : instruction.operands) arguments.push_back(fmt::format("%{}", operand));
   if (opcode >= Opcode::kLoad && opcode <= Opcode::kPrefetch) {
     arguments[0] = fmt::format("b{}[{} + {}]", instruction.immediates[0], arguments[0], instruction.immediates[1]);
+    if (instruction.immediates.size() > 2) arguments.push_back(fmt::to_string(instruction.immediates[2]));
   } else {
     const ElementType element = opcode == Opcode::kConstant ? instruction.type.element : ElementType::kInt64;
     for (int64_t immediate : instruction.immediates) arguments.push_back(number_text(element, immediate));

@@ -60,14 +60,20 @@ enum class Opcode : std::uint8_t {
   kStore,            // operands: int64 offset, value, optional mask. immediates: as kLoad
   kGather,           // operands: int64 offset, int32 or int64 offsets of the lanes from it, optional mask. As kLoad
   kScatter,          // operands: int64 offset, offsets of the lanes, value, optional mask. immediates: as kLoad
+  kLoadMatrix,       // operands: int64 offset, int64 stride of the rows. immediates: as kLoad, and the register
+  kStoreMatrix,      // as kLoadMatrix
   kPrefetch,         // operands: int64 offset, which may lie outside the buffer. immediates: as kLoad
   kVariable,         // operands: its first value
   kRead,             // operands: variable
   kWrite,            // operands: variable, value
-  kMayGoOn,          // Gives an int64: 1, or 0 once the user has interrupted the call. It is a rare and slow call
-  kExchange,         // operands: uint32 lanes. immediates: d. Gives those of the thread with this one's number xor d
-  kMultiplyTiles,    // operands: float32 sums, and the words of a left and a right tile. immediates: their element type
-  kBarrier,          // Like the two before it, it is for GPUs, and all threads of a block must reach it
+  kShapeMatrices,    // immediates: rows, depth. Stands outside all loops and branches
+  kZeroMatrix,       // immediates: a register of sums
+  kMultiplyMatrices,  // immediates: the registers of sums, left and right. As kAddPairProducts for each word of depth
+  kReleaseMatrices,
+  kMayGoOn,        // Gives an int64: 1, or 0 once the user has interrupted the call. It is a rare and slow call
+  kExchange,       // operands: uint32 lanes. immediates: d. Gives those of the thread with this one's number xor d
+  kMultiplyTiles,  // operands: float32 sums, and the words of a left and a right tile. immediates: their element type
+  kBarrier,        // Like the two before it, it is for GPUs, and all threads of a block must reach it
   kLoop,  // operands: int64 begin, end. immediates: a positive step, maybe how many turns to unroll. Gives the counter
   kExitUnless,  // operands: a scalar bool. Stands directly in a loop, and leaves it
   kIf,          // operands: a scalar bool. immediates: 1 if it mostly holds, else 0
@@ -83,6 +89,23 @@ enum class Opcode : std::uint8_t {
 constexpr int kTileRows = 16;
 constexpr int kTileColumns = 8;
 constexpr int kTileThreads = 32;
+
+// The matrix registers hold 32-bit words: four of rows x 16 sums, two of rows x depth on the left, and two of
+// depth x 16 on the right. Rows and depth are at most 16 too.
+constexpr int kMatrixSide = 16;
+constexpr int kFirstLeftMatrix = 4;
+constexpr int kFirstRightMatrix = 6;
+constexpr int kMatrices = 8;
+
+struct MatrixShape {
+  int64_t rows = 0;
+  int64_t depth = 0;
+
+  int64_t rows_of(int64_t matrix) const { return matrix < kFirstRightMatrix ? rows : depth; }
+  int64_t columns_of(int64_t matrix) const {
+    return matrix >= kFirstLeftMatrix && matrix < kFirstRightMatrix ? depth : kMatrixSide;
+  }
+};
 
 struct Instruction {
   Opcode opcode = Opcode::kConstant;

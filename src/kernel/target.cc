@@ -1,6 +1,8 @@
 #include "kernel/target.h"
 
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -123,6 +125,17 @@ bool host_has_pair_products() {
   return kHas;
 }
 
+bool host_has_matrix_products() {
+  constexpr unsigned kTilesOfBfloat16 = (1U << 22U) | (1U << 24U);
+  constexpr unsigned kTileState = 0x60000;
+  constexpr long kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, which older headers lack
+  constexpr long kTileData = 18;
+  static const bool kHas = host_has_pair_products() && has_all(cpuid(7).edx, kTilesOfBfloat16) &&
+                           has_all(saved_state(), kTileState) &&
+                           syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return kHas;
+}
+
 CpuTarget host_target(Isa cap, int threads) {
   // Asked once, since each cpuid leaves a virtual machine.
   static const CpuTarget kProcessor = detect_processor();
@@ -135,6 +148,7 @@ CpuTarget host_target(Isa cap, int threads) {
   target.mask_registers = target.isa == Isa::kAvx512;
   // Taken on Zen only, the one family where it was measured.
   target.pair_products = target.isa == Isa::kAvx512 && host_has_pair_products() && kUnits.separate_adders;
+  target.matrix_products = target.isa == Isa::kAvx512 && host_has_matrix_products();
   target.vector_registers = target.isa == Isa::kAvx512 ? 32 : 16;
   const double turns = std::max(1, target.vector_bytes / kUnits.bytes);
   target.loads_per_cycle = 2 / turns;

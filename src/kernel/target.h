@@ -19,7 +19,8 @@ struct CpuTarget {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool mask_registers = false;
-  bool pair_products = false;  // of bfloat16, at the rate of float32 multiply-adds
+  bool pair_products = false;    // of bfloat16, at the rate of float32 multiply-adds
+  bool matrix_products = false;  // of bfloat16, on a unit with eight matrix registers
   // Per cycle and core, at the full vector width. Zen 4 splits each 512-bit operation in two, so it has 1 and 1.
   double multiply_adds_per_cycle = 2;
   double loads_per_cycle = 2;
@@ -37,6 +38,8 @@ struct CpuTarget {
 Isa host_isa();
 // Whether it has AVX-512's bfloat16 dot instruction.
 bool host_has_pair_products();
+// Whether it has AMX for bfloat16, and Linux grants this process its registers.
+bool host_has_matrix_products();
 
 // This machine, using no more than `cap`.
 CpuTarget host_target(Isa cap, int threads);

@@ -4,6 +4,7 @@
 #include "compiler/convolution_text.h"
 #include "compiler/work.h"
 #include "schedule/cpu/nest_cost.h"
+#include "schedule/cpu/search.h"
 #include "support/dice.h"
 
 namespace steppe::test {
@@ -163,6 +164,23 @@ TEST(Spills, AreCountedInTheCodeAndShrinkTheTile) {
   EXPECT_THAT(describe(compile_for(target, source)), Not(HasSubstr("its code had")));
   target.vector_registers = 32;
   EXPECT_THAT(describe(compile_for(target, source)), testing::ContainsRegex("not taken .* its code had [0-9]+ spills"));
+}
+
+TEST(Spills, LeaveATileWhenAllHaveSpilled) {
+  constexpr int64_t kTerms = 1710;
+  constexpr ElementType kType = ElementType::kFloat64;
+  ir::Graph graph;
+  ir::Compute dot;
+  const ir::Expr place = dot.add_axis(kTerms, true);
+  const auto factor = [&] { return dot.body.load(graph.add_tensor({kType, {kTerms}}), kType, {place}); };
+  const ir::ScalarId sum = dot.reduce(ScalarOp::kAdd, dot.body.apply(ScalarOp::kMultiply, {factor(), factor()}));
+  dot.stores.push_back({graph.add_tensor({kType, {1}}), {0}, {}, sum});
+  schedule::cpu::Problem problem(graph, dot, kWideTarget, false);
+  for (int spilled = 0; spilled <= 2; ++spilled) {
+    const std::vector<schedule::cpu::Candidate> plans = schedule::cpu::rank_plans(problem, false);
+    ASSERT_FALSE(plans.empty());
+    problem.spilling_tiles.push_back(plans[0].plan.tiling.tile);
+  }
 }
 
 }  // namespace

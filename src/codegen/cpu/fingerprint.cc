@@ -69,6 +69,7 @@ Fingerprint compiler_fingerprint() {
   encoder.add_list(build_id());
   encoder.add_list(llvm::sys::getHostCPUName());
   encoder.add(kernel::host_has_pair_products());
+  encoder.add(kernel::host_has_matrix_products());
   return encoder.finish();
 }
 

@@ -14,7 +14,10 @@ MachineCode generate(const kernel::Function& function, kernel::Isa isa, Output o
   const bool has_avx2 = isa >= kernel::Isa::kAvx2;
   Emitter emitter(isa);
   const bool has_pairs = isa == kernel::Isa::kAvx512 && kernel::host_has_pair_products();
-  translate(expand(function, {.rounding = has_avx2, .float16_conversion = has_avx2, .pair_products = has_pairs}),
+  translate(expand(function, {.rounding = has_avx2,
+                              .float16_conversion = has_avx2,
+                              .pair_products = has_pairs,
+                              .matrices = has_pairs && kernel::host_has_matrix_products()}),
             emitter);
   return run_backend(emitter.module(), isa, output);
 }

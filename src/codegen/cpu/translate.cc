@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "codegen/cpu/matrices.h"
 #include "codegen/cpu/memory.h"
 #include "codegen/cpu/permute.h"
 #include "codegen/cpu/primitives.h"
@@ -72,6 +73,14 @@ class Translator {
       case Opcode::kScatter:
         memory_.scatter(access(instruction, 3), operand(instruction, 1), operand(instruction, 2));
         break;
+      case Opcode::kLoadMatrix:
+      case Opcode::kStoreMatrix:
+        emit_matrix_access(emitter_, instruction, address(instruction), operand(instruction, 1));
+        break;
+      case Opcode::kShapeMatrices:
+      case Opcode::kZeroMatrix:
+      case Opcode::kMultiplyMatrices:
+      case Opcode::kReleaseMatrices: emit_matrix_step(emitter_, instruction); break;
       case Opcode::kPrefetch: memory_.prefetch(address(instruction)); break;
       case Opcode::kWrite: LLVMBuildStore(ir_, operand(instruction, 1), operand(instruction, 0)); break;
       case Opcode::kExitUnless: exit_unless(instruction); break;

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "codegen/expand/arithmetic.h"
 #include "codegen/expand/convert.h"
+#include "codegen/expand/matrices.h"
 #include "kernel/copy_code.h"
 
 namespace steppe::codegen {
@@ -33,6 +34,7 @@ class Expander {
     if (copy.opcode == Opcode::kReduceLanes) return reduce_lanes(copy.op, first()).value();
     const bool is_native = available_.pair_products && copy.type.lanes >= 4 && copy.type.lanes <= 16;
     if (copy.opcode == Opcode::kAddPairProducts && !is_native) return add_pair_products(copy);
+    if (!available_.matrices && matrices_.expand(copy)) return -1;
     if (copy.opcode != Opcode::kArithmetic) return builder_.append(std::move(copy));
 
     const ElementType to = copy.type.element;
@@ -79,6 +81,7 @@ class Expander {
   const kernel::Function& source_;
   Instructions available_;
   kernel::Builder builder_;
+  MatrixVariables matrices_{builder_, [this](const Instruction& sum) { return add_pair_products(sum); }};
 };
 
 }  // namespace

@@ -9,6 +9,7 @@ struct Instructions {
   bool rounding = false;            // floor, ceil and round to even
   bool float16_conversion = false;  // to and from float32
   bool pair_products = false;       // for 4, 8 or 16 sums
+  bool matrices = false;
   bool float64 = true;
 };
 

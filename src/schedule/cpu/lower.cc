@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/log.h"
 #include "schedule/cpu/far_memory.h"
+#include "schedule/cpu/matrix_nest.h"
 #include "schedule/cpu/tilings.h"
 #include "schedule/flatten.h"
 
@@ -81,7 +82,7 @@ class Lowering {
           nest.tiling.vector_axis, fmt::join(nest.tiling.tile, ", "), fmt::join(nest.tiling.order, ", "),
           nest.tiling.splits_borders ? ", borders apart" : "", to_string(nest.compute));
     }
-    result_.nests.push_back(emit_nest(nest));
+    result_.nests.push_back(nest.depth_axis == kNoAxis ? emit_nest(nest) : emit_matrix_nest(nest));
     result_.launch.stages.push_back(std::move(stage));
   }
 
@@ -169,7 +170,8 @@ class Lowering {
               .tiling = layout_.tiling,
               .accumulates = layout_.main.accumulates,
               .multiplies_pairs = layout_.main.multiplies_pairs,
-              .multiplies_words = layout_.main.multiplies_words};
+              .multiplies_words = layout_.main.multiplies_words,
+              .depth_axis = layout_.main.depth_axis};
     Compute& main = nest.compute;
     main.axes = compute_.axes;
     for (int axis = 0; axis < main.axis_count(); ++axis) main.axes[axis].extent = layout_.sizes[axis];

@@ -89,6 +89,8 @@ struct Nest {
   bool multiplies_pairs = false;
   // Its factors come from `in_pair_words`.
   bool multiplies_words = false;
+  // If those meet in matrix registers: the reduction axis along which a tile takes several.
+  int depth_axis = kNoAxis;
   std::vector<ir::TensorId> far_tensors;                // too large for a core's own caches
   std::vector<ir::TensorId> streamed_tensors;           // stored past all caches
   std::vector<ir::ScalarId> lookaheads;                 // loads that a later tile will make, to prefetch

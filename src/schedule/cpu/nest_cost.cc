@@ -9,6 +9,7 @@
 
 #include "schedule/cpu/access_pattern.h"
 #include "schedule/cpu/border_share.h"
+#include "schedule/cpu/matrix_nest.h"
 
 namespace steppe::schedule::cpu {
 namespace {
@@ -68,6 +69,7 @@ class NestModel {
   }
 
   NestCost run() const {
+    if (shape_.uses_matrices()) return with_matrices();
     const AxisSet vector_axis = tiling_.vector_axis == kNoAxis ? 0 : axis_bit(tiling_.vector_axis);
     const double outputs = copies(tiling_, ~shape_.reduction_axes);
     const double accumulators = copies(tiling_, tiling_.accumulator_axes(shape_.reduction_axes));
@@ -110,6 +112,19 @@ class NestModel {
   }
 
  private:
+  NestCost with_matrices() const {
+    // Estimates: to configure the registers, for the last product to finish, and to load or store one of sums.
+    constexpr double kShaping = 200;
+    constexpr double kDrain = 50;
+    constexpr double kMove = 80;
+    constexpr double kInstructions = 40;
+    const MatrixTile tile(tiling_, shape_.depth_axis);
+    const double moves = static_cast<double>(tile.high * tile.wide) * (shape_.accumulates ? 2 : 1);
+    const double core = tiles_ * ((steps_ * matrix_step_cycles(tile)) + kDrain + (moves * kMove));
+    const Traffic lines = traffic(1);
+    return {costs_.call + kShaping + overlap(core, lines.from_l2, costs_.l2_overlap), kInstructions, lines.into_l2};
+  }
+
   // No prefetcher follows a long inner loop that lands on another page in each step.
   double page_crossing_cycles() const {
     constexpr int64_t kPageBytes = 4096;

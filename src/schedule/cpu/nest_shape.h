@@ -63,6 +63,7 @@ struct NestShape {
   bool multiplies = false;        // its terms are multiply-adds
   bool multiplies_pairs = false;  // as in Nest; the lanes must then run along a reduction
   bool multiplies_words = false;  // as in Nest
+  int depth_axis = kNoAxis;       // as in Nest
   bool accumulates = false;
   int widest_bytes = 4;
   std::vector<Access> accesses;
@@ -70,6 +71,7 @@ struct NestShape {
   std::vector<Border> borders;
 
   int axis_count() const { return static_cast<int>(sizes.size()); }
+  bool uses_matrices() const { return depth_axis != kNoAxis; }
   bool is_reduction(int axis) const { return contains(reduction_axes, axis); }
   // Those that run in order, so that they can neither fill the lanes nor be cut into blocks.
   AxisSet ordered_axes() const { return is_ordered ? reduction_axes : sequential_axes; }

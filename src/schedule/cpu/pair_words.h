@@ -7,10 +7,15 @@
 
 namespace steppe::schedule::cpu {
 
+struct PairWords {
+  ir::Compute compute;
+  int axis = 0;  // that was halved
+};
+
 // The same sum over half of one reduction axis. Its factors are float32 in name only: each holds the bits of two
 // bfloat16 values, and their "product" stands for the sum of two. `narrow` are the original's factors, before they are
-// widened. Gives nothing if no axis suits.
-std::optional<ir::Compute> in_pair_words(const ir::Compute& flat, std::span<const ir::ScalarId> narrow,
-                                         ir::AxisSet in_windows);
+// widened. Zeros fill the axis up to equal steps of at most `depth` words. Gives nothing if no axis suits.
+std::optional<PairWords> in_pair_words(const ir::Compute& flat, std::span<const ir::ScalarId> narrow,
+                                       ir::AxisSet in_windows, int64_t depth);
 
 }  // namespace steppe::schedule::cpu

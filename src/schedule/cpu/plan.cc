@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "schedule/cpu/far_memory.h"
+#include "schedule/cpu/matrix_plan.h"
 #include "schedule/cpu/tilings.h"
 
 namespace steppe::schedule::cpu {
@@ -36,6 +37,21 @@ int sum_bytes(const Problem& problem) {
     bytes = std::max(bytes, size_of(problem.compute.body[reduction.term].type));
   }
   return bytes;
+}
+
+bool pack_for_vectors(const Problem& problem, const Plan& plan, Layout& layout) {
+  for (int i = 0; i < 2; ++i) {
+    if (!plan.packs[i]) continue;
+    if (problem.operands.empty() || problem.operands[i].axes == 0) return false;
+    const Operand& operand = problem.operands[i];
+    const int bytes = size_of(problem.compute.body[operand.value].type);
+    layout.operands[i] = pack(operand.layout, operand.windows, layout.sizes, plan.tiling, bytes, true);
+  }
+  if (plan.is_staged || plan.parts > 1) {
+    layout.sums = pack(problem.shape.accesses.back(), {}, plan.is_staged ? layout.sizes : problem.shape.sizes,
+                       plan.tiling, sum_bytes(problem), plan.is_staged);
+  }
+  return true;
 }
 
 NestShape main_shape(const Problem& problem, const Plan& plan, const Layout& layout) {
@@ -295,23 +311,17 @@ std::optional<Layout> lay_out(const Problem& problem, const Plan& plan) {
   if ((whole.reductions == 0 || whole.is_ordered) && (keeps_sums_apart || layout.steps > 1)) return std::nullopt;
   if (layout.steps > 1 && !keeps_sums_apart && !problem.stores_plain_sums) return std::nullopt;
 
-  const int bytes = sum_bytes(problem);
+  if (!(whole.uses_matrices() ? pack_for_matrices : pack_for_vectors)(problem, plan, layout)) return std::nullopt;
   const auto reserve = [&](const Packing& packing) {
     layout.scratch_bytes += round_up(packing.elements * packing.element_bytes, kLineBytes);
   };
-  for (int i = 0; i < 2; ++i) {
-    if (!plan.packs[i]) continue;
-    if (problem.operands.empty() || problem.operands[i].axes == 0) return std::nullopt;
-    const Operand& operand = problem.operands[i];
-    const int operand_bytes = size_of(problem.compute.body[operand.value].type);
-    reserve(layout.operands[i].emplace(
-        pack(operand.layout, operand.windows, layout.sizes, plan.tiling, operand_bytes, true)));
+  for (const std::optional<Packing>& operand : layout.operands) {
+    if (operand) reserve(*operand);
   }
-  if (keeps_sums_apart) {
-    const Access& result = whole.accesses.back();
-    layout.sums = pack(result, {}, plan.is_staged ? layout.sizes : whole.sizes, plan.tiling, bytes, plan.is_staged);
+  if (layout.sums) {
     for (int i = 0; i < whole.reductions && plan.is_staged; ++i) reserve(*layout.sums);
-    const double partial_bytes = static_cast<double>(layout.sums->elements) * bytes * whole.reductions * plan.parts;
+    const double partial_bytes =
+        static_cast<double>(layout.sums->elements) * layout.sums->element_bytes * whole.reductions * plan.parts;
     if (plan.parts > 1 && partial_bytes > kMaxPartialBytes) return std::nullopt;
   }
   if (layout.scratch_bytes > problem.target.l2_bytes) return std::nullopt;

@@ -188,6 +188,8 @@ PlanKey ComputePlanner::key_of(const ir::Compute& flat, const Role& role) const 
 
 std::vector<cpu::Problem> ComputePlanner::problems_of(const ir::Compute& flat, const Role& role) const {
   std::vector<cpu::Problem> problems = cpu::problems_of(graph_, flat, planning_.target);
+  // A slice is one block, which might not fit in scratch when all of it is packed.
+  if (role.kind == Role::Kind::kSlice && problems.back().shape.uses_matrices()) problems.pop_back();
   for (cpu::Problem& problem : problems) {
     problem.varying = cpu::varying_sizes_of(graph_, flat, planning_.varying_sizes);
     problem.spilling_tiles = role.spilling_tiles;

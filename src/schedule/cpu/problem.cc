@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "schedule/cpu/matrix_plan.h"
 #include "schedule/cpu/pair_words.h"
 
 namespace steppe::schedule::cpu {
@@ -109,21 +110,31 @@ std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat
     return scalar.is(ScalarOp::kConvert) && scalar.type == ElementType::kFloat32 &&
            flat.body[scalar.operands[0]].type == ElementType::kBFloat16;
   };
-  if (!target.pair_products || std::ranges::count_if(plain.operands, is_widened) != 2) return problems;
+  if (std::ranges::count_if(plain.operands, is_widened) != 2) return problems;
   std::vector<ScalarId> narrow;
   AxisSet in_windows = 0;
   for (const Operand& operand : plain.operands) {
     narrow.push_back(flat.body[operand.value].operands[0]);
     for (const Window& window : operand.windows) in_windows |= axis_bit(window.axis) | axis_bit(window.partner);
   }
-  problems.emplace_back(graph, flat, target, true);
-  if (std::optional<ir::Compute> words = flat.follows_data() ? std::nullopt : in_pair_words(flat, narrow, in_windows)) {
-    const auto owner = std::make_shared<const ir::Compute>(*std::move(words));
-    Problem& problem = problems.emplace_back(graph, *owner, target, false);
+  const auto add_words = [&](int64_t depth) {
+    std::optional<PairWords> words =
+        flat.follows_data() ? std::nullopt : in_pair_words(flat, narrow, in_windows, depth);
+    if (!words) return;
+    const auto owner = std::make_shared<const ir::Compute>(std::move(words->compute));
+    Problem problem(graph, *owner, target, false);
     problem.rewritten = owner;
     problem.shape.multiplies_words = true;
+    problem.shape.depth_axis = depth > 1 ? words->axis : kNoAxis;
     problem.passing_bytes = problem.bytes = problems[0].bytes;
+    if (depth == 1 || !matrix_tilings(problem).empty()) problems.push_back(std::move(problem));
+  };
+  if (target.pair_products) {
+    problems.emplace_back(graph, flat, target, true);
+    add_words(1);
   }
+  // Matrix registers have no masks for terms that do not exist.
+  if (target.matrix_products && flat.domain.always()) add_words(kernel::kMatrixSide);
   return problems;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "schedule/cpu/far_memory.h"
+#include "schedule/cpu/matrix_plan.h"
 #include "schedule/cpu/tilings.h"
 
 namespace steppe::schedule::cpu {
@@ -27,15 +28,17 @@ using TileGroups = std::vector<std::vector<RatedTiling>>;
 
 // Grouped by vector axis.
 TileGroups tiles_for(const Problem& problem) {
+  if (problem.shape.uses_matrices()) return matrix_tilings(problem);
   if (!problem.operands.empty()) {
     // Each tile that spilled shows that the others need room to spare.
     CpuTarget target = problem.target;
     target.vector_registers -= static_cast<int>(problem.spilling_tiles.size()) * target.vector_registers / 8;
     TileGroups groups = product_tilings(problem.shape, problem.operands[0].layout, problem.operands[1].layout, target);
+    const auto spilled = [&](const RatedTiling& rated) {
+      return std::ranges::count(problem.spilling_tiles, rated.tiling.tile) != 0;
+    };
     for (std::vector<RatedTiling>& group : groups) {
-      std::erase_if(group, [&](const RatedTiling& rated) {
-        return group.size() > 1 && std::ranges::count(problem.spilling_tiles, rated.tiling.tile) != 0;
-      });
+      if (!std::ranges::all_of(group, spilled)) std::erase_if(group, spilled);
     }
     return groups;
   }
@@ -201,7 +204,8 @@ class Search {
   Candidate random(uint64_t seed) {
     std::mt19937_64 engine(seed);
     const auto below = [&](auto count) { return static_cast<int>(engine() % static_cast<uint64_t>(count)); };
-    std::vector<Tiling> tilings = general_tilings(shape_, problem_.target);
+    std::vector<Tiling> tilings;
+    if (!shape_.uses_matrices()) tilings = general_tilings(shape_, problem_.target);
     for (const auto& group : groups_) {
       for (const RatedTiling& tile : group) tilings.push_back(tile.tiling);
     }
@@ -257,6 +261,7 @@ class Search {
       if (shape_.is_reduction(axis) && shape_.sizes[axis] > tile && shape_.sizes[axis] % tile != 0)
         plan.tiling.splits_borders = true;
     }
+    if (shape_.uses_matrices()) plan.packs[0] = plan.packs[1] = plan.is_staged = true;
     plan.is_staged = plan.parts == 1 && (plan.is_staged || (has_steps && !problem_.stores_plain_sums));
   }
 
@@ -307,6 +312,8 @@ class Search {
       Candidate candidate = judge(plan);
       if (candidate.cost.score < kInfinity || splits_reduction) return candidate;
     }
+    if (shape_.uses_matrices())
+      return judge({.tiling = plan.tiling, .blocks = shape_.sizes, .packs = plan.packs, .is_staged = true});
     return judge({.tiling = plan.tiling, .blocks = PerAxis(shape_.sizes.size(), 1)});
   }
 

@@ -36,9 +36,6 @@ std::vector<int> lane_counts(const NestShape& shape, int axis, const CpuTarget& 
   return half_fits_better && widest > narrowest ? std::vector{widest, widest / 2} : std::vector{widest};
 }
 
-// The least count that covers `size` in as many tiles as `count` does.
-int64_t balanced(int64_t size, int64_t count) { return ceil_div(size, ceil_div(size, count)); }
-
 bool may_be_vector(const NestShape& shape, int axis) {
   return shape.sizes[axis] > 1 && !contains(shape.ordered_axes(), axis) &&
          (shape.is_reduction(axis) || !shape.multiplies_pairs);

@@ -1,9 +1,13 @@
 // The register tiles worth a closer look.
 #pragma once
 
+#include "base/arithmetic.h"
 #include "schedule/cpu/nest_cost.h"
 
 namespace steppe::schedule::cpu {
+
+// The least count that covers `size` in as many tiles as `count` does.
+inline int64_t balanced(int64_t size, int64_t count) { return ceil_div(size, ceil_div(size, count)); }
 
 // For any nest: each axis as the vector, with the neighbours that turn strided accesses into shuffles. No orders yet.
 std::vector<Tiling> general_tilings(const NestShape& shape, const CpuTarget& target);
