@@ -65,9 +65,10 @@ void MatrixVariables::multiply(int64_t sums, int64_t left, int64_t right) {
   };
   auto word = variables_.at(left).begin();
   for (Value sum : variables_.at(sums)) {
-    for (Value row : variables_.at(right))
+    for (Value row : variables_.at(right)) {
       builder_.write(sum,
                      add_pair_products_({.type = kRow, .operands = {builder_.read(sum), words(*word++), words(row)}}));
+    }
   }
 }
 

@@ -64,7 +64,7 @@ std::vector<std::vector<RatedTiling>> matrix_tilings(const Problem& problem) {
 }
 
 bool pack_for_matrices(const Problem& problem, const Plan& plan, Layout& layout) {
-  if (!plan.packs[0] || !plan.packs[1] || plan.preloads || !(plan.is_staged || plan.parts > 1)) return false;
+  if (!plan.packs[0] || !plan.packs[1] || plan.preloads || (!plan.is_staged && plan.parts == 1)) return false;
   const NestShape& shape = problem.shape;
   const MatrixTile tile(plan.tiling, shape.depth_axis);
   const int along = plan.tiling.vector_axis;
