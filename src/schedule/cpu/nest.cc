@@ -406,8 +406,10 @@ class NestEmitter {
 
 }  // namespace
 
+// A shift that a reduction gives claims all axes. But only a scan uses it before the reduction's loops have ended.
 AxisSet dynamic_axes(const ir::Compute& compute, const Scalar& load) {
-  return load.operands.empty() ? 0 : compute.body[load.operands[0]].axes;
+  const AxisSet axes = load.operands.empty() ? 0 : compute.body[load.operands[0]].axes;
+  return axes == ~AxisSet{0} && !compute.is_scan() ? compute.output_axes() : axes;
 }
 
 // An axis that the offset does not show can only be one that the data tells apart.
