@@ -26,7 +26,7 @@ struct CompileOptions {
   std::string source_name;  // how errors name the source
   // Seconds to spend on measuring ways to run the kernels. Nothing: STEPPE_TUNE, else 0.
   std::optional<double> tune = std::nullopt;
-  // "direct" rules out Winograd and FFT. Empty: STEPPE_ALGORITHMS, else "fastest".
+  // "fastest" allows Winograd and FFT, which are less accurate. Empty: STEPPE_ALGORITHMS, else "direct".
   std::string algorithms = {};  // NOLINT(readability-redundant-member-init): callers may leave it out without a warning
 };
 

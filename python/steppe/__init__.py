@@ -43,16 +43,15 @@ def compile(
         source: The module itself as `str` or `bytes`, or its file as a path object.
         device: "cpu", "cuda", "opencl", or another of `devices()`. The default is STEPPE_DEVICE, else "cpu".
         tune: Seconds to spend on measuring ways to run the kernels. The default is STEPPE_TUNE, else 0.
-        algorithms: "direct" rules out Winograd and FFT. The default is STEPPE_ALGORITHMS, else "fastest".
+        algorithms: "fastest" allows Winograd and FFT, which are less accurate. The default is STEPPE_ALGORITHMS,
+            else "direct".
 
     Raises:
         InputError: The program is malformed or unsupported, its file cannot be read, or the device cannot be used.
     """
     if isinstance(tune, bool) or not isinstance(tune, numbers.Real | None):
         raise TypeError(f"tune must be a number of seconds, not {type(tune).__name__}")
-    if not isinstance(algorithms, str | None):
-        raise TypeError(f"algorithms must be 'fastest' or 'direct', not {type(algorithms).__name__}")
-    options = _native.Options(_device_name(device), algorithms or "", None if tune is None else float(tune))
+    options = _native.Options(_device_name(device), _algorithms_name(algorithms), None if tune is None else float(tune))
     if isinstance(source, os.PathLike):
         return _native.compile_file(_path_bytes(source), options)
     if isinstance(source, str):
@@ -68,7 +67,7 @@ def compile(
     return _native.compile(source, options)
 
 
-def load(path: str | os.PathLike[str], *, device: str | None = None) -> Program:
+def load(path: str | os.PathLike[str], *, device: str | None = None, algorithms: str | None = None) -> Program:
     """Opens what `Program.save` wrote. The file is code, so load only what you trust.
 
     If this build of Steppe saved it for this machine, nothing is compiled. Otherwise the program that it carries is.
@@ -76,11 +75,12 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Program:
     Args:
         path: The file.
         device: The default is STEPPE_DEVICE, else the one that it was saved for.
+        algorithms: "fastest" allows Winograd and FFT. That the program was saved with them does not.
 
     Raises:
         InputError: The file cannot be read or is damaged, or the device cannot be used.
     """
-    return _native.load(_path_bytes(path), _native.Options(_device_name(device), "", None))
+    return _native.load(_path_bytes(path), _native.Options(_device_name(device), _algorithms_name(algorithms), None))
 
 
 def devices() -> tuple[Device, ...]:
@@ -92,6 +92,12 @@ def _device_name(device: object) -> str:
     if not isinstance(device, str | None):
         raise TypeError(f"device must be a name such as 'cpu', not {type(device).__name__}")
     return device or ""
+
+
+def _algorithms_name(algorithms: object) -> str:
+    if not isinstance(algorithms, str | None):
+        raise TypeError(f"algorithms must be 'fastest' or 'direct', not {type(algorithms).__name__}")
+    return algorithms or ""
 
 
 def _path_bytes(path: str | os.PathLike[str] | os.PathLike[bytes]) -> bytes:

@@ -60,7 +60,7 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
   command->add_option("--tune", options.tune, "Seconds to spend on measuring ways to run it (default: 0)")
       ->type_name("S")
       ->check(number_between(0.0, kOneDay));
-  command->add_option("--algorithms", options.algorithms, "direct rules out Winograd and FFT (default: fastest)")
+  command->add_option("--algorithms", options.algorithms, "fastest allows Winograd and FFT (default: direct)")
       ->type_name("NAME")
       ->check(CLI::IsMember({"fastest", "direct"}));
   return command;

@@ -59,7 +59,7 @@ std::optional<double> tuning_seconds(std::optional<double> asked) {
 
 bool allows_transforms(std::string_view algorithms) {
   const std::string name = algorithms.empty() ? setting("STEPPE_ALGORITHMS") : std::string(algorithms);
-  if (name.empty() || name == "fastest" || name == "direct") return name != "direct";
+  if (name.empty() || name == "fastest" || name == "direct") return name == "fastest";
   throw InputError(fmt::format("{} is {}, expected 'fastest' or 'direct'",
                                algorithms.empty() ? "STEPPE_ALGORITHMS" : "algorithms", quote(name)));
 }

@@ -104,6 +104,7 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   graph = run("hoist_invariants", optimize::hoist_invariants, std::move(graph));
   graph = run("make_tables_first", optimize::make_tables_first, std::move(graph));
   graph = run("forward_stores", optimize::forward_stores, std::move(graph));
+  graph = run("lower_barriers", optimize::lower_barriers, std::move(graph));
   graph = back_end->lay_out(std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
 

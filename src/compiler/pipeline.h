@@ -29,7 +29,7 @@ struct Settings {
   // With other programs of the process. Needs: the host's target.
   bool shares_plans = false;
   // Whether a convolution may use Winograd's algorithm or Fourier transforms.
-  bool may_transform = true;
+  bool may_transform = false;
   std::optional<size_t> forced_algorithm;  // as in Planning
   Tuning tuning;
   // By position: the arguments that are the same in many calls, and the results that may have any layout.

@@ -98,8 +98,9 @@ class Importer {
       caller_ = outer;
       return results;
     }
-    if (op.name == "optimization_barrier" || op.name == "reinterpret") return operands;
+    if (op.name == "identity" || op.name == "reinterpret") return operands;
     const ops::Builder builder{graph_, {location, op.name}};
+    if (op.name == "optimization_barrier") return ops::barrier(builder, operands);
     if (op.name == "while") return import_while(builder, frame, op, operands);
     if (op.is_control_flow()) return import_case(builder, frame, op, operands);
     const Enclosure enclosure{module_, frame.function, graph_, frame.tensors};

@@ -20,7 +20,7 @@ constexpr int kMaxRegionScalars = 2000;
 
 bool keeps_its_element(const Op& op) {
   static const std::set<std::string_view> kNames = {
-      "broadcast_in_dim", "optimization_barrier", "reshape", "reverse", "slice", "transpose"};
+      "broadcast_in_dim", "identity", "optimization_barrier", "reshape", "reverse", "slice", "transpose"};
   return kNames.contains(op.name);
 }
 

@@ -134,6 +134,7 @@ Tensors import_scatter(const ops::Builder& builder, const Enclosure& enclosure, 
               index_parts(builder.graph, x[count], op.integer("index_vector_dim"))},
       .has_unique_indices = op.integer("unique_indices") != 0,
       .drops_whole_windows = op.attributes.contains("drops_whole_windows"),
+      .accumulates = op.attributes.contains("accumulator"),
   };
   return ops::scatter(builder, scatter, function_of(enclosure, op.regions[0]));
 }

@@ -75,7 +75,8 @@ const std::map<std::string_view, Formula>& formulas() {
 
 // These take any number of values, so both parts go through one op.
 bool is_variadic(const Op& op) {
-  return op.is_control_flow() || op.name == "reduce" || op.name == "reduce_window" || op.name == "scatter";
+  return op.is_control_flow() || op.name == "reduce" || op.name == "reduce_window" || op.name == "scatter" ||
+         op.name == "optimization_barrier";
 }
 
 class ComplexSplitter final : public Rewriter {
@@ -106,7 +107,7 @@ class ComplexSplitter final : public Rewriter {
     const std::string& name = op.name;
     if (name == "sort") return sort(op);
     if (name == "map") return map(op);
-    if (name == "complex" || name == "optimization_barrier") return parts_of(op.operands);
+    if (name == "complex" || name == "identity") return parts_of(op.operands);
 
     const TensorType& type = type_of(op.results[0]);
     const ElementType part = part_type(type.element);

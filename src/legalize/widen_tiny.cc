@@ -54,12 +54,14 @@ Value narrow(Value x, ElementType type) {
 
 // These leave the elements to their regions, or only move them or index with them.
 bool works_on_carriers(const Op& op) {
-  return !op.regions.empty() || moves_elements(op) || op.name == "optimization_barrier";
+  return !op.regions.empty() || moves_elements(op) || op.name == "identity" || op.name == "optimization_barrier";
 }
 
-// The op that makes each result of a reduction from its two arguments, if all give the same however late they round.
+// The op that makes each result of a reduction or scatter from its two arguments, if all give the same however late
+// they round.
 std::optional<std::vector<std::string>> plain_combiners(const Op& op) {
   static const std::set<std::string_view> kNames = {"add", "and", "maximum", "minimum", "multiply", "or", "xor"};
+  if (op.attributes.contains("accumulator")) return std::vector{op.text("accumulator")};
   if (op.name != "reduce" && op.name != "reduce_window") return std::nullopt;
   const stablehlo::Region& region = op.regions[0];
   const size_t count = region.results.size();

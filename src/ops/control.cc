@@ -39,4 +39,10 @@ Tensors choose(const Builder& builder, TensorId index, size_t branches, const st
   return add_control(builder, Kind::kEnd, last, tensors_like(builder, last));
 }
 
+Tensors barrier(const Builder& builder, const Tensors& operands) {
+  const Tensors results = tensors_like(builder, operands);
+  builder.graph.nodes.emplace_back(ir::Call{{.name = "barrier"}, operands, results, builder.source});
+  return results;
+}
+
 }  // namespace steppe::ops

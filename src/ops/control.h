@@ -14,4 +14,8 @@ Tensors loop(const Builder& builder, const Tensors& first, const std::function<T
 // `index` is an int32. One that is out of range takes the last branch.
 Tensors choose(const Builder& builder, TensorId index, size_t branches, const std::function<Tensors(size_t)>& branch);
 
+// Gives the operands as new tensors, and lets no work move across. It is a call of the routine "barrier", which no
+// pass can see into, until `lower_barriers` removes it.
+Tensors barrier(const Builder& builder, const Tensors& operands);
+
 }  // namespace steppe::ops

@@ -1,6 +1,7 @@
 #include "ops/indexed.h"
 
 #include <algorithm>
+#include <array>
 
 #include "ops/elementwise.h"
 
@@ -105,6 +106,86 @@ std::vector<Expr> add_update_axes(const Builder& builder, Compute& compute, cons
   return axes;
 }
 
+TensorId converted(const Builder& builder, TensorId tensor, ElementType type) {
+  return map(builder, {type, builder.shape_of(tensor)}, std::array{tensor},
+             [&](Body& body, const auto& old) { return body.convert(old[0], type); });
+}
+
+// One compute over a scatter's updates, which stores where they land.
+class ScatterPass {
+ public:
+  ScatterPass(const Builder& builder, const Scatter& op)
+      : graph_(builder.graph), op_(op), compute_(builder.start()), element_(add_update_axes(builder, compute_, op)) {
+    Body& body = compute_.body;
+    const std::vector<int64_t>& shape = op.results[0].shape;
+    for (const auto& [index, window, start] :
+         place(builder, compute_, op.map, element_, builder.shape_of(op.updates[0]), shape.size())) {
+      const int dimension = static_cast<int>(store_.indices.size());
+      const bool moves_whole = !start || op.drops_whole_windows;
+      store_.indices.push_back(moves_whole ? index : 0);
+      if (!start) continue;
+      const auto [shift, is_inside] = moves_whole ? clamp(body, *start, shape[dimension] - window)
+                                                  : clamp(body, *start, shape[dimension] - 1, index);
+      store_.shifts[dimension] = shift;
+      store_.predicate = store_.predicate ? body.apply(kAnd, {*store_.predicate, is_inside}) : is_inside;
+    }
+  }
+
+  bool updates_may_meet() const { return compute_.sequential_axes() != 0; }
+
+  void update(std::span<const TensorId> tensors, const RegionFunction& combine) && {
+    std::vector<ScalarId> arguments;
+    arguments.reserve(2 * tensors.size());
+    for (TensorId tensor : tensors) arguments.push_back(load(tensor));
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const ScalarId given = graph_.load(compute_, op_.updates[i], element_);
+      arguments.push_back(compute_.body.convert(given, graph_.type_of(tensors[i]).element));
+    }
+    finish(tensors, combine(compute_, arguments));
+  }
+
+  void convert(TensorId from, TensorId to) && {
+    finish(std::array{to}, {compute_.body.convert(load(from), graph_.type_of(to).element)});
+  }
+
+ private:
+  ScalarId load(TensorId tensor) { return graph_.load(compute_, tensor, store_.indices, {}, store_.shifts); }
+
+  void finish(std::span<const TensorId> tensors, const std::vector<ScalarId>& values) {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      store_.tensor = tensors[i];
+      store_.value = values[i];
+      compute_.stores.push_back(store_);
+    }
+    graph_.add(compute_);
+  }
+
+  ir::Graph& graph_;
+  const Scatter& op_;
+  Compute compute_;
+  std::vector<Expr> element_;
+  ir::Store store_;
+};
+
+// `result` starts as the operand. Where updates are few, only the elements that they reach are widened, so that a
+// large tensor is still updated in place.
+TensorId accumulate_in_float32(const Builder& builder, const Scatter& op, TensorId result,
+                               const RegionFunction& combine) {
+  // Converting an element by its index costs about as much as converting this many in a row.
+  constexpr int64_t kIndexedCost = 8;
+  const TensorType& narrow = op.results[0];
+  if (builder.graph.type_of(op.updates[0]).element_count() >= narrow.element_count() / kIndexedCost) {
+    const TensorId sums = converted(builder, result, ElementType::kFloat32);
+    ScatterPass(builder, op).update(std::array{sums}, combine);
+    return converted(builder, sums, narrow.element);
+  }
+  const TensorId sums = builder.graph.add_tensor({ElementType::kFloat32, narrow.shape});
+  ScatterPass(builder, op).convert(op.operands[0], sums);
+  ScatterPass(builder, op).update(std::array{sums}, combine);
+  ScatterPass(builder, op).convert(sums, result);
+  return result;
+}
+
 }  // namespace
 
 TensorId dynamic_slice(const Builder& builder, const TensorType& result, TensorId operand,
@@ -147,42 +228,14 @@ TensorId gather(const Builder& builder, const TensorType& result, TensorId opera
 std::vector<TensorId> scatter(const Builder& builder, const Scatter& op, const RegionFunction& combine) {
   std::vector<TensorId> results;
   results.reserve(op.results.size());
-  for (size_t i = 0; i < op.results.size(); ++i) {
-    results.push_back(map(builder, op.results[i], op.operands.subspan(i, 1),
-                          [&](Body& body, const auto& old) { return body.convert(old[0], op.results[i].element); }));
-  }
-  const std::vector<int64_t>& shape = op.results[0].shape;
+  for (size_t i = 0; i < op.results.size(); ++i)
+    results.push_back(converted(builder, op.operands[i], op.results[i].element));
   if (op.results[0].element_count() == 0 || builder.graph.type_of(op.updates[0]).element_count() == 0) return results;
 
-  Compute compute = builder.start();
-  Body& body = compute.body;
-  const std::vector<Expr> element = add_update_axes(builder, compute, op);
-  ir::Store store;
-  for (const auto& [index, window, start] :
-       place(builder, compute, op.map, element, builder.shape_of(op.updates[0]), shape.size())) {
-    const int dimension = static_cast<int>(store.indices.size());
-    const bool moves_whole = !start || op.drops_whole_windows;
-    store.indices.push_back(moves_whole ? index : 0);
-    if (!start) continue;
-    const auto [shift, is_inside] =
-        moves_whole ? clamp(body, *start, shape[dimension] - window) : clamp(body, *start, shape[dimension] - 1, index);
-    store.shifts[dimension] = shift;
-    store.predicate = store.predicate ? body.apply(kAnd, {*store.predicate, is_inside}) : is_inside;
-  }
-  std::vector<ScalarId> arguments;
-  arguments.reserve(2 * results.size());
-  for (TensorId result : results)
-    arguments.push_back(builder.graph.load(compute, result, store.indices, {}, store.shifts));
-  for (size_t i = 0; i < results.size(); ++i) {
-    arguments.push_back(body.convert(builder.graph.load(compute, op.updates[i], element), op.results[i].element));
-  }
-  const std::vector<ScalarId> values = combine(compute, arguments);
-  for (size_t i = 0; i < results.size(); ++i) {
-    store.tensor = results[i];
-    store.value = values[i];
-    compute.stores.push_back(store);
-  }
-  builder.graph.add(compute);
+  ScatterPass pass(builder, op);
+  if (op.accumulates && is_narrow_float(op.results[0].element) && pass.updates_may_meet())
+    return {accumulate_in_float32(builder, op, results[0], combine)};
+  std::move(pass).update(results, combine);
   return results;
 }
 

@@ -34,6 +34,8 @@ struct Scatter {
   bool has_unique_indices = false;
   // Whether a window that lies partly outside the operand is dropped whole. Otherwise only that part is.
   bool drops_whole_windows = false;
+  // Whether `combine` is one addition, subtraction or multiplication. Narrow floats then round once, at the end.
+  bool accumulates = false;
 };
 
 // `combine` takes the old values followed by the updates. Updates to one element come in row-major order.

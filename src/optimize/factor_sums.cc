@@ -1,4 +1,4 @@
-#include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "optimize/passes.h"
@@ -16,20 +16,16 @@ using ir::ScalarId;
 constexpr double kMinVolume = 4096;
 // Each sum done apart runs at the speed of its loads, well below that of a register tile.
 constexpr double kMinGain = 3;
-constexpr size_t kMaxFactors = 16;
+// What a check of the results costs besides its passes over them: three more kernels, of which one is never run.
+constexpr double kCheckWork = 1 << 14;
+constexpr double kCheckPasses = 2;
 
-std::vector<ScalarId> factors_of(const ir::Body& body, ScalarId product) {
-  std::vector<ScalarId> factors{product};
-  for (size_t i = 0; i < factors.size() && factors.size() < kMaxFactors;) {
-    const Scalar& scalar = body[factors[i]];
-    if (scalar.is(ScalarOp::kMultiply)) {
-      factors[i] = scalar.operands[0];
-      factors.push_back(scalar.operands[1]);
-    } else {
-      ++i;
-    }
-  }
-  return factors;
+// With `sum`, a scalar of `to`, for the reduction's value.
+void copy_stores_with(ScalarId sum, const Compute& from, Compute& to, std::vector<ir::Expr> axes) {
+  ir::BodyCopier copy(from.body, to.body, std::move(axes));
+  copy.replace_with(
+      [&](ScalarId id) { return from.body[id].kind == Scalar::Kind::kReduced ? std::optional(sum) : std::nullopt; });
+  copy_stores(from, to, copy);
 }
 
 // Leaves out the padding's terms, so that a padded splat is a plain one.
@@ -49,84 +45,106 @@ Compute without_padding(const Compute& compute) {
   return result;
 }
 
+// An inner sum to take out of a sum.
+struct Cut {
+  AxisSet summed = 0;
+  AxisSet reach = 0;  // all the axes that it varies with
+  // The part of the product that it adds up. Without one it counts the terms.
+  std::optional<ScalarId> part;
+  // A factor that meets a whole inner sum can give what no term does: NaN from a sum without terms, infinity from
+  // terms of both signs, or an overflow. Each of those leaves a result that is not finite.
+  bool needs_check = false;
+  double work = 0;
+};
+
 // One sum of a product, where the domain's margins count as factors that are 0 or 1.
 class Sum {
  public:
-  explicit Sum(const Compute& compute)
-      : compute_(without_padding(compute)), factors_(factors_of(compute_.body, compute_.reductions[0].term)) {}
+  explicit Sum(const Compute& compute) : compute_(without_padding(compute)), term_(compute_.reductions[0].term) {}
 
-  // The reduction axes that are best summed first, or none.
-  AxisSet best_inner_axes(double largest_table) const {
-    AxisSet best = 0;
+  std::optional<Cut> best_cut(double largest_table) const {
+    std::optional<Cut> best;
     double least = compute_.volume() / kMinGain;
     for (int axis = 0; axis < compute_.axis_count(); ++axis) {
       if (!compute_.axes[axis].is_reduction) continue;
-      const AxisSet touched = reach_of(index::axis_bit(axis), false);
-      // Axes that nothing else needs are summed in the same pass.
-      const AxisSet inner = touched & compute_.reduction_axes() & ~reach_of(index::axis_bit(axis), true);
-      const double work = compute_.volume(touched) + compute_.volume(~inner);
-      if (work < least && compute_.volume(touched & ~inner) <= largest_table) {
-        least = work;
-        best = inner;
+      for (const bool keeps_terms_whole : {true, false}) {
+        const Cut cut = cut_along(index::axis_bit(axis), keeps_terms_whole);
+        if (cut.work < least && compute_.volume(cut.reach & ~cut.summed) <= largest_table) {
+          least = cut.work;
+          best = cut;
+        }
       }
     }
     return best;
   }
 
   // Adds the inner sum to the graph, and gives the outer one.
-  Compute split(ir::Graph& graph, AxisSet inner_axes) const {
-    Table table(compute_, reach_of(inner_axes, false) & ~inner_axes, inner_axes);
+  Compute split(ir::Graph& graph, const Cut& cut) const {
+    Table table(compute_, cut.reach & ~cut.summed, cut.summed);
     ir::BodyCopier copy_inner = table.copier();
     Compute outer{.sources = compute_.sources};
     std::vector<ir::Expr> axes;
     axes.reserve(compute_.axes.size());
     for (int i = 0; i < compute_.axis_count(); ++i) {
-      axes.push_back(index::contains(inner_axes, i) ? 0 : outer.add_axis(compute_.axes[i]));
+      axes.push_back(index::contains(cut.summed, i) ? 0 : outer.add_axis(compute_.axes[i]));
     }
-    ir::BodyCopier copy_outer(compute_.body, outer.body, axes);
+    ir::BodyCopier copy_term(compute_.body, outer.body, axes);
 
     for (const ir::Expr& margin : compute_.domain.margins()) {
       ir::Condition bound;
       bound.require(margin);
-      const bool is_inner = (margin.axes() & inner_axes) != 0;
-      (is_inner ? table.compute().domain : outer.domain) &= (is_inner ? copy_inner : copy_outer)(bound);
+      const bool is_inner = (margin.axes() & cut.summed) != 0;
+      (is_inner ? table.compute().domain : outer.domain) &= (is_inner ? copy_inner : copy_term)(bound);
     }
-    const ElementType type = compute_.body[factors_[0]].type;
-    ir::Body& inner_body = table.compute().body;
-    std::optional<ScalarId> inner_term;
-    for (ScalarId factor : factors_) {
-      if ((compute_.body[factor].axes & inner_axes) == 0) continue;
-      inner_term =
-          inner_term ? inner_body.apply(ScalarOp::kMultiply, {*inner_term, copy_inner(factor)}) : copy_inner(factor);
-    }
-    const ir::TensorId sums =
-        table.finish(graph, table.compute().reduce(ScalarOp::kAdd, inner_term.value_or(inner_body.number(type, 1))));
+    const ScalarId inner_term =
+        cut.part ? copy_inner(*cut.part) : table.compute().body.number(compute_.body[term_].type, 1);
+    const ir::TensorId sums = table.finish(graph, table.compute().reduce(ScalarOp::kAdd, inner_term));
 
-    ScalarId term = graph.load(outer, sums, copy_outer(table.indices()));
-    for (ScalarId factor : factors_) {
-      if ((compute_.body[factor].axes & inner_axes) != 0) continue;
-      term = outer.body.apply(ScalarOp::kMultiply, {term, copy_outer(factor)});
-    }
-    const ScalarId total = outer.reduce(ScalarOp::kAdd, term);
-    copy_outer.replace_with([&](ScalarId id) {
-      return compute_.body[id].kind == Scalar::Kind::kReduced ? std::optional(total) : std::nullopt;
-    });
-    copy_stores(compute_, outer, copy_outer);
+    const ScalarId inner_sum = graph.load(outer, sums, copy_term(table.indices()));
+    if (cut.part) copy_term.replace(*cut.part, inner_sum);
+    const ScalarId term = copy_term(term_);
+    const ScalarId total =
+        outer.reduce(ScalarOp::kAdd, cut.part ? term : outer.body.apply(ScalarOp::kMultiply, {term, inner_sum}));
+    copy_stores_with(total, compute_, outer, std::move(axes));
     return outer;
   }
 
  private:
-  // The axes of the factors that vary with `axes`, or of the other factors.
-  AxisSet reach_of(AxisSet axes, bool others) const {
-    AxisSet reach = others ? 0 : axes;
-    const auto add = [&](AxisSet factor) { reach |= ((factor & axes) == 0) == others ? factor : 0; };
-    for (ScalarId factor : factors_) add(compute_.body[factor].axes);
-    for (const ir::Expr& margin : compute_.domain.margins()) add(margin.axes());
-    return reach;
+  // The product keeps its brackets, since another order could overflow or underflow.
+  Cut cut_along(AxisSet axis, bool keeps_terms_whole) const {
+    const ir::Body& body = compute_.body;
+    const auto varies = [&](ScalarId id) { return (body[id].axes & axis) != 0; };
+    Cut cut{.reach = axis};
+    AxisSet others = 0;
+    if (keeps_terms_whole || varies(term_)) {
+      ScalarId part = term_;
+      while (!keeps_terms_whole && body[part].is(ScalarOp::kMultiply)) {
+        const std::vector<ScalarId>& factors = body[part].operands;
+        if (varies(factors[0]) == varies(factors[1])) break;
+        others |= body[factors[varies(factors[0]) ? 1 : 0]].axes;
+        part = factors[varies(factors[0]) ? 0 : 1];
+      }
+      cut.part = part;
+      cut.reach |= body[part].axes;
+      cut.needs_check = part != term_;
+    } else {
+      others = body[term_].axes;
+    }
+    for (const ir::Expr& margin : compute_.domain.margins()) {
+      const bool is_inner = (margin.axes() & axis) != 0;
+      (is_inner ? cut.reach : others) |= margin.axes();
+      cut.needs_check = cut.needs_check || (is_inner && !cut.part);
+    }
+    cut.needs_check = cut.needs_check && is_float(body[term_].type);
+    // Axes that nothing else needs are summed in the same pass.
+    cut.summed = cut.reach & compute_.reduction_axes() & ~others;
+    cut.work = compute_.volume(cut.reach) + compute_.volume(~cut.summed);
+    if (cut.needs_check) cut.work += kCheckWork + (kCheckPasses * compute_.volume(compute_.output_axes()));
+    return cut;
   }
 
   Compute compute_;
-  std::vector<ScalarId> factors_;
+  ScalarId term_;
 };
 
 bool is_large_sum(const Compute& compute) {
@@ -134,18 +152,76 @@ bool is_large_sum(const Compute& compute) {
          compute.volume() >= kMinVolume;
 }
 
+// An int32 that is 1 if any element is NaN or infinite, else 0.
+ir::TensorId add_check(ir::Graph& graph, ir::TensorId tensor, const std::vector<ir::Source>& sources) {
+  Compute check{.sources = sources};
+  ir::Body& body = check.body;
+  const ScalarId value = graph.load(check, tensor, check.add_axes(graph.type_of(tensor).shape, true));
+  const ScalarId infinity = body.number(body[value].type, std::numeric_limits<double>::infinity());
+  const ScalarId is_finite = body.apply(ScalarOp::kLess, {body.apply(ScalarOp::kAbs, {value}), infinity});
+  const ScalarId fails =
+      check.reduce(ScalarOp::kMaximum, body.convert(body.apply(ScalarOp::kNot, {is_finite}), ElementType::kInt32));
+  return graph.define({ElementType::kInt32, {}}, std::move(check), {}, fails);
+}
+
+void add_factored(ir::Graph& graph, Compute compute, bool is_checked);
+
+// Takes the factored sums if all are finite, and otherwise adds up the terms as they stand.
+void add_checked(ir::Graph& graph, const Compute& compute) {
+  Compute finish{.sources = compute.sources};
+  TensorType type{compute.body[compute.reductions[0].term].type};
+  std::vector<ir::Expr> in_finish(compute.axes.size());
+  std::vector<ir::Expr> outputs;
+  for (int i = 0; i < compute.axis_count(); ++i) {
+    if (compute.axes[i].is_reduction) continue;
+    in_finish[i] = finish.add_axis(type.shape.emplace_back(compute.axes[i].extent));
+    outputs.push_back(index::axis(i, type.shape.back()));
+  }
+  const auto storing_sums = [&](ir::TensorId tensor) {
+    Compute sums = compute;
+    sums.stores = {{.tensor = tensor, .indices = outputs, .value = sums.body.reduced(0, type.element)}};
+    return change_axes(sums, sums.axes, sums.variables());
+  };
+  using enum ir::Control::Kind;
+  const ir::Source& source = compute.sources[0];
+  const ir::TensorId factored = graph.add_tensor(type);
+  const ir::TensorId kept = graph.add_tensor(type);
+  const ir::TensorId direct = graph.add_tensor(type);
+  const ir::TensorId chosen = graph.add_tensor(type);
+  add_factored(graph, storing_sums(factored), true);
+  const ir::TensorId fails = add_check(graph, factored, compute.sources);
+  graph.nodes.emplace_back(ir::Control{kCase, {fails}, {}, source});
+  graph.add_copy(factored, kept, source);
+  graph.nodes.emplace_back(ir::Control{kElse, {kept}, {}, source});
+  graph.add(storing_sums(direct));
+  graph.nodes.emplace_back(ir::Control{kEnd, {direct}, {chosen}, source});
+  copy_stores_with(graph.load(finish, chosen, finish.variables()), compute, finish, std::move(in_finish));
+  graph.add(finish);
+}
+
+void add_factored(ir::Graph& graph, Compute compute, bool is_checked) {
+  while (is_large_sum(compute)) {
+    const Sum sum(compute);
+    const std::optional<Cut> cut = sum.best_cut(largest_table(graph, compute));
+    if (!cut) break;
+    if (cut->needs_check && !is_checked) {
+      add_checked(graph, compute);
+      return;
+    }
+    compute = sum.split(graph, *cut);
+  }
+  graph.nodes.emplace_back(std::move(compute));
+}
+
 }  // namespace
 
 ir::Graph factor_sums(ir::Graph graph) {
   for (ir::Node& node : std::exchange(graph.nodes, {})) {
-    auto* compute = std::get_if<Compute>(&node);
-    while (compute != nullptr && is_large_sum(*compute)) {
-      const Sum sum(*compute);
-      const AxisSet inner_axes = sum.best_inner_axes(largest_table(graph, *compute));
-      if (inner_axes == 0) break;
-      *compute = sum.split(graph, inner_axes);
+    if (auto* compute = std::get_if<Compute>(&node)) {
+      add_factored(graph, std::move(*compute), false);
+    } else {
+      graph.nodes.push_back(std::move(node));
     }
-    graph.nodes.push_back(std::move(node));
   }
   return graph;
 }

@@ -29,7 +29,8 @@ ir::Graph fuse_producers(ir::Graph graph);
 // concatenation, reduces only the new part. Needs: producers fused.
 ir::Graph reduce_once(ir::Graph graph);
 
-// Sums axis by axis where a product's factors do not all vary with all axes. Needs: producers fused.
+// Sums axis by axis where a product's factors do not all vary with all axes. If a float leaves an inner sum, results
+// that are not all finite are computed again term by term. Needs: producers fused.
 ir::Graph factor_sums(ir::Graph graph);
 
 // Does a sum of gathers one axis at a time, where their indices and weights vary axis by axis. Needs: producers fused.
@@ -52,6 +53,9 @@ ir::Graph make_tables_first(ir::Graph graph);
 
 // Has the computes that make a piece of a concatenation store it there, if nothing else reads the piece.
 ir::Graph forward_stores(ir::Graph graph);
+
+// Turns barriers into copies, which `share_storage` then drops. Needs: no more fusing or moving of work.
+ir::Graph lower_barriers(ir::Graph graph);
 
 // Lets a tensor take the memory of one that is no longer needed: a copy that of its source, a loop's next value that of
 // its variable, a result that of a donated argument. Drops the copies that this makes idle. Comes last.

@@ -22,6 +22,9 @@ constexpr double kMinGain = 1.5;
 constexpr int kPickCost = 4;
 constexpr int kStoreCost = 2;
 constexpr size_t kMaxOperands = 256;
+// A row's sum is formed before its weight can make it small. It is scaled down by this, which changes no bit of a
+// normal number, so that a no-data value at the end of the type's range does not overflow in it.
+constexpr double kHeadroom = 16;
 
 bool is_float_op(const Scalar& scalar, ScalarOp op) { return scalar.is(op) && is_float(scalar.type); }
 
@@ -90,6 +93,19 @@ std::vector<Dependence> dependences(const ir::Graph& graph, const Compute& compu
   return result;
 }
 
+// Those that end in an index, whose rounding must stay as written.
+std::vector<bool> find_coordinates(const Compute& compute) {
+  Scalars rounded;
+  for (const Scalar& scalar : compute.body.scalars()) {
+    const bool may_be_index = scalar.is(ScalarOp::kConvert) && is_integer(scalar.type) && size_of(scalar.type) >= 4;
+    if (may_be_index || scalar.kind == Scalar::Kind::kLoad)
+      rounded.insert(rounded.end(), scalar.operands.begin(), scalar.operands.end());
+  }
+  std::vector<bool> is_coordinate(compute.body.size());
+  for (ScalarId id : compute.body.needed_by(rounded)) is_coordinate[id] = true;
+  return is_coordinate;
+}
+
 // Adds up the terms of each row first, and takes the factors that vary with the axis alone out of that sum.
 class Regrouper {
  public:
@@ -97,6 +113,7 @@ class Regrouper {
       : from_(compute),
         axis_(axis),
         dependences_(dependences(graph, compute, axis)),
+        is_coordinate_(find_coordinates(compute)),
         to_{.axes = compute.axes, .sources = compute.sources},
         copy_(from_.body, to_.body, to_.variables()) {}
 
@@ -110,11 +127,12 @@ class Regrouper {
   struct Group {
     Dependence row;
     Scalars weights;
-    Scalars terms;
+    std::vector<Scalars> terms;  // the other factors of each
   };
 
   std::optional<ScalarId> regroup(ScalarId id) {
-    if (!is_float_op(from_.body[id], ScalarOp::kAdd) || dependences_[id].shift != Dependence::kMixed)
+    if (!is_float_op(from_.body[id], ScalarOp::kAdd) || dependences_[id].shift != Dependence::kMixed ||
+        is_coordinate_[id])
       return std::nullopt;
     std::vector<Group> groups;
     for (ScalarId term : leaves_of(from_.body, id, ScalarOp::kAdd)) {
@@ -129,12 +147,31 @@ class Regrouper {
       }
     }
     if (std::ranges::none_of(groups, [](const Group& group) { return group.terms.size() > 1; })) return std::nullopt;
-    Scalars terms;
+    const bool is_scaled = std::ranges::any_of(groups, [](const Group& group) { return !group.weights.empty(); });
+    Scalars rows;
+    Scalars others;
     for (Group& group : groups) {
-      group.weights.push_back(combine(to_.body, ScalarOp::kAdd, group.terms));
-      terms.push_back(combine(to_.body, ScalarOp::kMultiply, group.weights));
+      Scalars terms;
+      for (const Scalars& factors : group.terms) terms.push_back(product_of(factors, is_scaled && group.row.has_row()));
+      group.weights.push_back(combine(to_.body, ScalarOp::kAdd, terms));
+      (group.row.has_row() ? rows : others).push_back(combine(to_.body, ScalarOp::kMultiply, group.weights));
     }
-    return combine(to_.body, ScalarOp::kAdd, terms);
+    const ScalarId sum = combine(to_.body, ScalarOp::kAdd, rows);
+    others.push_back(is_scaled ? times(sum, kHeadroom) : sum);
+    return combine(to_.body, ScalarOp::kAdd, others);
+  }
+
+  ScalarId times(ScalarId value, double factor) {
+    return to_.body.apply(ScalarOp::kMultiply, {value, to_.body.number(to_.body[value].type, factor)});
+  }
+
+  // The factor that varies least comes first, as it is the cheapest to scale.
+  ScalarId product_of(Scalars factors, bool is_scaled) {
+    const auto least =
+        std::ranges::min_element(factors, {}, [&](ScalarId id) { return to_.volume(to_.body[id].axes); });
+    std::rotate(factors.begin(), least, least + 1);
+    if (is_scaled) factors[0] = times(factors[0], 1 / kHeadroom);
+    return combine(to_.body, ScalarOp::kMultiply, factors);
   }
 
   Group group_of(ScalarId term) {
@@ -145,15 +182,16 @@ class Regrouper {
       (is_weight ? group.weights : rest).push_back(copy_(factor));
       if (!is_weight) group.row = both(group.row, dependences_[factor]);
     }
-    if (!group.row.has_row()) return {.terms = {copy_(term)}};
+    if (!group.row.has_row()) return {.terms = {Scalars{copy_(term)}}};
     std::ranges::sort(group.weights);
-    group.terms = {combine(to_.body, ScalarOp::kMultiply, rest)};
+    group.terms = {std::move(rest)};
     return group;
   }
 
   const Compute& from_;
   AxisSet axis_;
   std::vector<Dependence> dependences_;
+  std::vector<bool> is_coordinate_;
   Compute to_;
   ir::BodyCopier copy_;
 };

@@ -119,7 +119,7 @@ class Evaluator {
   Values evaluate(const Op& op) {
     Values operands = look_up(op.operands);
     if (op.name == "call") return Evaluator(module_, module_.callee(op)).run_body(std::move(operands));
-    if (op.name == "optimization_barrier") return operands;
+    if (op.name == "identity" || op.name == "optimization_barrier") return operands;
     if (op.name == "while") return loop(op, std::move(operands));
     if (op.is_control_flow()) return branch(op, *operands[0]);
     if (op.name == "map") return {map(op, operands)};
@@ -289,11 +289,22 @@ class Evaluator {
       return {ReductionOps<Arithmetic>::select_and_scatter(op, operands, first, scalar_region(op.regions[1]))};
     }
     widen_from(0);
-    if (op.name == "scatter") return IndexedOps<Arithmetic>::scatter(op, operands, first);
+    if (op.name == "scatter") return scatter(op, std::move(operands), first);
     const Shape& shape = function_.value_types[op.results[0]].shape;
     if (op.name == "reduce_window") return ReductionOps<Arithmetic>::reduce_window(op, operands, first, shape);
     STEPPE_INVARIANT(op.name == "reduce");
     return ReductionOps<Arithmetic>::reduce(op, operands, first, shape);
+  }
+
+  // Narrow floats accumulate in float32.
+  static std::vector<Tensor<Element>> scatter(const Op& op, Values operands, const ScalarRegion<Arithmetic>& region) {
+    const ElementType type = operands[0]->type.element;
+    const ElementType wide = working_type(type);
+    if (wide == type || !op.attributes.contains("accumulator"))
+      return IndexedOps<Arithmetic>::scatter(op, operands, region);
+    for (Value* floats : {&operands.front(), &operands.back()}) *floats = converted(*floats, wide);
+    const Op accumulator{.name = op.text("accumulator")};
+    return {*converted(share(IndexedOps<Arithmetic>::scatter(op, operands, {{}, &accumulator, wide})[0]), type)};
   }
 
   // If rounding could change the number of trips, nothing is known of the values that the body changes.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <vector>
 
 #include "reference/elementwise_bounds.h"
@@ -75,7 +76,9 @@ struct Ball {
   double radius;
 
   explicit Ball(const Interval& x)
-      : center((x.low.as_real() + x.high.as_real()) / 2), radius((x.high.as_real() - x.low.as_real()) / 2) {}
+      : center(std::midpoint(x.low.as_real(), x.high.as_real())), radius((x.high.as_real() - x.low.as_real()) / 2) {}
+
+  bool is_whole() const { return radius == 0 && center == std::trunc(center); }
 };
 
 // The terms' own errors add up in full, since they may all have one cause.
@@ -85,7 +88,8 @@ class FloatSum {
       : type_(type),
         roundoff_(unit_roundoff(format_of(working_type(type)))),
         smallest_normal_(format_of(working_type(type)).smallest_normal()),
-        largest_(format_of(working_type(type)).largest()) {}
+        largest_(format_of(working_type(type)).largest()),
+        largest_exact_(1 / format_of(working_type(type)).epsilon()) {}
 
   // `factors(i)` gives the two intervals whose product is term i.
   template <typename Factors>
@@ -94,6 +98,7 @@ class FloatSum {
     double center = 0;
     double radius = 0;
     double magnitude = 0;
+    bool is_whole = true;
     Interval unbounded = Interval::between(-0.0, 0.0);
     for (size_t i = 0; i < count; ++i) {
       const auto& [x, y] = factors(i);
@@ -107,7 +112,11 @@ class FloatSum {
         center += term;
         radius += spread;
         magnitude += size;
+        is_whole = is_whole && a.is_whole() && b.is_whole();
       } else {
+        // A product that overflows may still be cancelled inside a fused multiply-add.
+        if (x.is_finite() && y.is_finite()) return Interval::anything(type_);
+        is_whole = false;
         const Interval product = multiply(x, y);
         centers_[i] = 0;
         magnitude += largest_finite_end(product);
@@ -115,11 +124,12 @@ class FloatSum {
         if (unbounded.is_nan()) return unbounded;
       }
     }
-    radius += rounding_error(magnitude, radius);
+    if (!is_whole || magnitude > largest_exact_) radius += rounding_error(magnitude, radius);
     // Whether a partial sum overflows depends on the order.
     if (magnitude + radius >= largest_) return Interval::anything(type_);
-    const Interval finite = radius == 0 ? Interval::between(-0.0, 0.0)  // the order also decides a zero's sign
-                                        : Interval::between(center - radius, center + radius);
+    // The order also decides a zero's sign.
+    const Interval finite =
+        radius == 0 && center == 0 ? Interval::between(-0.0, 0.0) : Interval::between(center - radius, center + radius);
     const bool all_finite = unbounded.is_finite() && unbounded.low.as_real() == 0 && unbounded.high.as_real() == 0;
     return maybe_rounded(type_, all_finite ? finite : add(finite, unbounded));
   }
@@ -147,6 +157,7 @@ class FloatSum {
   double roundoff_;
   double smallest_normal_;
   double largest_;
+  double largest_exact_;  // whole numbers up to this add up exactly, in any order
   std::vector<double> centers_;
 };
 

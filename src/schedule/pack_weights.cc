@@ -31,14 +31,6 @@ Expr main_offset(const ir::Graph& graph, const Compute& compute, ScalarId value)
   return index::flatten(load.indices, graph.type_of(load.source).shape);
 }
 
-// value = sum * scale + shift
-struct Affine {
-  ScalarId sum = 0;
-  ScalarId value = 0;
-  std::optional<ScalarId> scale;
-  std::optional<ScalarId> shift;
-};
-
 class WeightPacker {
  public:
   WeightPacker(ir::Graph& graph, Compute compute, int weights)
@@ -57,19 +49,11 @@ class WeightPacker {
     const std::optional<int> lane_axis = cut_panels(target);
     const std::vector<int> order = table_order(lane_axis);
     const ScalarId stored = narrow_weights();
-    const Affine affine = stored == weights() ? fold() : Affine{};
-    const ScalarId scaled = affine.scale ? compute_.body.apply(kMultiply, {stored, *affine.scale}) : stored;
-
     Compute result{.axes = compute_.axes, .sources = compute_.sources};
     ir::BodyCopier copy_term(body(), result.body, result.variables());
-    copy_term.replace(stored, tabulate(scaled, order, result));
+    copy_term.replace(stored, tabulate(stored, order, result));
     copy_reductions(compute_, result, copy_term);
     ir::BodyCopier copy(body(), result.body, result.variables());
-    if (affine.scale || affine.shift) {
-      const ScalarId sum = copy(affine.sum);
-      copy.replace(affine.value,
-                   affine.shift ? result.body.apply(kAdd, {sum, tabulate(*affine.shift, order, result)}) : sum);
-    }
     copy_stores(compute_, result, copy);
     return result;
   }
@@ -133,44 +117,6 @@ class WeightPacker {
       return std::tuple(axis == lane_axis, compute_.axes[axis].is_reduction, -std::abs(offset.coefficient(axis)), axis);
     });
     return order;
-  }
-
-  // The one scalar that uses a value, unless a store does too.
-  std::optional<ScalarId> sole_user(ScalarId value) const {
-    const std::vector<ScalarId> roots = compute_.store_roots();
-    std::vector<ScalarId> users = body().needed_by(roots);
-    std::erase_if(users, [&](ScalarId id) { return std::ranges::count(body()[id].operands, value) == 0; });
-    return users.size() == 1 && std::ranges::count(roots, value) == 0 ? std::optional(users[0]) : std::nullopt;
-  }
-
-  bool is_foldable(ScalarId value) const {
-    const std::vector<ir::TensorId> tensors = tensors_for(compute_, value);
-    return (body()[value].axes & ~(body()[weights()].axes & compute_.output_axes())) == 0 &&
-           (tensors.empty() || needs_only_fixed(graph_, tensors));
-  }
-
-  Affine fold() {
-    ir::Body& scalars = compute_.body;
-    const ElementType type = scalars[weights()].type;
-    Affine affine{.sum = scalars.reduced(0, type)};
-    affine.value = affine.sum;
-    while (const std::optional<ScalarId> id = is_float(type) ? sole_user(affine.value) : std::nullopt) {
-      const Scalar user = scalars[*id];
-      if (user.kind != Scalar::Kind::kArithmetic || user.operands.size() != 2) break;
-      const bool is_first = user.operands[0] == affine.value;
-      const ScalarId other = user.operands[is_first ? 1 : 0];
-      if (!is_foldable(other)) break;
-      if (user.op == kMultiply) {
-        affine.scale = affine.scale ? scalars.apply(kMultiply, {*affine.scale, other}) : other;
-        if (affine.shift) affine.shift = scalars.apply(kMultiply, {*affine.shift, other});
-      } else if (user.op == kAdd || (user.op == kSubtract && is_first)) {
-        affine.shift = scalars.apply(user.op, {affine.shift.value_or(scalars.number(type, 0)), other});
-      } else {
-        break;
-      }
-      affine.value = *id;
-    }
-    return affine;
   }
 
   // Adds a fixed table of a value, and gives its element in `reader`.

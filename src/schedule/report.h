@@ -41,7 +41,8 @@ struct Traits {
   bool calls_math = false;
   double operation_cost = 1;  // against one of float32
   bool is_on_gpu = false;
-  double core_share = 1;  // of a GPU's cores, those that get a block
+  double core_share = 1;      // of a GPU's cores, those that get a block
+  double transform_gain = 1;  // that is predicted for Winograd or FFT, where they are not allowed
 };
 
 struct KernelReport {

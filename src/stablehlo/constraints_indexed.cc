@@ -107,6 +107,14 @@ void check_start_indices(OpChecker& checker, size_t first) {
   }
 }
 
+bool accumulates_narrow_floats(const Region& region, ElementType type) {
+  if (!is_float(type) || bit_width(type) >= 32 || region.ops.size() != 1) return false;
+  const Op& op = region.ops[0];
+  if (op.results != region.results) return false;
+  if (op.name == "subtract") return op.operands == region.arguments;
+  return (op.name == "add" || op.name == "multiply") && std::ranges::is_permutation(op.operands, region.arguments);
+}
+
 }  // namespace
 
 void check_gather(OpChecker& checker) {
@@ -152,6 +160,9 @@ void check_scatter(OpChecker& checker) {
     checker.expect_operand(count + 1 + i, {checker.operand(i).element, slicing.slices_shape(window)});
   }
   checker.expect_combined(shape, "update computation", op.regions[0]);
+  checker.op().attributes.erase("accumulator");
+  if (count == 1 && accumulates_narrow_floats(op.regions[0], checker.result().element))
+    checker.set("accumulator", op.regions[0].ops[0].name);
 }
 
 void check_dynamic_slice(OpChecker& checker) {

@@ -176,7 +176,7 @@ std::optional<std::vector<int64_t>> OpChecker::constant_operand(size_t index, si
 
 void OpChecker::become_identity() {
   expect_types("result", op_.results, types_of(op_.operands));
-  op_.name = "optimization_barrier";
+  op_.name = "identity";
   op_.attributes.clear();
   op_.regions.clear();
 }

@@ -86,40 +86,48 @@ TEST_P(Algorithm, StaysNearFloat64) {
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Algorithm, test_seeds(48));
 
+CompiledProgram fastest(const ConvolutionText& convolution, const kernel::CpuTarget& target,
+                        const std::string& type = "f32") {
+  return compiler::compile_module(stablehlo::read_module(convolution.program(type)),
+                                  {.target = target, .may_transform = true});
+}
+
 const ConvolutionText kWideLayer{8, 64, 64, {32, 32}, {3, 3}, 1};
 const ConvolutionText kLongFilter{1, 8, 8, {16000}, {1024}};
 
 TEST_P(Work, TakesWinogradForAWideLayerAndFourierForALongFilter) {
-  const CompiledProgram layer = compile(kWideLayer.program());
+  const CompiledProgram layer = fastest(kWideLayer, GetParam());
+  const CompiledProgram filter = fastest(kLongFilter, GetParam());
   EXPECT_THAT(describe(layer), HasSubstr("algorithm   Winograd F("));
   EXPECT_THAT(describe(layer), HasSubstr("not taken   summing the terms as they stand: predicted to cost"));
   EXPECT_LT(layer.statistics.operations, 0.55 * 2 * 8 * 64 * 64 * 32 * 32 * 9);
-  EXPECT_THAT(describe(compile(kLongFilter.program())), HasSubstr("algorithm   FFT of "));
-  expect_little_temporary_memory(kWideLayer.program());
-  expect_little_temporary_memory(kLongFilter.program());
+  EXPECT_THAT(describe(filter), HasSubstr("algorithm   FFT of "));
+  expect_little_temporary_memory(layer);
+  expect_little_temporary_memory(filter);
 }
 
-TEST_P(Work, SumsTermsAsTheyStandWhereAskedOrWhereThatIsCheaper) {
+TEST_P(Work, SumsTermsAsTheyStandByDefaultWhereAskedOrWhereThatIsCheaper) {
   for (ConvolutionText convolution : {kWideLayer, kLongFilter}) {
-    const stablehlo::Module module = stablehlo::read_module(convolution.program());
-    EXPECT_EQ(compiler::compile_module(module, {.target = GetParam(), .may_transform = false}).statistics.kernels, 1);
-    convolution.precision = "HIGHEST";
     EXPECT_EQ(count(convolution.program()).kernels, 1);
-    convolution.precision = "DEFAULT";
-    EXPECT_EQ(count(convolution.program("i32")).kernels, 1);
+    EXPECT_EQ(fastest(convolution, GetParam(), "i32").statistics.kernels, 1);
+    convolution.precision = "HIGHEST";
+    EXPECT_EQ(fastest(convolution, GetParam()).statistics.kernels, 1);
+    EXPECT_THAT(describe(compile(convolution.program())), Not(HasSubstr("fastest")));
   }
-  const std::string thin = describe(compile(ConvolutionText{8, 1, 2, {64, 64}, {3, 3}}.program()));
-  EXPECT_THAT(thin, Not(HasSubstr("  algorithm ")));
-  EXPECT_THAT(thin, HasSubstr("not taken   Winograd F("));
-  EXPECT_THAT(describe(compile(ConvolutionText{8, 64, 64, {33, 33}, {3, 3}, 0, 1, 2}.program())),
+  const ConvolutionText thin{8, 1, 2, {64, 64}, {3, 3}};
+  EXPECT_THAT(describe(fastest(thin, GetParam())), Not(HasSubstr("  algorithm ")));
+  EXPECT_THAT(describe(fastest(thin, GetParam())), HasSubstr("not taken   Winograd F("));
+  EXPECT_THAT(describe(compile(thin.program())), Not(HasSubstr("fastest")));
+  EXPECT_THAT(describe(fastest({8, 64, 64, {33, 33}, {3, 3}, 0, 1, 2}, GetParam())),
               HasSubstr("Winograd and FFT: they need a stride of 1"));
 }
 
 TEST(Algorithms, AccumulateNarrowFloatsInFloat32) {
   const ConvolutionText convolution{1, 16, 16, {12, 12}, {3, 3}, 1};
   for (const auto& [type, half_unit] : {std::pair("bf16", 0x1p-8), {"f16", 0x1p-11}}) {
-    const CompiledProgram program = compiler::compile_module(stablehlo::read_module(convolution.program(type)),
-                                                             {.target = test_targets(1).back(), .forced_algorithm = 0});
+    const CompiledProgram program =
+        compiler::compile_module(stablehlo::read_module(convolution.program(type)),
+                                 {.target = test_targets(1).back(), .may_transform = true, .forced_algorithm = 0});
     EXPECT_THAT(describe(program), HasSubstr("Winograd F(4x4, 3x3): multiplies"));
     // Only the result's own rounding, at up to five standard deviations.
     EXPECT_LT(error_of(program, convolution, type), 5 * half_unit);

@@ -83,9 +83,8 @@ Trial trial_for_seed(uint64_t seed) {
   const std::vector<kernel::CpuTarget> targets = test_targets(1 + static_cast<int>(seed / 12 % 3));
   Trial trial = {.settings = {.target = targets[seed / 3 % 4 % targets.size()]},
                  .guard = (seed + (seed / 36)) % 2 == 0 ? GuardSide::kEnd : GuardSide::kStart,
-                 .seed = seed};
-  // The reference bounds the error of sums that are formed term by term.
-  trial.settings.may_transform = false;
+                 .seed = seed,
+                 .data = data_for_seed(seed)};
   if (seed % 3 != 0) trial.settings.schedule_seed = seed;
   constexpr int64_t kLargestVarying = 200;
   for (int64_t size = 1; size <= kLargestVarying && seed % 5 == 0; ++size) trial.settings.varying_sizes.push_back(size);
@@ -96,11 +95,11 @@ std::string describe(const Trial& trial) {
   const kernel::CpuTarget& target = trial.settings.target;
   const std::optional<uint64_t>& schedule = trial.settings.schedule_seed;
   if (trial.settings.gpu) {
-    return fmt::format("seed {}: as for {}, schedule seed {}", trial.seed, trial.settings.gpu->name,
-                       schedule.value_or(0));
+    return fmt::format("seed {}, {}: as for {}, schedule seed {}", trial.seed, name_of(trial.data),
+                       trial.settings.gpu->name, schedule.value_or(0));
   }
-  return fmt::format("seed {}: {} with {}-byte vectors, {} threads, {}, guard at the {}", trial.seed,
-                     name_of(target.isa), target.vector_bytes, target.threads,
+  return fmt::format("seed {}, {}: {} with {}-byte vectors, {} threads, {}, guard at the {}", trial.seed,
+                     name_of(trial.data), name_of(target.isa), target.vector_bytes, target.threads,
                      schedule ? fmt::format("schedule seed {}", *schedule) : "the cheapest schedule",
                      trial.guard == GuardSide::kEnd ? "end" : "start");
 }
@@ -160,7 +159,7 @@ testing::AssertionResult agrees_with_reference(std::string_view source, const Tr
 }
 
 testing::AssertionResult agrees_with_reference(std::string_view source, const Trial& trial) {
-  return agrees_with_reference(source, trial, random_arguments_for(stablehlo::read_module(source), trial.seed));
+  return agrees_with_reference(source, trial, arguments_for(stablehlo::read_module(source), trial.data, trial.seed));
 }
 
 }  // namespace steppe::test

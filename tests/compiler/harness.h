@@ -9,6 +9,7 @@
 
 #include "compiler/explain/recording.h"
 #include "support/guarded_buffer.h"
+#include "support/user_data.h"
 
 namespace steppe::test {
 
@@ -16,6 +17,7 @@ struct Trial {
   compiler::Settings settings;
   GuardSide guard = GuardSide::kEnd;
   uint64_t seed = 0;  // for random arguments
+  Data data = Data::kNormal;
 };
 
 // This many from 0, unless STEPPE_TEST_SEEDS and STEPPE_TEST_FIRST_SEED say otherwise.
@@ -25,7 +27,7 @@ testing::internal::ParamGenerator<uint64_t> test_seeds(uint64_t count);
 std::vector<kernel::CpuTarget> test_targets(int threads);
 
 // Consecutive seeds rotate through the targets, one to three threads, both guard sides, and the cheapest schedule
-// against two random ones. Every fifth treats its sizes as varying.
+// against two random ones. Every fifth treats its sizes as varying, and each seven have all kinds of data.
 Trial trial_for_seed(uint64_t seed);
 
 std::string describe(const Trial& trial);

@@ -81,7 +81,7 @@ INSTANTIATE_TEST_SUITE_P(Seeds, Matrices, test_seeds(36));
 
 TEST(MatrixRegisters, TakeMostOfTheDrawnPrograms) {
   constexpr int kDrawn = 20;
-  const compiler::Settings settings{.target = with_matrices(kernel::Isa::kAvx512, 2), .may_transform = false};
+  const compiler::Settings settings{.target = with_matrices(kernel::Isa::kAvx512, 2)};
   int taken = 0;
   for (int seed = 0; seed < kDrawn; ++seed) {
     Dice dice(seed);

@@ -114,5 +114,42 @@ func.func @main(%x: tensor<$Nxi8>) -> tensor<i32> {
   EXPECT_TRUE(is_right(source));
 }
 
+// Each block is computed twice from its input, as a checkpoint does, perhaps with a barrier before the second time.
+std::string recomputing(bool has_barriers) {
+  constexpr int kBlocks = 8;
+  const auto block = [](const std::string& name, const std::string& input) {
+    return with(R"(
+  %$N_0 = stablehlo.dot_general $X, %w, contracting_dims = [1] x [0] : ($T, $W) -> $T
+  %$N_1 = stablehlo.dot_general %$N_0, %w, contracting_dims = [1] x [0] : ($T, $W) -> $T
+  %$N_2 = stablehlo.dot_general %$N_1, %w, contracting_dims = [1] x [0] : ($T, $W) -> $T
+  %$N = stablehlo.dot_general %$N_2, %w, contracting_dims = [1] x [0] : ($T, $W) -> $T)",
+                {{"$N", name}, {"$X", input}});
+  };
+  const std::string barrier = "\n%again$I = stablehlo.optimization_barrier %x$I : $T";
+  std::string text = "func.func @main(%x0: $T, %w: $W, %g8: $W) -> $W {";
+  for (int i = 0; i < kBlocks; ++i) text += block("x" + std::to_string(i + 1), "%x" + std::to_string(i));
+  text += "\n%last = stablehlo.dot_general %x8, %x8, contracting_dims = [0] x [0] : ($T, $T) -> $W";
+  for (int i = kBlocks; i-- > 0;) {
+    text += with((has_barriers ? barrier + block("y$I", "%again$I") : block("y$I", "%x$I")) + R"(
+  %p$I = stablehlo.dot_general %y$I_0, %y$I_1, contracting_dims = [0] x [0] : ($T, $T) -> $W
+  %q$I = stablehlo.dot_general %y$I_2, %y$I, contracting_dims = [0] x [0] : ($T, $T) -> $W
+  %r$I = stablehlo.add %p$I, %q$I : $W
+  %g$I = stablehlo.add %r$I, %g$J : $W)",
+                 {{"$I", std::to_string(i)}, {"$J", std::to_string(i + 1)}});
+  }
+  return with(text + "\n%sum = stablehlo.add %g0, %last : $W\nreturn %sum : $W }",
+              {{"$T", "tensor<2048x8xi32>"}, {"$W", "tensor<8x8xi32>"}});
+}
+
+TEST_P(Work, ABarrierKeepsWhatIsComputedAgainFromBeingSaved) {
+  const std::string barred = recomputing(true);
+  const CompiledProgram program = compile(barred);
+  const CompiledProgram merged = compile(recomputing(false));
+  EXPECT_LT(program.executable.list().arena_bytes, merged.executable.list().arena_bytes / 2);
+  // The barriers themselves copy nothing.
+  EXPECT_EQ(program.statistics.kernels, merged.statistics.kernels + (8 * 4));
+  EXPECT_TRUE(is_right(barred));
+}
+
 }  // namespace
 }  // namespace steppe::test

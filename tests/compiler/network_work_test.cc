@@ -18,8 +18,7 @@ Value normalize(NetworkText& net, const Value& x) {
   return net.relu(net.apply_by_channel("add", net.apply_by_channel("multiply", x)));
 }
 
-CompiledProgram compile_with(const std::string& source, compiler::Settings settings) {
-  settings.may_transform = false;
+CompiledProgram compile_with(const std::string& source, const compiler::Settings& settings) {
   return compiler::compile_module(stablehlo::read_module(source), settings);
 }
 
@@ -76,18 +75,22 @@ TEST_P(Work, SumsOverTheSameTensorShareAPass) {
   EXPECT_TRUE(is_right(source));
 }
 
-TEST_P(Work, FrozenWeightsArePackedAndFoldedBeforeTheFirstCall) {
+TEST_P(Work, FrozenWeightsArePackedBeforeTheFirstCall) {
   NetworkText net("f32");
   const Value x = normalize(net, net.convolve(net.input({2, 16, 6, 6}), 128, 3));
   const std::string source = net.finish({net.channel_sums(normalize(net, net.convolve(x, 64)))});
-  const compiler::Settings settings{.target = GetParam(), .may_transform = false, .frozen_arguments = net.parameters()};
+  const compiler::Settings settings{.target = GetParam(), .frozen_arguments = net.parameters()};
   const CompiledProgram program = compile_with(source, settings);
   const LaunchList& list = program.executable.list();
-  EXPECT_EQ(list.kept_bytes, ((128 * 16 * 9) + 128 + (64 * 128) + 64) * 4);
+  EXPECT_EQ(list.kept_bytes, ((128 * 16 * 9) + (64 * 128)) * 4);
   for (const Step& step : std::span(list.steps).subspan(list.setup_steps)) {
     for (const Stage& stage : std::get<Launch>(step).stages) {
-      for (const BufferRef& buffer : stage.buffers)
-        EXPECT_TRUE(buffer.kind != BufferRef::Kind::kArgument || buffer.position == 0) << describe(program);
+      for (const BufferRef& buffer : stage.buffers) {
+        // Scales and shifts are read where they lie.
+        const bool is_weight = buffer.kind == BufferRef::Kind::kArgument && buffer.position > 0 &&
+                               list.arguments[buffer.position].shape.size() > 1;
+        EXPECT_FALSE(is_weight) << describe(program);
+      }
     }
   }
   EXPECT_TRUE(agrees_with_reference(source, {.settings = settings}));
@@ -97,10 +100,10 @@ TEST_P(Work, ManyFrozenColumnsThatNoPanelDividesArePadded) {
   NetworkText net("f32");
   const Value y = normalize(net, net.convolve(net.input({2, 24, 2, 2}), 1001));
   const std::string source = net.finish({net.channel_sums(y)});
-  const compiler::Settings settings{.target = GetParam(), .may_transform = false, .frozen_arguments = net.parameters()};
+  const compiler::Settings settings{.target = GetParam(), .frozen_arguments = net.parameters()};
   const int64_t kept = compile_with(source, settings).executable.list().kept_bytes;
-  EXPECT_GE(kept, ((24 * 1008) + 1001) * 4);
-  EXPECT_LE(kept, 25 * 1024 * 4);
+  EXPECT_GE(kept, 24 * 1008 * 4);
+  EXPECT_LE(kept, 24 * 1024 * 4);
   EXPECT_TRUE(agrees_with_reference(source, {.settings = settings}));
 }
 
@@ -108,7 +111,8 @@ TEST_P(Work, AFrozenFilterIsTransformedOnce) {
   NetworkText net("f32");
   const std::string source = net.finish({net.convolve(net.input({2, 32, 16, 16}), 32, 3)});
   const CompiledProgram program = compiler::compile_module(
-      stablehlo::read_module(source), {.target = GetParam(), .forced_algorithm = 0, .frozen_arguments = {1}});
+      stablehlo::read_module(source),
+      {.target = GetParam(), .may_transform = true, .forced_algorithm = 0, .frozen_arguments = {1}});
   EXPECT_GE(program.executable.list().kept_bytes, 36 * 32 * 32 * 4);
   EXPECT_LT(program.executable.list().kept_bytes, 40 * 32 * 32 * 4);
 }

@@ -14,7 +14,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 CompiledProgram compile_for(const kernel::CpuTarget& target, const std::string& source) {
-  return compiler::compile_module(stablehlo::read_module(source), {.target = target, .may_transform = false});
+  return compiler::compile_module(stablehlo::read_module(source), {.target = target});
 }
 
 // The same on every host, which runs it by splitting the vectors.

@@ -51,6 +51,16 @@ TEST_P(Random, ControlFlow) {
   EXPECT_TRUE(agrees_with_reference(random_control_program(GetParam()), trial_for_seed(GetParam())));
 }
 
+TEST_P(Random, FactoredSum) {
+  EXPECT_TRUE(agrees_with_reference(random_factored_sum(GetParam()), trial_for_seed(GetParam())));
+}
+
+TEST_P(Random, Chain) {
+  Trial trial = trial_for_seed(GetParam());
+  trial.data = Data::kWhole;
+  EXPECT_TRUE(agrees_with_reference(random_chain(GetParam()), trial));
+}
+
 // Tiny caches bring out what large tensors get: slices of rows, prefetching and streaming stores.
 TEST_P(Random, ProgramsInTinyCaches) {
   Trial trial = trial_for_seed(GetParam());

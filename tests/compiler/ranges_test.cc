@@ -6,8 +6,10 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <limits>
 
 #include "compiler/work.h"
+#include "support/arrays.h"
 #include "support/dice.h"
 
 namespace steppe::test {
@@ -232,6 +234,17 @@ TEST_P(Work, SeparatesAWrittenOutResize) {
   }
   EXPECT_TRUE(agrees_with_reference(written_out_resize(), {.settings = {.target = GetParam()}}, arguments));
   EXPECT_LT(program.statistics.operations, 14 * 3 * 40 * 50);
+
+  for (const double missing : {std::numeric_limits<double>::quiet_NaN(), std::numeric_limits<double>::infinity()}) {
+    for (int i = 0; i < 20; ++i) set_float(arguments[0], dice.between(0, (3 * 20 * 30) - 1), missing);
+  }
+  EXPECT_TRUE(agrees_with_reference(written_out_resize(), {.settings = {.target = GetParam()}}, arguments));
+
+  // Three of these pixels overflow, unless their row's weight has made them small.
+  for (const auto& [argument, value] : {std::pair(0, -0x1p127), {3, 0x1p-4}, {4, 1.0}}) {
+    for (int64_t i = 0; i < arguments[argument].type().element_count(); ++i) set_float(arguments[argument], i, value);
+  }
+  EXPECT_TRUE(agrees_with_reference(written_out_resize(), {.settings = {.target = GetParam()}}, arguments));
 }
 
 }  // namespace

@@ -31,7 +31,9 @@ class Work : public testing::TestWithParam<kernel::CpuTarget> {
   }
 
   static void expect_little_temporary_memory(const std::string& source) {
-    const CompiledProgram program = compile(source);
+    expect_little_temporary_memory(compile(source));
+  }
+  static void expect_little_temporary_memory(const CompiledProgram& program) {
     int64_t allowed = 8 << 20;
     for (const TensorType& type : program.executable.list().arguments) allowed += type.byte_size();
     for (const TensorType& type : program.executable.list().results) allowed += type.byte_size();

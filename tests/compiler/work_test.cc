@@ -84,8 +84,8 @@ TEST_P(Work, ASplatLeavesItsConvolutionHoweverItWasMade) {
          %dy = stablehlo.convert %s : (tensor<1x1x$Mx$Mx$Mxf32>) -> $DY)",
   };
   for (const std::string& splat : splats) {
-    // Three sums of each element along the first axis, and little more.
-    EXPECT_LT(count(weight_gradient(splat, 64)).operations, 3.5 * 16 * 64 * 64 * 64) << splat;
+    // Each element is scaled, and enters three sums along the first axis. The rest is little.
+    EXPECT_LT(count(weight_gradient(splat, 64)).operations, (1 + 3.5) * 16 * 64 * 64 * 64) << splat;
     expect_little_temporary_memory(weight_gradient(splat, 64));
     EXPECT_TRUE(is_right(weight_gradient(splat, 11)));
   }

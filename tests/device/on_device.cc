@@ -6,14 +6,13 @@
 #include "compiler/gpu_link.h"
 #include "compiler/memory_cache.h"
 #include "stablehlo/read.h"
-#include "support/arrays.h"
 #include "support/gpu_targets.h"
 
 namespace steppe::test {
 namespace {
 
 Trial trial_as(std::string_view gpu, uint64_t seed) {
-  Trial trial{.settings = {.target = compiler::target_from_environment(), .may_transform = false}, .seed = seed};
+  Trial trial{.settings = {.target = compiler::target_from_environment()}, .seed = seed, .data = data_for_seed(seed)};
   compiler::Settings& settings = trial.settings;
   if (seed % 2 == 1) settings.schedule_seed = seed;
   settings.device = test_device();
@@ -58,7 +57,7 @@ testing::AssertionResult agrees_on_device(std::string_view source, const Trial& 
 }
 
 testing::AssertionResult agrees_on_device(std::string_view source, const Trial& trial) {
-  return agrees_on_device(source, trial, random_arguments_for(stablehlo::read_module(source), trial.seed));
+  return agrees_on_device(source, trial, arguments_for(stablehlo::read_module(source), trial.data, trial.seed));
 }
 
 }  // namespace steppe::test

@@ -27,6 +27,14 @@ TEST_P(Random, Indexed) { EXPECT_TRUE(agrees(random_indexed_program)); }
 TEST_P(Random, Windowed) { EXPECT_TRUE(agrees(random_windowed_program)); }
 TEST_P(Random, Sorting) { EXPECT_TRUE(agrees(random_sorting_program)); }
 TEST_P(Random, ControlFlow) { EXPECT_TRUE(agrees(random_control_program)); }
+TEST_P(Random, FactoredSum) { EXPECT_TRUE(agrees(random_factored_sum)); }
+
+TEST_P(Random, Chain) {
+  Trial trial = device_trial(GetParam());
+  trial.data = Data::kWhole;
+  EXPECT_TRUE(agrees_on_device(random_chain(GetParam()), trial));
+}
+
 TEST_P(Random, Network) { EXPECT_TRUE(agrees_on_device(random_network(GetParam()).text, device_trial(GetParam()))); }
 
 // Code that multiplies by zero in place of skipping a tap would spread these to outputs that never read them.

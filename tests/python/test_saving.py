@@ -104,10 +104,14 @@ def test_another_process_runs_the_saved_code_and_no_compiler() -> None:
     np.testing.assert_allclose(np.load("results/result_0.npy"), np.sort(np.sin(np.sin(np.sin(x)))), atol=1e-6)
 
 
-@pytest.mark.parametrize("setting", [{"STEPPE_ISA": "sse2"}, {"STEPPE_THREADS": "61"}, {"STEPPE_ALGORITHMS": "direct"}])
+@pytest.mark.parametrize("setting", [{"STEPPE_ISA": "sse2"}, {"STEPPE_THREADS": "61"}])
 def test_another_machine_compiles_again(saved: Path, setting: dict[str, str]) -> None:
     log = command(f"run {saved} --check", 0, **setting)
     assert "is compiled again" in log
+
+
+def test_other_algorithms_compile_again(saved: Path) -> None:
+    assert "is compiled again" in command(f"run {saved} --check --algorithms fastest")
 
 
 def test_a_gpu_program_keeps_its_code_and_its_device() -> None:

@@ -99,10 +99,24 @@ def test_bad_settings_are_named(name: str, monkeypatch: pytest.MonkeyPatch) -> N
         steppe.compile(PRODUCT)
 
 
-def test_direct_keeps_a_nan_to_the_outputs_that_read_it(monkeypatch: pytest.MonkeyPatch) -> None:
+def test_transforms_run_only_on_request(monkeypatch: pytest.MonkeyPatch) -> None:
     x, w = np.ones((1, 1, 50000), np.float32), np.ones((1, 1, 2001), np.float32)
     x[0, 0, 0] = np.nan
+    for program in (steppe.compile(FILTER), steppe.compile(FILTER, tune=0.3)):
+        assert np.isnan(program(x, w)[0]).sum() == 1
+    assert 'algorithms="fastest" may be' in steppe.compile(FILTER).explain().splitlines()[2]
+    assert "algorithm   FFT" in steppe.compile(FILTER, algorithms="fastest").explain()
+    monkeypatch.setenv("STEPPE_ALGORITHMS", "fastest")
     assert "algorithm   FFT" in steppe.compile(FILTER).explain()
     assert np.isnan(steppe.compile(FILTER, algorithms="direct")(x, w)[0]).sum() == 1
-    monkeypatch.setenv("STEPPE_ALGORITHMS", "direct")
-    assert np.isnan(steppe.compile(FILTER)(x, w)[0]).sum() == 1
+
+
+def test_choices_that_were_tuned_with_transforms_do_not_serve_the_default() -> None:
+    assert "algorithm   FFT" in steppe.compile(FILTER, algorithms="fastest", tune=0.3).explain()
+    assert "algorithm   FFT" not in steppe.compile(FILTER, tune=0.3).explain()
+
+
+def test_a_saved_program_uses_transforms_only_if_the_loader_asks() -> None:
+    steppe.compile(FILTER, algorithms="fastest").save("filter.steppe")
+    assert "algorithm   FFT" not in steppe.load("filter.steppe").explain()
+    assert "algorithm   FFT" in steppe.load("filter.steppe", algorithms="fastest").explain()

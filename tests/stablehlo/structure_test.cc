@@ -100,7 +100,7 @@ TEST(CustomCalls, KeepTheirConfiguration) {
   EXPECT_EQ(std::get<double>(ops[1].attributes.at("recall")), 0.5);
   EXPECT_THAT(ops[1].integers("list"), ElementsAre(1, 2));
   EXPECT_THAT(std::get<std::vector<std::string>>(ops[1].attributes.at("called_computations")), ElementsAre("other"));
-  EXPECT_EQ(ops[2].name, "optimization_barrier");
+  EXPECT_EQ(ops[2].name, "identity");
 
   const auto calling = [](std::string_view name) {
     return error_of(

@@ -63,6 +63,8 @@ Value add_select_and_scatter(ProgramDraft& draft, const Value& x);
 Value add_gather(ProgramDraft& draft, const Value& x);
 Values add_scatter(ProgramDraft& draft, const Value& x);
 Value add_map(ProgramDraft& draft, const Value& x);
+// An int32 for each line along a dimension: where its extreme lies, or how many of its elements pass a test.
+Value add_position(ProgramDraft& draft, const Value& x, int64_t dimension);
 
 // `start`, if given, is one of the start indices.
 Value add_dynamic_slice(ProgramDraft& draft, const Value& x, const std::optional<Value>& start);

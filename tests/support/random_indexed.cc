@@ -18,6 +18,17 @@ ElementType random_index_type(Dice& dice) {
   return dice.pick({kInt32, kInt32, kInt32, kInt32, kInt64, kInt64, kUInt32, kUInt64, kInt16, kInt8, kUInt8});
 }
 
+// Each from a row of data, as the length of a sequence comes from its mask.
+Value computed_indices(ProgramDraft& draft, const TensorType& type) {
+  Dice& dice = draft.dice();
+  Shape rows = type.shape;
+  const int64_t dimension = dice.percent(70) ? std::ssize(rows) : dice.between(0, std::ssize(rows));
+  const int64_t longest = static_cast<int64_t>(kMostElements) / type.element_count();
+  rows.insert(rows.begin() + dimension, std::min<int64_t>(longest, dice.pick({3, 16, 100, 128, 1000})));
+  return draft.convert(add_position(draft, draft.operand({dice.pick({kFloat32, kInt32}), rows}), dimension),
+                       type.element);
+}
+
 // From a little below 0 to a little past `limit`, and now and then anything.
 Value random_indices(ProgramDraft& draft, const TensorType& type, int64_t limit) {
   Dice& dice = draft.dice();
@@ -27,8 +38,13 @@ Value random_indices(ProgramDraft& draft, const TensorType& type, int64_t limit)
   if (roll < 10) return draft.random_constant(type);
   if (roll < 20) return draft.splat(type, literal(dice.between(-1, limit)));
   if (roll < 30) return draft.operand(type);
+  if (roll < 50 && type.element_count() > 0 && volume(type.shape) <= kMostElements &&
+      std::ssize(type.shape) < kHighestRank) {
+    const Value computed = computed_indices(draft, type);
+    return text.op("remainder", {computed, draft.splat(type, literal(limit + 1))}, type);
+  }
   Value spread = text.argument(type);
-  if (roll < 55) return spread;
+  if (roll < 65) return spread;
   spread = text.op("multiply", {spread, draft.splat(type, "37")}, type);
   for (size_t d = 0; d < type.shape.size(); ++d) {
     spread = text.op("add", {spread, text.op("iota", {}, type, fmt::format("iota_dimension = {} : i64", d))}, type);

@@ -135,6 +135,27 @@ std::string random_control_program(uint64_t seed) {
   return program_with(seed, control, kMostElements / 2);
 }
 
+std::string random_factored_sum(uint64_t seed) {
+  Dice dice(seed);
+  ProgramDraft draft(dice);
+  const ElementType element = random_element_type(dice);
+  const Contraction drawn = (dice.percent(70) ? draw_convolution : draw_dot)(dice, std::nullopt, kLimits);
+  const auto operand = [&](const Shape& shape, int kept_percent) {
+    std::vector<int64_t> kept;
+    for (int64_t d = 0; d < std::ssize(shape); ++d) {
+      if (dice.percent(kept_percent)) kept.push_back(d);
+    }
+    return draft.text().op("broadcast_in_dim", {draft.text().argument({element, gather(shape, kept)})},
+                           {element, shape}, array_attribute("broadcast_dimensions", kept));
+  };
+  const bool is_left_whole = dice.percent(50);
+  const Value lhs = operand(drawn.lhs, is_left_whole ? 100 : 40);
+  const Value rhs = operand(drawn.rhs, is_left_whole ? 40 : 90);
+  draft.offer(draft.text().op(drawn.op, {lhs, rhs}, {element, drawn.result}, drawn.attributes));
+  if (dice.percent(40)) draft.offer(add_elementwise(draft, draft.take()));
+  return draft.finish();
+}
+
 std::string random_program(uint64_t seed) {
   Dice dice(seed);
   ProgramDraft draft(dice);

@@ -14,6 +14,12 @@ std::string random_indexed_program(std::uint64_t seed);
 std::string random_windowed_program(std::uint64_t seed);
 std::string random_sorting_program(std::uint64_t seed);
 
+// Chains of everyday ops at real sizes, whose results are often indices. Exact on whole numbers.
+std::string random_chain(std::uint64_t seed);
+
+// A dot or convolution with an operand that is a broadcast, so that its sum may be factored.
+std::string random_factored_sum(std::uint64_t seed);
+
 // Loops and branches, nested up to three deep, around ops of all kinds but the sorting ones.
 std::string random_control_program(std::uint64_t seed);
 

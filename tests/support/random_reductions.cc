@@ -41,6 +41,13 @@ class Reduction {
     } while (volume(gather(x.shape(), kept_)) > kMostElements);
   }
 
+  void use_dimension(int64_t dimension) {
+    dimensions_ = {dimension};
+    kept_.resize(x_.rank());
+    std::iota(kept_.begin(), kept_.end(), 0);
+    std::erase(kept_, dimension);
+  }
+
   // Init values are identities here, since the specification leaves open how often a padded window takes them.
   void use_windows() { windows_ = draw_windows(dice_, x_.shape()); }
 
@@ -48,6 +55,11 @@ class Reduction {
     const char* combiner = random_combiner();
     const Values arguments = region_arguments({dice_.percent(10) ? wider_type(x_.element()) : x_.element()});
     return finish({x_, init(combiner, x_.element())}, {region_.op(combiner, arguments, arguments[0].type)});
+  }
+
+  Value sum() {
+    const Values arguments = region_arguments({x_.element()});
+    return finish({x_, identity("add", x_.element())}, {region_.op("add", arguments, arguments[0].type)})[0];
   }
 
   // The largest or smallest element, and the first index that has it.
@@ -128,6 +140,14 @@ Values add_reduction(ProgramDraft& draft, const Value& x) {
   Reduction reduction(draft, x);
   if (reduction.has_dimensions() && draft.dice().percent(15)) return reduction.with_index();
   return draft.dice().percent(8) ? reduction.pair() : reduction.simple();
+}
+
+Value add_position(ProgramDraft& draft, const Value& x, int64_t dimension) {
+  const bool counts = draft.dice().percent(65);
+  const Value terms = counts ? draft.convert(draft.text().compare("GT", x, draft.operand(x.type)), kInt32) : x;
+  Reduction reduction(draft, terms);
+  reduction.use_dimension(dimension);
+  return counts ? reduction.sum() : draft.convert(reduction.with_index()[1], kInt32);
 }
 
 Values add_reduce_window(ProgramDraft& draft, const Value& x) {

@@ -45,7 +45,7 @@ TEST(Threads, EightCompileCallSaveAndLoadAtOnce) {
     for (uint64_t seed = thread; seed < thread + 4; ++seed) {
       const auto write = seed % 3 == 0 ? random_convolution : seed % 3 == 1 ? random_sorting_program : random_program;
       const std::string source = write(seed);
-      check(compile(source, {.algorithms = "direct"}), source, seed);
+      check(compile(source, {.algorithms = "fastest"}), source, seed);
       check(shared, kShared, seed);
     }
     shared.save(folder / "shared");

@@ -197,6 +197,10 @@ class Reporter {
     if (!kernel.traits.has_own_loop)
       timing.floor_seconds = std::max(arithmetic, memory) * static_cast<double>(timing.runs);
     timing.cause = cause_of(kernel, timing, jobs, spills, recorded.program->target.threads);
+    if (kernel.traits.transform_gain > 1) {
+      timing.cause += fmt::format("; algorithms=\"fastest\" may be {:.1f} times as fast, and less accurate",
+                                  kernel.traits.transform_gain);
+    }
     return timing;
   }
 

@@ -34,7 +34,7 @@ STEPPE_FIELDS(Statistics, a, b, c, d, e, f, g)
 STEPPE_FIELDS(schedule::ReportLine, a, b)
 STEPPE_FIELDS(schedule::Loser, a, b)
 STEPPE_FIELDS(schedule::Piece, a, b, c)
-STEPPE_FIELDS(schedule::Traits, a, b, c, d, e, f, g, h, i, j, k, l)
+STEPPE_FIELDS(schedule::Traits, a, b, c, d, e, f, g, h, i, j, k, l, m)
 STEPPE_FIELDS(schedule::KernelReport, a, b, c, d, e, f, g, h, i, j)
 STEPPE_FIELDS(Code, a, b, c, d, e)
 

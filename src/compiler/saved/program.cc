@@ -53,7 +53,7 @@ CompiledProgram load_code(std::string_view bytes, const Settings& settings) {
 }
 
 Settings settings_to_load(const Sections& sections, CompileOptions options) {
-  // Whoever ruled out Winograd and FFT relies on how the program rounds.
+  // A file can keep Winograd and FFT out, but only the caller can let them in.
   if (options.algorithms.empty() && sections.algorithms == "direct") options.algorithms = "direct";
   Settings asked = settings_for(options);
   if (!options.device.empty() || !setting("STEPPE_DEVICE").empty()) return asked;

@@ -17,6 +17,7 @@ struct RecipeStep {
 
 struct Algorithm {
   std::string name;
+  std::string shared_error;  // which outputs answer for each other's terms, for explain
   double rough_cycles = 0;
   // Adds its temporaries to the graph. Needs: the problem's compute still lives.
   std::function<std::vector<RecipeStep>(ir::Graph&)> write;

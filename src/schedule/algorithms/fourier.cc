@@ -255,7 +255,8 @@ void add_fourier(const cpu::Problem& problem, int signal_operand, const std::vec
     if (std::exchange(earlier, blocks.lengths) == blocks.lengths ||
         !is_affordable(convolution, blocks.temporary_bytes()))
       continue;
-    to.possible.push_back({fmt::format("FFT of {}", fmt::join(blocks.lengths, "x")), blocks.rough_cycles(),
+    to.possible.push_back({fmt::format("FFT of {}", fmt::join(blocks.lengths, "x")),
+                           fmt::format("a block of {}", fmt::join(blocks.outputs, "x")), blocks.rough_cycles(),
                            [blocks](ir::Graph& graph) { return Writer(blocks, graph).write(); }});
   }
   if (to.possible.size() == before) to.rejected.push_back({"FFT", "it needs too much memory"});

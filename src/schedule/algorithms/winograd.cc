@@ -361,6 +361,7 @@ class Writer {
 
 void add_variants(Tiles tiles, Algorithms& to) {
   const std::string name = fmt::format("Winograd F({}, {})", fmt::join(tiles.outputs, "x"), fmt::join(tiles.taps, "x"));
+  const std::string shared_error = fmt::format("a tile of {}", fmt::join(tiles.outputs, "x"));
   const kernel::CpuTarget& target = tiles.convolution.target;
   const double fitting = static_cast<double>(target.l2_bytes) / 2 / tiles.bytes_per_tile();
   const int64_t least = std::max(kLeastTiles, static_cast<int64_t>(fitting));
@@ -375,7 +376,7 @@ void add_variants(Tiles tiles, Algorithms& to) {
       return;
     }
     to.possible.push_back(
-        {name, rough_cycles(tiles), [tiles](ir::Graph& graph) { return Writer(tiles, graph).write(); }});
+        {name, shared_error, rough_cycles(tiles), [tiles](ir::Graph& graph) { return Writer(tiles, graph).write(); }});
   }
 }
 

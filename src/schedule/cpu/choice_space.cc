@@ -28,7 +28,8 @@ class CpuChoices final : public ChoiceSpace {
       for (cpu::Candidate& candidate : cpu::rank_plans_thoroughly(problems[i]))
         choices.push_back({.problem = i, .candidate = std::move(candidate)});
     }
-    const std::vector<Algorithm> algorithms = planner_.algorithms_of(flat_).possible;
+    const std::vector<Algorithm> algorithms =
+        planner_.may_transform() ? planner_.algorithms_of(flat_).possible : std::vector<Algorithm>();
     for (int i = 0; i < std::ssize(algorithms); ++i)
       choices.push_back({.algorithm = i, .candidate = {.cost = {.cycles = algorithms[i].rough_cycles}}});
     const auto cycles = [](const Choice& choice) { return choice.candidate.cost.cycles; };

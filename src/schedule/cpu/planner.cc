@@ -71,6 +71,10 @@ void overlay_scratch(cpu::LoweredLaunch& lowered) {
   lowered.scratch_bytes = plan.bytes;
 }
 
+bool is_clearly_faster(double cycles, double direct_cycles) {
+  return std::max(cycles * kLeastGain, cycles + kLeastSavedCycles) < direct_cycles;
+}
+
 std::string costs_more(double cycles, double chosen) {
   if (cycles < chosen) {
     return fmt::format("predicted to save {:.0f}%, too little time to be worth compiling",
@@ -99,7 +103,11 @@ std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Sum
     return steps;
   }
   std::vector<PlannedStep> steps = steps_of(launch_of(flat, {}), flat, summary);
-  if (flat.may_transform) weigh_algorithms(flat, steps);
+  if (planning_.may_transform) {
+    weigh_algorithms(flat, steps);
+  } else {
+    note_gain_of_algorithms(flat, steps);
+  }
   return steps;
 }
 
@@ -166,7 +174,7 @@ std::string ComputePlanner::key_of(const ir::Compute& flat) const {
 }
 
 Algorithms ComputePlanner::algorithms_of(const ir::Compute& flat) const {
-  if (!flat.may_transform || !planning_.may_transform || graph_.tensors[flat.stores[0].tensor].is_fixed) return {};
+  if (!flat.may_transform || graph_.tensors[flat.stores[0].tensor].is_fixed) return {};
   return algorithms_for(cpu::Problem(graph_, flat, planning_.target, false));
 }
 
@@ -309,6 +317,20 @@ std::vector<PlannedStep> ComputePlanner::follow(const Algorithm& algorithm) {
   return steps;
 }
 
+// By the rough estimates, as planning what will not run would slow every compilation.
+void ComputePlanner::note_gain_of_algorithms(const ir::Compute& flat, std::vector<PlannedStep>& direct) const {
+  const std::vector<Algorithm> possible = algorithms_of(flat).possible;
+  const auto best = std::ranges::min_element(possible, {}, &Algorithm::rough_cycles);
+  if (best == possible.end() || !is_clearly_faster(best->rough_cycles, cycles_of(direct))) return;
+  KernelReport& report = main_report(direct);
+  report.traits.transform_gain = cycles_of(direct) / best->rough_cycles;
+  report.losers.push_back(
+      {best->name, fmt::format("predicted to be about {:.1f} times as fast, but it runs only with "
+                               "algorithms=\"fastest\": a NaN, and the rounding error of the largest value, would "
+                               "reach {} outputs, and zeros and whole numbers would not stay exact",
+                               report.traits.transform_gain, best->shared_error)});
+}
+
 // Plans only the algorithm with the best rough estimate, and that only if it has a chance.
 void ComputePlanner::weigh_algorithms(const ir::Compute& flat, std::vector<PlannedStep>& direct) {
   auto [possible, losers] = algorithms_of(flat);
@@ -317,9 +339,7 @@ void ComputePlanner::weigh_algorithms(const ir::Compute& flat, std::vector<Plann
     const bool is_forced = planning_.forced_algorithm.has_value();
     const Algorithm& best = is_forced ? possible[*planning_.forced_algorithm % possible.size()]
                                       : *std::ranges::min_element(possible, {}, &Algorithm::rough_cycles);
-    const auto wins = [&](double cycles) {
-      return is_forced || std::max(cycles * kLeastGain, cycles + kLeastSavedCycles) < direct_cycles;
-    };
+    const auto wins = [&](double cycles) { return is_forced || is_clearly_faster(cycles, direct_cycles); };
     std::vector<PlannedStep> steps;
     if (wins(best.rough_cycles)) steps = follow(best);
     const double cycles = steps.empty() ? best.rough_cycles : cycles_of(steps);

@@ -24,7 +24,9 @@ class ComputePlanner {
 
   std::string key_of(const ir::Compute& flat) const;
   std::vector<cpu::Problem> problems_of(const ir::Compute& flat) const { return problems_of(flat, {}); }
+  // Whether the user allows them or not.
   Algorithms algorithms_of(const ir::Compute& flat) const;
+  bool may_transform() const { return planning_.may_transform; }
 
  private:
   // Where a compute stands.
@@ -49,6 +51,7 @@ class ComputePlanner {
   // Marks what a step of an algorithm writes as fixed if all that it reads is.
   void spread_fixed(const RecipeStep& step);
   std::vector<PlannedStep> follow(const Algorithm& algorithm);
+  void note_gain_of_algorithms(const ir::Compute& flat, std::vector<PlannedStep>& direct) const;
   void weigh_algorithms(const ir::Compute& flat, std::vector<PlannedStep>& direct);
 
   ir::Graph& graph_;
