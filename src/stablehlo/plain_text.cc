@@ -1,63 +1,54 @@
 #include "stablehlo/plain_text.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdint>
+#include <cstring>
+#include <memory>
 #include <utility>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace steppe::stablehlo {
 namespace {
 
-constexpr char32_t kByteOrderMark = 0xFEFF;
+using std::string_view_literals::operator""sv;
+
 constexpr size_t kNowhere = std::string_view::npos;
 
-struct WideEncoding {
-  size_t unit_bytes;
-  bool is_big_endian;
-
-  char32_t unit_at(std::string_view bytes, size_t position) const {
-    char32_t unit = 0;
-    for (size_t i = 0; i < unit_bytes; ++i)
-      unit = (unit << 8U) | static_cast<std::uint8_t>(bytes[position + (is_big_endian ? i : unit_bytes - 1 - i)]);
-    return unit;
-  }
+struct Encoding {
+  std::string_view mark;
+  const char* name;
 };
 
-// UTF-32 or UTF-16, by its mark, or by a first character that is ASCII.
-std::optional<WideEncoding> wide_encoding_of(std::string_view source) {
-  for (const WideEncoding encoding : std::to_array<WideEncoding>({{4, false}, {4, true}, {2, false}, {2, true}})) {
-    if (source.size() < 2 * encoding.unit_bytes) continue;
-    const char32_t first = encoding.unit_at(source, 0);
-    if (first == kByteOrderMark || (first > 0 && first < 0x80)) return encoding;
-  }
-  return std::nullopt;
-}
+// The first whose mark starts the text.
+constexpr auto kEncodings = std::to_array<Encoding>({{"\xFF\xFE\0\0"sv, "UTF-32LE"},
+                                                     {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+                                                     {"\xFF\xFE", "UTF-16LE"},
+                                                     {"\xFE\xFF", "UTF-16BE"},
+                                                     {"\xEF\xBB\xBF", "UTF-8"},
+                                                     {"", "UTF-8"}});
 
-void append_utf8(std::string& text, char32_t point) {
-  const unsigned tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  const unsigned lead = tail == 0 ? 0 : 0xFF80U >> tail;
-  text += static_cast<char>(lead | (point >> (6 * tail)));
-  for (unsigned i = tail; i-- > 0;) text += static_cast<char>(0x80U | ((point >> (6 * i)) & 0x3FU));
-}
-
-std::string decode(std::string_view source, const WideEncoding& encoding) {
-  const size_t step = encoding.unit_bytes;
-  const auto is_surrogate = [](char32_t unit, char32_t first) { return unit >= first && unit < first + 0x400; };
-  std::string text;
-  text.reserve(source.size() / step);
-  for (size_t i = 0; i + step <= source.size(); i += step) {
-    char32_t point = encoding.unit_at(source, i);
-    if (is_surrogate(point, 0xD800) && i + (2 * step) <= source.size()) {
-      if (const char32_t low = encoding.unit_at(source, i + step); is_surrogate(low, 0xDC00)) {
-        point = 0x10000 + ((point - 0xD800) << 10U) + (low - 0xDC00);
-        i += step;
-      }
-    }
-    append_utf8(text, point);
+// Gives how many of the bytes are valid, and appends those to `text`, if there is one, as UTF-8.
+size_t decode(std::string_view bytes, const char* encoding, std::string* text) {
+  iconv_t opened = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(opened) == -1)
+    throw Error(fmt::format("the C library cannot decode {}: {}", encoding, std::strerror(errno)));
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
+  char* next = const_cast<char*>(bytes.data());
+  size_t left = bytes.size();
+  std::array<char, 1U << 16U> chunk{};
+  for (bool has_more = left > 0; has_more;) {
+    char* end = chunk.data();
+    size_t room = chunk.size();
+    has_more = iconv(converter.get(), &next, &left, &end, &room) != 0 && errno == E2BIG;
+    if (text != nullptr) text->append(chunk.data(), end);
   }
-  return text;
+  return bytes.size() - left;
 }
 
 struct Span {
@@ -76,8 +67,10 @@ std::optional<Span> next_fence(std::string_view text, size_t from, std::string_v
   return std::nullopt;
 }
 
-int line_of(std::string_view text, size_t position) {
-  return static_cast<int>(std::min<int64_t>(std::ranges::count(text.substr(0, position), '\n') + 1, INT32_MAX));
+Location place_of(std::string_view text, size_t position) {
+  const std::string_view before = text.substr(0, position);
+  const auto from_one = [](size_t count) { return static_cast<int>(std::min<size_t>(count + 1, INT32_MAX)); };
+  return {from_one(std::ranges::count(before, '\n')), from_one(position - (before.rfind('\n') + 1))};
 }
 
 // The block that holds the program, among any others that show commands or errors.
@@ -91,7 +84,8 @@ std::optional<Span> fenced_block(std::string_view text, std::string_view fence) 
     const std::string_view contents = text.substr(block.begin, block.end - block.begin);
     if (contents.find("func.func") != kNowhere || contents.find("func @") != kNowhere) {
       if (program) {
-        throw SourceError({line_of(text, block.begin), 1}, "got a second Markdown block with a program, expected one");
+        throw SourceError({place_of(text, block.begin).line, 1},
+                          "got a second Markdown block with a program, expected one");
       }
       program = block;
     }
@@ -103,11 +97,16 @@ std::optional<Span> fenced_block(std::string_view text, std::string_view fence) 
 }  // namespace
 
 std::optional<std::string> plain_text(std::string_view source) {
-  constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
+  const auto& [mark, encoding] =
+      *std::ranges::find_if(kEncodings, [&](const Encoding& known) { return source.starts_with(known.mark); });
+  source.remove_prefix(mark.size());
+  // Text with weights takes gigabytes, so plain UTF-8 is checked and not copied.
   std::optional<std::string> changed;
+  const size_t valid = decode(source, encoding, mark.empty() ? nullptr : &changed.emplace());
+  const std::string_view invalid = source.substr(valid);
+  source = changed ? std::string_view(*changed) : source.substr(0, valid);
+
   const auto replace = [&](std::string text) { source = changed.emplace(std::move(text)); };
-  if (const std::optional<WideEncoding> encoding = wide_encoding_of(source)) replace(decode(source, *encoding));
-  if (source.starts_with(kUtf8Mark)) replace(std::string(source.substr(kUtf8Mark.size())));
   if (source.starts_with("ML") && source.substr(0, 64).find("StableHLO_v") != kNowhere) {
     throw SourceError({1, 1},
                       "got bytecode that was converted as if it were text, as by a shell's '>' on Windows: write its "
@@ -118,9 +117,18 @@ std::optional<std::string> plain_text(std::string_view source) {
     std::ranges::replace(text, '\r', '\n');
     replace(std::move(text));
   }
+  if (const size_t nul = source.find('\0'); nul != kNowhere) {
+    throw SourceError(
+        place_of(source, nul),
+        "got a NUL byte, as in binary data or in UTF-16 without a byte-order mark: save the text as UTF-8");
+  }
+  if (!invalid.empty()) {
+    throw SourceError(place_of(source, source.size()), "the text is not valid {} at {}: save it as UTF-8", encoding,
+                      quote(invalid.substr(0, 4)));
+  }
   for (const std::string_view fence : {"```", "~~~"}) {
     if (const std::optional<Span> block = fenced_block(source, fence)) {
-      replace(std::string(line_of(source, block->begin) - 1, '\n')
+      replace(std::string(place_of(source, block->begin).line - 1, '\n')
                   .append(source.substr(block->begin, block->end - block->begin)));
       break;
     }

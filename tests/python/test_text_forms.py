@@ -26,13 +26,16 @@ module @jit_f.3 {
 LOCATED = PRODUCT.replace("%x : tensor<2x3xf32>", "%x : tensor<2x3xf32> loc(#loc1)").replace(
     "%w: tensor<3x5xf32>", '%w: tensor<3x5xf32> loc("w")'
 )
-WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"]
+WIDE = ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+# Longer than what is decoded at a time.
+LONG_COMMENT = "// " + "\u00e9\u20ac\U0001f600" * 30_000
 
 FORMS: dict[str, str | bytes] = {
     "CRLF": PRODUCT.replace("\n", "\r\n"),
     "CR and a comment": ("// made in 1999" + PRODUCT).replace("\n", "\r"),
     "a byte-order mark": PRODUCT.encode("utf-8-sig"),
-    **{name: ("// \u00e9\U0001f600" + PRODUCT).replace("\n", "\r\n").encode(name) for name in WIDE},
+    **{name: f"\ufeff{LONG_COMMENT}{PRODUCT}".replace("\n", "\r\n").encode(name) for name in WIDE},
+    "a long comment": LONG_COMMENT + PRODUCT,
     "tabs": PRODUCT.replace(" ", "\t"),
     "no-break spaces": PRODUCT.replace("  ", "\u00a0\u00a0"),
     "comments": PRODUCT.replace("\n", " // return ``` }\n"),
@@ -85,6 +88,15 @@ REFUSED: dict[str, str | bytes] = {
     "second Markdown block": f"```{PRODUCT}```\n```{PRODUCT}```",
     "converted as if it were text": BYTECODE.decode("latin-1").encode("utf-16"),
     "<program>:5:": f"See:\n\n```\n{MALFORMED}```".encode("utf-16"),
+    ":1:2: got a NUL byte, as in binary data or in UTF-16 without": f"// \u00e9{PRODUCT}".encode("utf-16-le"),
+    ":1:1: got a NUL byte": PRODUCT.encode("utf-32-be"),
+    r":2:7: the text is not valid UTF-8 at '\xE9 no'": f"\n// caf\u00e9 noir{PRODUCT}".encode("cp1252"),
+    ":3:4: the text is not valid UTF-8": b"\r\r// \xff\r",
+    ":1:270004: the text is not valid UTF-8": LONG_COMMENT.encode() + b"\xc0\x80" + PRODUCT.encode(),
+    ":1:4: the text is not valid UTF-8": "// \u20ac".encode("utf-8-sig")[:-1],
+    ":2:4: the text is not valid UTF-16BE": f"\ufeff\n// \ud800{PRODUCT}".encode("utf-16-be", "surrogatepass"),
+    "not valid UTF-16LE": PRODUCT.encode("utf-16") + b"\n",
+    "not valid UTF-32LE": PRODUCT.encode("utf-32") + b"\0\0\x11\0",
 }
 
 
