@@ -28,6 +28,7 @@ if(STEPPE_SANITIZE STREQUAL "fuzzer")
 endif()
 
 # One program for each folder of tests/. It links the whole compiler, unless it is known to need less.
+set(base_test_needs steppe_base)
 set(index_test_needs steppe_index)
 set(stablehlo_test_needs steppe_stablehlo)
 set(runtime_test_needs steppe_runtime)

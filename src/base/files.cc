@@ -1,15 +1,15 @@
 #include "base/files.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <memory>
-#include <random>
 #include <utility>
 
 #include "steppe/error.h"
@@ -55,30 +55,32 @@ std::string read_stream(std::FILE* stream, std::string_view name, std::int64_t m
   return contents;
 }
 
-void write_atomically(const std::filesystem::path& path, const std::function<bool(const std::string&)>& write) {
-  const std::string temporary = path.parent_path() / fmt::format(".steppe-{:08x}.tmp", std::random_device()());
-  const File file(std::fopen(temporary.c_str(), "wbx"));
-  try {
-    if (!file || !write(temporary) || fsync(fileno(file.get())) != 0 ||
-        std::rename(temporary.c_str(), path.c_str()) != 0) {
-      const char* reason = std::strerror(errno);
-      throw Error(fmt::format("cannot write {}: {}", path.string(), reason));
-    }
-  } catch (...) {
-    if (file) std::remove(temporary.c_str());
-    throw;
+OutputFolder::OutputFolder(std::filesystem::path path)
+    : path_(std::move(path)), folder_(open(path_.empty() ? "." : path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {
+  if (folder_.is_open()) {
+    remove_unfinished_files(folder_.get());
+  } else {
+    why_not_open_ = {errno, std::generic_category()};
   }
 }
 
-void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces) {
-  write_atomically(path, [&](const std::string& temporary) {
-    const File file(std::fopen(temporary.c_str(), "wb"));
-    if (!file) return false;
-    for (const std::string_view piece : pieces) {
-      if (std::fwrite(piece.data(), 1, piece.size(), file.get()) != piece.size()) return false;
-    }
-    return std::fflush(file.get()) == 0;
+void OutputFolder::write(const std::string& name, const FillFile& fill) const {
+  std::error_code error = why_not_open_;
+  if (!error && (name.empty() || name == "." || name == "..")) error = std::make_error_code(std::errc::is_a_directory);
+  if (!error) error = write_whole_file(folder_.get(), name, fill);
+  if (error) throw Error(fmt::format("cannot write {}: {}", (path_ / name).string(), error.message()));
+}
+
+void OutputFolder::write(const std::string& name, std::initializer_list<std::string_view> pieces) const {
+  write(name, [&](std::FILE* file) {
+    return std::ranges::all_of(pieces, [&](std::string_view piece) {
+      return piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file) == 1;
+    });
   });
+}
+
+void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces) {
+  OutputFolder(path.parent_path()).write(path.filename(), pieces);
 }
 
 }  // namespace steppe

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
-#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
+
+#include "base/descriptor.h"
+#include "base/whole_file.h"
 
 namespace steppe {
 
@@ -14,11 +16,22 @@ namespace steppe {
 std::string read_file(const std::filesystem::path& path, std::int64_t most_bytes);
 std::string read_stream(std::FILE* stream, std::string_view name, std::int64_t most_bytes);
 
-// `write` fills a temporary file, and returns false, with errno set, if it fails. Readers of `path` see the old file
-// or the whole new one. Throws Error.
-void write_atomically(const std::filesystem::path& path,
-                      const std::function<bool(const std::string& temporary)>& write);
-// The same, for these bytes.
+// A folder of the user's. Readers of a file see the old one or the whole new one. Throws Error.
+class OutputFolder {
+ public:
+  // Removes what killed writers left in it.
+  explicit OutputFolder(std::filesystem::path path);
+
+  void write(const std::string& name, const FillFile& fill) const;
+  void write(const std::string& name, std::initializer_list<std::string_view> pieces) const;
+
+ private:
+  std::filesystem::path path_;
+  Descriptor folder_;
+  std::error_code why_not_open_;
+};
+
+// The same for a single file.
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
 
 }  // namespace steppe

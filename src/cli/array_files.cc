@@ -103,14 +103,15 @@ void write_results(const fs::path& path, std::span<const Array> results) {
   std::vector<NamedArray> named;
   for (const Array& result : results) named.push_back({fmt::format("result_{}", named.size()), result});
   if (is_archive(path)) {
-    write_atomically(path, [&](const std::string& temporary) { return write_npz(temporary, named); });
+    OutputFolder(path.parent_path()).write(path.filename(), [&](std::FILE* file) { return write_npz(file, named); });
     return;
   }
   std::error_code error;
   fs::create_directories(path, error);
   if (error) throw Error(fmt::format("cannot create the folder {}: {}", path.string(), error.message()));
+  const OutputFolder folder(path);
   for (const NamedArray& result : named)
-    write_file(path / (result.name + ".npy"), {npy_header(result.array.type()), npy_data(result.array)});
+    folder.write(result.name + ".npy", {npy_header(result.array.type()), npy_data(result.array)});
 }
 
 }  // namespace steppe::cli

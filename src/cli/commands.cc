@@ -109,6 +109,7 @@ void dump_kernels(const compiler::CompiledProgram& program, const std::filesyste
   std::filesystem::create_directories(folder, error);
   if (error) throw InputError(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
   const char* suffix = program.gpu->dialect == kernel::Dialect::kCuda ? "cu" : "cl";
+  const OutputFolder output(folder);
   std::set<std::string> written;
   for (size_t i = 0; i < program.kernels.size(); ++i) {
     for (const schedule::Piece& piece : program.kernels[i].pieces) {
@@ -117,7 +118,7 @@ void dump_kernels(const compiler::CompiledProgram& program, const std::filesyste
       const std::string launched = fmt::format("// For {}, as {} blocks.\n", program.gpu->name, launch->grid[0].count);
       const auto name =
           fmt::format("kernel_{}{}.{}", i + 1, piece.job == schedule::Job::kCombining ? "_combine" : "", suffix);
-      write_file(folder / name, {launched, program.sources[launch->stages[0].function]});
+      output.write(name, {launched, program.sources[launch->stages[0].function]});
       written.insert(name);
     }
   }

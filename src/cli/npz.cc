@@ -126,8 +126,14 @@ std::vector<NamedArray> decode_npz(std::string_view contents, std::string_view n
   return arrays;
 }
 
-bool write_npz(const std::string& path, std::span<const NamedArray> arrays) {
-  std::unique_ptr<void, int (*)(zipFile)> archive(zipOpen64(path.c_str(), APPEND_STATUS_CREATE), close_zip);
+bool write_npz(std::FILE* file, std::span<const NamedArray> arrays) {
+  zlib_filefunc64_def functions{};
+  fill_fopen64_filefunc(&functions);
+  functions.opaque = file;
+  functions.zopen64_file = [](void* open_file, const void*, int) { return open_file; };
+  functions.zclose_file = [](void*, void*) { return 0; };
+  std::unique_ptr<void, int (*)(zipFile)> archive(zipOpen2_64("", APPEND_STATUS_CREATE, nullptr, &functions),
+                                                  close_zip);
   const auto write = [&](const NamedArray& member) { return write_member(archive.get(), member); };
   return archive && std::ranges::all_of(arrays, write) && close_zip(archive.release()) == ZIP_OK;
 }

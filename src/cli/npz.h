@@ -1,6 +1,7 @@
 // NumPy's .npz format: a zip archive of .npy files.
 #pragma once
 
+#include <cstdio>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,7 +22,7 @@ bool is_zip(std::string_view contents);
 // unpack to more than `most_bytes`.
 std::vector<NamedArray> decode_npz(std::string_view contents, std::string_view name, int64_t most_bytes = INT64_MAX);
 
-// Stores them uncompressed. Returns false if it fails.
-bool write_npz(const std::string& path, std::span<const NamedArray> arrays);
+// Stores them uncompressed in an empty file, which stays open. Returns false if it fails.
+bool write_npz(std::FILE* file, std::span<const NamedArray> arrays);
 
 }  // namespace steppe::cli

@@ -1,15 +1,14 @@
 #include "compiler/disk_cache.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <vector>
 
 #include "base/arithmetic.h"
 #include "base/log.h"
+#include "base/whole_file.h"
 #include "compiler/private_folder.h"
 #include "steppe/error.h"
 
@@ -20,7 +19,6 @@ using codegen::Fingerprint;
 
 // An entry holds a checksum of the rest, its key, and its contents. Its name is its key and this suffix.
 constexpr std::string_view kSuffix = ".kernel";
-constexpr std::string_view kUnfinishedSuffix = ".tmp";
 constexpr size_t kKeyDigits = 32;
 
 // Grows by a byte for each block that is stored, so its size tells any process when to trim, without a scan or a lock.
@@ -46,9 +44,9 @@ std::vector<PrivateFolder::File> entries_in(const PrivateFolder& folder) {
   std::vector<PrivateFolder::File> files = folder.files();
   std::erase_if(files, [](const PrivateFolder::File& file) {
     const std::string_view name = file.name;
-    if (name.find_first_not_of("0123456789abcdef") != kKeyDigits) return true;
-    const std::string_view rest = name.substr(kKeyDigits);
-    return rest != kSuffix && !(rest.starts_with(kSuffix) && rest.ends_with(kUnfinishedSuffix));
+    const bool is_entry =
+        name.find_first_not_of("0123456789abcdef") == kKeyDigits && name.substr(kKeyDigits) == kSuffix;
+    return !is_entry && !is_unfinished_file(name);
   });
   return files;
 }
@@ -78,13 +76,6 @@ void trim(const PrivateFolder& folder, int64_t limit) {
   folder.grow(kTally, kept);
 }
 
-std::string unfinished_name(const Fingerprint& key) {
-  static std::atomic<int> count = 0;
-  // Containers that share a folder may repeat a process id.
-  const auto time = std::chrono::system_clock::now().time_since_epoch().count();
-  return fmt::format("{}.{}.{}.{}{}", name_of(key), getpid(), count++, time, kUnfinishedSuffix);
-}
-
 }  // namespace
 
 DiskCache::DiskCache(const std::filesystem::path& root, int64_t limit) : folder_(root / "kernels"), limit_(limit) {}
@@ -112,7 +103,7 @@ void DiskCache::store(const Fingerprint& key, std::string_view contents) const {
     const int64_t blocks = blocks_of(std::ssize(entry));
     const int64_t tally = folder.grow(kTally, blocks);
     // Nothing is flushed: the checksum finds what a power cut leaves.
-    folder.replace(name_of(key), unfinished_name(key), entry);
+    folder.replace(name_of(key), entry);
     if (tally * kBlockBytes > limit_) trim(folder, limit_);
   } catch (const Error& error) {
     log(LogLevel::kInfo, "kernel cache: {}, so the code is not saved", error.what());

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <memory>
 
+#include "base/whole_file.h"
 #include "steppe/error.h"
 
 namespace steppe::compiler {
@@ -62,10 +63,6 @@ struct CloseListing {
 
 }  // namespace
 
-PrivateFolder::Descriptor::~Descriptor() {
-  if (is_open()) close(number_);
-}
-
 std::optional<PrivateFolder> PrivateFolder::open(const fs::path& path) {
   Descriptor folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!folder.is_open()) {
@@ -84,7 +81,7 @@ PrivateFolder PrivateFolder::create(const fs::path& path) {
 }
 
 // A pipe in a file's place must not block.
-PrivateFolder::Descriptor PrivateFolder::open_file(const std::string& name, int flags) const {
+Descriptor PrivateFolder::open_file(const std::string& name, int flags) const {
   return Descriptor(
       openat(folder_.get(), name.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, S_IRUSR | S_IWUSR));
 }
@@ -107,15 +104,13 @@ std::optional<std::string> PrivateFolder::read(const std::string& name, std::int
   return contents;
 }
 
-void PrivateFolder::replace(const std::string& name, const std::string& temporary_name,
-                            std::string_view contents) const {
-  const Descriptor file = open_file(temporary_name, O_WRONLY | O_CREAT | O_EXCL);
-  if (!file.is_open()) fail("write to", path_, errno);
-  int error = write_all(file.get(), contents);
-  if (error == 0 && renameat(folder_.get(), temporary_name.c_str(), folder_.get(), name.c_str()) != 0) error = errno;
-  if (error == 0) return;
-  unlinkat(folder_.get(), temporary_name.c_str(), 0);
-  fail("write", path_ / name, error);
+void PrivateFolder::replace(const std::string& name, std::string_view contents) const {
+  const auto fill = [&](std::FILE* file) {
+    return std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
+  };
+  const std::error_code error =
+      write_whole_file(folder_.get(), name, fill, {.mode = S_IRUSR | S_IWUSR, .outlasts_power_cut = false});
+  if (error) fail("write", path_ / name, error.value());
 }
 
 std::int64_t PrivateFolder::grow(const std::string& name, std::int64_t bytes) const {

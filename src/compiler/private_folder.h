@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/descriptor.h"
+
 namespace steppe::compiler {
 
 // An open folder that belongs to this user, and that no other may write to. It follows no link inside it. Failures are
@@ -28,8 +30,8 @@ class PrivateFolder {
 
   // Gives nothing if it does not exist. Sets its time to now if it is older than `stale`.
   std::optional<std::string> read(const std::string& name, std::int64_t most_bytes, std::chrono::seconds stale) const;
-  // Readers see the old file or all of the new one.
-  void replace(const std::string& name, const std::string& temporary_name, std::string_view contents) const;
+  // Readers see the old file or all of the new one, unless the power is cut.
+  void replace(const std::string& name, std::string_view contents) const;
   // Appends that many bytes, and gives the new size.
   std::int64_t grow(const std::string& name, std::int64_t bytes) const;
   // It need not exist.
@@ -38,20 +40,6 @@ class PrivateFolder {
   std::vector<File> files() const;
 
  private:
-  class Descriptor {
-   public:
-    explicit Descriptor(int number) : number_(number) {}
-    Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-    Descriptor& operator=(Descriptor&&) = delete;
-    ~Descriptor();
-
-    int get() const { return number_; }
-    bool is_open() const { return number_ >= 0; }
-
-   private:
-    int number_;
-  };
-
   PrivateFolder(std::filesystem::path path, Descriptor folder) : path_(std::move(path)), folder_(std::move(folder)) {}
   Descriptor open_file(const std::string& name, int flags) const;
 

@@ -184,7 +184,7 @@ TEST_F(Disk, ClearRemovesOnlyItsOwnFiles) {
   const DiskCache cache(root());
   EXPECT_EQ(cache.clear().entries, 0);
   cache.store({1, 2}, "a");
-  std::ofstream(entries().at(0).string() + ".1.tmp") << "left by a crash";
+  std::ofstream(cache.folder() / ".steppe-0123abcd.tmp") << "left by a crash";
   const std::array others = {root() / entries().at(0).filename(), cache.folder() / "my.kernel",
                              cache.folder() / (std::string(32, 'a') + ".txt"), cache.folder() / std::string(32, 'a')};
   for (const fs::path& path : others) std::ofstream(path) << "mine";

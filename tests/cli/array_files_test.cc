@@ -23,10 +23,11 @@ Array sample() {
 std::string sample_npy() { return npy_header(sample().type()) + std::string(npy_data(sample())); }
 
 std::string sample_npz() {
-  const std::string path = testing::TempDir() + "steppe-" + std::to_string(getpid()) + ".npz";
-  EXPECT_TRUE(write_npz(path, {{{"x", sample()}}}));
-  std::string contents = read_file(path, 1 << 20);
-  std::filesystem::remove(path);
+  std::FILE* file = std::tmpfile();
+  EXPECT_TRUE(write_npz(file, {{{"x", sample()}}}));
+  EXPECT_EQ(std::fseek(file, 0, SEEK_SET), 0);
+  std::string contents = read_stream(file, "x.npz", 1 << 20);
+  std::fclose(file);
   return contents;
 }
 

@@ -1,6 +1,7 @@
 """Saved programs: the format of docs/saving.md, and when loading compiles."""
 
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -186,3 +187,36 @@ def test_a_failed_save_leaves_nothing_and_loses_nothing(saved: Path) -> None:
         assert "it is the program itself" in command(f"{verb} product.mlir -o ./product.mlir", code=2)
     assert sorted(os.listdir()) == ["folder", "product.mlir", "product.steppe"]
     assert Path("product.mlir").read_text() == PRODUCT
+
+
+KILLED_WHILE_WRITING = """
+import resource, signal
+from steppe.__main__ import main
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "cache"),
+    [
+        ("compile product.mlir -o product.steppe", "off"),
+        ("compile product.mlir -o new.steppe", "off"),
+        ("run product.mlir -o results.npz", "off"),
+        ("run product.mlir -o results", "off"),
+        ("explain product.mlir -o report.html", "off"),
+        ("compile product.mlir", "cache"),
+    ],
+)
+def test_a_killed_writer_leaves_nothing_and_loses_nothing(saved: Path, words: str, cache: str) -> None:
+    def files() -> dict[Path, bytes]:
+        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.suffix != ".tally"}
+
+    Path("product.mlir").write_text(PRODUCT)
+    before = files()
+    arguments = [sys.executable, "-B", "-c", KILLED_WHILE_WRITING, *words.split()]
+    result = subprocess.run(arguments, capture_output=True, env=os.environ | {"STEPPE_CACHE_DIR": cache})
+    assert result.returncode == -signal.SIGXFSZ, result.stderr
+    assert files() == before
