@@ -36,6 +36,7 @@ set(reference_test_needs steppe_test_support)
 set(codegen_test_needs steppe_codegen)
 set(library_test_needs steppe_library steppe_test_support)
 set(cache_test_needs steppe_compiler)
+set(permission_test_needs steppe_compiler)
 set(cli_test_needs steppe_cli)
 set(pjrt_test_needs steppe_pjrt)
 

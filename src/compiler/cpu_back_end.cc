@@ -70,7 +70,10 @@ class CpuBackEnd final : public BackEnd {
     return list_tunables(graph, planning_);
   }
   void settle(schedule::SettledChoices choices) override { planning_.settled = std::move(choices); }
-  std::string machine() const override { return settings_.target.processor; }
+  // What was tuned with matrix registers is of no use to a process that is refused them.
+  std::string machine() const override {
+    return settings_.target.processor + (settings_.target.matrix_products ? " with matrix registers" : "");
+  }
 
  private:
   const Settings& settings_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+#include "codegen/cpu/loader.h"
 #include "codegen/gpu/source.h"
 #include "compiler/back_end.h"
 #include "compiler/memory_cache.h"
@@ -81,11 +83,8 @@ class Builder {
   TuningStatistics tuning_;
 };
 
-}  // namespace
-
-CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
+CompiledProgram compile_legal(const stablehlo::Module& module, const Settings& settings) {
   const std::unique_ptr<BackEnd> back_end = settings.gpu ? gpu_back_end(settings) : cpu_back_end(settings);
-  module = run("legalize", legalize::legalize, std::move(module));
   ir::Graph graph = run("import", import::import_module, module, back_end->needs());
   for (int position : settings.frozen_arguments) graph.tensors[graph.arguments.at(position)].is_fixed = true;
   for (int position : settings.free_results) graph.free_results[position] = {};
@@ -112,7 +111,22 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   builder.build();
   while (builder.finds_new_spills()) builder.build();
   if (settings.tuning.seconds > 0 && builder.tuning_finds_gains()) builder.build();
-  return std::move(builder).finish(std::move(module.name));
+  return std::move(builder).finish(module.name);
+}
+
+}  // namespace
+
+CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
+  module = run("legalize", legalize::legalize, std::move(module));
+  try {
+    return compile_legal(module, settings);
+  } catch (const codegen::MatricesRefused& refusal) {
+    log(LogLevel::kInfo, "{}, so the program is planned again without them", refusal.what());
+    Settings in_vectors = settings;
+    in_vectors.target.matrix_products = false;
+    in_vectors.shares_plans = false;
+    return compile_legal(module, in_vectors);
+  }
 }
 
 }  // namespace steppe::compiler

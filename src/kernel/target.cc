@@ -1,8 +1,6 @@
 #include "kernel/target.h"
 
 #include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -128,11 +126,8 @@ bool host_has_pair_products() {
 bool host_has_matrix_products() {
   constexpr unsigned kTilesOfBfloat16 = (1U << 22U) | (1U << 24U);
   constexpr unsigned kTileState = 0x60000;
-  constexpr long kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, which older headers lack
-  constexpr long kTileData = 18;
-  static const bool kHas = host_has_pair_products() && has_all(cpuid(7).edx, kTilesOfBfloat16) &&
-                           has_all(saved_state(), kTileState) &&
-                           syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  static const bool kHas =
+      host_has_pair_products() && has_all(cpuid(7).edx, kTilesOfBfloat16) && has_all(saved_state(), kTileState);
   return kHas;
 }
 

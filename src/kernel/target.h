@@ -38,7 +38,7 @@ struct CpuTarget {
 Isa host_isa();
 // Whether it has AVX-512's bfloat16 dot instruction.
 bool host_has_pair_products();
-// Whether it has AMX for bfloat16, and Linux grants this process its registers.
+// Whether it has AMX for bfloat16, and Linux supports it. A process must still ask before it uses the registers.
 bool host_has_matrix_products();
 
 // This machine, using no more than `cap`.

@@ -1,5 +1,7 @@
 #include "codegen/cpu/jit.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "codegen/cpu/backend.h"
 #include "codegen/cpu/linker.h"
@@ -27,7 +29,9 @@ MachineCode generate(const kernel::Function& function, kernel::Isa isa, Output o
 std::string compile_image(const kernel::Function& function, kernel::Isa isa) {
   STEPPE_INVARIANT(isa <= kernel::host_isa());
   const MachineCode code = generate(function, isa, Output::kObjectFile);
-  return link_image(code.bytes, kEntryName, code.spills);
+  const bool uses_matrices =
+      std::ranges::count(function.code, kernel::Opcode::kShapeMatrices, &kernel::Instruction::opcode) > 0;
+  return link_image(code.bytes, kEntryName, code.spills, uses_matrices);
 }
 
 NativeCode compile_function(const kernel::Function& function, kernel::Isa isa) {

@@ -47,7 +47,7 @@ class Linker {
     names_ = contents(sections_.at(table->sh_link));
   }
 
-  std::string link(std::string_view entry_name, Spills spills) && {
+  std::string link(std::string_view entry_name, Spills spills, bool uses_matrices) && {
     image_.resize(sizeof(ImageHeader));
     add_imports();
     add_sections();
@@ -62,7 +62,7 @@ class Linker {
     });
     STEPPE_INVARIANT(entry != symbols_.end());
     put(0, ImageHeader{static_cast<std::uint32_t>(offset_of(*entry)), static_cast<std::uint32_t>(imports_.size()),
-                       spills});
+                       spills, uses_matrices ? 1U : 0U});
     return std::move(image_);
   }
 
@@ -147,8 +147,8 @@ class Linker {
 
 }  // namespace
 
-std::string link_image(std::string_view object, std::string_view entry_name, Spills spills) {
-  return Linker(object).link(entry_name, spills);
+std::string link_image(std::string_view object, std::string_view entry_name, Spills spills, bool uses_matrices) {
+  return Linker(object).link(entry_name, spills, uses_matrices);
 }
 
 }  // namespace steppe::codegen

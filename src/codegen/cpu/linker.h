@@ -15,9 +15,10 @@ struct ImageHeader {
   std::uint32_t entry;  // an offset in the image
   std::uint32_t imports;
   Spills spills;
+  std::uint64_t uses_matrices;  // as wide as a slot, so that the header has no padding
 };
 
 // Needs: an x86-64 ELF object from run_backend, without writable data.
-std::string link_image(std::string_view object, std::string_view entry_name, Spills spills);
+std::string link_image(std::string_view object, std::string_view entry_name, Spills spills, bool uses_matrices);
 
 }  // namespace steppe::codegen

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "codegen/cpu/library.h"
 #include "codegen/cpu/linker.h"
+#include "codegen/cpu/matrix_permission.h"
 
 namespace steppe::codegen {
 namespace {
@@ -99,6 +100,14 @@ std::string unbound_copy(const std::byte* pages, size_t size, size_t imports) {
   return image;
 }
 
+void require_matrix_registers() {
+  const std::error_code refusal = request_matrix_registers();
+  if (!refusal) return;
+  throw MatricesRefused(fmt::format(
+      "Linux refuses this process AMX's registers ({})",
+      refusal == std::errc::no_space_on_device ? "a thread's signal stack is too small for them" : refusal.message()));
+}
+
 }  // namespace
 
 NativeCode load_image(std::string_view image) {
@@ -106,6 +115,7 @@ NativeCode load_image(std::string_view image) {
   STEPPE_INVARIANT(image.size() > sizeof header);
   std::memcpy(&header, image.data(), sizeof header);
   STEPPE_INVARIANT(header.entry < image.size() && header.imports < header.entry / sizeof(std::uint64_t));
+  if (header.uses_matrices != 0) require_matrix_registers();
 
   static const size_t kPageBytes = sysconf(_SC_PAGESIZE);
   const size_t size = (image.size() + kPageBytes - 1) / kPageBytes * kPageBytes;

@@ -8,6 +8,7 @@
 #include "base/setting.h"
 #include "base/text.h"
 #include "codegen/cpu/fingerprint.h"
+#include "codegen/cpu/loader.h"
 #include "compiler/compile_source.h"
 #include "compiler/explain/recording.h"
 #include "compiler/gpu_link.h"
@@ -37,8 +38,8 @@ Recipe recipe_of(std::string_view source, std::string_view name, const Settings&
           .machine = machine_of(settings)};
 }
 
-CompiledProgram load_code(std::string_view bytes, const Settings& settings) {
-  Code code = decode(bytes);
+CompiledProgram load_code(const Sections& sections, const Settings& settings) try {
+  Code code = decode(sections.code);
   Linked linked = settings.gpu ? link_images_for_gpu(std::move(code.list), code.images, settings)
                                : link_images(std::move(code.list), code.images, settings.target);
   return {.executable = std::move(linked.executable),
@@ -50,6 +51,9 @@ CompiledProgram load_code(std::string_view bytes, const Settings& settings) {
           .gpu = settings.gpu,
           .why_no_spills = std::move(linked.why_no_spills),
           .images = std::move(linked.images)};
+} catch (const codegen::MatricesRefused& refusal) {
+  log(LogLevel::kInfo, "{}, so the saved program is compiled again", refusal.what());
+  return compile_with(sections.source, std::string(sections.source_name), settings);
 }
 
 Settings settings_to_load(const Sections& sections, CompileOptions options) {
@@ -78,7 +82,7 @@ CompiledProgram load_sections(const Sections& sections, const CompileOptions& op
         printable(sections.machine, 400), recipe.machine);
   }
   CompiledProgram program =
-      fits ? load_code(sections.code, settings) : compile_with(sections.source, recipe.source_name, settings);
+      fits ? load_code(sections, settings) : compile_with(sections.source, recipe.source_name, settings);
   program.recipe = std::move(recipe);
   return program;
 }
