@@ -20,6 +20,7 @@ using stablehlo::Region;
 // One call of a function.
 struct Frame {
   const stablehlo::Function& function;
+  const ValueFlow& flow;
   Tensors tensors;  // by value
 
   Tensors operator[](const std::vector<stablehlo::ValueId>& values) const {
@@ -68,7 +69,8 @@ class Importer {
 
  private:
   Tensors import_function(const stablehlo::Function& function, const Tensors& arguments) {
-    Frame frame{function, Tensors(function.value_types.size())};
+    const ValueFlow& flow = flows_.try_emplace(&function, function).first->second;
+    Frame frame{function, flow, Tensors(function.value_types.size())};
     return import_region(frame, function.body, arguments);
   }
 
@@ -105,7 +107,7 @@ class Importer {
     if (op.is_control_flow()) return import_case(builder, frame, op, operands);
     const Enclosure enclosure{module_, frame.function, graph_, frame.tensors};
     try {
-      if (auto results = import_routine(builder, enclosure, op, operands)) return *std::move(results);
+      if (auto results = import_routine({builder, enclosure, frame.flow, op, operands})) return *std::move(results);
       if (op.name == "custom_call") return import_callback(builder, frame.function, op, operands);
       if (!op.regions.empty() || op.results.size() != 1) return import_tensor_op(builder, enclosure, op, operands);
       KnownValues::Key key{&op, &frame.function.value_types[op.results[0]], operands};
@@ -155,6 +157,7 @@ class Importer {
 
   const stablehlo::Module& module_;
   ir::Graph graph_;
+  std::map<const stablehlo::Function*, ValueFlow> flows_;
   KnownValues known_;
   Location caller_;
 };

@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "import/matrix_routines.h"
-#include "import/value_flow.h"
 #include "ops/elementwise.h"
 
 namespace steppe::import {
@@ -209,7 +208,7 @@ std::optional<std::vector<ir::TensorId>> import_matrix_op(const RoutineOp& sourc
   for (const std::optional<TypedTensor>& result : *results) {
     const size_t i = tensors.size();
     if (result) source.expect_result(i, result->type);
-    if (!result && needed_results(source.enclosure.function, source.op)[i]) {
+    if (!result && source.needs_result(i)) {
       source.fail("result {} is used, but holds nothing that is computed here", i);
     }
     tensors.push_back(result ? result->tensor : source.blank_result(i));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "import/scalar_region.h"
+#include "import/value_flow.h"
 #include "ops/builder.h"
 
 namespace steppe::import {
@@ -9,12 +10,15 @@ namespace steppe::import {
 struct RoutineOp {
   const ops::Builder& builder;
   const Enclosure& enclosure;
+  const ValueFlow& flow;
   const stablehlo::Op& op;
   const std::vector<ir::TensorId>& operands;
 
   // As the program has them, and not as they are stored.
   const TensorType& operand_type(size_t i) const { return enclosure.function.value_types[op.operands[i]]; }
   const TensorType& result_type(size_t i) const { return enclosure.function.value_types[op.results[i]]; }
+
+  bool needs_result(size_t i) const { return flow.is_needed(op.results[i]); }
 
   // For a result that is empty, or that nothing needs.
   ir::TensorId blank_result(size_t i) const {

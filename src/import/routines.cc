@@ -28,10 +28,8 @@ std::vector<ir::TensorId> import_next_seed(const RoutineOp& source) {
 
 }  // namespace
 
-std::optional<std::vector<ir::TensorId>> import_routine(const ops::Builder& builder, const Enclosure& enclosure,
-                                                        const stablehlo::Op& op,
-                                                        const std::vector<ir::TensorId>& operands) {
-  const RoutineOp source{builder, enclosure, op, operands};
+std::optional<std::vector<ir::TensorId>> import_routine(const RoutineOp& source) {
+  const stablehlo::Op& op = source.op;
   if (op.name == "fft") return import_fft(source);
   if (op.name == "sort") return import_sort(source);
   if (op.name == "chlo.top_k") return import_top_k(source);

@@ -4,14 +4,11 @@
 #include <optional>
 #include <vector>
 
-#include "import/scalar_region.h"
-#include "ops/builder.h"
+#include "import/routine_op.h"
 
 namespace steppe::import {
 
 // Gives nothing for any other op, and for a custom call whose target is not known here.
-std::optional<std::vector<ir::TensorId>> import_routine(const ops::Builder& builder, const Enclosure& enclosure,
-                                                        const stablehlo::Op& op,
-                                                        const std::vector<ir::TensorId>& operands);
+std::optional<std::vector<ir::TensorId>> import_routine(const RoutineOp& source);
 
 }  // namespace steppe::import

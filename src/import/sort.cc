@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "import/sort_network.h"
-#include "import/value_flow.h"
 #include "ops/call.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -19,18 +18,19 @@ using Tensors = std::vector<TensorId>;
 constexpr int64_t kPositions = -1;
 
 // Whether each element is its own index along `dimension`.
-bool holds_positions(const stablehlo::Function& function, stablehlo::ValueId value, int64_t dimension) {
+bool holds_positions(const RoutineOp& source, stablehlo::ValueId value, int64_t dimension) {
+  const stablehlo::Function& function = source.enclosure.function;
   const TensorType& type = function.value_types[value];
   const int64_t length = type.shape[dimension];
   if (!is_integer(type.element) || size_of(type.element) < 4) return false;
-  const stablehlo::Op* op = definition_of(function, value);
+  const stablehlo::Op* op = source.flow.definition_of(value);
   if (op != nullptr && op->name == "broadcast_in_dim") {
     const std::vector<int64_t>& dimensions = op->integers("broadcast_dimensions");
     dimension = std::ranges::find(dimensions, dimension) - dimensions.begin();
     if (dimension == std::ssize(dimensions) || function.value_types[op->operands[0]].shape[dimension] != length) {
       return false;
     }
-    op = definition_of(function, op->operands[0]);
+    op = source.flow.definition_of(op->operands[0]);
   }
   return op != nullptr && op->name == "iota" && op->integer("iota_dimension") == dimension;
 }
@@ -38,11 +38,11 @@ bool holds_positions(const stablehlo::Function& function, stablehlo::ValueId val
 // Result i is the start of input i, sorted. A result beyond the inputs has the positions.
 Tensors sort(const RoutineOp& source, std::span<const TensorId> inputs, int64_t dimension,
              const Comparator& comparator) {
-  const auto& [builder, enclosure, op, operands] = source;
-  std::vector<bool> is_needed = needed_results(enclosure.function, op);
-  if (source.result_type(0).element_count() == 0) is_needed.assign(is_needed.size(), false);
+  const auto& [builder, enclosure, flow, op, operands] = source;
+  std::vector<bool> is_needed(op.results.size());
   Tensors results(op.results.size());
   for (size_t i = 0; i < results.size(); ++i) {
+    is_needed[i] = source.needs_result(i) && source.result_type(0).element_count() > 0;
     if (!is_needed[i]) results[i] = source.blank_result(i);
   }
   if (std::ranges::count(is_needed, true) == 0) return results;
@@ -63,7 +63,7 @@ Tensors sort(const RoutineOp& source, std::span<const TensorId> inputs, int64_t 
   Routine routine{.name = "sort", .parameters = {dimension, std::ssize(arguments)}};
   for (size_t i = 0; i < results.size(); ++i) {
     if (!is_needed[i]) continue;
-    const bool is_positions = i >= inputs.size() || holds_positions(enclosure.function, op.operands[i], dimension);
+    const bool is_positions = i >= inputs.size() || holds_positions(source, op.operands[i], dimension);
     routine.results.push_back(source.result_type(i));
     routine.parameters.push_back(is_positions ? kPositions : std::ssize(arguments));
     if (!is_positions) arguments.push_back(inputs[i]);
@@ -98,7 +98,7 @@ Tensors import_top_k(const RoutineOp& source) {
 
 // The operands are the inputs and then an initial value for each, which an exact answer does not need.
 Tensors import_approximate_top_k(const RoutineOp& source) {
-  const auto& [builder, enclosure, op, operands] = source;
+  const auto& [builder, enclosure, flow, op, operands] = source;
   const size_t count = op.results.size();
   if (count == 0) source.fail("got 0 results, expected 1 or more");
   source.expect_count("operands", operands.size(), 2 * count);

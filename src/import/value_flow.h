@@ -7,10 +7,21 @@
 
 namespace steppe::import {
 
-// Null for an argument.
-const stablehlo::Op* definition_of(const stablehlo::Function& function, stablehlo::ValueId value);
+// Made by one walk of the function, which must outlive it.
+class ValueFlow {
+ public:
+  explicit ValueFlow(const stablehlo::Function& function);
 
-// For each of the op's results, whether it may reach a result or an effect of the function.
-std::vector<bool> needed_results(const stablehlo::Function& function, const stablehlo::Op& op);
+  // Null for an argument.
+  const stablehlo::Op* definition_of(stablehlo::ValueId value) const { return definitions_[value]; }
+  // Whether it may reach a result or an effect of the function.
+  bool is_needed(stablehlo::ValueId value) const { return is_needed_[value]; }
+
+ private:
+  void walk(const stablehlo::Region& region);
+
+  std::vector<const stablehlo::Op*> definitions_;
+  std::vector<bool> is_needed_;
+};
 
 }  // namespace steppe::import
