@@ -55,11 +55,17 @@ void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scra
 // One thread's part in one launch.
 class PreparedLaunch::Runner {
  public:
-  Runner(const PreparedLaunch& launch, const CallBuffers& buffers, int worker, Probe* probe)
+  Runner(const PreparedLaunch& launch, CallBuffers& buffers, int worker, Probe* probe)
       : stages_(launch.stages_), cursor_(*launch.launch_, launch.steps_), probe_(probe) {
     if (probe != nullptr) stage_seconds_.resize(stages_.size());
-    if (launch.buffers_.size() > kBuffersOnStack) many_addresses_.resize(launch.buffers_.size());
-    addresses_ = many_addresses_.empty() ? few_addresses_.data() : many_addresses_.data();
+    addresses_ = few_addresses_.data();
+    if (launch.buffers_.size() > kBuffersOnStack) {
+      std::vector<void*>& many = launch.threads_ == 1 ? buffers.addresses[launch.launch_] : many_addresses_;
+      const bool are_known = !many.empty();
+      many.resize(launch.buffers_.size());
+      addresses_ = many.data();
+      if (are_known) return;
+    }
     void* scratch = buffers.scratch.empty() ? nullptr : buffers.scratch[static_cast<size_t>(worker)].get();
     std::ranges::transform(launch.buffers_, addresses_,
                            [&](const BufferRef& buffer) { return address_of(buffer, buffers, scratch); });
@@ -143,7 +149,7 @@ PreparedLaunch::PreparedLaunch(const Launch& launch, const LaunchList& list, std
   }
 }
 
-void PreparedLaunch::run(const CallBuffers& buffers, WorkQueue& queue, Probe* probe, StepTime* time) const {
+void PreparedLaunch::run(CallBuffers& buffers, WorkQueue& queue, Probe* probe, StepTime* time) const {
   if (threads_ == 1) {
     Runner runner(*this, buffers, 0, probe);
     runner.run_tasks(0, tasks_);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct CallBuffers {
   void* arena = nullptr;
   std::span<const std::shared_ptr<void>> scratch;  // by worker; empty if there is none
   void* kept = nullptr;
+  // The addresses of launches that have many and run on the calling thread, so that a loop works them out once.
+  std::map<const Launch*, std::vector<void*>> addresses;
 };
 
 bool is_valid(const BufferRef& buffer, const LaunchList& list);
@@ -33,7 +36,7 @@ class PreparedLaunch {
   int threads() const { return threads_; }
 
   // The queue needs room for threads() workers if that is more than one. A probe needs the step's `time`.
-  void run(const CallBuffers& buffers, WorkQueue& queue, Probe* probe, StepTime* time) const;
+  void run(CallBuffers& buffers, WorkQueue& queue, Probe* probe, StepTime* time) const;
 
  private:
   class Runner;

@@ -23,6 +23,9 @@ constexpr double kSmallCycles = 2500;
 // In instructions. The time to compile a function grows faster than its length.
 constexpr size_t kLongestLoop = 20000;
 constexpr size_t kLongestRun = 1500;
+// Each is a value or an address that may live through all of the function, and allocating registers for those takes
+// quadratic time.
+constexpr size_t kMostTensors = 256;
 // Between two looks for an interrupt, each of which takes about as long as a few short turns.
 constexpr int64_t kTurnsPerCheck = 4096;
 
@@ -234,6 +237,7 @@ class Joiner {
 struct Extent {
   size_t steps = 0;
   size_t instructions = 0;
+  Counts accesses;
 };
 
 // The launch that `steps` start with, or their whole loop or choice, if all of it is small.
@@ -248,6 +252,8 @@ std::optional<Extent> small_start(Steps steps) {
     if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
       if (launch->cycles > kSmallCycles || !launch->lowered.launch.grid.empty()) return std::nullopt;
       for (const cpu::EmittedNest& nest : launch->lowered.nests) extent.instructions += nest.function.code.size();
+      count_accesses(step, extent.accesses);
+      if (depth > 0 && extent.accesses.size() > kMostTensors) return std::nullopt;
       continue;
     }
     const auto* control = std::get_if<ir::Control>(&step);
@@ -269,13 +275,15 @@ std::vector<PlannedStep> join_small_steps(const ir::Graph& graph, std::vector<Pl
   int open_loops = 0;
   for (Steps rest = steps; !rest.empty();) {
     Extent run;
-    while (run.steps < rest.size() && run.instructions < kLongestRun) {
+    while (run.steps < rest.size() && run.instructions < kLongestRun && run.accesses.size() < kMostTensors) {
       // Elsewhere kernels are better apart, where those of one structure share code.
       const auto* launch = std::get_if<PlannedLaunch>(&rest[run.steps]);
       if (launch != nullptr && (launch->is_setup || (!launch->is_scalar && open_loops == 0))) break;
-      const std::optional<Extent> more = small_start(rest.subspan(run.steps));
+      std::optional<Extent> more = small_start(rest.subspan(run.steps));
       if (!more) break;
-      run = {run.steps + more->steps, run.instructions + more->instructions};
+      run.steps += more->steps;
+      run.instructions += more->instructions;
+      run.accesses.merge(more->accesses);
     }
     if (run.steps > 1) {
       joined.emplace_back(Joiner(graph, rest.first(run.steps), accesses).run());

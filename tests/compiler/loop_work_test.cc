@@ -53,6 +53,60 @@ TEST_P(Work, ALoopOverSmallValuesIsOneFunction) {
   EXPECT_TRUE(is_right(source));
 }
 
+// In each turn, carry i becomes carry `source(i)`, or that carry negated.
+std::string loop_of_carries(int count, const std::string& type, int (*source)(int, int), bool negates) {
+  const auto list = [&](const auto& item) {
+    std::vector<std::string> items(count);
+    for (int i = 0; i < count; ++i) items[i] = item(i);
+    return fmt::format("{}", fmt::join(items, ", "));
+  };
+  std::string body;
+  for (int i = 0; negates && i < count; ++i) body += fmt::format("%n{0} = stablehlo.negate %v{0} : {1}\n", i, type);
+  return fmt::format(
+      R"(func.func @main({0}) -> ({1}) {{
+  %zero = stablehlo.constant dense<0> : {2}
+  %r:{3} = stablehlo.while(%i = %zero, {4}) : {2}, {1} cond {{
+    %trips = stablehlo.constant dense<3> : {2}
+    %more = stablehlo.compare LT, %i, %trips : ({2}, {2}) -> tensor<i1>
+    stablehlo.return %more : tensor<i1>
+  }} do {{
+    %one = stablehlo.constant dense<1> : {2}
+    %j = stablehlo.add %i, %one : {2}
+    {5}
+    stablehlo.return %j, {6} : {2}, {1}
+  }}
+  return {7} : {1}
+}})",
+      list([&](int i) { return fmt::format("%x{}: {}", i, type); }), list([&](int) { return type; }), "tensor<i32>",
+      count + 1, list([](int i) { return fmt::format("%v{0} = %x{0}", i); }), body,
+      list([&](int i) { return fmt::format("%{}{}", negates ? 'n' : 'v', source(i, count)); }),
+      list([](int i) { return fmt::format("%r#{}", i + 1); }));
+}
+
+int rotating(int i, int count) { return (i + 1) % count; }
+int swapping(int i, int /*count*/) { return i % 2 == 0 ? i + 1 : i - 1; }
+int shifting(int i, int /*count*/) { return std::max(i - 1, 0); }
+
+// The time to compile a function grows with the square of its tensors.
+TEST_P(Work, AFunctionHoldsFewOfALoopsManyCarries) {
+  constexpr int kCarries = 600;
+  for (const auto& [type, source, negates] : {std::tuple("tensor<f32>", &rotating, false),
+                                              {"tensor<f32>", &shifting, true},
+                                              {"tensor<40xf32>", &swapping, false}}) {
+    EXPECT_EQ(repeated_launches(compile(loop_of_carries(20, type, source, negates))), 0);
+    const std::string text = loop_of_carries(kCarries, type, source, negates);
+    const CompiledProgram program = compile(text);
+    size_t most_buffers = 0;
+    for (const Step& step : program.executable.list().steps) {
+      if (const auto* launch = std::get_if<Launch>(&step))
+        most_buffers = std::max(most_buffers, launch->stages[0].buffers.size());
+    }
+    EXPECT_LT(most_buffers, kCarries / 2);
+    EXPECT_LT(repeated_launches(program), kCarries / 20);
+    EXPECT_TRUE(is_right(text));
+  }
+}
+
 TEST_P(Work, AProductInALoopIsPlannedLikeAnyOther) {
   const std::string product = "%next = stablehlo.dot_general %v, %w, contracting_dims = [1] x [0] : ($V, $V) -> $V";
   const std::string type = "tensor<200x200xf32>";
