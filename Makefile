@@ -3,6 +3,10 @@
 # test-jax  run JAX programs on Steppe, against JAX's CPU backend
 # test-torch  run PyTorch programs on Steppe, against eager, with the newest and the oldest PyTorch
 # test-gpu  test the GPU back ends without a GPU: on PoCL, under Oclgrind, and with the vendors' compilers
+# test-long  run what .ci/run leaves out: sanitize-threads, fuzz, test-slow, test-random and test-chains
+# test-slow  run the PyTorch tests that need minutes and 20 GB of memory
+# test-random  run each random C++ test on RANDOM_SEEDS seeds, from FIRST_SEED
+# test-chains  run JAX_CHAINS and TORCH_CHAINS random chains of each framework's ops, from FIRST_SEED
 # gpu-bundle  pack the tests and races for a machine with an NVIDIA GPU
 # bench     race Steppe against XLA and PyTorch; RACES picks from those of bench/bars.sh
 # install   build the package and install it in .venv
@@ -17,6 +21,10 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 GPU_SEEDS ?= 4
 FUZZ_SECONDS ?= 600
+FIRST_SEED ?= 0
+RANDOM_SEEDS ?= 2000
+JAX_CHAINS ?= 5000
+TORCH_CHAINS ?= 1000
 RACES ?= convolutions products
 
 BIN := .venv/bin
@@ -39,7 +47,15 @@ pip_install = $(BIN)/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.
 UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 OLDEST_TORCH := build/torch-oldest
 
-.PHONY: demo test test-jax test-torch test-gpu gpu-bundle bench install wheel sanitize sanitize-threads fuzz lint build-packages
+# Runs the GoogleTest command $(1) in JOBS shards.
+sharded = seq 0 $$(($(JOBS) - 1)) | xargs --max-procs $(JOBS) -I {} env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX={} \
+  $(1) --gtest_brief=1
+seeds = STEPPE_TEST_FIRST_SEED=$(FIRST_SEED) STEPPE_TEST_SEEDS=$(1)
+SAY_COVERAGE := cmake --build $(BUILD) --target instruction_sets > /dev/null && $(BUILD)/instruction_sets
+LONG_PARTS := sanitize-threads fuzz test-slow test-random test-chains
+
+.PHONY: demo test test-jax test-torch test-gpu test-long $(LONG_PARTS) gpu-bundle bench install wheel sanitize lint \
+  build-packages
 .NOTPARALLEL:
 
 demo: install
@@ -52,20 +68,38 @@ test: install .venv/steppe-test
 	cmake --build $(BUILD)
 	$(CTEST) --test-dir $(BUILD)
 	$(BIN)/python -m pytest
+	@$(SAY_COVERAGE)
 
 test-jax: install .venv/steppe-test .venv/steppe-jax
 	$(BIN)/python -m pytest tests/jax
+	@$(SAY_COVERAGE)
 
 test-torch: install .venv/steppe-test .venv/steppe-torch .venv/steppe-torch-oldest
 	$(BIN)/python -m pytest tests/torch
 	PYTHONPATH=$(CURDIR)/$(OLDEST_TORCH) $(BIN)/python -m pytest tests/torch/test_backend.py tests/torch/test_private_api.py
+	@$(SAY_COVERAGE)
 
 test-gpu: install .venv/steppe-test .venv/steppe-jax .venv/steppe-torch .venv/steppe-gpu
 	@cmake/require_packages.sh $(GPU_PACKAGES)
 	cmake --build $(BUILD) --target device_test
-	seq 0 $$(($(JOBS) - 1)) | xargs --max-procs $(JOBS) -I SHARD env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX=SHARD \
-	  STEPPE_DEVICE=opencl STEPPE_TEST_SEEDS=$(GPU_SEEDS) $(BUILD)/device_test --gtest_brief=1
+	$(call sharded,STEPPE_DEVICE=opencl STEPPE_TEST_SEEDS=$(GPU_SEEDS) $(BUILD)/device_test)
 	$(BIN)/python -m pytest tests/gpu
+
+# It takes hours, so one part's failure does not stop the others.
+test-long: install
+	@failed=; for part in $(LONG_PARTS); do $(MAKE) $$part || failed="$$failed $$part"; done; \
+	  $(SAY_COVERAGE) && echo "Parts that failed:$${failed:- none}" && test -z "$$failed"
+
+test-slow: install .venv/steppe-test .venv/steppe-torch
+	$(BIN)/python -m pytest tests/torch --slow
+
+test-random: install
+	cmake --build $(BUILD) --target compiler_test
+	$(call sharded,$(call seeds,$(RANDOM_SEEDS)) $(BUILD)/compiler_test --gtest_filter='Seeds/*')
+
+test-chains: install .venv/steppe-test .venv/steppe-jax .venv/steppe-torch
+	$(call seeds,$(JAX_CHAINS)) $(BIN)/python -m pytest tests/jax/test_jax_chains.py
+	$(call seeds,$(TORCH_CHAINS)) $(BIN)/python -m pytest tests/torch/test_chains.py
 
 gpu-bundle: install
 	cmake --build $(BUILD) --target device_test
@@ -96,6 +130,7 @@ sanitize: build-packages
 	$(call configure_sanitized,$(SANITIZED),ON)
 	cmake --build $(SANITIZED)
 	UBSAN_OPTIONS=print_stacktrace=1 $(CTEST) --test-dir $(SANITIZED)
+	@$(SANITIZED)/instruction_sets
 
 sanitize-threads: build-packages
 	$(call configure_sanitized,build/threads,thread)

@@ -16,6 +16,9 @@ set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRAR
 add_custom_command(TARGET cuda_double POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1 $<TARGET_FILE_DIR:cuda_double>/libnvrtc.so.13)
 
+add_executable(instruction_sets tests/instruction_sets.cc)
+target_link_libraries(instruction_sets PRIVATE steppe_codegen)
+
 # Every build compiles it, so that it keeps up with the readers.
 add_library(fuzz_entry OBJECT tests/fuzz/readers.cc)
 target_link_libraries(fuzz_entry PUBLIC steppe_stablehlo)
