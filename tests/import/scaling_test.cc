@@ -40,8 +40,9 @@ TEST(Import, ARoutineCostsTheSameHoweverManyThereAre) {
              stablehlo.return %less : tensor<i1>
            }}) {{dimension = 1 : i64}} : (tensor<4x4xf32>) -> tensor<4x4xf32>)",
         "%x{1}, %i{1} = chlo.top_k(%x{0}, k = 4) : tensor<4x4xf32> -> (tensor<4x4xf32>, tensor<4x4xi32>)",
-        R"(%x{1}, %p{1}, %info{1} = stablehlo.custom_call @lapack_sgetrf_ffi(%x{0})
-             : (tensor<4x4xf32>) -> (tensor<4x4xf32>, tensor<4xi32>, tensor<i32>))"}) {
+        R"(%a{1}, %s{1}, %x{1}, %v{1}, %info{1} = stablehlo.custom_call @lapack_sgesdd_ffi(%x{0})
+             {{mhlo.backend_config = {{mode = 83 : ui8}}}}
+             : (tensor<4x4xf32>) -> (tensor<4x4xf32>, tensor<4xf32>, tensor<4x4xf32>, tensor<4x4xf32>, tensor<i32>))"}) {
     // Counts a power of two apart find the vectors that double equally full.
     EXPECT_LT(bytes_for_each(step, 8000), 1.02 * bytes_for_each(step, 500)) << step;
   }
