@@ -10,6 +10,7 @@ from steppe.torch._decompositions import decompositions
 from steppe.torch._graph import CompiledGraph
 from steppe.torch._options import Options
 from steppe.torch._partition import partition
+from steppe.torch._rejoin import rejoin_scaled_updates
 from steppe.torch._stages import Fallback
 
 # Of the time for tuning. A backward pass has about twice the work of its forward pass.
@@ -50,6 +51,7 @@ class _Backend:
             freezes = chosen.freeze and kind == "inference"
             return lambda module, _: build(kind, module, _private.parameter_positions() if freezes else ())
 
+        rejoin_scaled_updates(graph)
         settings = {"decompositions": decompositions(), "partition_fn": partition}
         if _trace_cache.is_worth_caching(graph, example_inputs) and (tracer := _private.cached_tracer()):
             traced: Callable[..., Any] = _trace_cache.trace(tracer, graph, example_inputs, build, **settings)

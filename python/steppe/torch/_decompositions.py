@@ -1,11 +1,13 @@
 """The ops that are written in terms of others while they are traced."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from steppe.torch import _private
+from steppe.torch._tensor import rounded, widened
 
 # Not PyTorch's whole table, which splits ops that are better lowered whole and makes tracing slower.
 _FROM_PYTORCH = """
@@ -15,13 +17,31 @@ _FROM_PYTORCH = """
     binary_cross_entropy_with_logits block_diag celu channel_shuffle col2im count_nonzero deg2rad diag_embed
     diagonal_backward diagonal_copy dist elu elu_backward expand_copy eye glu glu_backward hann_window hardshrink
     hardsigmoid hardsigmoid_backward hardswish hardswish_backward heaviside huber_loss huber_loss_backward im2col isin
-    isneginf isposinf ldexp linalg_cross linspace log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit
+    isneginf isposinf ldexp linalg_cross linspace log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2
     logit_backward logspace logsumexp mse_loss mse_loss_backward mvlgamma nan_to_num narrow_copy norm permute_copy
     pixel_shuffle pixel_unshuffle rad2deg renorm rot90 rrelu_with_noise_backward sinc smooth_l1_loss
     smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward softplus softplus_backward softshrink
     special_entr special_xlog1py split_with_sizes_copy squeeze_copy t_copy trace transpose_copy unbind_copy unfold_copy
     unsqueeze_copy view_copy xlogy
 """
+# Eager rounds the single numbers that these take to the type of their tensors.
+_ROUNDING = "addr huber_loss_backward logaddexp logaddexp2 special_xlog1py xlogy"
+
+
+def _with_rounded_numbers(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    def decompose(*arguments: Any, **keywords: Any) -> Any:
+        types = {x.dtype for x in arguments if isinstance(x, torch.Tensor) and x.dim() > 0}
+        if len(types) != 1 or widened(dtype := types.pop()) == dtype:
+            return decomposition(*arguments, **keywords)
+
+        def number(x: Any) -> Any:
+            if isinstance(x, float | torch.SymFloat):
+                return rounded(float(x), dtype)
+            return x.to(dtype) if isinstance(x, torch.Tensor) else x
+
+        return decomposition(*map(number, arguments), **{name: number(x) for name, x in keywords.items()})
+
+    return decompose
 
 
 def _dropout(x: Any, p: float, train: bool | None) -> tuple[Any, Any]:
@@ -36,4 +56,6 @@ def _dropout(x: Any, p: float, train: bool | None) -> tuple[Any, Any]:
 
 @functools.cache
 def decompositions() -> dict[Any, Any]:
-    return _private.torch_decompositions(_FROM_PYTORCH.split()) | {torch.ops.aten.native_dropout.default: _dropout}
+    table = _private.torch_decompositions(_FROM_PYTORCH.split())
+    table |= {op: _with_rounded_numbers(table[op]) for op in _private.torch_decompositions(_ROUNDING.split())}
+    return table | {torch.ops.aten.native_dropout.default: _dropout}

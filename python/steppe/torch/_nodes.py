@@ -68,6 +68,23 @@ def called_name(node: Node) -> str:
     return str(getattr(called, "__name__", called))
 
 
+def is_python_float(node: Node) -> bool:
+    """Whether it is a tensor that tracing made to stand for a float that changes from call to call."""
+    example = node.meta.get("val")
+    if not isinstance(example, torch.Tensor) or example.dim() > 0 or node.op != "call_function" or called_name(node):
+        return False
+    is_double = bool(example.dtype == torch.float64)
+    sources = node.all_input_nodes
+    if name_of(node) == "prims::convert_element_type":
+        return is_double or is_python_float(sources[0])
+    # Arithmetic on such floats, or on one and a constant.
+    return (
+        is_double
+        and len(sources) > 0
+        and all(name_of(x) == "aten::scalar_tensor" or is_python_float(x) for x in sources)
+    )
+
+
 def is_view(node: Node) -> bool:
     return _private.schema_of(node.target) is not None and (node.target.is_view or name_of(node) in _ALIASES)
 

@@ -1,5 +1,6 @@
 """Consecutive nodes that become one native program for each set of shapes and strides."""
 
+import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -12,11 +13,12 @@ from steppe import Error, _native
 from steppe.torch import _memory, _places, _private, _report
 from steppe.torch._frozen import Frozen, FrozenStates
 from steppe.torch._lowering import Call
-from steppe.torch._nodes import Node, name_of, origin_of, title_of
+from steppe.torch._nodes import Node, called_name, is_python_float, name_of, origin_of, title_of
 from steppe.torch._options import Options
 from steppe.torch._stages import Kind, Stages
 from steppe.torch._symbols import SYMBOLIC, Bindings, Formula, Layout, dense_order, formula_of, resolve
 from steppe.torch._tensor import Check, Tensor, Writer
+from steppe.torch._updates import find_updates, in_eager_order
 
 # Enough for each length of a long generated text.
 _MOST_PROGRAMS = 1024
@@ -53,7 +55,8 @@ class Part:
                     pending += self._calls[node].reads
             else:
                 inputs[node] = None
-        self._calls = {node: self._calls[node] for node in stages.nodes if node in self._calls}
+        self._calls = {node: self._calls[node] for node in in_eager_order(self._calls, stages)}
+        self._updates = find_updates(list(self._calls), stages)
         self._symbols = frozenset().union(*(call.symbols for call in self._calls.values()))
         # Where sizes vary, each would pack the weights again.
         frozen = set() if self._symbols and not self._runs_once else stages.frozen & inputs.keys()
@@ -109,9 +112,10 @@ class Part:
         writer = Writer(has_varying_sizes=bool(varying))
         values = {node: writer.argument(tensor) for node, tensor in zip(self.reads, tensors, strict=True)}
         for node, value in zip(self.reads, given, strict=True):
-            values[node].is_python_scalar = not isinstance(value, torch.Tensor)
+            values[node].is_python_scalar = not isinstance(value, torch.Tensor) or is_python_float(node)
         for node, call in self._calls.items():
-            values[node] = call.lower(writer, values, bindings)
+            lower = functools.partial(call.lower, writer, values, bindings)
+            values[node] = writer.update(values[node.args[0]], lower) if node in self._updates else lower()
 
         layouts = [self._calls[node].layouts(bindings)[0] for node in self._outputs]
         positions = {node: position for position, node in enumerate(self.reads)}
@@ -150,7 +154,9 @@ class _Node:
 
     def __init__(self, node: Node, stages: Stages) -> None:
         self._lowering = stages.lowerings.get(node)
-        self._origin, self._title = origin_of(node), title_of(node)
+        self._origin, self._title, self._called = origin_of(node), title_of(node), called_name(node)
+        self._is_python_float = is_python_float(node)
+        self._is_on_cpu = stages.device.type == "cpu"
         example = node.meta["val"]
         self._has_many = isinstance(example, list | tuple)
         self._layouts = [
@@ -194,7 +200,7 @@ class _Node:
         if self._lowering is None:
             return arguments[0][arguments[1]]
         self.locate(writer)
-        call = Call(writer, self.layouts(bindings), self._used)
+        call = Call(writer, self.layouts(bindings), self._used, self._called, self._is_on_cpu)
         results = self._lowering.function(call, *arguments)
         if not self._has_many:
             return self._conform(results, call.layouts[0])
@@ -206,7 +212,9 @@ class _Node:
             raise Error(
                 f"a bug in Steppe: {self._title} at {self._origin} gave the shape {result.shape}, not {layout.shape}"
             )
-        return result.to(layout.dtype).laid_out(layout)
+        result = result.to(layout.dtype).laid_out(layout)
+        result.is_python_scalar = self._is_python_float
+        return result
 
 
 @dataclass
@@ -230,12 +238,12 @@ class _Program:
         failure = place.run(
             self.native, addresses, [result.data_ptr() for result in results], kept, bool(self.checks), run
         )
-        if failure and failure[0] != 0:
-            raise self.checks[failure[0] - 1].error_for(failure[2])
         outputs = len(results) - len(self.targets)
         for target, result in zip(self.targets, results[outputs:], strict=True):
             if result is not given[target]:
                 given[target].copy_(result)
+        if failure and failure[0] != 0:
+            raise self.checks[failure[0] - 1].error_for(failure[2])
         return [
             result if layout is stored else _memory.with_strides(result, layout)
             for result, layout, stored in zip(place.deliver(results[:outputs]), self.layouts, self.stored, strict=False)

@@ -41,11 +41,26 @@ def partition(joint: Any, inputs: Sequence[Any], **keywords: Any) -> tuple[Any, 
     nodes = list(joint.graph.nodes)
     _free_layouts(nodes)
     if _private.user_chooses_what_is_saved(nodes):
-        return _private.partition_by_min_cut(joint, inputs, **keywords)
+        _pin_draws(nodes, but_saved=False)
+        # An update that is merged with an equal node would seem to come before the errors between them.
+        has_updates = any(node.target is aten.copy_.default for node in nodes)
+        return _private.partition_by_min_cut(joint, inputs, merges_equal_nodes=not has_updates, **keywords)
     placeholders = joint.graph.find_nodes(op="placeholder")
     parameters = {placeholders[i] for i in keywords.get("static_lifetime_input_indices") or ()}
     _Recomputer(joint.graph, parameters).run()
+    _pin_draws(list(joint.graph.nodes), but_saved=True)
     return _private.partition_in_place(joint, inputs, **keywords)
+
+
+def _pin_draws(nodes: Sequence[Node], but_saved: bool) -> None:
+    """So that each is drawn once, whether or not it is used. The plain partitioner may fail to save a pinned node."""
+    # The nodes of a user's own `backward` have no tag.
+    end = max(position for position, node in enumerate(nodes) if _private.is_in_forward(node))
+    backward = {node for node in nodes[end + 1 :] if node.op != "output"}
+    for draw in filter(is_random, nodes):
+        is_saved = draw not in backward and not backward.isdisjoint(draw.users)
+        if not (is_saved and but_saved):
+            _private.pin_to_pass(draw, draw not in backward)
 
 
 def _free_layouts(nodes: Sequence[Node]) -> None:

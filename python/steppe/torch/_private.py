@@ -48,14 +48,18 @@ def trace_to_aten(
 ) -> Callable[..., Any]:
     """Runs AOTAutograd. `compiler(kind)` takes each graph of ATen ops, and gives a function of one list."""
     trace = _find("torch._dynamo.backends.common", "aot_autograd")(**_compilers(compiler), **settings)
-    with _whole_resizes():
+    with _whole_resizes(), _unused_draws():
         compiled: Callable[..., Any] = trace(graph, inputs)
     return compiled
 
 
 def _compilers(compiler: Callable[[str], Any]) -> dict[str, Any]:
+    def forward(*arguments: Any) -> Any:
+        _keep_saved_tensors()
+        return compiler("forward")(*arguments)
+
     return {
-        "fw_compiler": compiler("forward"),
+        "fw_compiler": forward,
         "bw_compiler": compiler("backward"),
         "inference_compiler": compiler("inference"),
         "keep_inference_input_mutations": True,
@@ -90,7 +94,8 @@ def cached_tracer() -> Callable[..., Any] | None:
 
     def trace_cached(graph: Any, inputs: Sequence[Any], compiler: Any, tag: str, **settings: Any) -> Any:
         tagged = torch.compiler.config.patch(cache_key_tag=torch.compiler.config.cache_key_tag + tag)
-        with tagged, config.patch(dict.fromkeys(flags, True)), _key_without_inductor(), _whole_resizes():
+        flagged = config.patch(dict.fromkeys(flags, True))
+        with tagged, flagged, _key_without_inductor(), _whole_resizes(), _unused_draws():
             return torch.compiler.disable(trace(graph, inputs, **_compilers(compiler), **settings))
 
     return trace_cached
@@ -125,9 +130,19 @@ def _key_without_inductor() -> Iterator[None]:
         yield
 
 
-def keep_saved_tensors() -> None:
+def _keep_saved_tensors() -> None:
     """Says that the backward pass overwrites nothing that was saved, so that it may run twice."""
-    _find("torch._guards", "TracingContext").get().fw_metadata.bw_donated_idxs = []
+    try:
+        # In place, as the metadata for tensor subclasses shares the list.
+        (_find("torch._guards", "TracingContext").get().fw_metadata.bw_donated_idxs or []).clear()
+    except (Error, *_CHANGED) as error:
+        _do_without("may refuse retain_graph=True", error)
+
+
+def _unused_draws() -> Any:
+    """Under it, the removal of dead code spares random ops, which advance the generator."""
+    _find("torch._inductor.config", "fallback_random")
+    return _find("torch._inductor.config", "patch")(fallback_random=True)
 
 
 def fake_mode() -> Any:
@@ -240,6 +255,12 @@ def move_to_backward(node: Any) -> None:
     node.meta["partitioner_tag"] = "is_backward"
 
 
+def pin_to_pass(node: Any, is_forward: bool) -> None:
+    """Unless checkpointing repeats it. The partitioners would put a node that is never dead into both passes."""
+    if not _find("torch._functorch.partitioners", "must_recompute")(node):
+        node.meta["partitioner_tag"] = "must_be_in_forward" if is_forward else "must_be_in_backward"
+
+
 def user_chooses_what_is_saved(nodes: Sequence[Any]) -> bool:
     """By checkpointing, or by a budget of memory."""
     is_recomputed = _find("torch._functorch.partitioners", "must_recompute")
@@ -251,10 +272,10 @@ def _has_own_budget(node: Any) -> bool:
     return "memory_budget" in node.meta or any("memory_budget" in str(key) for key in node.meta.get("custom") or ())
 
 
-def partition_by_min_cut(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
-    forward, backward = _find("torch._functorch.partitioners", "min_cut_rematerialization_partition")(
-        *arguments, **keywords
-    )
+def partition_by_min_cut(*arguments: Any, merges_equal_nodes: bool, **keywords: Any) -> tuple[Any, Any]:
+    partition = _find("torch._functorch.partitioners", "min_cut_rematerialization_partition")
+    with _find("torch._functorch.config", "patch")({} if merges_equal_nodes else {"cse": False}):
+        forward, backward = partition(*arguments, **keywords)
     return forward, backward
 
 

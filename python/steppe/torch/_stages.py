@@ -116,6 +116,7 @@ class Stages:
             elif node.op != "call_function" or name_of(node) not in _IGNORED:
                 self.nodes.append(node)
                 self.kinds[node] = self._classify(node)
+        self.positions = {node: position for position, node in enumerate(self.nodes)}
         self._place_early()
         self._delay_compiled()
         self._freeze(parameters if self.device.type == "cpu" else ())

@@ -59,6 +59,8 @@ class Writer:
         self._native = _native.OpListWriter()
         self._origin = ""
         self._failures: list[tuple[Tensor, Tensor]] = []
+        self._has_failed: Tensor | None = None  # any check so far
+        self._is_updating = self._has_stopped_update = False
 
     def locate(self, origin: str, op: str) -> None:
         self._origin = origin
@@ -131,6 +133,24 @@ class Writer:
         )
         self.checks.append(Check(error, message, self._origin))
         self._failures.append((fails, value))
+        self._has_failed = fails if self._has_failed is None else self._has_failed | fails
+
+    def update(self, old: Tensor, write: Callable[[], Tensor]) -> Tensor:
+        """What `write` gives, or `old` if its own checks or earlier ones fail."""
+        self._is_updating, self._has_stopped_update = True, False
+        new = write()
+        if not self._has_stopped_update:
+            new = self.unless_stopped(new, old)
+        self._is_updating = False
+        return new
+
+    def unless_stopped(self, new: Tensor, old: Operand) -> Tensor:
+        """With this an `update` of a few elements stops itself, and need not choose between two whole tensors."""
+        if not self._is_updating or self._has_failed is None:
+            return new
+        self._has_stopped_update = True
+        chosen = (~self._has_failed).where(new, old)
+        return chosen.laid_out(new.layout) if new.layout else chosen
 
     def compile(
         self,
@@ -150,9 +170,20 @@ class Writer:
         return self._native.compile(name, [result.id for result in results], donations, team, hints, options)
 
 
-def _bytes_of(values: list[Number], dtype: DType) -> bytes:
+def _array_of(values: list[Number], dtype: DType) -> Any:
     with np.errstate(all="ignore"):
-        return np.array(values).astype(_NUMPY_TYPES[dtype]).tobytes()
+        return np.array(values).astype(_NUMPY_TYPES[widened(dtype)]).astype(_NUMPY_TYPES[dtype])
+
+
+def _bytes_of(values: list[Number], dtype: DType) -> bytes:
+    return bytes(_array_of(values, dtype).tobytes())
+
+
+def rounded(x: Any, dtype: DType) -> Any:
+    """A tensor or a number with the digits of `dtype`, ready for arithmetic."""
+    if isinstance(x, Tensor):
+        return x.to(dtype).widen()
+    return x if widened(dtype) == dtype else float(_array_of([x], dtype)[0])
 
 
 def inverse(order: Sequence[int]) -> list[int]:
@@ -266,7 +297,9 @@ class Tensor:
             return self
         if self.dtype.is_complex and not dtype.is_complex:
             return self.ne(0) if dtype == torch.bool else self.part("real").to(dtype)
-        return self.writer.op("convert", [self], dtype, self.shape)
+        # PyTorch rounds to half precision by way of single.
+        source = self if widened(dtype) == dtype else self.to(widened(dtype))
+        return self.writer.op("convert", [source], dtype, self.shape)
 
     def widen(self) -> Tensor:
         return self.to(widened(self.dtype))

@@ -33,8 +33,6 @@ def is_worth_caching(graph: Any, inputs: Sequence[Any]) -> bool:
 def trace(tracer: Callable[..., Any], graph: Any, inputs: Sequence[Any], build: Builder, **settings: Any) -> Any:
     def compiler(kind: str) -> Callable[..., Any]:
         def compile_graph(module: Any, _inputs: Sequence[Any]) -> Any:
-            if kind == "forward":
-                _private.keep_saved_tensors()
             return _code_class()(kind, module, _private.parameter_positions() if kind == "inference" else ())
 
         return compile_graph

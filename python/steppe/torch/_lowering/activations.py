@@ -2,8 +2,9 @@
 
 import math
 
-from steppe.torch._lowering.pointwise import pointwise
-from steppe.torch._tensor import Operand, Tensor
+from steppe.torch._lowering.pointwise import Rounding, pointwise
+from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._tensor import Operand, Tensor, rounded
 
 _GELU_SLOPE = math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715
@@ -15,7 +16,9 @@ pointwise("threshold")(lambda x, threshold, value: (x <= threshold).where(value,
 pointwise("threshold_backward", 2)(lambda grad, x, threshold: (x <= threshold).where(0, grad))
 pointwise("leaky_relu")(lambda x, slope: (x > 0).where(x, x * slope))
 pointwise("leaky_relu_backward", 2)(lambda grad, x, slope, _: (x > 0).where(grad, grad * slope))
-pointwise("hardshrink_backward softshrink_backward", 2)(lambda grad, x, edge: (x.abs() <= edge).where(0, grad))
+pointwise("hardshrink_backward softshrink_backward", 2, Rounding.ALL)(
+    lambda grad, x, edge: (x.abs() <= edge).where(0, grad)
+)
 pointwise("sigmoid_backward", 2)(lambda grad, y: grad * (1 - y) * y)
 pointwise("tanh_backward", 2)(lambda grad, y: grad * (1 - y * y))
 pointwise("silu")(lambda x: x * x.apply("logistic"))
@@ -36,6 +39,18 @@ def _mish_backward(grad: Tensor, x: Tensor) -> Tensor:
 def _silu_backward(grad: Tensor, x: Tensor) -> Tensor:
     gate = x.apply("logistic")
     return grad * gate * (1 + x * (1 - gate))
+
+
+@lowers("logit")
+def _logit(call: Call, x: Tensor, eps: float | None) -> Tensor:
+    """Eager rounds each step, so a small `eps` does not keep a narrow 1 from giving infinity."""
+    x = rounded(x, call.dtype)
+    if eps is not None and eps >= 0:
+        low = rounded(eps, call.dtype)
+        high = rounded(1 - low, call.dtype)
+        x = (x < low).where(low, (x > high).where(high, x))
+    odds: Tensor = rounded(x / rounded(1 - x, call.dtype), call.dtype)
+    return odds.log()
 
 
 def _gelu_gate(x: Tensor, approximate: str) -> Tensor:
@@ -60,6 +75,7 @@ def _gelu_backward(grad: Tensor, x: Tensor, approximate: str) -> Tensor:
     return grad * (0.5 * (1 + gate + x * slope))
 
 
-@pointwise("native_dropout_backward", 2)
+@pointwise("native_dropout_backward", 2, Rounding.ALL_ON_CPU)
 def _dropout_backward(grad: Tensor, mask: Tensor, scale: Operand) -> Tensor:
+    """The CPU's `dropout` keeps its scale in a tensor of the input's type."""
     return grad * mask * scale

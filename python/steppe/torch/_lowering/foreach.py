@@ -1,5 +1,6 @@
 """The ops on lists of tensors that optimizers use, item by item."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -23,15 +24,21 @@ def _itemwise(names: str, op: str, *defaults: Any, has_scalars_in_tensor: bool =
         if has_scalars_in_tensor:
             arguments = (*arguments[:-1], [arguments[-1].select(0, i) for i in range(len(call.layouts))])
         rest = defaults[len(arguments) - 2 :]
-        return [
-            single.function(
-                Call(call.writer, [layout], {0}), *(x[i] if isinstance(x, list) else x for x in arguments), *rest
-            )
-            for i, layout in enumerate(call.layouts)
-        ]
+        results = []
+        for i, layout in enumerate(call.layouts):
+            items = [x[i] if isinstance(x, list) else x for x in arguments]
+            # This one alone puts the number first in eager, where it is rounded.
+            if call.called == "_foreach_mul_" and _is_python_number(items[1]):
+                items.reverse()
+            results.append(single.function(replace(call, layouts=[layout], used={0}), *items, *rest))
+        return results
 
     prefixed = " ".join(f"_foreach_{name}" for name in names.split())
     lowers(prefixed, takes_complex=single.takes_complex, takes_scalars=single.takes_scalars)(lower)
+
+
+def _is_python_number(x: Any) -> bool:
+    return not isinstance(x, Tensor) or x.is_python_scalar
 
 
 def _all_of(name: str, *more: str) -> str:
@@ -45,7 +52,8 @@ _itemwise(_all_of("sub"), "sub.Tensor", 1)
 _itemwise(_all_of("mul", "Tensor"), "mul.Tensor")
 _itemwise(_all_of("div", "Tensor"), "div.Tensor")
 _itemwise(_all_of("pow", "ScalarAndTensor"), "pow.Tensor_Tensor")
-_itemwise(_all_of("lerp"), "lerp.Tensor")
+_itemwise("lerp.List", "lerp.Tensor")
+_itemwise("lerp.Scalar lerp.ScalarList", "lerp.Scalar")
 _itemwise(f"{_all_of('maximum')} {_all_of('clamp_min')}", "maximum")
 _itemwise(f"{_all_of('minimum')} {_all_of('clamp_max')}", "minimum")
 for _name in ("addcmul", "addcdiv"):

@@ -61,7 +61,7 @@ def scatter(x: Tensor, indices: Mapping[int, Tensor], values: Tensor, op: str | 
         return x
     (result,) = x.writer.variadic(
         "scatter",
-        [x, vectors, values.to(x.dtype).expand(shape)],
+        [x, x.writer.unless_stopped(vectors, -1), values.to(x.dtype).expand(shape)],
         [(x.dtype, x.shape)],
         lambda old, new: [old.apply(op, new) if op else new],
         [x.dtype] * 2,

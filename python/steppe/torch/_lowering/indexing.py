@@ -129,6 +129,8 @@ def _reduce_into(
     x: Tensor, indices: dict[int, Tensor], values: Tensor, reduce: str | None, include_self: bool, batch: int = 0
 ) -> Tensor:
     op = _REDUCTIONS[reduce] if reduce else None
+    if reduce == "mean":
+        x = x.widen()
     if not include_self:
         start = extremes(x.dtype)[op == "minimum"] if op in ("minimum", "maximum") else int(op == "multiply")
         x = scatter(x, indices, x.writer.full((), start, x.dtype), batch=batch)

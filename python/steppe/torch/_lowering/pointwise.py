@@ -1,5 +1,6 @@
 """Arithmetic, comparisons and conversions, element by element."""
 
+import enum
 import functools
 import math
 from collections.abc import Callable
@@ -8,17 +9,33 @@ from typing import Any
 import torch
 
 from steppe.torch._lowering.registry import Call, lowers
-from steppe.torch._tensor import DType, Number, Operand, Tensor, extremes, widened
+from steppe.torch._tensor import DType, Number, Operand, Tensor, extremes, rounded, widened
 
 _Formula = Callable[..., Tensor]
 
 
-def pointwise(names: str, operands: int = 1, **properties: Any) -> Callable[[_Formula], _Formula]:
+class Rounding(enum.Enum):
+    """Which single numbers eager rounds to float16 or bfloat16 before it computes in float32."""
+
+    OPERANDS = enum.auto()  # but no parameters, such as a slope
+    ALL = enum.auto()
+    ALL_ON_CPU = enum.auto()
+    FIRST_ON_CPU = enum.auto()
+
+    def applies(self, call: Call, position: int, operands: int) -> bool:
+        if self is Rounding.OPERANDS:
+            return position < operands
+        return self is Rounding.ALL or (call.is_on_cpu and (self is Rounding.ALL_ON_CPU or position == 0))
+
+
+def pointwise(
+    names: str, operands: int = 1, rounding: Rounding = Rounding.OPERANDS, **properties: Any
+) -> Callable[[_Formula], _Formula]:
     """For a function of tensors in the result's type, widened. Numbers among the first `operands` become tensors."""
 
     def register(formula: _Formula) -> _Formula:
         def lower(call: Call, *arguments: Any) -> Tensor:
-            return formula(*_promote(call, call.dtype, arguments, operands)).expand(call.shape)
+            return formula(*_promote(call, arguments, operands, rounding)).expand(call.shape)
 
         lowers(names, takes_scalars=True, **properties)(lower)
         return formula
@@ -26,13 +43,19 @@ def pointwise(names: str, operands: int = 1, **properties: Any) -> Callable[[_Fo
     return register
 
 
-def _promote(call: Call, dtype: DType, arguments: tuple[Any, ...], operands: int) -> list[Any]:
-    """A single number keeps the precision of the arithmetic, and other operands are first rounded to the result's."""
+def _promote(call: Call, arguments: tuple[Any, ...], operands: int, rounding: Rounding) -> list[Any]:
+    dtype = call.dtype
+    # Beside a tensor without dimensions, the one that stands for a changing number has widened the traced result.
+    if not call.shape and operands == 2 and any(getattr(x, "is_python_scalar", False) for x in arguments[:2]):
+        common = common_type(*arguments[:2])
+        dtype = common if widened(common) == dtype else dtype
 
     def promote(position: int, x: Any) -> Any:
-        if isinstance(x, Tensor):
-            return (x.to(dtype) if x.rank else x).to(widened(dtype))
-        return call.writer.full((), x, widened(dtype)) if position < operands and x is not None else x
+        if not isinstance(x, Operand):
+            return x
+        keeps_digits = _is_single(x) and not rounding.applies(call, position, operands)
+        x = rounded(x, widened(dtype) if keeps_digits else dtype)
+        return x if isinstance(x, Tensor) or position >= operands else call.writer.full((), x, widened(dtype))
 
     return [promote(position, x) for position, x in enumerate(arguments)]
 
@@ -40,8 +63,8 @@ def _promote(call: Call, dtype: DType, arguments: tuple[Any, ...], operands: int
 @functools.cache
 def _result_type(*kinds: tuple[DType, int]) -> DType:
     """A kind is a type, and 1 for a tensor with dimensions, 0 for one without or -1 for a number."""
-    numbers = {torch.bool: True, torch.int64: 1, torch.float64: 1.0, torch.complex128: 1j}
-    examples = [numbers[dtype] if rank < 0 else torch.empty([1] * rank, dtype=dtype) for dtype, rank in kinds]
+    numbers = {torch.bool: True, torch.int64: 1, torch.complex128: 1j}
+    examples = [numbers.get(dtype, 1.0) if rank < 0 else torch.empty([1] * rank, dtype=dtype) for dtype, rank in kinds]
     return torch.result_type(*examples)
 
 
@@ -58,6 +81,10 @@ def _is_integral(dtype: DType) -> bool:
     return not (dtype.is_floating_point or dtype.is_complex)
 
 
+def _is_single(x: Operand) -> bool:
+    return not isinstance(x, Tensor) or x.count == 1
+
+
 def _is_number(x: Any, value: Number) -> bool:
     return not isinstance(x, Tensor) and x == value
 
@@ -66,12 +93,12 @@ def scaled(x: Tensor, factor: Operand) -> Tensor:
     return x if _is_number(factor, 1) else x * factor
 
 
-def _alias(names: str, op: str, operands: int = 1, **properties: Any) -> None:
+def _alias(names: str, op: str, operands: int = 1, rounding: Rounding = Rounding.OPERANDS, **properties: Any) -> None:
     def formula(x: Tensor, *others: Tensor) -> Tensor:
         first, *rest = x.aligned_with(others[0]) if others else [x]
         return first.apply(op, *rest)
 
-    pointwise(names, operands, **properties)(formula)
+    pointwise(names, operands, rounding, **properties)(formula)
 
 
 for _name, _op in {
@@ -99,15 +126,17 @@ _alias("bitwise_not", "not")
 _alias("atan2", "atan2", 2)
 _alias("maximum", "maximum", 2)
 _alias("minimum", "minimum", 2)
-_alias("mul.Tensor mul.Scalar prims::mul", "multiply", 2, takes_complex=True)
-_alias("div.Tensor div.Scalar", "divide", 2, takes_complex=True)
+_alias("mul.Tensor mul.Scalar prims::mul", "multiply", 2, Rounding.FIRST_ON_CPU, takes_complex=True)
+_alias("div.Tensor div.Scalar", "divide", 2, Rounding.FIRST_ON_CPU, takes_complex=True)
 for _name in ("and", "or", "xor"):
     _alias(f"bitwise_{_name}.Tensor bitwise_{_name}.Scalar bitwise_{_name}.Scalar_Tensor", _name, 2)
 
-pointwise("add.Tensor add.Scalar", 2, takes_complex=True)(lambda a, b, alpha: a + scaled(b, alpha))
-pointwise("sub.Tensor sub.Scalar", 2, takes_complex=True)(lambda a, b, alpha: a - scaled(b, alpha))
-pointwise("rsub.Tensor rsub.Scalar", 2, takes_complex=True)(lambda a, b, alpha: b - scaled(a, alpha))
-pointwise("prims::fma", 3)(lambda a, b, c: a * b + c)
+pointwise("add.Tensor add.Scalar", 2, Rounding.ALL_ON_CPU, takes_complex=True)(lambda a, b, alpha: a + scaled(b, alpha))
+pointwise("sub.Tensor sub.Scalar", 2, Rounding.ALL_ON_CPU, takes_complex=True)(lambda a, b, alpha: a - scaled(b, alpha))
+pointwise("rsub.Tensor rsub.Scalar", 2, Rounding.ALL_ON_CPU, takes_complex=True)(
+    lambda a, b, alpha: b - scaled(a, alpha)
+)
+pointwise("prims::fma", 3, Rounding.ALL_ON_CPU)(lambda a, b, c: a * b + c)
 pointwise("addcmul", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a, value) * b)
 pointwise("addcdiv", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a, value) / b)
 pointwise("reciprocal", takes_complex=True)(lambda x: 1 / x)
@@ -119,7 +148,7 @@ pointwise("fmin", 2)(lambda a, b: (b.isnan() | (a < b)).where(a, b))
 pointwise("conj_physical _conj_physical", takes_complex=True)(Tensor.conj)
 
 
-def _rounding(formula: _Formula) -> _Formula:
+def _of_floats(formula: _Formula) -> _Formula:
     return lambda x: formula(x) if x.dtype.is_floating_point else x
 
 
@@ -127,10 +156,10 @@ def trunc(x: Tensor) -> Tensor:
     return (x < 0).where(x.apply("ceil"), x.floor())
 
 
-pointwise("floor")(_rounding(Tensor.floor))
-pointwise("ceil")(_rounding(lambda x: x.apply("ceil")))
-pointwise("round")(_rounding(lambda x: x.apply("round_nearest_even")))
-pointwise("trunc")(_rounding(trunc))
+pointwise("floor")(_of_floats(Tensor.floor))
+pointwise("ceil")(_of_floats(lambda x: x.apply("ceil")))
+pointwise("round")(_of_floats(lambda x: x.apply("round_nearest_even")))
+pointwise("trunc")(_of_floats(trunc))
 pointwise("frac")(lambda x: x - trunc(x))
 
 
@@ -250,13 +279,14 @@ def _clamp(x: Tensor, low: Tensor | None, high: Tensor | None) -> Tensor:
     return x if high is None else x.minimum(high)
 
 
-@pointwise("lerp.Scalar lerp.Tensor", 3)
-def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
+@pointwise("lerp.Scalar", 2)
+@pointwise("lerp.Tensor", 3)
+def _lerp(start: Tensor, end: Tensor, given: Operand) -> Tensor:
+    weight = given if isinstance(given, Tensor) else start.writer.full((), given, start.dtype)
     is_near = weight.abs() < 0.5
     return is_near.where(start, end) + is_near.where(weight, weight - 1) * (end - start)
 
 
-@pointwise("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar")
 def power(x: Tensor, exponent: Operand) -> Tensor:
     """Small powers are products, as in eager."""
     if not isinstance(exponent, Tensor):
@@ -270,6 +300,15 @@ def power(x: Tensor, exponent: Operand) -> Tensor:
             return 1 / (x if exponent == -1 else x * x)
     base, exponents = x.aligned_with(exponent)
     return base.apply("power", exponents)
+
+
+@lowers("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar", takes_scalars=True)
+def _pow(call: Call, *arguments: Operand) -> Tensor:
+    x, exponent = _promote(call, arguments, 1, Rounding.ALL)
+    if call.dtype == torch.bfloat16 and (_is_number(exponent, 3) or _is_number(exponent, -2)):
+        square: Tensor = rounded(x * x, call.dtype)
+        return square * x if exponent == 3 else 1 / square
+    return power(x, exponent).expand(call.shape)
 
 
 def _divisor(b: Tensor) -> Tensor:
@@ -291,25 +330,28 @@ def _remainder(a: Tensor, b: Tensor) -> Tensor:
     return _differs_in_sign(rest, b).where(rest + b, rest)
 
 
-@pointwise("floor_divide floor_divide.Scalar", 2)
-def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
+def _floor_divide(a: Tensor, b: Tensor, steps: DType) -> Tensor:
     rest = a.fmod(_divisor(b))
     if _is_integral(a.dtype):
         return a / b - _differs_in_sign(rest, b)
     # As Python does it, so that a == b * (a // b) + a % b.
-    exact = (a - rest) / b - _differs_in_sign(rest, b)
-    rounded = exact.floor() + (exact - exact.floor() > 0.5)
-    return b.eq(0).where(a / b, exact.eq(0).where(_signbit(a / b).where(exact.like(-0.0), 0), rounded))
+    exact = rounded(rounded(rounded(a - rest, steps) / b, steps) - _differs_in_sign(rest, b), steps)
+    whole = exact.floor() + (exact - exact.floor() > 0.5)
+    return b.eq(0).where(a / b, exact.eq(0).where(_signbit(a / b).where(exact.like(-0.0), 0), whole))
 
 
-@pointwise("div.Tensor_mode div.Scalar_mode", 2)
-def _divide(a: Tensor, b: Tensor, mode: str | None) -> Tensor:
+@lowers("div.Tensor_mode div.Scalar_mode floor_divide floor_divide.Scalar", takes_scalars=True)
+def _divide(call: Call, dividend: Operand, divisor: Operand, mode: str | None = "floor") -> Tensor:
+    a, b = _promote(call, (dividend, divisor), 2, Rounding.FIRST_ON_CPU)
+    # Eager rounds each step unless the divisor is a single number, which can change the whole number that results.
+    steps = widened(call.dtype) if _is_single(divisor) else call.dtype
     if mode == "floor":
-        return _floor_divide(a, b)
-    return a / b if mode is None else _rounding(trunc)(a / _divisor(b))
+        return _floor_divide(a, b, steps)
+    quotient: Tensor = a / _divisor(b)
+    return quotient if mode is None else _of_floats(trunc)(rounded(quotient, steps))
 
 
-pointwise("prims::div", 2, takes_complex=True)(lambda a, b: a / _divisor(b))
+pointwise("prims::div", 2, Rounding.FIRST_ON_CPU, takes_complex=True)(lambda a, b: a / _divisor(b))
 
 
 def _shift(a: Tensor, count: Tensor, is_left: bool) -> Tensor:
@@ -328,8 +370,7 @@ for _name, _dunder in (("left", "__lshift__"), ("right", "__rshift__")):
 def convert(x: Tensor, dtype: DType) -> Tensor:
     """As x86 does it for eager: a float that is out of range gives the least integer, and narrow types wrap."""
     if not (x.dtype.is_floating_point and _is_integral(dtype)) or dtype in (torch.bool, torch.uint64):
-        # PyTorch rounds to half precision by way of single.
-        return x.to(widened(dtype)).to(dtype) if x.dtype != dtype else x
+        return x.to(dtype)
     through = torch.int32 if dtype in (torch.int8, torch.int16, torch.int32) else torch.int64
     least = extremes(through)[0]
     return (x.widen().abs() < -least).where(x.to(through), least).to(dtype)

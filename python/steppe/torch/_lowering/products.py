@@ -6,7 +6,7 @@ from typing import Any
 from steppe.torch._lowering.pointwise import power, scaled
 from steppe.torch._lowering.reductions import vector_norm
 from steppe.torch._lowering.registry import Call, lowers
-from steppe.torch._tensor import Number, Tensor, widened
+from steppe.torch._tensor import Number, Tensor, rounded, widened
 
 
 def contract(a: Tensor, b: Tensor, left: Sequence[int], right: Sequence[int], batch: int = 0) -> Tensor:
@@ -32,8 +32,8 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _with_bias(bias: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
-    """A bias whose factor is zero is not read, so its NaNs stay out."""
-    product = scaled(product, alpha)
+    """A term whose factor is zero is not read, so its NaNs stay out."""
+    product = product.like(0) if alpha == 0 else scaled(product, alpha)
     return product if beta == 0 else product + scaled(bias.to(product.dtype), beta)
 
 
@@ -41,9 +41,15 @@ lowers("mm bmm mv dot", takes_complex=True)(lambda _, a, b: _product(a, b))
 lowers("vdot", takes_complex=True)(lambda _, a, b: _product(a.conj(), b))
 
 
-@lowers("addmm baddbmm addmv", takes_complex=True)
+@lowers("addmm baddbmm", takes_complex=True)
 def _addmm(_: Call, bias: Tensor, a: Tensor, b: Tensor, beta: Number, alpha: Number) -> Tensor:
     return _with_bias(bias, _product(a, b), beta, alpha)
+
+
+@lowers("addmv", takes_complex=True)
+def _addmv(call: Call, bias: Tensor, a: Tensor, b: Tensor, *factors: Number) -> Tensor:
+    """Unlike the products of matrices, eager's rounds its factors."""
+    return _with_bias(bias, _product(a, b), *(rounded(factor, call.dtype) for factor in factors))
 
 
 @lowers("addbmm", takes_complex=True)

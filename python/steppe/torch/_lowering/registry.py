@@ -14,11 +14,13 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 @dataclass
 class Call:
-    """What tracing knows of the results of one op."""
+    """What tracing knows of one op and its results."""
 
     writer: Writer
     layouts: list[Any]  # None for a result that is not there
     used: set[int]
+    called: str  # the function or method that the user's code called
+    is_on_cpu: bool
 
     @property
     def shape(self) -> Shape:

@@ -133,7 +133,8 @@ def _placed(x: Tensor, part: Tensor, dimension: int, start: int, step: int = 1) 
         return part if count else x
     if step == 1:
         starts = [x.writer.full((), start * (d == dimension % x.rank), torch.int64) for d in range(x.rank)]
-        return x.writer.op("dynamic_update_slice", [x, part.to(x.dtype), *starts], x.dtype, x.shape)
+        part = x.writer.unless_stopped(part.to(x.dtype), x.narrow(dimension, start, count))
+        return x.writer.op("dynamic_update_slice", [x, part, *starts], x.dtype, x.shape)
     after = size - start - (count - 1) * step - 1
     is_new = x.writer.full([count], True, torch.bool).pad(0, start, after, False, step - 1)
     return is_new.along(x.rank, dimension % x.rank).where(part.to(x.dtype).pad(dimension, start, after, 0, step - 1), x)
