@@ -382,13 +382,11 @@ def test_tuning_covers_forward_and_backward_for_the_first_shapes(how, monkeypatc
     assert capfd.readouterr().err.count("tuned 1 kernels") == 2
 
 
-def test_an_option_rules_winograd_out():
+def test_winograd_runs_only_on_request():
     x, w = torch.randn(4, 64, 32, 32), torch.randn(64, 64, 3, 3)
-    for algorithms in ("fastest", "direct"):
-        run = torch.compile(
-            lambda x, w: torch.conv2d(x, w).relu(), backend="steppe", options={"algorithms": algorithms}
-        )
-        assert ("algorithm   Winograd" in steppe.torch.explain(run, x, w)) == (algorithms == "fastest")
+    for options in ({"algorithms": "fastest"}, {"algorithms": "direct"}, {}):
+        run = torch.compile(lambda x, w: torch.conv2d(x, w).relu(), backend="steppe", options=options)
+        assert ("algorithm   Winograd" in steppe.torch.explain(run, x, w)) == ("fastest" in options.values())
         torch.testing.assert_close(run(x, w), torch.conv2d(x, w).relu(), atol=1e-3, rtol=0)
 
 

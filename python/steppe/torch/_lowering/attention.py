@@ -8,9 +8,11 @@ import torch
 from steppe.torch._lowering.products import contract
 from steppe.torch._lowering.reductions import softmax
 from steppe.torch._lowering.registry import Call, lowers
-from steppe.torch._tensor import Tensor
+from steppe.torch._tensor import Operand, Tensor
 
 _MOST_SCORES_OF_A_HEAD = 1 << 20
+# Causal attention in eager skips the blocks of this many keys that lie in the future. Within one it multiplies by zero.
+_EAGER_BLOCK = 512
 
 
 def _grouped(x: Tensor, key: Tensor) -> Tensor:
@@ -40,10 +42,31 @@ def _scores(
     if mask is not None:
         mask = _arranged(_grouped(mask.expand((*query.shape[:3], key.shape[2])), key), has_keys_first)
         scores = mask.where(scores, -math.inf) if mask.dtype == torch.bool else scores + mask
-    if is_causal:
-        rows, columns = (query.writer.iota(scores.shape, d) for d in ((4, 2) if has_keys_first else (3, 4)))
-        scores = (columns <= rows).where(scores, -math.inf)
-    return scores
+    return _up_to_now(scores, -math.inf, has_keys_first) if is_causal else scores
+
+
+def _up_to_now(scores: Tensor, fill: float, has_keys_first: bool) -> Tensor:
+    rows, columns = (scores.writer.iota(scores.shape, d) for d in ((4, 2) if has_keys_first else (3, 4)))
+    return (columns <= rows).where(scores, fill)
+
+
+def _is_finite(x: Tensor) -> Tensor:
+    return x.abs() < math.inf
+
+
+def _factor(x: Tensor, skips_future: bool) -> Tensor:
+    """To skip the future, what is not finite stays out of a product, and then spoils the rows that see it."""
+    return _is_finite(x).where(x, 0) if skips_future else x
+
+
+def _spoiled_by_keys(product: Tensor, x: Tensor, fill: Operand) -> Tensor:
+    first = _is_finite(x).where(product.shape[3], x.writer.iota(x.shape, 2, torch.int32)).amin([2]).along(5, 0, 1, 4)
+    return (x.writer.iota(product.shape, 3, torch.int32) < first).where(product, fill)
+
+
+def _spoiled_by_queries(product: Tensor, x: Tensor) -> Tensor:
+    last = _is_finite(x).where(-1, x.writer.iota(x.shape, 3, torch.int32)).amax([2, 3]).along(4, 0, 1, 3)
+    return (x.writer.iota(product.shape, 2, torch.int32) > last).where(product, math.nan)
 
 
 def _has_no_dropout(position: int) -> Any:
@@ -61,8 +84,11 @@ def _attention(
     mask: Tensor | None,
     scale: float | None,
 ) -> list[Tensor]:
+    skips_future = is_causal and key.shape[2] > _EAGER_BLOCK
     weights, log_total = softmax(_scores(query, key, is_causal, mask, scale), -1, is_safe=True)
-    output = contract(weights.to(value.dtype), value, [4], [2], batch=2)
+    output = contract(weights.to(value.dtype), _factor(value, skips_future), [4], [2], batch=2)
+    if skips_future:
+        output = _spoiled_by_keys(output, value, _is_finite(value).where(0, value).sum([2]).along(5, 0, 1, 4))
     return [output.reshape(call.shape), log_total.reshape(query.shape[:3])]
 
 
@@ -82,21 +108,26 @@ def _attention_backward(
 ) -> list[Tensor]:
     grad, output, log_total = (_grouped(x, key) for x in (grad, output, log_total.reshape((*query.shape[:3], 1))))
     offsets = (grad.widen() * output).sum([-1], keepdim=True)
+    skips_future = is_causal and key.shape[2] > _EAGER_BLOCK
 
     def weights_and_slopes(has_keys_first: bool) -> tuple[Tensor, Tensor]:
-        scores = _scores(query, key, is_causal, mask, scale, has_keys_first)
+        scores = _scores(query, key, False, mask, scale, has_keys_first)
         weights = (scores - _arranged(log_total, has_keys_first)).exp()
+        weights = _up_to_now(weights, 0, has_keys_first) if is_causal else weights
         slopes = _products(grad, value, has_keys_first) - _arranged(offsets, has_keys_first)
+        slopes = _up_to_now(slopes, 0, has_keys_first) if skips_future else slopes
         return weights.to(value.dtype), (weights * slopes * _scale(query, scale)).to(query.dtype)
 
     weights, slopes = weights_and_slopes(False)
-    of_query = contract(slopes, key, [4], [2], batch=2).reshape(query.shape)
+    of_query = contract(slopes, _factor(key, skips_future), [4], [2], batch=2)
     queries = [2, 3]
     # The other gradients sum over the queries. Working the scores out again lets them go a few keys at a time.
     if math.prod(weights.shape[2:]) > _MOST_SCORES_OF_A_HEAD:
         (weights, slopes), queries = weights_and_slopes(True), [3, 4]
-    return [
-        of_query,
-        contract(slopes, _grouped(query, key), queries, [2, 3], batch=2),
-        contract(weights, grad, queries, [2, 3], batch=2),
-    ]
+    of_key = contract(slopes, _factor(_grouped(query, key), skips_future), queries, [2, 3], batch=2)
+    of_value = contract(weights, _factor(grad, skips_future), queries, [2, 3], batch=2)
+    # Last, since a reduction among the products would keep them from going a few rows at a time.
+    if skips_future:
+        of_query = _spoiled_by_keys(of_query, key, math.nan)
+        of_key, of_value = _spoiled_by_queries(of_key, _grouped(query, key)), _spoiled_by_queries(of_value, grad)
+    return [of_query.reshape(query.shape), of_key, of_value]

@@ -87,9 +87,17 @@ def _product(factors: Iterable[Tensor]) -> Tensor:
     return product.reshape(product.with_size(0, product.shape[0], 1))
 
 
-def _read(x: Tensor, corner: tuple[_Tap, ...]) -> Tensor:
-    values = gather(x, {d: tap.index for d, tap in enumerate(corner, 2)}, batch=1).widen()
+def _inside(corner: tuple[_Tap, ...], values: Tensor) -> Tensor:
     return _product(tap.is_inside for tap in corner).where(values, 0)
+
+
+def _read(x: Tensor, corner: tuple[_Tap, ...]) -> Tensor:
+    return _inside(corner, gather(x, {d: tap.index for d, tap in enumerate(corner, 2)}, batch=1).widen())
+
+
+def _term(corner: tuple[_Tap, ...], product: Tensor) -> Tensor:
+    """Eager skips a corner that is outside a volume, but takes one outside an image as zero, even beside a NaN."""
+    return _inside(corner, product) if len(corner) == 3 else product
 
 
 def _sum(terms: Iterable[Tensor]) -> Tensor:
@@ -99,7 +107,8 @@ def _sum(terms: Iterable[Tensor]) -> Tensor:
 
 @lowers("grid_sampler_2d grid_sampler_3d")
 def _grid_sample(_: Call, x: Tensor, grid: Tensor, *settings: int) -> Tensor:
-    return _sum(_read(x, corner) * _product(tap.weight for tap in corner) for corner in _corners(x, grid, *settings))
+    corners = _corners(x, grid, *settings)
+    return _sum(_term(corner, _read(x, corner) * _product(tap.weight for tap in corner)) for corner in corners)
 
 
 @lowers("grid_sampler_2d_backward grid_sampler_3d_backward")
@@ -112,10 +121,12 @@ def _grid_sample_backward(
     for corner in corners:
         indices = {d: tap.is_inside.where(tap.index, -1) for d, tap in enumerate(corner, 2)}
         of_input = scatter(of_input, indices, grad * _product(tap.weight for tap in corner), "add", batch=1)
+    if mode == _NEAREST:
+        return [of_input, grid.like(0)]
     pulls = [(grad * _read(x, corner)).sum([1], keepdim=True) for corner in corners]
     of_grid = [
         _sum(
-            pull * _product(tap.slope if i == d else tap.weight for i, tap in enumerate(corner))
+            _term(corner, pull * _product(tap.slope if i == d else tap.weight for i, tap in enumerate(corner)))
             for pull, corner in zip(pulls, corners, strict=True)
         ).select(1, 0)
         for d in reversed(range(x.rank - 2))

@@ -118,8 +118,9 @@ def _var_mean(
 
 
 @lowers("std_mean.correction")
-def _std_mean(*arguments: Any) -> list[Tensor]:
-    variance, center = _var_mean(*arguments)
+def _std_mean(call: Call, x: Tensor, *rest: Any) -> list[Tensor]:
+    """On the CPU eager takes the variance in float64, where the square of no float32 overflows or vanishes."""
+    variance, center = _var_mean(call, x.to(torch.float64) if call.is_on_cpu else x, *rest)
     return [variance.sqrt(), center]
 
 
