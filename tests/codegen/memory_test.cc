@@ -158,6 +158,29 @@ TEST(Memory, ConstantMasks) {
   });
 }
 
+TEST(Memory, OneNarrowedLaneLeavesItsNeighboursAlone) {
+  for (kernel::Isa isa : host_isas()) {
+    constexpr int kLanes = 16;
+    std::vector<std::int32_t> wide(kLanes, 7);
+    std::vector<std::int16_t> narrow(kLanes, -1);
+    Builder builder;
+    const Value zero = builder.index(0);
+    const int from = builder.add_buffer({kInt32});
+    std::vector<int64_t> first_lane(kLanes);
+    first_lane[0] = 1;
+    // Only the back end finds that this is true.
+    const Value some = builder.load({from, zero}, 1);
+    const kernel::Mask mask =
+        builder.both(builder.constant(kBool, first_lane), builder.apply(ScalarOp::kEqual, {some, some}));
+    builder.store({builder.add_buffer({.element = kInt16, .written = true}), zero},
+                  builder.convert(builder.load({from, zero}, kLanes), kInt16), mask);
+    const std::array<void*, 2> buffers{wide.data(), narrow.data()};
+    compile_function(builder.finish(), isa).entry(buffers.data(), nullptr, nullptr);
+    EXPECT_EQ(narrow[0], 7);
+    EXPECT_EQ(std::ranges::count(narrow, -1), kLanes - 1);
+  }
+}
+
 TEST(Memory, GatherAndScatter) {
   for_each_form({1, 2, 4, 16, 32}, [](Form form) {
     form.offsets = Offsets::kVariable;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace steppe::codegen {
 namespace {
@@ -327,9 +328,32 @@ void Memory::finish() const {
   if (std::ranges::any_of(buffers_, &kernel::Buffer::is_streamed)) emitter_.intrinsic("llvm.x86.sse.sfence", {}, {});
 }
 
+// The same mask, from an empty piece of assembly that no pass sees through.
+LLVMValueRef Memory::hidden(LLVMValueRef mask) const {
+  LLVMBuilderRef ir = emitter_.ir();
+  LLVMTypeRef lanes = emitter_.integer_type(lanes_of(mask));
+  LLVMTypeRef word = emitter_.integer_type(64);
+  LLVMTypeRef signature = LLVMFunctionType(word, &word, 1, 0);
+  constexpr std::string_view kSameRegister = "=r,0";
+  LLVMValueRef nothing =
+      LLVMGetInlineAsm(signature, "", 0, kSameRegister.data(), kSameRegister.size(), 0, 0, LLVMInlineAsmDialectATT, 0);
+  LLVMValueRef bits = LLVMBuildZExt(ir, LLVMBuildBitCast(ir, mask, lanes, ""), word, "");
+  bits = LLVMBuildCall2(ir, signature, nothing, &bits, 1, "");
+  for (const std::string_view name : {"memory", "nounwind", "willreturn"}) {
+    const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
+    LLVMAddCallSiteAttribute(bits, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(emitter_.context(), kind, 0));
+  }
+  return LLVMBuildBitCast(ir, LLVMBuildTrunc(ir, bits, lanes, ""), LLVMTypeOf(mask), "");
+}
+
+// If LLVM 22 finds that one lane alone is on, and the integers come from wider ones, it stores the wide element.
 void Memory::masked_store(const Access& access, LLVMValueRef value) const {
+  const ElementType element = access.type.element;
+  const bool may_be_truncated = size_of(element) < 8 && element != ElementType::kFloat32;
+  LLVMValueRef mask = vector_mask(access);
+  if (may_be_truncated && !known_lanes(access)) mask = hidden(mask);
   describe(emitter_.intrinsic("llvm.masked.store", {LLVMTypeOf(value), emitter_.pointer_type()},
-                              {value, access.pointer, vector_mask(access)}),
+                              {value, access.pointer, mask}),
            access.buffer);
 }
 

@@ -51,6 +51,7 @@ class Memory {
   LLVMValueRef load_within_page(const Access& access);
   void store_stored(Access access, LLVMValueRef value);
   void streaming_store(const Access& access, LLVMValueRef value) const;
+  LLVMValueRef hidden(LLVMValueRef mask) const;
   void masked_store(const Access& access, LLVMValueRef value) const;
   void store_whole_if_possible(const Access& access, LLVMValueRef value);
   void copy_lanes(ElementType element, LLVMValueRef from, LLVMValueRef to, LLVMValueRef lanes) const;
