@@ -65,6 +65,9 @@ std::optional<Compute> fuse(const ir::Graph& graph, const Compute& producer, con
   };
   for (const ir::Store& added : fused.stores) {
     if (!is_linear(added.indices, added.tensor)) return std::nullopt;
+    // The phases of a dimension with one element would all share that element's address.
+    if (index::flatten(added.indices, graph.type_of(added.tensor).shape).axes() != producer.output_axes())
+      return std::nullopt;
   }
   for (const Scalar& scalar : fused.body.scalars().subspan(producer.body.size())) {
     if (scalar.kind == Scalar::Kind::kLoad && !is_linear(scalar.indices, scalar.source)) return std::nullopt;

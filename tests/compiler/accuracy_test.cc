@@ -88,6 +88,31 @@ TEST_P(Work, ASplatScalesEachTermBeforeTheSum) {
   EXPECT_THAT(first_result(program, filled(program, {-0x1p127, 0x1p-20})), Each(-0x1p107 * 16 * 80));
 }
 
+TEST_P(Work, OneOutputAmongSeveralPhasesIsStored) {
+  EXPECT_TRUE(is_right(with(R"(
+func.func @main(%x: tensor<17x2x57x1xf32>, %w: tensor<2x1x3x2xf32>, %z: $T) -> $T {
+  %y = stablehlo.convolution(%x, %w) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, 0, 1, f],
+    window = {pad = [[0, 0], [1, 1]], lhs_dilate = [2, 4], rhs_dilate = [2, 2]}
+    {batch_group_count = 1 : i64, feature_group_count = 2 : i64} : (tensor<17x2x57x1xf32>, tensor<2x1x3x2xf32>) -> $T
+  %sum = stablehlo.add %y, %z : $T
+  return %sum : $T
+})",
+                            {{"$T", "tensor<17x109x1x2xf32>"}})));
+}
+
+TEST_P(Work, AnIndexMayComeFromASum) {
+  EXPECT_TRUE(is_right(R"(
+func.func @main(%x: tensor<4x128xf32>, %mask: tensor<4x128xi32>) -> tensor<4xf32> {
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %n = stablehlo.reduce(%mask init: %zero) applies stablehlo.add across dimensions = [1]
+    : (tensor<4x128xi32>, tensor<i32>) -> tensor<4xi32>
+  %y = "stablehlo.gather"(%x, %n) <{dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [1],
+    operand_batching_dims = [0], start_indices_batching_dims = [0], start_index_map = [1], index_vector_dim = 1>,
+    slice_sizes = array<i64: 1, 1>}> : (tensor<4x128xf32>, tensor<4xi32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+})"));
+}
+
 TEST_P(Work, FrozenWeightsGiveTheSameValues) {
   NetworkText net("f32");
   const NetworkText::Value sums = net.convolve(net.input({2, 64, 6, 6}), 128);
