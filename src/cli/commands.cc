@@ -133,9 +133,9 @@ void dump_kernels(const compiler::CompiledProgram& program, const std::filesyste
 
 void compile_for_absent_gpu(const Options& options) {
   const std::string contents = read_input(options.program, compiler::saved::kMostFileBytes);
-  const std::string_view source = compiler::saved::is_saved_program(contents)
-                                      ? compiler::saved::source_in(contents, display_name(options.program))
-                                      : std::string_view(contents);
+  const std::string source = compiler::saved::is_saved_program(contents)
+                                 ? compiler::saved::source_in(contents, display_name(options.program))
+                                 : contents;
   const Stopwatch watch;
   const auto program = compiler::compile_source(source, compile_options(options), options.target);
   const double seconds = watch.seconds();

@@ -33,6 +33,10 @@ constexpr auto kEncodings = std::to_array<Encoding>({{"\xFF\xFE\0\0"sv, "UTF-32L
                                                      {"\xEF\xBB\xBF", "UTF-8"},
                                                      {"", "UTF-8"}});
 
+const Encoding& encoding_of(std::string_view source) {
+  return *std::ranges::find_if(kEncodings, [&](const Encoding& known) { return source.starts_with(known.mark); });
+}
+
 // Gives how many of the bytes are valid, and appends those to `text`, if there is one, as UTF-8.
 size_t decode(std::string_view bytes, const char* encoding, std::string* text) {
   iconv_t opened = iconv_open("UTF-8", encoding);
@@ -96,9 +100,21 @@ std::optional<Span> fenced_block(std::string_view text, std::string_view fence) 
 
 }  // namespace
 
+std::string with_invalid_bytes_escaped(std::string_view source) {
+  const auto& [mark, encoding] = encoding_of(source);
+  const size_t unit = encoding == "UTF-8"sv ? 1 : mark.size();
+  std::string text;
+  for (source.remove_prefix(mark.size());; source.remove_prefix(std::min(unit, source.size()))) {
+    source.remove_prefix(decode(source, encoding, &text));
+    if (source.empty()) break;
+    text += fmt::format("\\{:02X}", static_cast<std::uint8_t>(source[0]));
+  }
+  std::ranges::replace(text, '\0', ' ');
+  return text;
+}
+
 std::optional<std::string> plain_text(std::string_view source) {
-  const auto& [mark, encoding] =
-      *std::ranges::find_if(kEncodings, [&](const Encoding& known) { return source.starts_with(known.mark); });
+  const auto& [mark, encoding] = encoding_of(source);
   source.remove_prefix(mark.size());
   // Text with weights takes gigabytes, so plain UTF-8 is checked and not copied.
   std::optional<std::string> changed;

@@ -151,6 +151,12 @@ def test_a_file_of_format_1_opens() -> None:
     assert_is_product(steppe.load(FIXTURES / "product_format_1.steppe"))
 
 
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "utf-16"])
+def test_format_1_opens_in_each_encoding_that_it_could_hold(saved: Path, encoding: str) -> None:
+    saved.write_bytes(packed({b"PROG": f"// größe\n{PRODUCT}".encode(encoding)}))
+    assert_is_product(steppe.load(saved))
+
+
 def test_a_cut_or_a_changed_byte_is_refused_anywhere(saved: Path) -> None:
     contents = saved.read_bytes()
     for i in [*range(32), *range(32, len(contents), 13), *range(len(contents) - 17, len(contents))]:

@@ -15,6 +15,8 @@
 #include "compiler/saved/code.h"
 #include "compiler/saved/container.h"
 #include "runtime/gpu/device.h"
+#include "stablehlo/bytecode/read_bytecode.h"
+#include "stablehlo/plain_text.h"
 
 namespace steppe::compiler::saved {
 namespace {
@@ -28,6 +30,21 @@ std::string machine_of(const Settings& settings) {
     text += fmt::format("; {}, driver {}", describe(*settings.gpu), settings.device->driver().facts().driver_version);
   return fmt::format("{}; {} algorithms; build and processor {:016x}{:016x}", text,
                      settings.may_transform ? "fastest" : "direct", build[0], build[1]);
+}
+
+// Format 1 holds the text as it was given, which may be wide without a mark, or have comments in any encoding.
+std::string migrated(std::string_view source) {
+  using std::string_view_literals::operator""sv;
+  if (stablehlo::bytecode::is_bytecode(source)) return std::string(source);
+  std::string start(source.substr(0, 4));
+  for (char& byte : start) byte = byte > 0 ? 'a' : byte;
+  for (const auto& [letter, mark] : {std::pair("a\0\0\0"sv, "\xFF\xFE\0\0"sv),
+                                     {"\0\0\0a"sv, "\0\0\xFE\xFF"sv},
+                                     {"a\0"sv, "\xFF\xFE"sv},
+                                     {"\0a"sv, "\xFE\xFF"sv}}) {
+    if (start.starts_with(letter)) return stablehlo::with_invalid_bytes_escaped(std::string(mark).append(source));
+  }
+  return stablehlo::with_invalid_bytes_escaped(source);
 }
 
 Recipe recipe_of(std::string_view source, std::string_view name, const Settings& settings) {
@@ -53,7 +70,7 @@ CompiledProgram load_code(const Sections& sections, const Settings& settings) tr
           .images = std::move(linked.images)};
 } catch (const codegen::MatricesRefused& refusal) {
   log(LogLevel::kInfo, "{}, so the saved program is compiled again", refusal.what());
-  return compile_with(sections.source, std::string(sections.source_name), settings);
+  return compile_with(migrated(sections.source), std::string(sections.source_name), settings);
 }
 
 Settings settings_to_load(const Sections& sections, CompileOptions options) {
@@ -82,7 +99,7 @@ CompiledProgram load_sections(const Sections& sections, const CompileOptions& op
         printable(sections.machine, 400), recipe.machine);
   }
   CompiledProgram program =
-      fits ? load_code(sections, settings) : compile_with(sections.source, recipe.source_name, settings);
+      fits ? load_code(sections, settings) : compile_with(migrated(sections.source), recipe.source_name, settings);
   program.recipe = std::move(recipe);
   return program;
 }
@@ -121,9 +138,9 @@ std::shared_ptr<const CompiledProgram> load(std::string_view bytes, const Compil
   }
 }
 
-std::string_view source_in(std::string_view bytes, std::string_view name) {
+std::string source_in(std::string_view bytes, std::string_view name) {
   try {
-    return read_sections(bytes).source;
+    return migrated(read_sections(bytes).source);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", name, error.what()));
   }

@@ -16,6 +16,6 @@ void save(const CompiledProgram& program, const std::filesystem::path& path);
 
 // From the contents of a file, which `options.source_name` names in errors.
 std::shared_ptr<const CompiledProgram> load(std::string_view bytes, const CompileOptions& options);
-std::string_view source_in(std::string_view bytes, std::string_view name);
+std::string source_in(std::string_view bytes, std::string_view name);
 
 }  // namespace steppe::compiler::saved
