@@ -26,6 +26,13 @@ std::vector<ir::TensorId> import_next_seed(const RoutineOp& source) {
   return ops::call(source.builder, {.name = "next_seed", .results = {seed}, .has_effect = true}, {});
 }
 
+// JAX's way to have a value computed although nothing uses it.
+std::vector<ir::TensorId> import_sink(const RoutineOp& source) {
+  if (source.operands.size() != 1 || !source.op.results.empty()) source.fail("expected one operand, and no results");
+  return ops::call(source.builder, {.name = "dce_sink", .operands = {source.operand_type(0)}, .has_effect = true},
+                   source.operands);
+}
+
 }  // namespace
 
 std::optional<std::vector<ir::TensorId>> import_routine(const RoutineOp& source) {
@@ -34,6 +41,7 @@ std::optional<std::vector<ir::TensorId>> import_routine(const RoutineOp& source)
   if (op.name == "sort") return import_sort(source);
   if (op.name == "chlo.top_k") return import_top_k(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "ApproxTopK") return import_approximate_top_k(source);
+  if (op.name == "custom_call" && op.text("call_target_name") == "dce_sink") return import_sink(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "steppe_next_seed") return import_next_seed(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "steppe_strided_view") {
     return std::vector{import_strided_view(source)};

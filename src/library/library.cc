@@ -30,6 +30,10 @@ RoutineFunction prepare_next_seed(const Routine& /*routine*/, int /*threads*/) {
   return [](auto /*operands*/, auto results) { *static_cast<uint64_t*>(results[0]) = next++; };
 }
 
+RoutineFunction prepare_sink(const Routine& /*routine*/, int /*threads*/) {
+  return [](auto /*operands*/, auto /*results*/) {};
+}
+
 }  // namespace
 
 RoutineFunction prepare(const Routine& routine, int threads) {
@@ -37,6 +41,7 @@ RoutineFunction prepare(const Routine& routine, int threads) {
   static const std::map<std::string_view, Preparer> kPreparers = {
       {"callback", prepare_callback},
       {"cholesky", batched<kCholesky>},
+      {"dce_sink", prepare_sink},
       {"eig", batched<kEig>},
       {"eigh", batched<kEigh>},
       {"fft", vectorized<prepare_fft>},
