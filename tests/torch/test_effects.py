@@ -111,6 +111,16 @@ def test_an_update_that_fails_itself_writes_nothing(update, layout):
     assert x.eq(5).all()
 
 
+def test_an_error_stops_updates_when_sizes_vary():
+    def function(before, after, y, i):
+        before[:2] = y[:2]
+        after[:2] = y[i]
+
+    run = compiled(function, dynamic=True)
+    for size in (6, 7):
+        assert_leaves_what_eager_leaves(function, *torch.randn(3, size, size), run=run)
+
+
 def test_an_error_stops_updates_across_parts_and_eager_ops():
     def function(x, y, z, i):
         result = y[i]

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -68,21 +69,20 @@ def called_name(node: Node) -> str:
     return str(getattr(called, "__name__", called))
 
 
-def is_python_float(node: Node) -> bool:
-    """Whether it is a tensor that tracing made to stand for a float that changes from call to call."""
-    example = node.meta.get("val")
-    if not isinstance(example, torch.Tensor) or example.dim() > 0 or node.op != "call_function" or called_name(node):
-        return False
-    is_double = bool(example.dtype == torch.float64)
-    sources = node.all_input_nodes
-    if name_of(node) == "prims::convert_element_type":
-        return is_double or is_python_float(sources[0])
-    # Arithmetic on such floats, or on one and a constant.
-    return (
-        is_double
-        and len(sources) > 0
-        and all(name_of(x) == "aten::scalar_tensor" or is_python_float(x) for x in sources)
-    )
+def python_floats(nodes: Iterable[Node]) -> set[Node]:
+    """The tensors that tracing made to stand for floats that change from call to call."""
+    found: set[Node] = set()
+    for node in nodes:
+        example = node.meta.get("val")
+        if node.op != "call_function" or not isinstance(example, torch.Tensor) or example.dim() or called_name(node):
+            continue
+        is_double = example.dtype == torch.float64
+        sources = {source for source in node.all_input_nodes if name_of(source) != "aten::scalar_tensor"}
+        follows = bool(sources) and sources <= found
+        # A float enters through a conversion, and arithmetic among floats stays in float64.
+        if (is_double or follows) if name_of(node) == "prims::convert_element_type" else (is_double and follows):
+            found.add(node)
+    return found
 
 
 def is_view(node: Node) -> bool:

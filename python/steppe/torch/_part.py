@@ -13,7 +13,7 @@ from steppe import Error, _native
 from steppe.torch import _memory, _places, _private, _report
 from steppe.torch._frozen import Frozen, FrozenStates
 from steppe.torch._lowering import Call
-from steppe.torch._nodes import Node, called_name, is_python_float, name_of, origin_of, title_of
+from steppe.torch._nodes import Node, called_name, name_of, origin_of, title_of
 from steppe.torch._options import Options
 from steppe.torch._stages import Kind, Stages
 from steppe.torch._symbols import SYMBOLIC, Bindings, Formula, Layout, dense_order, formula_of, resolve
@@ -42,6 +42,7 @@ class Part:
         self._outputs = results.outputs
         self._mutations = results.mutations
         self._free = results.free
+        self._python_floats = stages.python_floats
         self._runs_once = stage < 0
         self._calls: dict[Node, _Node] = {}
         inputs: dict[Node, None] = {}
@@ -112,7 +113,7 @@ class Part:
         writer = Writer(has_varying_sizes=bool(varying))
         values = {node: writer.argument(tensor) for node, tensor in zip(self.reads, tensors, strict=True)}
         for node, value in zip(self.reads, given, strict=True):
-            values[node].is_python_scalar = not isinstance(value, torch.Tensor) or is_python_float(node)
+            values[node].is_python_scalar = not isinstance(value, torch.Tensor) or node in self._python_floats
         for node, call in self._calls.items():
             lower = functools.partial(call.lower, writer, values, bindings)
             values[node] = writer.update(values[node.args[0]], lower) if node in self._updates else lower()
@@ -155,7 +156,7 @@ class _Node:
     def __init__(self, node: Node, stages: Stages) -> None:
         self._lowering = stages.lowerings.get(node)
         self._origin, self._title, self._called = origin_of(node), title_of(node), called_name(node)
-        self._is_python_float = is_python_float(node)
+        self._is_python_float = node in stages.python_floats
         self._is_on_cpu = stages.device.type == "cpu"
         example = node.meta["val"]
         self._has_many = isinstance(example, list | tuple)

@@ -22,6 +22,7 @@ from steppe.torch._nodes import (
     is_view,
     name_of,
     origin_of,
+    python_floats,
     title_of,
 )
 from steppe.torch._symbols import SYMBOLIC, sources_in
@@ -117,6 +118,7 @@ class Stages:
                 self.nodes.append(node)
                 self.kinds[node] = self._classify(node)
         self.positions = {node: position for position, node in enumerate(self.nodes)}
+        self.python_floats = python_floats(self.nodes)
         self._place_early()
         self._delay_compiled()
         self._freeze(parameters if self.device.type == "cpu" else ())

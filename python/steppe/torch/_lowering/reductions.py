@@ -209,7 +209,7 @@ def softmax(x: Tensor, dimension: int, is_safe: bool = False) -> tuple[Tensor, T
     terms = (x - highest).exp()
     denominator = terms.sum(dimensions, keepdim=True)
     denominator = denominator.eq(0).where(1, denominator) if is_safe else denominator
-    return terms * (1 / denominator), highest + denominator.log()
+    return terms * (1 / denominator), highest.eq(math.inf).where(highest, highest + denominator.log())
 
 
 lowers("_softmax")(lambda _, x, dimension, _widens: softmax(x.widen(), dimension)[0])
