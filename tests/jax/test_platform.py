@@ -1,5 +1,6 @@
 """Arrays, threads and errors."""
 
+import functools
 import gc
 import importlib
 import json
@@ -154,7 +155,9 @@ def test_explain_calls_no_callback() -> None:
     assert calls == []
 
 
-def test_stacked_layers_take_winograd() -> None:
+def test_stacked_layers_take_winograd(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("STEPPE_ALGORITHMS", "fastest")
+
     def layers(x: Any, stack: Any, precision: str) -> Any:
         return jax.lax.scan(lambda h, w: (h + jax.lax.conv(h, w, (1, 1), "SAME", precision), None), x, stack)[0]
 
@@ -165,13 +168,40 @@ def test_stacked_layers_take_winograd() -> None:
     np.testing.assert_allclose(run(x, stack, "default"), run(x, stack, "highest"), atol=2e-4, rtol=0)
 
 
-def test_highest_precision_rules_winograd_out() -> None:
+def test_winograd_needs_the_setting_and_the_default_precision(monkeypatch: pytest.MonkeyPatch) -> None:
     def explain(precision: str) -> str:
         x, w = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((4, 64, 32, 32), (64, 64, 3, 3)))
         return steppe.jax.explain(lambda x, w: jax.lax.conv(x, w, (1, 1), "SAME", precision), x, w)
 
+    assert "algorithm   Winograd" not in explain("default")
+    monkeypatch.setenv("STEPPE_ALGORITHMS", "fastest")
+    jax.clear_caches()
     assert "algorithm   Winograd" in explain("default")
     assert "Winograd" not in explain("highest")
+
+
+def test_a_checkpoint_saves_memory() -> None:
+    def block(x, w):
+        for _ in range(6):
+            x = jnp.sin(x @ w)
+        return x
+
+    def temporaries(layer):
+        gradient = jax.grad(lambda weights, x: functools.reduce(layer, weights, x).sum())
+        compiled = jax.jit(gradient).lower([jnp.ones((64, 64))] * 8, jnp.ones((2048, 64))).compile()
+        return compiled.memory_analysis().temp_size_in_bytes
+
+    assert temporaries(jax.checkpoint(block)) < 0.4 * temporaries(block)
+
+
+def test_a_sink_keeps_what_nothing_uses() -> None:
+    @jax.jit
+    def keep(x):
+        jax.lax.dce_sink(jnp.tanh(x), prevent_mlir_dce=True)
+        return x + 1
+
+    assert "tanh" in keep.lower(1.0).compile().as_text()
+    assert keep(1.0) == 2
 
 
 def test_explain_gives_the_users_lines() -> None:

@@ -70,7 +70,7 @@ std::string indices_text(const ir::Compute& compute, const LoweredLaunch& lowere
   };
   for (ir::ScalarId load : compute.loads()) count(compute.body[load].shifts());
   for (const ir::Store& store : compute.stores) count(store.shifts);
-  return fmt::format("64-bit addresses, {} in lanes{}", in_lanes == 0 ? "none" : fmt::format("{}-bit", in_lanes),
+  return fmt::format("64-bit offsets, {} in lanes{}", in_lanes == 0 ? "none" : fmt::format("{}-bit", in_lanes),
                      from_data == 0 ? "" : fmt::format(", {}-bit from data", from_data));
 }
 
