@@ -1,6 +1,8 @@
+#include <array>
 #include <limits>
 #include <utility>
 
+#include "optimize/checked_rewrite.h"
 #include "optimize/passes.h"
 #include "optimize/table.h"
 
@@ -19,14 +21,6 @@ constexpr double kMinGain = 3;
 // What a check of the results costs besides its passes over them: three more kernels, of which one is never run.
 constexpr double kCheckWork = 1 << 14;
 constexpr double kCheckPasses = 2;
-
-// With `sum`, a scalar of `to`, for the reduction's value.
-void copy_stores_with(ScalarId sum, const Compute& from, Compute& to, std::vector<ir::Expr> axes) {
-  ir::BodyCopier copy(from.body, to.body, std::move(axes));
-  copy.replace_with(
-      [&](ScalarId id) { return from.body[id].kind == Scalar::Kind::kReduced ? std::optional(sum) : std::nullopt; });
-  copy_stores(from, to, copy);
-}
 
 // Leaves out the padding's terms, so that a padded splat is a plain one.
 Compute without_padding(const Compute& compute) {
@@ -105,7 +99,11 @@ class Sum {
     const ScalarId term = copy_term(term_);
     const ScalarId total =
         outer.reduce(ScalarOp::kAdd, cut.part ? term : outer.body.apply(ScalarOp::kMultiply, {term, inner_sum}));
-    copy_stores_with(total, compute_, outer, std::move(axes));
+    ir::BodyCopier copy(compute_.body, outer.body, std::move(axes));
+    copy.replace_with([&](ScalarId id) {
+      return compute_.body[id].kind == Scalar::Kind::kReduced ? std::optional(total) : std::nullopt;
+    });
+    copy_stores(compute_, outer, copy);
     return outer;
   }
 
@@ -152,51 +150,26 @@ bool is_large_sum(const Compute& compute) {
          compute.volume() >= kMinVolume;
 }
 
-// An int32 that is 1 if any element is NaN or infinite, else 0.
-ir::TensorId add_check(ir::Graph& graph, ir::TensorId tensor, const std::vector<ir::Source>& sources) {
-  Compute check{.sources = sources};
-  ir::Body& body = check.body;
-  const ScalarId value = graph.load(check, tensor, check.add_axes(graph.type_of(tensor).shape, true));
-  const ScalarId infinity = body.number(body[value].type, std::numeric_limits<double>::infinity());
-  const ScalarId is_finite = body.apply(ScalarOp::kLess, {body.apply(ScalarOp::kAbs, {value}), infinity});
-  const ScalarId fails =
-      check.reduce(ScalarOp::kMaximum, body.convert(body.apply(ScalarOp::kNot, {is_finite}), ElementType::kInt32));
-  return graph.define({ElementType::kInt32, {}}, std::move(check), {}, fails);
-}
-
 void add_factored(ir::Graph& graph, Compute compute, bool is_checked);
 
 // Takes the factored sums if all are finite, and otherwise adds up the terms as they stand.
-void add_checked(ir::Graph& graph, const Compute& compute) {
-  Compute finish{.sources = compute.sources};
-  TensorType type{compute.body[compute.reductions[0].term].type};
-  std::vector<ir::Expr> in_finish(compute.axes.size());
-  std::vector<ir::Expr> outputs;
-  for (int i = 0; i < compute.axis_count(); ++i) {
-    if (compute.axes[i].is_reduction) continue;
-    in_finish[i] = finish.add_axis(type.shape.emplace_back(compute.axes[i].extent));
-    outputs.push_back(index::axis(i, type.shape.back()));
-  }
-  const auto storing_sums = [&](ir::TensorId tensor) {
-    Compute sums = compute;
-    sums.stores = {{.tensor = tensor, .indices = outputs, .value = sums.body.reduced(0, type.element)}};
-    return change_axes(sums, sums.axes, sums.variables());
-  };
-  using enum ir::Control::Kind;
-  const ir::Source& source = compute.sources[0];
-  const ir::TensorId factored = graph.add_tensor(type);
-  const ir::TensorId kept = graph.add_tensor(type);
-  const ir::TensorId direct = graph.add_tensor(type);
-  const ir::TensorId chosen = graph.add_tensor(type);
-  add_factored(graph, storing_sums(factored), true);
-  const ir::TensorId fails = add_check(graph, factored, compute.sources);
-  graph.nodes.emplace_back(ir::Control{kCase, {fails}, {}, source});
-  graph.add_copy(factored, kept, source);
-  graph.nodes.emplace_back(ir::Control{kElse, {kept}, {}, source});
-  graph.add(storing_sums(direct));
-  graph.nodes.emplace_back(ir::Control{kEnd, {direct}, {chosen}, source});
-  copy_stores_with(graph.load(finish, chosen, finish.variables()), compute, finish, std::move(in_finish));
-  graph.add(finish);
+void add_factored_and_checked(ir::Graph& graph, Compute compute) {
+  const ElementType type = compute.body[compute.reductions[0].term].type;
+  const std::array sum{compute.body.reduced(0, type)};
+  const Compute apart = storing_apart(graph, compute, sum);
+  const ir::TensorId factored = apart.stores[0].tensor;
+  add_factored(graph, apart, true);
+
+  Compute check{.sources = compute.sources};
+  const ScalarId element = graph.load(check, factored, check.add_axes(graph.type_of(factored).shape, true));
+  const double largest =
+      type == ElementType::kFloat64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  const ScalarId fails = exceeds_anywhere(check, element, largest);
+  add_checked(graph, compute, sum, graph.define({ElementType::kInt32, {}}, check, {}, fails), [&] {
+    const ir::TensorId kept = graph.add_tensor(graph.type_of(factored));
+    graph.add_copy(factored, kept, compute.sources[0]);
+    return std::vector{kept};
+  });
 }
 
 void add_factored(ir::Graph& graph, Compute compute, bool is_checked) {
@@ -205,7 +178,7 @@ void add_factored(ir::Graph& graph, Compute compute, bool is_checked) {
     const std::optional<Cut> cut = sum.best_cut(largest_table(graph, compute));
     if (!cut) break;
     if (cut->needs_check && !is_checked) {
-      add_checked(graph, compute);
+      add_factored_and_checked(graph, std::move(compute));
       return;
     }
     compute = sum.split(graph, *cut);

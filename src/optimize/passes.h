@@ -33,7 +33,8 @@ ir::Graph reduce_once(ir::Graph graph);
 // that are not all finite are computed again term by term. Needs: producers fused.
 ir::Graph factor_sums(ir::Graph graph);
 
-// Does a sum of gathers one axis at a time, where their indices and weights vary axis by axis. Needs: producers fused.
+// Does a sum of gathers one axis at a time, where their indices and weights vary axis by axis. If weights are
+// regrouped for that, a choice takes the sum as it stands where they are large. Needs: producers fused.
 ir::Graph separate_gathers(ir::Graph graph);
 
 // Moves costly arithmetic that varies with few axes into tables over those axes. Needs: producers fused.

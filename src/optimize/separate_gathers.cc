@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/ranges.h"
+#include "optimize/checked_rewrite.h"
 #include "optimize/passes.h"
 #include "optimize/table.h"
 
@@ -22,18 +23,19 @@ constexpr double kMinGain = 1.5;
 constexpr int kPickCost = 4;
 constexpr int kStoreCost = 2;
 constexpr size_t kMaxOperands = 256;
-// A row's sum is formed before its weight can make it small. It is scaled down by this, which changes no bit of a
-// normal number, so that a no-data value at the end of the type's range does not overflow in it.
-constexpr double kHeadroom = 16;
+// A row's sum is formed before the row's weight meets it. So it is scaled down by this, and no value overflows in it
+// as long as the weights within the row add up to no more. Rows' weights have the same limit, or they could magnify
+// what underflowed. With larger weights the sum is taken as it stands.
+constexpr double kHeadroom = 8;
 
 bool is_float_op(const Scalar& scalar, ScalarOp op) { return scalar.is(op) && is_float(scalar.type); }
 
-// The operands of a tree of one op, from left to right.
-Scalars leaves_of(const ir::Body& body, ScalarId root, ScalarOp op) {
+// The operands of a tree of one op, from left to right. It opens only the nodes that `may_open`.
+Scalars leaves_of(const ir::Body& body, ScalarId root, ScalarOp op, const std::function<bool(ScalarId)>& may_open) {
   Scalars leaves{root};
   for (size_t i = 0; i < leaves.size() && leaves.size() < kMaxOperands;) {
     const Scalar& scalar = body[leaves[i]];
-    if (is_float_op(scalar, op)) {
+    if (is_float_op(scalar, op) && may_open(leaves[i])) {
       leaves[i] = scalar.operands[0];
       leaves.insert(leaves.begin() + static_cast<std::ptrdiff_t>(i) + 1, scalar.operands[1]);
     } else {
@@ -106,6 +108,11 @@ std::vector<bool> find_coordinates(const Compute& compute) {
   return is_coordinate;
 }
 
+struct Regrouped {
+  Compute compute;
+  std::map<AxisSet, ScalarId> weights;  // the largest in size of those that must not pass kHeadroom, by their axes
+};
+
 // Adds up the terms of each row first, and takes the factors that vary with the axis alone out of that sum.
 class Regrouper {
  public:
@@ -117,17 +124,22 @@ class Regrouper {
         to_{.axes = compute.axes, .sources = compute.sources},
         copy_(from_.body, to_.body, to_.variables()) {}
 
-  Compute run() && {
+  Regrouped run() && {
     copy_.replace_with([this](ScalarId id) { return regroup(id); });
     copy_stores(from_, to_, copy_);
-    return std::move(to_);
+    return {std::move(to_), std::move(weights_)};
   }
 
  private:
+  struct Term {
+    ScalarId value = 0;
+    Scalars weights;  // that are the same in all rows
+  };
+
   struct Group {
     Dependence row;
     Scalars weights;
-    std::vector<Scalars> terms;  // the other factors of each
+    std::vector<Term> terms;
   };
 
   std::optional<ScalarId> regroup(ScalarId id) {
@@ -135,58 +147,79 @@ class Regrouper {
         is_coordinate_[id])
       return std::nullopt;
     std::vector<Group> groups;
-    for (ScalarId term : leaves_of(from_.body, id, ScalarOp::kAdd)) {
-      Group group = group_of(term);
-      const auto same = std::ranges::find_if(groups, [&](const Group& other) {
-        return group.row.has_row() && other.row == group.row && other.weights == group.weights;
-      });
+    Scalars others;
+    for (ScalarId term : leaves_of(from_.body, id, ScalarOp::kAdd, [](ScalarId) { return true; })) {
+      std::optional<Group> group = group_of(term);
+      if (!group) {
+        others.push_back(copy_(term));
+        continue;
+      }
+      const auto same = std::ranges::find_if(
+          groups, [&](const Group& other) { return other.row == group->row && other.weights == group->weights; });
       if (same == groups.end()) {
-        groups.push_back(std::move(group));
+        groups.push_back(*std::move(group));
       } else {
-        same->terms.push_back(group.terms[0]);
+        same->terms.push_back(group->terms[0]);
       }
     }
     if (std::ranges::none_of(groups, [](const Group& group) { return group.terms.size() > 1; })) return std::nullopt;
     const bool is_scaled = std::ranges::any_of(groups, [](const Group& group) { return !group.weights.empty(); });
     Scalars rows;
-    Scalars others;
-    for (Group& group : groups) {
-      Scalars terms;
-      for (const Scalars& factors : group.terms) terms.push_back(product_of(factors, is_scaled && group.row.has_row()));
-      group.weights.push_back(combine(to_.body, ScalarOp::kAdd, terms));
-      (group.row.has_row() ? rows : others).push_back(combine(to_.body, ScalarOp::kMultiply, group.weights));
-    }
+    for (const Group& group : groups) rows.push_back(sum_of(group, is_scaled));
     const ScalarId sum = combine(to_.body, ScalarOp::kAdd, rows);
-    others.push_back(is_scaled ? times(sum, kHeadroom) : sum);
+    others.push_back(is_scaled ? product_of({sum, like(sum, kHeadroom)}) : sum);
     return combine(to_.body, ScalarOp::kAdd, others);
   }
 
-  ScalarId times(ScalarId value, double factor) {
-    return to_.body.apply(ScalarOp::kMultiply, {value, to_.body.number(to_.body[value].type, factor)});
-  }
-
-  // The factor that varies least comes first, as it is the cheapest to scale.
-  ScalarId product_of(Scalars factors, bool is_scaled) {
-    const auto least =
-        std::ranges::min_element(factors, {}, [&](ScalarId id) { return to_.volume(to_.body[id].axes); });
-    std::rotate(factors.begin(), least, least + 1);
-    if (is_scaled) factors[0] = times(factors[0], 1 / kHeadroom);
-    return combine(to_.body, ScalarOp::kMultiply, factors);
-  }
-
-  Group group_of(ScalarId term) {
-    Group group;
-    Scalars rest;
-    for (ScalarId factor : leaves_of(from_.body, term, ScalarOp::kMultiply)) {
-      const bool is_weight = from_.body[factor].axes == axis_;
-      (is_weight ? group.weights : rest).push_back(copy_(factor));
-      if (!is_weight) group.row = both(group.row, dependences_[factor]);
+  // If the term is one row's value times weights. Those three kinds keep their own brackets.
+  std::optional<Group> group_of(ScalarId term) {
+    const auto is_row_weight = [&](ScalarId id) { return from_.body[id].axes == axis_; };
+    const auto is_mixed = [&](ScalarId id) {
+      return dependences_[id].shift == Dependence::kMixed && !is_row_weight(id);
+    };
+    Group group{.terms = {{}}};
+    for (ScalarId factor : leaves_of(from_.body, term, ScalarOp::kMultiply, is_mixed)) {
+      if (is_row_weight(factor)) {
+        group.weights.push_back(copy_(factor));
+      } else if (dependences_[factor].shift == Dependence::kNone) {
+        group.terms[0].weights.push_back(copy_(factor));
+      } else if (dependences_[factor].has_row() && !group.row.has_row()) {
+        group.row = dependences_[factor];
+        group.terms[0].value = copy_(factor);
+      } else {
+        return std::nullopt;
+      }
     }
-    if (!group.row.has_row()) return {.terms = {Scalars{copy_(term)}}};
     std::ranges::sort(group.weights);
-    group.terms = {std::move(rest)};
-    return group;
+    return group.row.has_row() ? std::optional(group) : std::nullopt;
   }
+
+  // Without any row's weight the terms stay whole, and need neither scale nor limit.
+  ScalarId sum_of(const Group& group, bool is_scaled) {
+    Scalars terms;
+    Scalars sizes;
+    for (auto [value, factors] : group.terms) {
+      sizes.push_back(factors.empty() ? like(value, 1) : to_.body.apply(ScalarOp::kAbs, {product_of(factors)}));
+      if (is_scaled) factors.push_back(like(value, 1 / kHeadroom));
+      factors.push_back(value);
+      terms.push_back(product_of(factors));
+    }
+    const ScalarId sum = combine(to_.body, ScalarOp::kAdd, terms);
+    if (is_scaled) limit(combine(to_.body, ScalarOp::kAdd, sizes));
+    if (group.weights.empty()) return sum;
+    const ScalarId weight = product_of(group.weights);
+    limit(to_.body.apply(ScalarOp::kAbs, {weight}));
+    return product_of({weight, sum});
+  }
+
+  void limit(ScalarId size) {
+    size = to_.body.convert(size, ElementType::kFloat32);
+    const auto [largest, is_new] = weights_.try_emplace(to_.body[size].axes, size);
+    if (!is_new) largest->second = to_.body.apply(ScalarOp::kMaximum, {largest->second, size});
+  }
+
+  ScalarId like(ScalarId value, double number) { return to_.body.number(to_.body[value].type, number); }
+  ScalarId product_of(const Scalars& factors) { return combine(to_.body, ScalarOp::kMultiply, factors); }
 
   const Compute& from_;
   AxisSet axis_;
@@ -194,6 +227,7 @@ class Regrouper {
   std::vector<bool> is_coordinate_;
   Compute to_;
   ir::BodyCopier copy_;
+  std::map<AxisSet, ScalarId> weights_;
 };
 
 // Of the scalars that vary with all the compute's axes. The others become small tables.
@@ -211,8 +245,9 @@ double work_of(const Compute& compute, std::span<const ScalarId> roots) {
 // The compute in two passes along one axis, if all the values that could share a table do.
 class Separation {
  public:
-  Separation(const ir::Graph& graph, const Compute& compute, int axis)
-      : compute_(Regrouper(graph, compute, index::axis_bit(axis)).run()),
+  Separation(const ir::Graph& graph, Regrouped regrouped, int axis)
+      : compute_(std::move(regrouped.compute)),
+        weights_(std::move(regrouped.weights)),
         axis_(axis),
         dependences_(dependences(graph, compute_, index::axis_bit(axis))) {
     find_rows();
@@ -233,6 +268,19 @@ class Separation {
     const double lookup = (axis_ == compute_.axis_count() - 1 ? kPickCost : 1) * compute_.volume();
     return work_of(table_, std::array{*value_}) + work_of(compute_, compute_.roots()) -
            ((per_row - lookup) * static_cast<double>(rows_.size()));
+  }
+
+  // An int32 that is 1 if some weight is too large, or is not finite. Nothing if there are no weights.
+  std::optional<ir::TensorId> add_check(ir::Graph& graph) const {
+    std::optional<ir::TensorId> fails;
+    for (const auto& [axes, largest] : weights_) {
+      Table table(compute_, 0, axes);
+      Compute& check = table.compute();
+      ScalarId value = exceeds_anywhere(check, table.copier()(largest), kHeadroom);
+      if (fails) value = check.body.apply(ScalarOp::kMaximum, {value, graph.load(check, *fails, {})});
+      fails = table.finish(graph, value);
+    }
+    return fails;
   }
 
   // The table, and what is left.
@@ -285,6 +333,7 @@ class Separation {
   }
 
   Compute compute_;
+  std::map<AxisSet, ScalarId> weights_;
   int axis_;
   std::vector<Dependence> dependences_;
   Scalars rows_;
@@ -304,7 +353,7 @@ void add_separated(ir::Graph& graph, const Compute& compute) {
   std::optional<Separation> best;
   double least = work_of(compute, compute.roots()) / kMinGain;
   for (int axis = 0; axis < compute.axis_count() && may_separate(compute); ++axis) {
-    Separation separation(graph, compute, axis);
+    Separation separation(graph, Regrouper(graph, compute, index::axis_bit(axis)).run(), axis);
     if (const auto work = separation.work(); work && *work < least) {
       least = *work;
       best = std::move(separation);
@@ -314,7 +363,20 @@ void add_separated(ir::Graph& graph, const Compute& compute) {
     graph.add(compute);
     return;
   }
-  for (const Compute& pass : best->apply(graph)) add_separated(graph, change_axes(pass, pass.axes, pass.variables()));
+  const auto add_passes = [&](const std::array<Compute, 2>& passes) {
+    for (const Compute& pass : passes) add_separated(graph, change_axes(pass, pass.axes, pass.variables()));
+  };
+  const std::optional<ir::TensorId> fails = best->add_check(graph);
+  std::array<Compute, 2> passes = best->apply(graph);
+  if (!fails) {
+    add_passes(passes);
+    return;
+  }
+  add_checked(graph, compute, compute.store_roots(), *fails, [&] {
+    passes[1] = storing_apart(graph, passes[1], passes[1].store_roots());
+    add_passes(passes);
+    return writes_of(passes[1]);
+  });
 }
 
 }  // namespace

@@ -219,32 +219,46 @@ func.func @main(%x: tensor<3x20x30xf32>, %rows: tensor<3x40xi32>, %columns: tens
   return text + "\n  return %sum9 : tensor<3x40x50xf32>\n}";
 }
 
-TEST_P(Work, SeparatesAWrittenOutResize) {
-  // The reference takes the additions in their order. With whole numbers any order is exact.
+// The reference takes the additions in their order. With few binary digits any order is exact.
+std::vector<Array> resize_arguments(const CompiledProgram& program, double pixel, double down, double sideways) {
   std::vector<Array> arguments;
   Dice dice(0);
-  const CompiledProgram program = compile(written_out_resize());
-  for (const TensorType& type : program.executable.list().arguments) {
-    void* data = arguments.emplace_back(type).data();
-    for (int64_t i = 0; i < type.element_count(); ++i) {
+  for (const double scale : {pixel, 0.0, 0.0, down, sideways}) {
+    Array& array = arguments.emplace_back(program.executable.list().arguments[arguments.size()]);
+    for (int64_t i = 0; i < array.type().element_count(); ++i) {
       const int64_t number = dice.between(-3, 32);
-      if (type.element == kFloat32) static_cast<float*>(data)[i] = static_cast<float>(number);
-      if (type.element == kInt32) static_cast<std::int32_t*>(data)[i] = static_cast<std::int32_t>(number);
+      if (scale != 0) set_float(array, i, scale * (static_cast<double>(number) / 32));
+      if (scale == 0) static_cast<std::int32_t*>(array.data())[i] = static_cast<std::int32_t>(number);
     }
   }
-  EXPECT_TRUE(agrees_with_reference(written_out_resize(), {.settings = {.target = GetParam()}}, arguments));
-  EXPECT_LT(program.statistics.operations, 14 * 3 * 40 * 50);
+  return arguments;
+}
 
-  for (const double missing : {std::numeric_limits<double>::quiet_NaN(), std::numeric_limits<double>::infinity()}) {
-    for (int i = 0; i < 20; ++i) set_float(arguments[0], dice.between(0, (3 * 20 * 30) - 1), missing);
-  }
-  EXPECT_TRUE(agrees_with_reference(written_out_resize(), {.settings = {.target = GetParam()}}, arguments));
+TEST_P(Work, SeparatesAWrittenOutResize) {
+  const CompiledProgram program = compile(written_out_resize());
+  // The last kernel takes the sum as it stands, for weights that are too large.
+  EXPECT_LT(program.statistics.operations - program.kernels.back().operations, 14 * 3 * 40 * 50) << describe(program);
+  EXPECT_GT(program.kernels.back().operations, 14 * 3 * 40 * 50);
+}
 
-  // Three of these pixels overflow, unless their row's weight has made them small.
-  for (const auto& [argument, value] : {std::pair(0, -0x1p127), {3, 0x1p-4}, {4, 1.0}}) {
-    for (int64_t i = 0; i < arguments[argument].type().element_count(); ++i) set_float(arguments[argument], i, value);
+TEST_P(Work, AWrittenOutResizeOverflowsAndUnderflowsOnlyWhereItsTermsDo) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const CompiledProgram program = compile(written_out_resize());
+  const Trial trial{.settings = {.target = GetParam()}};
+  for (const auto& [pixel, down, sideways] : {std::tuple(32.0, 1.0, 1.0),
+                                              {32, 32, 32},
+                                              {-0x1p127, 0x1p-5, 2},
+                                              {-0x1p127, 0x1p-10, 64},
+                                              {0x1p100, 0x1p-40, 0x1p40},
+                                              {0x1p-100, 0x1p50, 0x1p-50}}) {
+    EXPECT_TRUE(agrees_with_reference(written_out_resize(), trial, resize_arguments(program, pixel, down, sideways)))
+        << pixel << " " << down << " " << sideways;
   }
-  EXPECT_TRUE(agrees_with_reference(written_out_resize(), {.settings = {.target = GetParam()}}, arguments));
+  for (const int argument : {0, 3, 4}) {
+    std::vector<Array> arguments = resize_arguments(program, 32, 1, 1);
+    for (int i = 0; i < 120; i += 7) set_float(arguments[argument], i, i == 0 ? std::nan("") : kInfinity);
+    EXPECT_TRUE(agrees_with_reference(written_out_resize(), trial, arguments)) << argument;
+  }
 }
 
 }  // namespace
