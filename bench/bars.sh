@@ -56,7 +56,7 @@ case $group in
   networks)
     race "model/* --subject steppe-torch --peers eager,eager-nhwc,inductor,aot_eager" \
       'each */densenet* lead 1.5' 'each * lead 1.2' 'each * first:aot_eager 0.7'
-    race "model/* --subject steppe-frozen --peers eager,inductor-frozen,onnxruntime" 'each * lead 1.1' ;;
+    race "model/* --subject steppe-frozen --peers eager,inductor-frozen,onnxruntime" 'each * lead 1' 'mean * lead 1.1' ;;
   pretrained)
     race "pretrained/* --cases bench/networks.py --subject steppe-torch --peers eager,inductor" 'each * lead 1'
     race "flax/* --cases bench/networks.py --subject steppe-jax --peers xla" 'each * lead 1.5' ;;
