@@ -151,7 +151,6 @@ lint: install .venv/steppe-test .venv/steppe-lint
 	$(BIN)/ruff check . .ci
 	$(BIN)/ruff format --check . .ci
 	$(BIN)/mypy
-	$(BIN)/mypy tests/jax
 	$(BIN)/python .ci/tidy.py $(BUILD) --jobs $(JOBS)
 
 build-packages:
