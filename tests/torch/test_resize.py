@@ -1,6 +1,7 @@
 """Every mode of `interpolate` and `grid_sample` against eager, and the work that they take."""
 
 import itertools
+import json
 import os
 import random
 import re
@@ -96,9 +97,9 @@ def by_hand(x):
     )
 
 
-def operations(text):
-    units = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9}
-    return sum(float(count) * units[unit] for count, unit in re.findall(r"operations +([\d.]+) ?(\w?)", text))
+def operations(explained):
+    """Of the kernels that ran."""
+    return sum(kernel["operations"] * kernel["runs"] for kernel in json.loads(explained.json)["kernels"])
 
 
 @pytest.mark.parametrize("function", [by_hand, lambda x: F.interpolate(x, (120, 200), mode="bicubic")])
