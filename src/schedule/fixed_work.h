@@ -7,7 +7,7 @@
 namespace steppe::schedule {
 
 // Marks the tensors that follow from fixed ones, and puts their nodes first. Gives each contraction its fixed weights
-// as a register tile reads them, with the scales and shifts that follow it folded in. Needs: layouts chosen.
+// as a register tile reads them. Needs: layouts chosen.
 ir::Graph separate_fixed_work(ir::Graph graph, const kernel::CpuTarget& target);
 
 // Whether it reads nothing but fixed tensors and constants, and at least one of the former.

@@ -14,7 +14,6 @@ using ir::Compute;
 using ir::Expr;
 using ir::Scalar;
 using ir::ScalarId;
-using enum ScalarOp;
 
 std::vector<ir::TensorId> tensors_for(const Compute& compute, ScalarId value) {
   std::vector<int> ids = compute.loads_for(std::span(&value, 1));
@@ -65,7 +64,8 @@ class WeightPacker {
 
   ScalarId narrow_weights() const {
     const Scalar& value = body()[weights()];
-    const bool is_widened = value.is(kConvert) && size_of(body()[value.operands[0]].type) < size_of(value.type);
+    const bool is_widened =
+        value.is(ScalarOp::kConvert) && size_of(body()[value.operands[0]].type) < size_of(value.type);
     return is_widened ? value.operands[0] : weights();
   }
 

@@ -5,9 +5,8 @@
 
 namespace steppe::schedule {
 
-// If one factor of a contraction is fixed, has it read a fixed table in panels as wide as a register tile. The table
-// takes in the fixed scales that the sum is multiplied by, and the fixed shifts become one. Adds the tables' computes
-// to the graph.
+// If one factor of a contraction is fixed, has it read a fixed table in panels as wide as a register tile. The scales
+// that follow the sum stay out of it, where they would round in every term. Adds the table's compute to the graph.
 void pack_weights(ir::Graph& graph, ir::Compute& contraction, const kernel::CpuTarget& target);
 
 }  // namespace steppe::schedule
