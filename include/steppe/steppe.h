@@ -40,6 +40,7 @@ struct Explanation {
 // A compiled program. Copies share its code, and any number of threads may call it at once.
 class Program {
  public:
+  // A size of kDynamicSize is chosen by each call.
   const std::vector<TensorType>& argument_types() const;
   const std::vector<TensorType>& result_types() const;
 

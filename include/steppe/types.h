@@ -46,6 +46,9 @@ enum class ElementType : std::uint8_t {
 std::string_view name_of(ElementType type);
 int size_of(ElementType type);
 
+// In the types of a program: a size that each call chooses.
+constexpr std::int64_t kDynamicSize = -1;
+
 struct TensorType {
   ElementType element = ElementType::kFloat32;
   std::vector<std::int64_t> shape;

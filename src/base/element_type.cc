@@ -80,7 +80,19 @@ int64_t TensorType::element_count() const {
 int64_t TensorType::byte_size() const { return element_count() * size_of(element); }
 
 std::string to_string(const TensorType& type) {
-  return fmt::format("{}[{}]", name_of(type.element), fmt::join(type.shape, ", "));
+  std::string sizes;
+  for (int64_t size : type.shape)
+    sizes += (sizes.empty() ? "" : ", ") + (size == kDynamicSize ? "?" : std::to_string(size));
+  return fmt::format("{}[{}]", name_of(type.element), sizes);
+}
+
+bool is_dynamic(const TensorType& type) { return std::ranges::count(type.shape, kDynamicSize) != 0; }
+
+bool is_instance(const TensorType& given, const TensorType& expected) {
+  const auto fits = [](int64_t size, int64_t wanted) {
+    return size >= 0 && (size == wanted || wanted == kDynamicSize);
+  };
+  return given.element == expected.element && std::ranges::equal(given.shape, expected.shape, fits);
 }
 
 }  // namespace steppe

@@ -46,6 +46,10 @@ constexpr ElementType part_type(ElementType type) {
 std::string_view short_name(ElementType type);
 int bit_width(ElementType type);
 
+bool is_dynamic(const TensorType& type);
+// Whether an array's type is one that a program's may stand for.
+bool is_instance(const TensorType& given, const TensorType& expected);
+
 // The same bytes in a native type: uint8 for a tiny type, and a last axis of two parts for a complex one.
 TensorType storage_type(const TensorType& type);
 

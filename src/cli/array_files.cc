@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/element_type.h"
 #include "base/text.h"
 #include "cli/input.h"
 #include "cli/npy.h"
@@ -34,7 +35,8 @@ void sort_if_numbered(std::vector<NamedArray>& arrays) {
 int64_t most_bytes_for(std::span<const TensorType> expected) {
   constexpr double kSlack = 256 << 20;
   double bytes = kSlack;
-  for (const TensorType& type : expected) bytes += 8 * static_cast<double>(type.byte_size());
+  for (const TensorType& type : expected)
+    bytes += is_dynamic(type) ? 0x1p62 : 8 * static_cast<double>(type.byte_size());
   return static_cast<int64_t>(std::min(bytes, 0x1p62));
 }
 
@@ -75,11 +77,12 @@ std::vector<Array> read_arguments(std::span<const std::string> paths, std::span<
   }
   for (const auto& [name, array] : arrays) {
     const size_t i = arguments.size();
-    if (array.type() != TensorType{as_saved(expected[i].element), expected[i].shape}) {
+    if (!is_instance(array.type(), {as_saved(expected[i].element), expected[i].shape})) {
       throw InputError(fmt::format("argument {} ({}) is {}, but the program expects {}", i, name,
                                    describe_saved(array.type()), to_string(expected[i])));
     }
-    arguments.push_back(array.type() == expected[i] ? array : with_type(array, expected[i]));
+    const TensorType type{expected[i].element, array.type().shape};
+    arguments.push_back(array.type() == type ? array : with_type(array, type));
   }
   return arguments;
 }

@@ -63,10 +63,18 @@ Compiled compile_or_load(const Options& options) {
   return {compiler::ProgramAccess::wrap(open(contents, compile_options(options))), watch.seconds()};
 }
 
-std::vector<Array> arguments_for(const Program& program, const Options& options) {
+std::vector<Array> given_or_random(const Program& program, const Options& options) {
   if (!options.inputs.empty()) return read_arguments(options.inputs, program.argument_types());
-  if (!program.argument_types().empty()) report("arguments", fmt::format("random, with seed {}", options.seed));
+  if (std::ranges::any_of(program.argument_types(), is_dynamic))
+    throw InputError("the program's arguments have dynamic sizes, so it needs input files that give them");
   return reference::random_arguments(program.argument_types(), options.seed);
+}
+
+std::vector<Array> arguments_for(const Program& program, const Options& options) {
+  std::vector<Array> arguments = given_or_random(program, options);
+  if (options.inputs.empty() && !arguments.empty())
+    report("arguments", fmt::format("random, with seed {}", options.seed));
+  return arguments;
 }
 
 std::vector<ArrayView> views_of(const std::vector<Array>& arrays) {
@@ -78,7 +86,9 @@ std::vector<ArrayView> views_of(const std::vector<Array>& arrays) {
 reference::Comparison compare(const std::string& source, std::span<const ArrayView> arguments,
                               std::span<const Array> results) {
   try {
-    return reference::check_results(stablehlo::read_module(source), arguments, results);
+    std::vector<TensorType> types;
+    for (const ArrayView& argument : arguments) types.push_back(argument.type);
+    return reference::check_results(stablehlo::read_module(source, types), arguments, results);
   } catch (const InputError& error) {
     // The program has compiled and run, so the fault is not the user's.
     throw Error(fmt::format("--check cannot judge this program: {}", error.what()));
@@ -190,12 +200,9 @@ void bench_program(const Options& options) {
 
 void explain_program(const Options& options) {
   const Program program = compile_or_load(options).program;
-  const auto arguments = [&] {
-    return options.inputs.empty() ? reference::random_arguments(program.argument_types(), options.seed)
-                                  : read_arguments(options.inputs, program.argument_types());
-  };
-  const Explanation explanation =
-      options.profile || !options.inputs.empty() ? program.profile(views_of(arguments())) : program.explanation();
+  const Explanation explanation = options.profile || !options.inputs.empty()
+                                      ? program.profile(views_of(given_or_random(program, options)))
+                                      : program.explanation();
   const std::string suffix = std::filesystem::path(options.output).extension().string();
   const std::string format = options.format.empty() && !suffix.empty() ? suffix.substr(1) : options.format;
   const std::string& text = format == "json"   ? explanation.json
@@ -215,8 +222,9 @@ void compile_program(const Options& options) {
     return;
   }
   const Compiled compiled = compile_or_load(options);
-  if (options.output.empty())
-    fmt::print("{}\n", compiler::describe(compiler::ProgramAccess::compiled(compiled.program)));
+  const compiler::CompiledProgram& program = compiler::ProgramAccess::compiled(compiled.program);
+  if (program.dynamic) report("sizes", "dynamic, so it is planned when it is called");
+  if (options.output.empty() && !program.dynamic) fmt::print("{}\n", compiler::describe(program));
   report("compile", format_time(compiled.seconds));
   if (options.output.empty()) return;
   compiled.program.save(options.output);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "compiler/dynamic_program.h"
 #include "compiler/environment.h"
 #include "compiler/explain/recording.h"
 #include "compiler/gpu_link.h"
@@ -33,11 +34,21 @@ CompiledProgram compile_and_log(stablehlo::Module module, const Settings& settin
   log(LogLevel::kInfo, "compiled {}{} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,
       settings.gpu ? " for " + settings.gpu->processor : "", time.count(), counts.kernels, counts.functions,
       counts.cached_functions);
+  if (!compiled.coverage.sizes.empty()) log(LogLevel::kInfo, "it serves {}", to_string(compiled.coverage));
   if (const TuningStatistics& tuning = counts.tuning; tuning.kernels > 0) {
     log(LogLevel::kInfo, "tuned {} kernels, {} of them from the cache: {} candidates ran, and {} kernels gained",
         tuning.kernels, tuning.remembered, tuning.candidates, tuning.improved);
   }
   return compiled;
+}
+
+CompiledProgram naming_errors(const std::string& name, const std::function<CompiledProgram()>& compile) {
+  try {
+    return compile();
+  } catch (const SourceError& error) {
+    const bool starts_with_line = std::isdigit(static_cast<unsigned char>(*error.what())) != 0;
+    throw InputError(fmt::format("{}:{}{}", name, starts_with_line ? "" : " ", error.what()));
+  }
 }
 
 }  // namespace
@@ -58,23 +69,34 @@ Settings settings_for(const CompileOptions& options, std::string_view target, st
   return settings;
 }
 
+CompiledProgram compile_named(const std::function<stablehlo::Module()>& read, const std::string& name,
+                              const Settings& settings) {
+  const auto start = Clock::now();
+  return naming_errors(name, [&] { return compile_and_log(read(), settings, name, start); });
+}
+
 CompiledProgram compile_with(std::string_view source, const std::string& source_name, const Settings& settings) {
   const auto start = Clock::now();
   std::string name = source_name.empty() ? "<program>" : source_name;
-  try {
-    stablehlo::Module module = stablehlo::read_module(source);
+  return naming_errors(name, [&]() -> CompiledProgram {
+    stablehlo::Module module = stablehlo::read_maybe_dynamic(source);
     if (source_name.empty() && !module.name.empty()) name = module.name;
-    return compile_and_log(std::move(module), settings, name, start);
-  } catch (const SourceError& error) {
-    const bool starts_with_line = std::isdigit(static_cast<unsigned char>(*error.what())) != 0;
-    throw InputError(fmt::format("{}:{}{}", name, starts_with_line ? "" : " ", error.what()));
-  }
+    if (!has_dynamic_arguments(module)) return compile_and_log(std::move(module), settings, name, start);
+    const stablehlo::Function& main = module.main();
+    LaunchList types{.arguments = types_of(main, main.body.arguments), .results = types_of(main, main.body.results)};
+    return {.executable = runtime::Executable(std::move(types)),
+            .target = settings.target,
+            .name = module.name,
+            .gpu = settings.gpu,
+            .dynamic = std::make_shared<DynamicProgram>(std::move(module), settings, name)};
+  });
 }
 
 std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options,
                                                       std::string_view target) {
-  return std::make_shared<const CompiledProgram>(
-      compile_with(source, options.source_name, settings_for(options, target)));
+  CompiledProgram program = compile_with(source, options.source_name, settings_for(options, target));
+  if (program.dynamic) throw InputError("the program's arguments have dynamic sizes, expected fixed ones here");
+  return std::make_shared<const CompiledProgram>(std::move(program));
 }
 
 std::string describe_default_device() {
@@ -86,8 +108,7 @@ std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module,
                                                        const CompileOptions& options) {
   const auto start = Clock::now();
   Settings settings = settings_for(options, hints.target, threads);
-  settings.shares_plans = !hints.varying_sizes.empty();
-  settings.varying_sizes = std::move(hints.varying_sizes);
+  settings.shares_plans = !module.coverage.sizes.empty();
   settings.frozen_arguments = std::move(hints.frozen_arguments);
   settings.free_results = std::move(hints.free_results);
   stablehlo::verify(module);

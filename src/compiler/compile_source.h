@@ -18,10 +18,14 @@ struct ProgramAccess {
 // device, and cannot run.
 Settings settings_for(const CompileOptions& options, std::string_view target = {}, std::optional<int> threads = {});
 
-// Reads text or bytecode, compiles it, and logs the time.
+// Compiles what `read` gives, and logs the time. Errors in the source get the name in front.
+CompiledProgram compile_named(const std::function<stablehlo::Module()>& read, const std::string& name,
+                              const Settings& settings);
+
+// The same for text or bytecode. One with dynamic sizes is compiled when it is called.
 CompiledProgram compile_with(std::string_view source, const std::string& source_name, const Settings& settings);
 
-// Both of those.
+// With the settings for the options. It refuses dynamic sizes.
 std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options,
                                                       std::string_view target = {});
 
@@ -30,7 +34,6 @@ std::string describe_default_device();
 
 // What a front end knows that the op list does not say. Each is as in Settings.
 struct Hints {
-  std::vector<int64_t> varying_sizes;
   std::vector<int> frozen_arguments;
   std::vector<int> free_results;
   std::string target;  // as above

@@ -51,7 +51,8 @@ class Builder {
     return tuning_.improved > 0;
   }
 
-  CompiledProgram finish(std::string name) && {
+  CompiledProgram finish(std::string name, index::Coverage coverage) && {
+    if (schedule_.sizing) std::ranges::copy(schedule_.sizing->guards(), std::back_inserter(coverage.guards));
     Statistics statistics = statistics_of(schedule_);
     statistics.cached_functions = std::max(0, statistics.functions - generated_);
     statistics.tuning = tuning_;
@@ -69,7 +70,9 @@ class Builder {
             .gpu = settings_.gpu,
             .why_no_spills = std::move(linked_->why_no_spills),
             .sources = std::move(sources),
-            .images = std::move(linked_->images)};
+            .images = std::move(linked_->images),
+            .coverage = std::move(coverage),
+            .sizing = std::move(schedule_.sizing)};
   }
 
  private:
@@ -87,7 +90,11 @@ CompiledProgram compile_legal(const stablehlo::Module& module, const Settings& s
   const std::unique_ptr<BackEnd> back_end = settings.gpu ? gpu_back_end(settings) : cpu_back_end(settings);
   ir::Graph graph = run("import", import::import_module, module, back_end->needs());
   for (int position : settings.frozen_arguments) graph.tensors[graph.arguments.at(position)].is_fixed = true;
-  for (int position : settings.free_results) graph.free_results[position] = {};
+  for (int position : settings.free_results) {
+    // The caller could not name the factors of a dimension.
+    const ir::Type& type = graph.type_of(graph.results.at(position));
+    if (!type.varies() || type.sizes() == graph.result_types[position].sizes()) graph.free_results[position] = {};
+  }
   graph = run("add_sparsely", optimize::add_sparsely, std::move(graph));
   graph = run("order_updates", optimize::order_updates, std::move(graph));
   graph = run("prove_ranges", optimize::prove_ranges, std::move(graph));
@@ -106,17 +113,20 @@ CompiledProgram compile_legal(const stablehlo::Module& module, const Settings& s
   graph = run("lower_barriers", optimize::lower_barriers, std::move(graph));
   graph = back_end->lay_out(std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
+  if (graph.has_varying_sizes()) graph = run("bind_sizes", optimize::bind_sizes, std::move(graph));
 
   Builder builder(std::move(graph), settings, *back_end);
   builder.build();
   while (builder.finds_new_spills()) builder.build();
   if (settings.tuning.seconds > 0 && builder.tuning_finds_gains()) builder.build();
-  return std::move(builder).finish(module.name);
+  return std::move(builder).finish(module.name, module.coverage);
 }
 
 }  // namespace
 
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
+  if (const index::SizeSet varying = module.coverage.varying(); settings.gpu && varying != 0)
+    throw index::FixedSizesNeeded(varying, "a GPU's kernels need fixed sizes");
   module = run("legalize", legalize::legalize, std::move(module));
   try {
     return compile_legal(module, settings);

@@ -16,16 +16,19 @@
 namespace steppe::runtime::gpu {
 class Device;
 }
+namespace steppe::schedule {
+struct Sizing;
+}
 
 namespace steppe::compiler {
+
+class DynamicProgram;
 
 struct Settings {
   kernel::CpuTarget target;
   // Takes a random valid schedule in place of the cheapest, so that small tests reach every kind.
   std::optional<uint64_t> schedule_seed;
   KernelCache cache;
-  // Those that will differ when the program is compiled again, and that its code should therefore not hold.
-  std::vector<int64_t> varying_sizes;
   // With other programs of the process. Needs: the host's target.
   bool shares_plans = false;
   // Whether a convolution may use Winograd's algorithm or Fourier transforms.
@@ -73,8 +76,14 @@ struct CompiledProgram {
   std::vector<std::string> sources;  // of the functions, for a GPU that is absent
   std::vector<ImageSource> images;
   std::optional<Recipe> recipe;  // of one that can be saved
+  // If sizes vary, all the above is for the typical ones.
+  index::Coverage coverage;
+  std::shared_ptr<const schedule::Sizing> sizing;
+  // If its arguments have dynamic sizes, this holds its plans, and `executable` only its types.
+  std::shared_ptr<DynamicProgram> dynamic;
 };
 
+// Throws FixedSizesNeeded for sizes that vary, but that something cannot take as symbols.
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings);
 
 }  // namespace steppe::compiler

@@ -1,8 +1,10 @@
 #include "import/import.h"
 
+#include <algorithm>
 #include <set>
 
 #include "import/callback.h"
+#include "import/factored_values.h"
 #include "import/known_values.h"
 #include "import/routines.h"
 #include "import/tensor_ops.h"
@@ -48,15 +50,17 @@ std::map<int, std::optional<int>> pair_donations(const ir::Graph& graph, const s
 
 class Importer {
  public:
-  Importer(const stablehlo::Module& module, const ir::Needs& needs) : module_(module), graph_{.needs = needs} {}
+  Importer(const stablehlo::Module& module, const ir::Needs& needs) : module_(module), graph_{.needs = needs} {
+    if (module.coverage.varying() != 0) graph_.typical_sizes = module.coverage.typical_values();
+  }
 
   ir::Graph run() && {
     const stablehlo::Function& main = module_.main();
     for (stablehlo::ValueId argument : main.body.arguments) {
-      graph_.argument_types.push_back(main.value_types[argument]);
-      graph_.arguments.push_back(graph_.add_tensor(storage_type(main.value_types[argument])));
+      const ir::Type& type = graph_.argument_types.emplace_back(type_of(main, argument));
+      graph_.arguments.push_back(graph_.add_tensor(type.varies() ? type : ir::Type(storage_type(type))));
     }
-    for (stablehlo::ValueId result : main.body.results) graph_.result_types.push_back(main.value_types[result]);
+    for (stablehlo::ValueId result : main.body.results) graph_.result_types.push_back(type_of(main, result));
     // Each result is a buffer of its own, so one that is already something else gets a copy.
     std::set<TensorId> taken(graph_.arguments.begin(), graph_.arguments.end());
     for (TensorId result : import_function(main, graph_.arguments)) {
@@ -68,6 +72,27 @@ class Importer {
   }
 
  private:
+  std::vector<ir::Expr> adopted(std::vector<ir::Expr> sizes) const {
+    for (ir::Expr& size : sizes) size = module_.coverage.adopt(size);
+    return sizes;
+  }
+
+  ir::Type type_of(const stablehlo::Function& function, stablehlo::ValueId value) const {
+    const auto found = function.varying_shapes.find(value);
+    if (found == function.varying_shapes.end()) return function.value_types[value];
+    const std::vector<ir::Expr> sizes = adopted(found->second);
+    for (const ir::Expr& size : sizes) {
+      if (!size.is_constant() && least(size) < 1)
+        throw index::FixedSizesNeeded(size.sizes(), fmt::format("the size {} could be 0", to_string(size)));
+    }
+    return ir::Type::of(function.value_types[value].element, sizes);
+  }
+
+  Tensors whole(const ops::Builder& builder, Tensors tensors) const {
+    for (TensorId& tensor : tensors) tensor = factored_.whole(builder, tensor);
+    return tensors;
+  }
+
   Tensors import_function(const stablehlo::Function& function, const Tensors& arguments) {
     const ValueFlow& flow = flows_.try_emplace(&function, function).first->second;
     Frame frame{function, flow, Tensors(function.value_types.size())};
@@ -83,9 +108,9 @@ class Importer {
     return frame[region.results];
   }
 
-  Tensors import_scope(Frame& frame, const Region& region, const Tensors& arguments = {}) {
+  Tensors import_scope(const ops::Builder& builder, Frame& frame, const Region& region, const Tensors& arguments = {}) {
     const size_t known = known_.size();
-    Tensors results = import_region(frame, region, arguments);
+    Tensors results = whole(builder, import_region(frame, region, arguments));
     known_.forget_after(known);
     return results;
   }
@@ -102,24 +127,43 @@ class Importer {
     }
     if (op.name == "identity" || op.name == "reinterpret") return operands;
     const ops::Builder builder{graph_, {location, op.name}};
-    if (op.name == "optimization_barrier") return ops::barrier(builder, operands);
-    if (op.name == "while") return import_while(builder, frame, op, operands);
+    if (op.name == "optimization_barrier") return ops::barrier(builder, whole(builder, operands));
+    if (op.name == "while") return import_while(builder, frame, op, whole(builder, operands));
     if (op.is_control_flow()) return import_case(builder, frame, op, operands);
-    const Enclosure enclosure{module_, frame.function, graph_, frame.tensors};
+    std::vector<ir::Type> types;
+    types.reserve(op.results.size());
+    for (stablehlo::ValueId result : op.results) types.push_back(type_of(frame.function, result));
+    const bool is_pure = op.regions.empty() && op.results.size() == 1 && !is_routine(op);
+    if (const auto known = is_pure ? known_.find({&op, types[0], operands}) : std::nullopt) return {*known};
     try {
-      if (auto results = import_routine({builder, enclosure, frame.flow, op, operands})) return *std::move(results);
-      if (op.name == "custom_call") return import_callback(builder, frame.function, op, operands);
-      if (!op.regions.empty() || op.results.size() != 1) return import_tensor_op(builder, enclosure, op, operands);
-      KnownValues::Key key{&op, &frame.function.value_types[op.results[0]], operands};
-      if (const auto known = known_.find(key)) return {*known};
-      Tensors results = import_tensor_op(builder, enclosure, op, operands);
-      known_.add(std::move(key), results[0]);
+      Tensors results = graph_.has_varying_sizes() ? import_varying(builder, frame, op, operands, types)
+                                                   : import_plain(builder, frame, op, operands, types);
+      if (is_pure) known_.add({&op, std::move(types[0]), operands}, results[0]);
       return results;
     } catch (const SourceError&) {
       throw;
     } catch (const InputError& error) {
       throw SourceError(location, "{}: {}", op.name, error.what());
     }
+  }
+
+  Tensors import_plain(const ops::Builder& builder, const Frame& frame, const Op& op, const Tensors& operands,
+                       const std::vector<ir::Type>& types) const {
+    const Enclosure enclosure{module_, frame.function, graph_, frame.tensors};
+    if (auto results = import_routine({builder, enclosure, frame.flow, op, operands, types}))
+      return *std::move(results);
+    if (op.name == "custom_call") return import_callback(builder, frame.function, op, operands);
+    return import_tensor_op(builder, enclosure, op, operands, types);
+  }
+
+  Tensors import_varying(const ops::Builder& builder, const Frame& frame, const Op& op, const Tensors& operands,
+                         const std::vector<ir::Type>& types) {
+    TypedOp typed{op, operands, types};
+    for (auto& [name, sizes] : typed.op.varying_attributes) sizes = adopted(sizes);
+    const ops::Factors factors = factored_.adapt(builder, typed);
+    Tensors results = import_plain(builder, frame, typed.op, typed.operands, typed.results);
+    for (TensorId result : results) factored_.note(result, factors);
+    return results;
   }
 
   // A value that the body hands on unchanged is no variable: the loop reads it where it is.
@@ -142,8 +186,10 @@ class Importer {
     };
     return all_with(ops::loop(
         builder, variables_among(operands),
-        [&](const Tensors& variables) { return import_scope(frame, op.regions[0], all_with(variables))[0]; },
-        [&](const Tensors& variables) { return variables_among(import_scope(frame, body, all_with(variables))); }));
+        [&](const Tensors& variables) { return import_scope(builder, frame, op.regions[0], all_with(variables))[0]; },
+        [&](const Tensors& variables) {
+          return variables_among(import_scope(builder, frame, body, all_with(variables)));
+        }));
   }
 
   Tensors import_case(const ops::Builder& builder, Frame& frame, const Op& op, const Tensors& operands) {
@@ -152,13 +198,15 @@ class Importer {
     };
     const TensorId index =
         op.name == "if" ? ops::map(builder, {ElementType::kInt32, {}}, operands, branch_number) : operands[0];
-    return ops::choose(builder, index, op.regions.size(), [&](size_t i) { return import_scope(frame, op.regions[i]); });
+    return ops::choose(builder, index, op.regions.size(),
+                       [&](size_t i) { return import_scope(builder, frame, op.regions[i]); });
   }
 
   const stablehlo::Module& module_;
   ir::Graph graph_;
   std::map<const stablehlo::Function*, ValueFlow> flows_;
   KnownValues known_;
+  FactoredValues factored_;
   Location caller_;
 };
 

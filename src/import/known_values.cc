@@ -38,15 +38,16 @@ uint64_t hash_with(uint64_t hash, const Attribute& attribute) {
 }  // namespace
 
 bool KnownValues::Key::operator==(const Key& other) const {
-  return operands == other.operands && op->name == other.op->name && *result == *other.result &&
+  return operands == other.operands && op->name == other.op->name && result == other.result &&
+         op->varying_attributes == other.op->varying_attributes &&
          std::ranges::equal(op->attributes, other.op->attributes, [](const auto& left, const auto& right) {
            return left.first == right.first && is_same(left.second, right.second);
          });
 }
 
 size_t KnownValues::Hash::operator()(const Key& key) const {
-  uint64_t hash = hash_combine(std::hash<std::string>()(key.op->name), static_cast<uint64_t>(key.result->element));
-  for (int64_t size : key.result->shape) hash = hash_combine(hash, size);
+  uint64_t hash = hash_combine(std::hash<std::string>()(key.op->name), static_cast<uint64_t>(key.result.element));
+  for (int64_t size : key.result.shape) hash = hash_combine(hash, size);
   for (ir::TensorId operand : key.operands) hash = hash_combine(hash, operand);
   for (const auto& [name, attribute] : key.op->attributes) hash = hash_with(hash, attribute);
   return hash;

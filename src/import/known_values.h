@@ -11,10 +11,10 @@ namespace steppe::import {
 
 class KnownValues {
  public:
-  // For an op with one result, no regions and no effect. The op and the type must outlive this.
+  // For an op with one result, no regions and no effect. The op must outlive this.
   struct Key {
     const stablehlo::Op* op;
-    const TensorType* result;
+    ir::Type result;
     std::vector<ir::TensorId> operands;
 
     bool operator==(const Key& other) const;

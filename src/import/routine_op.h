@@ -13,6 +13,7 @@ struct RoutineOp {
   const ValueFlow& flow;
   const stablehlo::Op& op;
   const std::vector<ir::TensorId>& operands;
+  const std::vector<ir::Type>& results;  // with the sizes that vary
 
   // As the program has them, and not as they are stored.
   const TensorType& operand_type(size_t i) const { return enclosure.function.value_types[op.operands[i]]; }
@@ -22,9 +23,15 @@ struct RoutineOp {
 
   // For a result that is empty, or that nothing needs.
   ir::TensorId blank_result(size_t i) const {
-    const TensorType type = storage_type(result_type(i));
+    const ir::Type type = results[i].varies() ? results[i] : ir::Type(storage_type(results[i]));
     return builder.define(type,
                           [&](ir::Compute& compute, const auto&) { return compute.body.constant(type.element, 0); });
+  }
+
+  // For a routine that cannot take sizes that vary.
+  void require_fixed_sizes() const {
+    for (ir::TensorId operand : operands) builder.fixed(builder.graph.type_of(operand).count(), "its sizes");
+    for (const ir::Type& type : results) builder.fixed(type.count(), "its sizes");
   }
 
   template <typename... Args>

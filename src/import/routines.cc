@@ -35,17 +35,24 @@ std::vector<ir::TensorId> import_sink(const RoutineOp& source) {
 
 }  // namespace
 
+bool is_routine(const stablehlo::Op& op) {
+  return op.name == "sort" || op.name == "chlo.top_k" || op.name == "fft" || op.name == "cholesky" ||
+         op.name == "triangular_solve" || op.name == "custom_call";
+}
+
 std::optional<std::vector<ir::TensorId>> import_routine(const RoutineOp& source) {
   const stablehlo::Op& op = source.op;
-  if (op.name == "fft") return import_fft(source);
   if (op.name == "sort") return import_sort(source);
   if (op.name == "chlo.top_k") return import_top_k(source);
-  if (op.name == "custom_call" && op.text("call_target_name") == "ApproxTopK") return import_approximate_top_k(source);
-  if (op.name == "custom_call" && op.text("call_target_name") == "dce_sink") return import_sink(source);
-  if (op.name == "custom_call" && op.text("call_target_name") == "steppe_next_seed") return import_next_seed(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "steppe_strided_view") {
     return std::vector{import_strided_view(source)};
   }
+  if (!is_routine(op)) return std::nullopt;
+  source.require_fixed_sizes();
+  if (op.name == "fft") return import_fft(source);
+  if (op.name == "custom_call" && op.text("call_target_name") == "ApproxTopK") return import_approximate_top_k(source);
+  if (op.name == "custom_call" && op.text("call_target_name") == "dce_sink") return import_sink(source);
+  if (op.name == "custom_call" && op.text("call_target_name") == "steppe_next_seed") return import_next_seed(source);
   return import_matrix_op(source);
 }
 

@@ -8,6 +8,9 @@
 
 namespace steppe::import {
 
+// Or any other custom call.
+bool is_routine(const stablehlo::Op& op);
+
 // Gives nothing for any other op, and for a custom call whose target is not known here.
 std::optional<std::vector<ir::TensorId>> import_routine(const RoutineOp& source);
 

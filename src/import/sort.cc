@@ -38,7 +38,7 @@ bool holds_positions(const RoutineOp& source, stablehlo::ValueId value, int64_t 
 // Result i is the start of input i, sorted. A result beyond the inputs has the positions.
 Tensors sort(const RoutineOp& source, std::span<const TensorId> inputs, int64_t dimension,
              const Comparator& comparator) {
-  const auto& [builder, enclosure, flow, op, operands] = source;
+  const auto& [builder, enclosure, flow, op, operands, types] = source;
   std::vector<bool> is_needed(op.results.size());
   Tensors results(op.results.size());
   for (size_t i = 0; i < results.size(); ++i) {
@@ -49,27 +49,28 @@ Tensors sort(const RoutineOp& source, std::span<const TensorId> inputs, int64_t 
 
   Tensors arguments = builder.graph.needs.has_sort_routine ? sort_keys(builder, inputs, comparator) : Tensors{};
   if (arguments.empty()) {
+    source.require_fixed_sizes();
     const Tensors sorted = sort_by_network(builder, inputs, dimension, comparator);
     const size_t rank = source.result_type(0).shape.size();
     for (size_t i = 0; i < results.size(); ++i) {
       const TensorType& type = source.result_type(i);
       const TensorId start = ops::slice(builder, {builder.graph.type_of(sorted.at(i)).element, type.shape}, sorted[i],
-                                        std::vector<int64_t>(rank, 0), std::vector<int64_t>(rank, 1));
+                                        std::vector<ir::Expr>(rank), std::vector<int64_t>(rank, 1));
       results[i] = ops::map(builder, type, std::span(&start, 1),
                             [&](ir::Body& body, const auto& x) { return body.convert(x[0], type.element); });
     }
     return results;
   }
   Routine routine{.name = "sort", .parameters = {dimension, std::ssize(arguments)}};
+  std::vector<ir::Type> needed;
   for (size_t i = 0; i < results.size(); ++i) {
     if (!is_needed[i]) continue;
     const bool is_positions = i >= inputs.size() || holds_positions(source, op.operands[i], dimension);
-    routine.results.push_back(source.result_type(i));
+    needed.push_back(types[i]);
     routine.parameters.push_back(is_positions ? kPositions : std::ssize(arguments));
     if (!is_positions) arguments.push_back(inputs[i]);
   }
-  for (TensorId argument : arguments) routine.operands.push_back(builder.graph.type_of(argument));
-  const Tensors sorted = ops::call(builder, std::move(routine), arguments);
+  const Tensors sorted = ops::call(builder, std::move(routine), arguments, needed);
   for (size_t i = 0, next = 0; i < results.size(); ++i) {
     if (is_needed[i]) results[i] = sorted[next++];
   }
@@ -98,7 +99,7 @@ Tensors import_top_k(const RoutineOp& source) {
 
 // The operands are the inputs and then an initial value for each, which an exact answer does not need.
 Tensors import_approximate_top_k(const RoutineOp& source) {
-  const auto& [builder, enclosure, flow, op, operands] = source;
+  const auto& [builder, enclosure, flow, op, operands, types] = source;
   const size_t count = op.results.size();
   if (count == 0) source.fail("got 0 results, expected 1 or more");
   source.expect_count("operands", operands.size(), 2 * count);

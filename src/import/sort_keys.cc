@@ -165,7 +165,7 @@ std::vector<TensorId> sort_keys(const ops::Builder& builder, std::span<const Ten
   std::vector<TensorId> tensors;
   for (const Key& key : finder.find()) {
     const bool is_wide = size_of(finder.body()[key.value].type) == 8;
-    const TensorType type{is_wide ? ElementType::kUInt64 : ElementType::kUInt32, builder.shape_of(inputs[0])};
+    const ir::Type type = builder.graph.type_of(inputs[0]).with(is_wide ? ElementType::kUInt64 : ElementType::kUInt32);
     tensors.push_back(builder.define(type, [&](ir::Compute& compute, const std::vector<ir::Expr>& indices) {
       ir::BodyCopier copy(finder.body(), compute.body, {});
       copy.replace_with([&](ScalarId id) -> std::optional<ScalarId> {

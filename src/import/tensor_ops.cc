@@ -7,6 +7,7 @@
 #include "ops/indexed.h"
 #include "ops/movement.h"
 #include "ops/pooling.h"
+#include "ops/reshape.h"
 
 namespace steppe::import {
 namespace {
@@ -14,8 +15,9 @@ namespace {
 using ir::TensorId;
 using stablehlo::Op;
 using Tensors = std::vector<TensorId>;
+using Types = std::vector<ir::Type>;
 
-ops::Convolution convolution_of(const Op& op) {
+ops::Convolution convolution_of(const ops::Builder& builder, const Op& op) {
   ops::Convolution convolution{
       .input = {op.integer("input_batch_dimension"), op.integer("input_feature_dimension"),
                 op.integers("input_spatial_dimensions")},
@@ -30,7 +32,7 @@ ops::Convolution convolution_of(const Op& op) {
   };
   for (size_t i = 0; i < convolution.input.spatial.size(); ++i) {
     convolution.windows.push_back({.stride = op.integers("window_strides")[i],
-                                   .padding_low = op.integers("padding")[2 * i],
+                                   .padding_low = builder.fixed(op.sizes("padding")[2 * i], "its padding"),
                                    .input_dilation = op.integers("lhs_dilation")[i],
                                    .kernel_dilation = op.integers("rhs_dilation")[i],
                                    .reversed = op.integers("window_reversal")[i] != 0});
@@ -57,18 +59,20 @@ Tensors index_parts(const ir::Graph& graph, TensorId indices, int64_t vector_dim
   return std::ssize(parts) == shape[vector_dimension] ? parts : Tensors{};
 }
 
-TensorId import_single(const ops::Builder& builder, const Op& op, const TensorType& type, const Tensors& x) {
+TensorId import_single(const ops::Builder& builder, const Op& op, const ir::Type& type, const Tensors& x) {
   if (const auto function = scalar_function(op, type.element)) return ops::map(builder, type, x, *function);
   const std::string& name = op.name;
+  if (name == "constant" && !op.varying_attributes.empty())
+    return ops::size_value(builder, type.element, op.sizes("value")[0]);
   if (name == "constant") return ops::constant(builder, type, op.literal("value").bytes);
   if (name == "iota") return ops::iota(builder, type, op.integer("iota_dimension"));
   if (name == "broadcast_in_dim") return ops::broadcast(builder, type, x[0], op.integers("broadcast_dimensions"));
   if (name == "transpose") return ops::transpose(builder, type, x[0], op.integers("permutation"));
   if (name == "reshape") return ops::reshape(builder, type, x[0]);
-  if (name == "slice") return ops::slice(builder, type, x[0], op.integers("start_indices"), op.integers("strides"));
+  if (name == "slice") return ops::slice(builder, type, x[0], op.sizes("start_indices"), op.integers("strides"));
   if (name == "reverse") return ops::reverse(builder, type, x[0], op.integers("dimensions"));
   if (name == "pad") {
-    return ops::pad(builder, type, x[0], x[1], op.integers("edge_padding_low"), op.integers("interior_padding"));
+    return ops::pad(builder, type, x[0], x[1], op.sizes("edge_padding_low"), op.integers("interior_padding"));
   }
   if (name == "dynamic_slice") return ops::dynamic_slice(builder, type, x[0], std::span(x).subspan(1));
   if (name == "dynamic_update_slice") return ops::dynamic_update_slice(builder, x[0], x[1], std::span(x).subspan(2));
@@ -85,15 +89,8 @@ TensorId import_single(const ops::Builder& builder, const Op& op, const TensorTy
                     {op.integers("lhs_batching_dimensions"), op.integers("rhs_batching_dimensions"),
                      op.integers("lhs_contracting_dimensions"), op.integers("rhs_contracting_dimensions")});
   }
-  if (name == "convolution") return ops::convolution(builder, type, x[0], x[1], convolution_of(op));
+  if (name == "convolution") return ops::convolution(builder, type, x[0], x[1], convolution_of(builder, op));
   throw SourceError(op.location, "{} is not supported", name);
-}
-
-std::vector<TensorType> result_types(const Enclosure& enclosure, const Op& op) {
-  std::vector<TensorType> types;
-  types.reserve(op.results.size());
-  for (stablehlo::ValueId result : op.results) types.push_back(enclosure.function.value_types[result]);
-  return types;
 }
 
 ops::RegionFunction function_of(const Enclosure& enclosure, const stablehlo::Region& region) {
@@ -103,29 +100,32 @@ ops::RegionFunction function_of(const Enclosure& enclosure, const stablehlo::Reg
 }
 
 // `operands` are the inputs and then the initial values.
-ops::Reduce reduce_of(const Enclosure& enclosure, const Op& op, std::span<const TensorId> operands) {
-  return {result_types(enclosure, op), operands.first(op.results.size()), operands.last(op.results.size()),
+ops::Reduce reduce_of(const Enclosure& enclosure, const Op& op, std::span<const TensorId> operands,
+                      const Types& results) {
+  return {results, operands.first(op.results.size()), operands.last(op.results.size()),
           function_of(enclosure, op.regions.back()), combiners_of(op.regions.back())};
 }
 
 std::vector<ops::PoolingWindow> windows_of(const Op& op) {
   std::vector<ops::PoolingWindow> windows;
-  for (int64_t size : op.integers("window_dimensions")) {
+  const std::vector<ir::Expr> padding = op.sizes("padding");
+  for (const ir::Expr& size : op.sizes("window_dimensions")) {
     const size_t i = windows.size();
-    ops::Window window{.stride = op.integers("window_strides")[i], .padding_low = op.integers("padding")[2 * i]};
+    ops::Window window{.stride = op.integers("window_strides")[i], .padding_low = padding[2 * i].offset()};
     if (op.name == "reduce_window") {
       window.input_dilation = op.integers("base_dilations")[i];
       window.kernel_dilation = op.integers("window_dilations")[i];
     }
-    windows.push_back({window, size});
+    windows.push_back({window, size, padding[2 * i]});
   }
   return windows;
 }
 
-Tensors import_scatter(const ops::Builder& builder, const Enclosure& enclosure, const Op& op, const Tensors& x) {
+Tensors import_scatter(const ops::Builder& builder, const Enclosure& enclosure, const Op& op, const Tensors& x,
+                       const Types& results) {
   const size_t count = op.results.size();
   const ops::Scatter scatter{
-      .results = result_types(enclosure, op),
+      .results = results,
       .operands = std::span(x).first(count),
       .updates = std::span(x).last(count),
       .map = {x[count], op.integer("index_vector_dim"), op.integers("update_window_dims"),
@@ -139,8 +139,9 @@ Tensors import_scatter(const ops::Builder& builder, const Enclosure& enclosure, 
   return ops::scatter(builder, scatter, function_of(enclosure, op.regions[0]));
 }
 
-TensorId import_map(const ops::Builder& builder, const Enclosure& enclosure, const Op& op, const Tensors& x) {
-  return builder.define(result_types(enclosure, op)[0], [&](ir::Compute& compute, const auto& indices) {
+TensorId import_map(const ops::Builder& builder, const Enclosure& enclosure, const Op& op, const Tensors& x,
+                    const ir::Type& result) {
+  return builder.define(result, [&](ir::Compute& compute, const auto& indices) {
     std::vector<ir::ScalarId> elements;
     for (TensorId operand : x) elements.push_back(builder.graph.load(compute, operand, indices));
     return inline_region(enclosure, op.regions[0], compute, elements)[0];
@@ -149,19 +150,21 @@ TensorId import_map(const ops::Builder& builder, const Enclosure& enclosure, con
 
 }  // namespace
 
-Tensors import_tensor_op(const ops::Builder& builder, const Enclosure& enclosure, const Op& op,
-                         const Tensors& operands) {
+Tensors import_tensor_op(const ops::Builder& builder, const Enclosure& enclosure, const Op& op, const Tensors& operands,
+                         const Types& results) {
   const std::string& name = op.name;
-  if (name == "reduce") return ops::reduce(builder, reduce_of(enclosure, op, operands), op.integers("dimensions"));
-  if (name == "reduce_window") return ops::reduce_window(builder, reduce_of(enclosure, op, operands), windows_of(op));
+  if (name == "reduce")
+    return ops::reduce(builder, reduce_of(enclosure, op, operands, results), op.integers("dimensions"));
+  if (name == "reduce_window")
+    return ops::reduce_window(builder, reduce_of(enclosure, op, operands, results), windows_of(op));
   if (name == "select_and_scatter") {
     return {ops::select_and_scatter(builder, operands[0], function_of(enclosure, op.regions[0]),
-                                    reduce_of(enclosure, op, std::span(operands).subspan(1)), windows_of(op))};
+                                    reduce_of(enclosure, op, std::span(operands).subspan(1), results), windows_of(op))};
   }
-  if (name == "scatter") return import_scatter(builder, enclosure, op, operands);
-  if (name == "map") return {import_map(builder, enclosure, op, operands)};
+  if (name == "scatter") return import_scatter(builder, enclosure, op, operands, results);
+  if (name == "map") return {import_map(builder, enclosure, op, operands, results[0])};
   if (op.results.size() != 1) throw SourceError(op.location, "{} is not supported", name);
-  return {import_single(builder, op, enclosure.function.value_types[op.results[0]], operands)};
+  return {import_single(builder, op, results[0], operands)};
 }
 
 }  // namespace steppe::import

@@ -10,10 +10,10 @@ uint64_t order_of(const Expr& margin) { return (margin - margin.offset()).hash()
 
 }  // namespace
 
-Condition Condition::within(const Expr& index, int64_t extent) {
+Condition Condition::within(const Expr& index, const Expr& extent) {
   Condition result;
   result.require(index);
-  result.require(Expr(extent - 1) - index);
+  result.require(extent - 1 - index);
   return result;
 }
 

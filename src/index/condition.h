@@ -13,7 +13,7 @@ namespace steppe::index {
 class Condition {
  public:
   // 0 <= index < extent
-  static Condition within(const Expr& index, int64_t extent);
+  static Condition within(const Expr& index, const Expr& extent);
 
   void require(const Expr& margin);
   Condition& operator&=(const Condition& other);

@@ -50,7 +50,7 @@ class AtomTable {
     const std::scoped_lock lock(mutex_);
     const auto [first, last] = atoms_.equal_range(atom.hash);
     for (auto entry = first; entry != last; ++entry) {
-      if (auto known = entry->second.lock(); known && identity_of(*known) == identity_of(atom)) return known;
+      if (auto known = entry->second.lock(); known && is_same(*known, atom)) return known;
     }
     if (atoms_.size() >= sweep_at_) {
       std::erase_if(atoms_, [](const auto& entry) { return entry.second.expired(); });
@@ -64,8 +64,12 @@ class AtomTable {
  private:
   static constexpr size_t kFirstSweep = 256;
 
-  static std::tuple<Atom::Kind, int, const Expr&, int64_t, int64_t, int64_t> identity_of(const Atom& atom) {
-    return {atom.kind, atom.variable, atom.dividend, atom.divisor, atom.range.low, atom.range.high};
+  static bool is_same(const Atom& left, const Atom& right) {
+    const auto identity_of = [](const Atom& atom) {
+      return std::tie(atom.kind, atom.variable, atom.dividend, atom.divisor, atom.factors, atom.range.low,
+                      atom.range.high, atom.typical, atom.sizes);
+    };
+    return identity_of(left) == identity_of(right);
   }
 
   std::mutex mutex_;
@@ -79,11 +83,68 @@ Expr from_atom(Atom atom) {
                         atom.range.high, static_cast<int64_t>(atom.dividend.hash())}) {
     atom.hash = hash_combine(atom.hash, field);
   }
+  for (const auto& factor : atom.factors) atom.hash = hash_combine(atom.hash, factor->hash);
+  if (atom.sizes != 0) atom.hash = hash_combine(hash_combine(atom.hash, atom.sizes), atom.typical);
   return Expr(Term{AtomTable::instance().intern(std::move(atom))});
 }
 
+Range multiply(Range left, Range right) {
+  Range product{kLargest, -kLargest};
+  for (int64_t x : {left.low, left.high}) {
+    for (int64_t y : {right.low, right.high}) {
+      const auto corner = static_cast<int64_t>(std::clamp<__int128_t>(__int128_t{x} * y, -kLargest, kLargest));
+      product = {std::min(product.low, corner), std::max(product.high, corner)};
+    }
+  }
+  return product;
+}
+
+Expr multiply(const std::shared_ptr<const Atom>& left, const std::shared_ptr<const Atom>& right) {
+  Atom product{.kind = Atom::Kind::kProduct, .range = {1, 1}, .is_size = true};
+  for (const auto& atom : {left, right}) {
+    product.factors.insert(product.factors.end(), atom->factors.begin(), atom->factors.end());
+    if (atom->factors.empty()) product.factors.push_back(atom);
+  }
+  std::ranges::sort(product.factors, {}, [](const auto& factor) { return order_of(*factor); });
+  for (const auto& factor : product.factors) {
+    product.range = multiply(product.range, factor->range);
+    product.axes |= factor->axes;
+    product.sizes |= factor->sizes;
+    product.is_size = product.is_size && factor->is_size;
+    product.divisions += factor->divisions;
+  }
+  return from_atom(std::move(product));
+}
+
+// Builds the atoms that `changes` picks anew, with `value_of` their variables.
+template <typename Changes, typename ValueOf>
+Expr rebuild(const Expr& expr, const Changes& changes, const ValueOf& value_of) {
+  Expr result = expr.offset();
+  for (const Term& term : expr.terms()) {
+    const Atom& atom = *term.atom;
+    if (!changes(atom)) {
+      result += Expr(term);
+    } else if (atom.kind == Atom::Kind::kVariable) {
+      result += value_of(atom) * term.coefficient;
+    } else if (atom.kind == Atom::Kind::kProduct) {
+      Expr product = term.coefficient;
+      for (const auto& factor : atom.factors) product = product * rebuild(Expr(Term{factor}), changes, value_of);
+      result += product;
+    } else {
+      result += divide(atom.kind, rebuild(atom.dividend, changes, value_of), atom.divisor) * term.coefficient;
+    }
+  }
+  return recombine(result);
+}
+
 std::string to_string(const Atom& atom) {
+  if (atom.kind == Atom::Kind::kProduct) {
+    std::string text;
+    for (const auto& factor : atom.factors) text += (text.empty() ? "" : "*") + to_string(*factor);
+    return text;
+  }
   if (atom.kind == Atom::Kind::kVariable) {
+    if (atom.is_size) return fmt::format("n{}", atom.variable - kFirstSize);
     return atom.variable < kMaxAxes ? fmt::format("i{}", atom.variable) : fmt::format("s{}", atom.variable - kMaxAxes);
   }
   return fmt::format("(({}) {} {})", to_string(atom.dividend), atom.kind == Atom::Kind::kQuotient ? '/' : '%',
@@ -112,6 +173,16 @@ AxisSet Expr::nonlinear_axes() const {
   AxisSet result = 0;
   for (const Term& term : terms_) result |= term.atom->kind == Atom::Kind::kVariable ? 0 : term.atom->axes;
   return result;
+}
+
+SizeSet Expr::sizes() const {
+  SizeSet result = 0;
+  for (const Term& term : terms_) result |= term.atom->sizes;
+  return result;
+}
+
+bool Expr::is_size() const {
+  return std::ranges::all_of(terms_, [](const Term& term) { return term.atom->is_size; });
 }
 
 int64_t Expr::coefficient(int variable) const {
@@ -161,6 +232,20 @@ Expr operator*(const Expr& expr, int64_t factor) {
   return product;
 }
 
+Expr operator*(const Expr& left, const Expr& right) {
+  if (right.is_constant()) return left * right.offset_;
+  Expr product = right * left.offset_ + (left - left.offset_) * right.offset_;
+  for (const Term& a : left.terms_) {
+    for (const Term& b : right.terms_) product += multiply(a.atom, b.atom) * a.coefficient * b.coefficient;
+  }
+  return product;
+}
+
+Expr varying_symbol(int id, Range range, int64_t typical, SizeSet sizes) {
+  STEPPE_INVARIANT(id >= kMaxAxes && range.low <= range.high && sizes != 0);
+  return from_atom({.variable = id, .range = range, .typical = typical, .sizes = sizes, .is_size = id >= kFirstSize});
+}
+
 Expr variable(int id, Range range) {
   STEPPE_INVARIANT(range.low <= range.high);
   return from_atom({.variable = id, .range = range, .axes = id < kMaxAxes ? axis_bit(id) : 0});
@@ -175,6 +260,8 @@ Expr unsimplified_division(Atom::Kind kind, const Expr& dividend, int64_t diviso
       .divisor = divisor,
       .range = kind == Atom::Kind::kQuotient ? Range{divide(range.low), divide(range.high)} : Range{0, divisor - 1},
       .axes = dividend.axes(),
+      .sizes = dividend.sizes(),
+      .is_size = dividend.is_size(),
       .divisions = dividend.divisions() + 1,
   });
 }
@@ -183,18 +270,13 @@ Expr quotient(const Expr& dividend, int64_t divisor) { return divide(Atom::Kind:
 Expr remainder(const Expr& dividend, int64_t divisor) { return divide(Atom::Kind::kRemainder, dividend, divisor); }
 
 Expr substitute(const Expr& expr, std::span<const Expr> values) {
-  Expr result = expr.offset();
-  for (const Term& term : expr.terms()) {
-    const Atom& atom = *term.atom;
-    if (atom.axes == 0) {
-      result += Expr(term);
-    } else if (atom.kind == Atom::Kind::kVariable) {
-      result += values[atom.variable] * term.coefficient;
-    } else {
-      result += divide(atom.kind, substitute(atom.dividend, values), atom.divisor) * term.coefficient;
-    }
-  }
-  return recombine(result);
+  return rebuild(
+      expr, [](const Atom& atom) { return atom.axes != 0; },
+      [&](const Atom& atom) -> const Expr& { return values[atom.variable]; });
+}
+
+Expr substitute_varying(const Expr& expr, const std::function<Expr(const Atom&)>& value_of) {
+  return expr.sizes() == 0 ? expr : rebuild(expr, [](const Atom& atom) { return atom.sizes != 0; }, value_of);
 }
 
 Expr flatten(std::span<const Expr> indices, std::span<const int64_t> shape) {
@@ -220,6 +302,15 @@ int64_t evaluate(const Expr& expr, const std::function<int64_t(int)>& value_of) 
   for (const auto& [atom, coefficient] : expr.terms()) {
     if (atom->kind == Atom::Kind::kVariable) {
       sum += coefficient * value_of(atom->variable);
+      continue;
+    }
+    if (atom->kind == Atom::Kind::kProduct) {
+      int64_t product = coefficient;
+      for (const auto& factor : atom->factors) {
+        product *=
+            factor->kind == Atom::Kind::kVariable ? value_of(factor->variable) : evaluate(Expr(Term{factor}), value_of);
+      }
+      sum += product;
       continue;
     }
     const auto division = atom->kind == Atom::Kind::kQuotient ? floor_div : floor_mod;

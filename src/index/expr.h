@@ -22,6 +22,13 @@ struct Range {
 // Variables below this id are axes. The rest are symbols: numbers that stay fixed while the axes run.
 constexpr int kMaxAxes = 64;
 
+// Symbols from this id on are the program's sizes, which are known only when it is called.
+constexpr int kFirstSize = 1024;
+constexpr int kMaxSizes = 64;
+
+// A bit for each of those.
+using SizeSet = uint64_t;
+
 // A bit for each axis.
 using AxisSet = uint64_t;
 constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << static_cast<unsigned>(axis); }
@@ -48,8 +55,12 @@ class Expr {
 
   Range range() const;
   AxisSet axes() const;
-  // The axes that occur inside a quotient or a remainder.
+  // The axes that occur inside a quotient, a remainder or a product.
   AxisSet nonlinear_axes() const;
+  // That it varies with.
+  SizeSet sizes() const;
+  // Whether it follows from the program's sizes alone, as a constant does too.
+  bool is_size() const;
   // Of the variable's own term.
   int64_t coefficient(int variable) const;
   // Counted as in a tree, so this bounds the cost of walking the expression.
@@ -58,6 +69,7 @@ class Expr {
 
   friend Expr operator+(const Expr& left, const Expr& right);
   friend Expr operator*(const Expr& expr, int64_t factor);
+  friend Expr operator*(const Expr& left, const Expr& right);
   friend Expr operator-(const Expr& expr) { return expr * -1; }
   friend Expr operator-(const Expr& left, const Expr& right) { return left + -right; }
   Expr& operator+=(const Expr& other) { return *this = *this + other; }
@@ -69,20 +81,26 @@ class Expr {
 };
 
 struct Atom {
-  enum class Kind : std::uint8_t { kVariable, kQuotient, kRemainder };
+  enum class Kind : std::uint8_t { kVariable, kQuotient, kRemainder, kProduct };
 
   Kind kind = Kind::kVariable;
   int variable = 0;
   Expr dividend;
   int64_t divisor = 1;
+  std::vector<std::shared_ptr<const Atom>> factors;  // in order, and none of them a product
   Range range;
+  int64_t typical = 0;  // of a symbol that varies with the program's sizes: the value that plans are priced at
   AxisSet axes = 0;
+  SizeSet sizes = 0;
+  bool is_size = false;
   int divisions = 0;
   uint64_t hash = 0;
 };
 
 Expr variable(int id, Range range);
 inline Expr axis(int id, int64_t extent) { return variable(id, {0, extent - 1}); }
+// One of the program's sizes, or another symbol that takes any value of its range as those vary.
+Expr varying_symbol(int id, Range range, int64_t typical, SizeSet sizes);
 
 // The atom as given. `quotient` and `remainder` simplify.
 Expr unsimplified_division(Atom::Kind kind, const Expr& dividend, int64_t divisor);
@@ -93,6 +111,8 @@ Expr remainder(const Expr& dividend, int64_t divisor);
 
 // Puts values[i] in the place of axis i. Symbols stay.
 Expr substitute(const Expr& expr, std::span<const Expr> values);
+// Puts what `value_of` gives in the place of each symbol that varies with the program's sizes.
+Expr substitute_varying(const Expr& expr, const std::function<Expr(const Atom&)>& value_of);
 
 // Between a row-major offset and the indices of a shape.
 Expr flatten(std::span<const Expr> indices, std::span<const int64_t> shape);

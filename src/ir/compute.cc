@@ -16,7 +16,7 @@ Expr Compute::add_axis(Axis axis) {
   // This also keeps the axes, which have two elements or more, fewer than index::kMaxAxes.
   constexpr double kMaxVolume = 0x1p62;
   if (volume() * static_cast<double>(extent) > kMaxVolume) throw InputError("this op needs more than 2^62 steps");
-  axes.push_back(axis);
+  axes.push_back(std::move(axis));
   return index::axis(axis_count() - 1, extent);
 }
 
@@ -59,6 +59,18 @@ AxisSet Compute::sequential_axes() const {
   return result;
 }
 
+AxisSet Compute::varying_axes() const {
+  AxisSet result = 0;
+  for (int i = 0; i < axis_count(); ++i) result |= axes[i].size ? index::axis_bit(i) : 0;
+  return result;
+}
+
+Expr Compute::points() const {
+  Expr result = 1;
+  for (const Axis& axis : axes) result = result * axis.end();
+  return result;
+}
+
 bool Compute::is_scan() const {
   const auto follows_steps = [&](const Expr& expr) { return (expr.axes() & reduction_axes()) != 0; };
   return is_ordered() && !stores.empty() && std::ranges::any_of(stores[0].indices, follows_steps);
@@ -89,7 +101,7 @@ bool Compute::is_contraction() const {
 
 double Compute::volume(AxisSet of) const {
   double result = 1;
-  for (int i = 0; i < axis_count(); ++i) result *= index::contains(of, i) ? static_cast<double>(axes[i].extent) : 1;
+  for (int i = 0; i < axis_count(); ++i) result *= index::contains(of, i) ? static_cast<double>(axes[i].typical()) : 1;
   return result;
 }
 

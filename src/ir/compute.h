@@ -1,11 +1,13 @@
 // The graph's one op: elementwise arithmetic, data movement, reductions, dots and convolutions are all computes.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "index/sizes.h"
 #include "ir/body_copier.h"
 
 namespace steppe::ir {
@@ -15,6 +17,12 @@ struct Axis {
   bool is_reduction = false;
   // An output axis whose points may store to one element. All such axes run in row-major order.
   bool is_sequential = false;
+  // Where it ends, if that varies from call to call. `extent` is then the most that it can be. From `bind_sizes` on.
+  std::optional<Expr> size;
+
+  Expr end() const { return size.value_or(extent); }
+  // What plans are priced at.
+  int64_t typical() const { return size ? std::clamp<int64_t>(index::typical(*size), 2, extent) : extent; }
 };
 
 // With a combiner, the terms combine in any order, starting from its identity. Without one this is an ordered fold:
@@ -75,6 +83,10 @@ struct Compute {
   AxisSet reduction_axes() const;
   AxisSet output_axes() const;
   AxisSet sequential_axes() const;
+  // Those that have a `size`.
+  AxisSet varying_axes() const;
+  // The number of its points; the typical number along some axes.
+  Expr points() const;
   double volume(AxisSet of = ~AxisSet{0}) const;
   bool is_ordered() const { return !reductions.empty() && !reductions[0].combiner; }
 

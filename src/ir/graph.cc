@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/axis_sizes.h"
+
 namespace steppe::ir {
 
 std::vector<TensorId> reads_of(const Node& node) {
@@ -22,7 +24,7 @@ std::vector<TensorId> writes_of(const Node& node) {
   return tensors;
 }
 
-TensorId Graph::add_tensor(TensorType type) {
+TensorId Graph::add_tensor(Type type) {
   tensors.push_back({.type = std::move(type), .storage = static_cast<TensorId>(tensors.size())});
   return static_cast<TensorId>(tensors.size()) - 1;
 }
@@ -41,7 +43,7 @@ void Graph::add(const Compute& compute) {
   nodes.emplace_back(std::move(trimmed));
 }
 
-TensorId Graph::define(TensorType type, Compute compute, std::vector<Expr> indices, ScalarId value) {
+TensorId Graph::define(Type type, Compute compute, std::vector<Expr> indices, ScalarId value) {
   const TensorId tensor = add_tensor(std::move(type));
   compute.stores.push_back({.tensor = tensor, .indices = std::move(indices), .value = value});
   add(compute);
@@ -70,17 +72,19 @@ ScalarId Graph::load(Compute& compute, TensorId tensor, std::vector<Expr> indice
 }
 
 std::optional<TensorId> copied_by(const Graph& graph, const Compute& compute) {
-  const Store& store = compute.stores[0];
-  const Scalar& load = compute.body[store.value];
-  if (compute.stores.size() > 1 || !store.is_plain() || !load.is_plain_load()) return std::nullopt;
-  const TensorType& from = graph.type_of(load.source);
-  const TensorType& to = graph.type_of(store.tensor);
-  const bool is_whole = store.guard.always() && load.guard.always() && from.element_count() == to.element_count() &&
-                        compute.volume() == static_cast<double>(to.element_count());
-  if (!is_whole || index::flatten(load.indices, from.shape) != index::flatten(store.indices, to.shape)) {
-    return std::nullopt;
-  }
-  return load.source;
+  const auto is_whole = [&](const Compute& copy) {
+    const Store& store = copy.stores[0];
+    const Scalar& load = copy.body[store.value];
+    if (!load.is_plain_load() || !store.guard.always() || !load.guard.always()) return false;
+    const Type& from = graph.type_of(load.source);
+    const Type& to = graph.type_of(store.tensor);
+    return from.count() == to.count() && copy.points() == to.count() &&
+           from.offset_of(load.indices) == to.offset_of(store.indices);
+  };
+  const Scalar& load = compute.body[compute.stores[0].value];
+  if (compute.stores.size() > 1 || !compute.stores[0].is_plain() || !load.is_plain_load()) return std::nullopt;
+  const bool copies = has_varying_sizes(graph, compute) ? is_whole(with_axis_sizes(graph, compute)) : is_whole(compute);
+  return copies ? std::optional(load.source) : std::nullopt;
 }
 
 }  // namespace steppe::ir

@@ -11,18 +11,19 @@
 #include "base/routine.h"
 #include "ir/compute.h"
 #include "ir/interval.h"
+#include "ir/type.h"
 
 namespace steppe::ir {
 
 struct Tensor {
-  TensorType type;
+  Type type;
   std::shared_ptr<const std::vector<std::byte>> constant;  // row-major elements, if it is one
   // The tensor whose memory it uses, once that is decided: itself, or one of the same element type and count.
   TensorId storage = 0;
   Interval values;  // as far as they are proved
   // The same in every call: a frozen argument, or computed from such alone, once.
   bool is_fixed = false;
-  std::optional<TensorType> shown_type;  // as the program has it, if its layout is another
+  std::optional<Type> shown_type;  // as the program has it, if its layout is another
 };
 
 struct Call {
@@ -30,6 +31,7 @@ struct Call {
   std::vector<TensorId> operands;
   std::vector<TensorId> results;
   Source source;
+  std::vector<Type> varying_types;  // of the routine's operands and then its results, if any of them varies
 };
 
 // Brackets around the nodes of a loop or of a choice. What is computed inside is seen only inside, and each operand
@@ -76,16 +78,18 @@ struct Graph {
   std::vector<TensorId> arguments;
   std::vector<TensorId> results;  // computed, and all different
   // As the caller sees them. The tensors have their storage types.
-  std::vector<TensorType> argument_types;
-  std::vector<TensorType> result_types;
+  std::vector<Type> argument_types;
+  std::vector<Type> result_types;
   // From the position of an argument that the caller can give up to that of a result that may take its memory.
   std::map<int, std::optional<int>> donations;
   // From the position of a result that the caller takes in any layout to its dimensions, outermost first.
   std::map<int, std::vector<int>> free_results;
   Needs needs;
+  std::vector<int64_t> typical_sizes;  // by their number; empty if none varies
 
-  TensorId add_tensor(TensorType type);
-  const TensorType& type_of(TensorId tensor) const { return tensors[tensor].type; }
+  bool has_varying_sizes() const { return !typical_sizes.empty(); }
+  TensorId add_tensor(Type type);
+  const Type& type_of(TensorId tensor) const { return tensors[tensor].type; }
   std::vector<TensorId> storages_of(std::vector<TensorId> users) const {
     for (TensorId& tensor : users) tensor = tensors[tensor].storage;
     return users;
@@ -94,7 +98,7 @@ struct Graph {
   // Adds a compute, less the scalars and reductions that its stores do not need.
   void add(const Compute& compute);
   // Adds a compute that stores `value` at `indices` of a new tensor.
-  TensorId define(TensorType type, Compute compute, std::vector<Expr> indices, ScalarId value);
+  TensorId define(Type type, Compute compute, std::vector<Expr> indices, ScalarId value);
   // Those that store nothing.
   void drop_idle_computes();
   // Adds a compute that copies all elements between two tensors of one type.

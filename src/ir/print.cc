@@ -43,8 +43,12 @@ std::string scalar_text(const Scalar& scalar) {
 std::string to_string(const Compute& compute) {
   std::string text = "compute";
   for (int i = 0; i < compute.axis_count(); ++i) {
-    const auto [extent, is_reduction, is_sequential] = compute.axes[i];
-    text += fmt::format(" {}i{}:{}", is_reduction ? "reduce " : is_sequential ? "sequential " : "", i, extent);
+    const auto& [extent, is_reduction, is_sequential, size] = compute.axes[i];
+    text += fmt::format(" {}i{}:{}",
+                        is_reduction    ? "reduce "
+                        : is_sequential ? "sequential "
+                                        : "",
+                        i, size ? to_string(*size) : std::to_string(extent));
   }
   text += '\n';
   if (!compute.domain.always()) text += fmt::format("  domain {}\n", to_string(compute.domain));

@@ -50,6 +50,8 @@ class Survey {
 stablehlo::Module legalize(stablehlo::Module module) {
   const Survey survey(module);
   if (!survey.needs_work()[module.entry]) return module;
+  if (const index::SizeSet varying = module.coverage.varying(); varying != 0)
+    throw index::FixedSizesNeeded(varying, "complex and tiny types and random bits need fixed sizes");
   Function main = expand_ops(module, survey.needs_work());
   if (std::ranges::any_of(main.value_types, is_complex, &TensorType::element)) main = split_complex(main);
   if (std::ranges::any_of(main.value_types, is_tiny, &TensorType::element)) main = widen_tiny(main);

@@ -27,11 +27,13 @@ ScalarId sum_of_products(Compute& compute, ScalarId lhs, ScalarId rhs, ElementTy
 
 }  // namespace
 
-TensorId dot(const Builder& builder, const TensorType& result, TensorId lhs, TensorId rhs, const Dot& op) {
+TensorId dot(const Builder& builder, const Type& result, TensorId lhs, TensorId rhs, const Dot& op) {
   return builder.define(result, [&](Compute& compute, const std::vector<Expr>& output) {
     std::vector<Expr> contracted;
     for (int64_t dimension : op.lhs_contracting) {
       contracted.push_back(compute.add_axis(builder.shape_of(lhs)[dimension], true));
+      if (const Expr size = builder.size_of(lhs, dimension); !size.is_constant())
+        compute.domain &= Condition::within(contracted.back(), size);
     }
     size_t next_free = op.lhs_batch.size();
     const auto load = [&](TensorId operand, Integers batch, Integers contracting) {
@@ -53,15 +55,18 @@ TensorId dot(const Builder& builder, const TensorType& result, TensorId lhs, Ten
   });
 }
 
-TensorId convolution(const Builder& builder, const TensorType& result, TensorId input, TensorId kernel,
+TensorId convolution(const Builder& builder, const Type& result, TensorId input, TensorId kernel,
                      const Convolution& op) {
-  const TensorType input_type = builder.graph.type_of(input);
-  const TensorType kernel_type = builder.graph.type_of(kernel);
+  const Type input_type = builder.graph.type_of(input);
+  const Type kernel_type = builder.graph.type_of(kernel);
   if (result.element_count() == 0 || input_type.element_count() == 0 || kernel_type.element_count() == 0) {
     return builder.define(result,
                           [&](Compute& compute, const auto&) { return compute.body.constant(result.element, 0); });
   }
   const int64_t groups = op.feature_groups * op.batch_groups;
+  if (groups > 1) builder.fixed(result.size(op.output.feature), "the features of a group");
+  if (op.batch_groups > 1) builder.fixed(result.size(op.output.batch), "the batch of a group");
+  if (op.feature_groups > 1) builder.fixed(kernel_type.size(op.kernel.feature), "the channels of a group");
   const int64_t batches = result.shape[op.output.batch];
   const int64_t features = result.shape[op.output.feature] / groups;
   const int64_t channels = kernel_type.shape[op.kernel.feature];
@@ -71,6 +76,7 @@ TensorId convolution(const Builder& builder, const TensorType& result, TensorId 
   const Expr group = compute.add_axis(groups);
   const Expr feature = group * features + compute.add_axis(features);
   const Expr channel = compute.add_axis(channels, true);
+  compute.domain &= Condition::within(channel, kernel_type.size(op.kernel.feature));
 
   std::vector<Expr> at_input(result.shape.size());
   std::vector<Expr> at_kernel(result.shape.size());
@@ -88,12 +94,14 @@ TensorId convolution(const Builder& builder, const TensorType& result, TensorId 
     const WindowExtents extents{.input = input_type.shape[op.input.spatial[i]],
                                 .kernel = kernel_type.shape[op.kernel.spatial[i]],
                                 .output = result.shape[op.output.spatial[i]]};
+    const Expr taps = kernel_type.size(op.kernel.spatial[i]);
+    if (op.windows[i].reversed) builder.fixed(taps, "a reversed kernel");
     const WindowIndices indices = add_window_axes(compute, op.windows[i], extents);
     at_input[op.input.spatial[i]] = indices.input;
     at_kernel[op.kernel.spatial[i]] = indices.kernel;
     store.indices[op.output.spatial[i]] = indices.output;
-    in_input &= Condition::within(indices.input, extents.input);
-    in_kernel &= Condition::within(indices.kernel, extents.kernel);
+    in_input &= Condition::within(indices.input, input_type.size(op.input.spatial[i]));
+    in_kernel &= Condition::within(indices.kernel, taps);
     store.guard &= Condition::within(indices.output, extents.output);
   }
   // A tap that does not exist must not become a zero: an infinite input times it would be NaN.

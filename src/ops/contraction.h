@@ -13,7 +13,7 @@ struct Dot {
   Integers rhs_contracting;
 };
 
-TensorId dot(const Builder& builder, const TensorType& result, TensorId lhs, TensorId rhs, const Dot& op);
+TensorId dot(const Builder& builder, const Type& result, TensorId lhs, TensorId rhs, const Dot& op);
 
 // Where a tensor keeps its dimensions. A kernel's `batch` is its output feature.
 struct ConvolutionLayout {
@@ -32,7 +32,7 @@ struct Convolution {
   bool has_highest_precision = false;
 };
 
-TensorId convolution(const Builder& builder, const TensorType& result, TensorId input, TensorId kernel,
+TensorId convolution(const Builder& builder, const Type& result, TensorId input, TensorId kernel,
                      const Convolution& op);
 
 }  // namespace steppe::ops

@@ -23,7 +23,7 @@ FloatFields format_of(ElementType type) {
 
 }  // namespace
 
-TensorId map(const Builder& builder, const TensorType& result, std::span<const TensorId> operands,
+TensorId map(const Builder& builder, const Type& result, std::span<const TensorId> operands,
              const ScalarFunction& function) {
   return builder.define(result, [&](Compute& compute, const std::vector<Expr>& indices) {
     std::vector<ScalarId> elements;

@@ -7,7 +7,7 @@ namespace steppe::ops {
 using ScalarFunction = std::function<ScalarId(Body&, const std::vector<ScalarId>& operands)>;
 
 // Operands have the result's shape, or rank 0.
-TensorId map(const Builder& builder, const TensorType& result, std::span<const TensorId> operands,
+TensorId map(const Builder& builder, const Type& result, std::span<const TensorId> operands,
              const ScalarFunction& function);
 
 // The type that arithmetic on `type` is done in.

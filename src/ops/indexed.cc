@@ -19,14 +19,18 @@ struct Clamped {
 };
 
 // Brings start + offset into [0, limit], without overflow for any integer type.
-Clamped clamp(Body& body, ScalarId start, int64_t limit, const Expr& offset = 0) {
+Clamped clamp(Body& body, ScalarId start, const Expr& limit, const Expr& offset = 0) {
   const ElementType given = body[start].type;
   const int64_t reach = offset.range().high;
-  const ElementType narrow = ir::index_type(limit + reach);
+  const ElementType narrow = ir::index_type(limit.range().high + reach);
   const bool fits = size_of(given) < 4 || given == ElementType::kInt32;
   const ElementType type = fits ? narrow : ElementType::kInt64;
-  const auto number = [&](int64_t value) { return body.convert(body.constant(ElementType::kInt64, value), type); };
-  if (given == ElementType::kUInt64) start = body.apply(kMinimum, {start, body.constant(given, limit + 1)});
+  const auto number = [&](const Expr& value) {
+    return body.convert(
+        value.is_constant() ? body.constant(ElementType::kInt64, value.offset()) : body.index_value(value), type);
+  };
+  if (given == ElementType::kUInt64)
+    start = body.apply(kMinimum, {start, body.constant(given, limit.range().high + 1)});
   start = body.convert(start, type);
   if (reach > 0) {
     start = body.add_multiple(body.apply(kMinimum, {start, number(limit + 1)}), body.index_value(offset), 1, type);
@@ -37,12 +41,13 @@ Clamped clamp(Body& body, ScalarId start, int64_t limit, const Expr& offset = 0)
   return {body.convert(inside, narrow), body.apply(kEqual, {inside, start})};
 }
 
-Shifts clamped_starts(const Builder& builder, Compute& compute, std::span<const TensorId> starts, Integers whole,
-                      Integers part) {
+Shifts clamped_starts(const Builder& builder, Compute& compute, std::span<const TensorId> starts, const Type& whole,
+                      const Type& part) {
   Shifts shifts;
   for (int i = 0; i < std::ssize(starts); ++i) {
-    if (whole[i] == part[i]) continue;
-    shifts[i] = clamp(compute.body, builder.graph.load(compute, starts[i], {}), whole[i] - part[i]).shift;
+    const Expr room = whole.size(i) - part.size(i);
+    if (room == 0) continue;
+    shifts[i] = clamp(compute.body, builder.graph.load(compute, starts[i], {}), room).shift;
   }
   return shifts;
 }
@@ -50,12 +55,12 @@ Shifts clamped_starts(const Builder& builder, Compute& compute, std::span<const 
 // Where an element of the windows lies along one dimension of the operand.
 struct Placement {
   Expr index;
-  int64_t window = 1;
+  Expr window = 1;
   std::optional<ScalarId> start;
 };
 
 std::vector<Placement> place(const Builder& builder, Compute& compute, const WindowMap& map,
-                             const std::vector<Expr>& element, Integers windows_shape, size_t rank) {
+                             const std::vector<Expr>& element, const Type& windows, size_t rank) {
   std::vector<Expr> in_indices;
   for (int64_t i = 0; i < std::ssize(element); ++i) {
     if (!has(map.window_dimensions, i)) in_indices.push_back(element[i]);
@@ -70,7 +75,7 @@ std::vector<Placement> place(const Builder& builder, Compute& compute, const Win
       placements[i].index = in_indices[map.indices_batch[position_in(map.operand_batch, i)]];
     } else if (!has(map.dropped_dimensions, i)) {
       const int64_t dimension = map.window_dimensions[next_window++];
-      placements[i] = {element[dimension], windows_shape[dimension]};
+      placements[i] = {element[dimension], windows.size(dimension)};
     }
   }
   for (int64_t i = 0; i < std::ssize(map.indexed_dimensions); ++i) {
@@ -107,7 +112,7 @@ std::vector<Expr> add_update_axes(const Builder& builder, Compute& compute, cons
 }
 
 TensorId converted(const Builder& builder, TensorId tensor, ElementType type) {
-  return map(builder, {type, builder.shape_of(tensor)}, std::array{tensor},
+  return map(builder, builder.graph.type_of(tensor).with(type), std::array{tensor},
              [&](Body& body, const auto& old) { return body.convert(old[0], type); });
 }
 
@@ -117,9 +122,10 @@ class ScatterPass {
   ScatterPass(const Builder& builder, const Scatter& op)
       : graph_(builder.graph), op_(op), compute_(builder.start()), element_(add_update_axes(builder, compute_, op)) {
     Body& body = compute_.body;
-    const std::vector<int64_t>& shape = op.results[0].shape;
-    for (const auto& [index, window, start] :
-         place(builder, compute_, op.map, element_, builder.shape_of(op.updates[0]), shape.size())) {
+    const std::vector<Expr> shape = op.results[0].sizes();
+    const Type& updates = graph_.type_of(op.updates[0]);
+    store_.guard = within(element_, updates);
+    for (const auto& [index, window, start] : place(builder, compute_, op.map, element_, updates, shape.size())) {
       const int dimension = static_cast<int>(store_.indices.size());
       const bool moves_whole = !start || op.drops_whole_windows;
       store_.indices.push_back(moves_whole ? index : 0);
@@ -173,13 +179,13 @@ TensorId accumulate_in_float32(const Builder& builder, const Scatter& op, Tensor
                                const RegionFunction& combine) {
   // Converting an element by its index costs about as much as converting this many in a row.
   constexpr int64_t kIndexedCost = 8;
-  const TensorType& narrow = op.results[0];
-  if (builder.graph.type_of(op.updates[0]).element_count() >= narrow.element_count() / kIndexedCost) {
+  const Type& narrow = op.results[0];
+  if (typical(builder.graph.type_of(op.updates[0]).count()) >= typical(narrow.count()) / kIndexedCost) {
     const TensorId sums = converted(builder, result, ElementType::kFloat32);
     ScatterPass(builder, op).update(std::array{sums}, combine);
     return converted(builder, sums, narrow.element);
   }
-  const TensorId sums = builder.graph.add_tensor({ElementType::kFloat32, narrow.shape});
+  const TensorId sums = builder.graph.add_tensor(narrow.with(ElementType::kFloat32));
   ScatterPass(builder, op).convert(op.operands[0], sums);
   ScatterPass(builder, op).update(std::array{sums}, combine);
   ScatterPass(builder, op).convert(sums, result);
@@ -188,10 +194,9 @@ TensorId accumulate_in_float32(const Builder& builder, const Scatter& op, Tensor
 
 }  // namespace
 
-TensorId dynamic_slice(const Builder& builder, const TensorType& result, TensorId operand,
-                       std::span<const TensorId> starts) {
+TensorId dynamic_slice(const Builder& builder, const Type& result, TensorId operand, std::span<const TensorId> starts) {
   return builder.define(result, [&](Compute& compute, const std::vector<Expr>& indices) {
-    const Shifts shifts = clamped_starts(builder, compute, starts, builder.shape_of(operand), result.shape);
+    const Shifts shifts = clamped_starts(builder, compute, starts, builder.graph.type_of(operand), result);
     return builder.graph.load(compute, operand, indices, {}, shifts);
   });
 }
@@ -199,25 +204,26 @@ TensorId dynamic_slice(const Builder& builder, const TensorType& result, TensorI
 TensorId dynamic_update_slice(const Builder& builder, TensorId operand, TensorId update,
                               std::span<const TensorId> starts) {
   if (builder.graph.type_of(update).element_count() == 0) return operand;
-  if (builder.shape_of(update) == builder.shape_of(operand)) return update;
+  if (builder.graph.type_of(update) == builder.graph.type_of(operand)) return update;
   const TensorId result = builder.copy(operand);
   Compute compute = builder.start();
   ir::Store store{.tensor = result, .indices = compute.add_axes(builder.shape_of(update))};
   store.value = builder.graph.load(compute, update, store.indices);
-  store.shifts = clamped_starts(builder, compute, starts, builder.shape_of(result), builder.shape_of(update));
+  store.guard = within(store.indices, builder.graph.type_of(update));
+  store.shifts = clamped_starts(builder, compute, starts, builder.graph.type_of(result), builder.graph.type_of(update));
   compute.stores.push_back(store);
   builder.graph.add(compute);
   return result;
 }
 
-TensorId gather(const Builder& builder, const TensorType& result, TensorId operand, const WindowMap& map) {
+TensorId gather(const Builder& builder, const Type& result, TensorId operand, const WindowMap& map) {
   return builder.define(result, [&](Compute& compute, const std::vector<Expr>& element) {
-    const std::vector<int64_t>& shape = builder.shape_of(operand);
+    const std::vector<Expr> shape = builder.graph.type_of(operand).sizes();
     std::vector<Expr> indices;
     Shifts shifts;
-    for (const auto& [index, window, start] : place(builder, compute, map, element, result.shape, shape.size())) {
+    for (const auto& [index, window, start] : place(builder, compute, map, element, result, shape.size())) {
       const int dimension = static_cast<int>(indices.size());
-      if (start && shape[dimension] > window)
+      if (start && (shape[dimension] - window).range().high > 0)
         shifts[dimension] = clamp(compute.body, *start, shape[dimension] - window).shift;
       indices.push_back(index);
     }

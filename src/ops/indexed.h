@@ -5,8 +5,7 @@
 
 namespace steppe::ops {
 
-TensorId dynamic_slice(const Builder& builder, const TensorType& result, TensorId operand,
-                       std::span<const TensorId> starts);
+TensorId dynamic_slice(const Builder& builder, const Type& result, TensorId operand, std::span<const TensorId> starts);
 TensorId dynamic_update_slice(const Builder& builder, TensorId operand, TensorId update,
                               std::span<const TensorId> starts);
 
@@ -24,10 +23,10 @@ struct WindowMap {
 };
 
 // Windows move to lie inside the operand.
-TensorId gather(const Builder& builder, const TensorType& result, TensorId operand, const WindowMap& map);
+TensorId gather(const Builder& builder, const Type& result, TensorId operand, const WindowMap& map);
 
 struct Scatter {
-  std::vector<TensorType> results;
+  std::vector<Type> results;
   std::span<const TensorId> operands;
   std::span<const TensorId> updates;
   WindowMap map;

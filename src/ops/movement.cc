@@ -9,7 +9,7 @@ namespace {
 using Indices = std::vector<Expr>;
 
 // A tensor whose element at some indices is the operand's at `source_of` them.
-TensorId view(const Builder& builder, const TensorType& result, TensorId operand,
+TensorId view(const Builder& builder, const Type& result, TensorId operand,
               const std::function<Indices(Indices)>& source_of) {
   return builder.define(result, [&](Compute& compute, const Indices& indices) {
     return builder.graph.load(compute, operand, source_of(indices));
@@ -24,8 +24,7 @@ ScalarId constant_scalar(Body& body, ElementType type, std::span<const std::byte
   return body.constant(type, bits);
 }
 
-TensorId constant(const Builder& builder, const TensorType& result,
-                  std::shared_ptr<const std::vector<std::byte>> bytes) {
+TensorId constant(const Builder& builder, const Type& result, std::shared_ptr<const std::vector<std::byte>> bytes) {
   if (result.element_count() == 0 || std::cmp_equal(bytes->size(), size_of(result.element))) {
     return builder.define(result, [&](Compute& compute, const Indices&) {
       return constant_scalar(compute.body, result.element, *bytes);
@@ -36,13 +35,19 @@ TensorId constant(const Builder& builder, const TensorType& result,
   return tensor;
 }
 
-TensorId iota(const Builder& builder, const TensorType& result, int64_t dimension) {
+TensorId size_value(const Builder& builder, ElementType type, const Expr& size) {
+  return builder.define({type, {}}, [&](Compute& compute, const Indices&) {
+    return compute.body.convert(compute.body.index_value(size), type);
+  });
+}
+
+TensorId iota(const Builder& builder, const Type& result, int64_t dimension) {
   return builder.define(result, [&](Compute& compute, const Indices& indices) {
     return compute.body.convert(compute.body.index_value(indices[dimension]), result.element);
   });
 }
 
-TensorId broadcast(const Builder& builder, const TensorType& result, TensorId operand, Integers dimensions) {
+TensorId broadcast(const Builder& builder, const Type& result, TensorId operand, Integers dimensions) {
   return view(builder, result, operand, [&](const Indices& indices) {
     Indices source;
     for (size_t i = 0; i < dimensions.size(); ++i) {
@@ -52,7 +57,7 @@ TensorId broadcast(const Builder& builder, const TensorType& result, TensorId op
   });
 }
 
-TensorId transpose(const Builder& builder, const TensorType& result, TensorId operand, Integers permutation) {
+TensorId transpose(const Builder& builder, const Type& result, TensorId operand, Integers permutation) {
   return view(builder, result, operand, [&](const Indices& indices) {
     Indices source(indices.size());
     for (size_t i = 0; i < indices.size(); ++i) source[permutation[i]] = indices[i];
@@ -60,21 +65,14 @@ TensorId transpose(const Builder& builder, const TensorType& result, TensorId op
   });
 }
 
-TensorId reshape(const Builder& builder, const TensorType& result, TensorId operand) {
-  return view(builder, result, operand, [&](const Indices& indices) {
-    return index::unflatten(index::flatten(indices, result.shape), builder.shape_of(operand));
-  });
-}
-
-TensorId slice(const Builder& builder, const TensorType& result, TensorId operand, Integers starts, Integers strides) {
+TensorId slice(const Builder& builder, const Type& result, TensorId operand, Sizes starts, Integers strides) {
   return view(builder, result, operand, [&](Indices indices) {
     for (size_t i = 0; i < indices.size(); ++i) indices[i] = indices[i] * strides[i] + starts[i];
     return indices;
   });
 }
 
-TensorId strided_view(const Builder& builder, const TensorType& result, TensorId operand, Integers strides,
-                      int64_t offset) {
+TensorId strided_view(const Builder& builder, const Type& result, TensorId operand, Sizes strides, const Expr& offset) {
   return view(builder, result, operand, [&](const Indices& indices) {
     Expr position = offset;
     for (size_t i = 0; i < indices.size(); ++i) position += indices[i] * strides[i];
@@ -82,14 +80,14 @@ TensorId strided_view(const Builder& builder, const TensorType& result, TensorId
   });
 }
 
-TensorId reverse(const Builder& builder, const TensorType& result, TensorId operand, Integers dimensions) {
+TensorId reverse(const Builder& builder, const Type& result, TensorId operand, Integers dimensions) {
   return view(builder, result, operand, [&](Indices indices) {
-    for (int64_t dimension : dimensions) indices[dimension] = Expr(result.shape[dimension] - 1) - indices[dimension];
+    for (int64_t dimension : dimensions) indices[dimension] = result.size(dimension) - 1 - indices[dimension];
     return indices;
   });
 }
 
-TensorId pad(const Builder& builder, const TensorType& result, TensorId operand, TensorId fill, Integers low,
+TensorId pad(const Builder& builder, const Type& result, TensorId operand, TensorId fill, Sizes low,
              Integers interior) {
   return builder.define(result, [&](Compute& compute, const Indices& indices) {
     const ScalarId filler = builder.graph.load(compute, fill, {});
@@ -97,10 +95,11 @@ TensorId pad(const Builder& builder, const TensorType& result, TensorId operand,
     Indices source;
     Condition inside;
     for (size_t i = 0; i < indices.size(); ++i) {
-      const int64_t extent = builder.shape_of(operand)[i];
+      const Expr extent = builder.size_of(operand, i);
       const int64_t pitch = extent == 1 ? 1 : interior[i] + 1;
       const Expr position = indices[i] - low[i];
       source.push_back(quotient(position, pitch));
+      if (low[i] == 0 && extent == result.size(i) && pitch == 1) continue;
       inside &= Condition::within(position, ((extent - 1) * pitch) + 1);
       inside.require(-remainder(position, pitch));
     }
@@ -109,19 +108,21 @@ TensorId pad(const Builder& builder, const TensorType& result, TensorId operand,
   });
 }
 
-TensorId concatenate(const Builder& builder, const TensorType& result, std::span<const TensorId> operands,
+TensorId concatenate(const Builder& builder, const Type& result, std::span<const TensorId> operands,
                      int64_t dimension) {
   const TensorId whole = builder.graph.add_tensor(result);
-  int64_t start = 0;
+  Expr start;
   for (TensorId operand : operands) {
     if (builder.graph.type_of(operand).element_count() == 0) continue;
     Compute compute = builder.start();
     Indices indices = compute.add_axes(builder.shape_of(operand));
     const ScalarId element = builder.graph.load(compute, operand, indices);
+    const Expr length = builder.size_of(operand, dimension);
+    const Condition is_own = Condition::within(indices[dimension], length);
     indices[dimension] += start;
-    compute.stores.push_back({.tensor = whole, .indices = indices, .value = element});
+    compute.stores.push_back({whole, indices, is_own, element});
     builder.graph.add(compute);
-    start += builder.shape_of(operand)[dimension];
+    start += length;
   }
   return whole;
 }

@@ -13,23 +13,31 @@ using enum ScalarOp;
 // Past this size, one dimension at a time does fewer than half as many steps, which pays for the tensor between.
 constexpr int64_t kLargestJointWindow = 25;
 
-bool is_identity(const PoolingWindow& window, int64_t input, int64_t output) {
-  return window.size == 1 && window.stride == 1 && window.padding_low == 0 && window.input_dilation == 1 &&
-         input == output;
+bool is_identity(const PoolingWindow& window, const Expr& input, const Expr& output) {
+  return window.size == 1 && window.stride == 1 && window.padding == 0 && window.input_dilation == 1 && input == output;
+}
+
+void require_fixed(const Builder& builder, std::span<const PoolingWindow> windows) {
+  for (const PoolingWindow& window : windows) {
+    builder.fixed(window.size, "its window");
+    builder.fixed(window.padding, "its padding");
+  }
 }
 
 struct WindowElement : ReducedElement {
   Expr tap;  // counted in row-major order
 };
 
-WindowElement add_axes(Compute& compute, std::span<const PoolingWindow> windows, Integers input, Integers output) {
+WindowElement add_axes(Compute& compute, std::span<const PoolingWindow> windows, const Type& from, Integers output) {
+  const std::vector<int64_t>& input = from.shape;
   WindowElement element;
   for (size_t i = 0; i < windows.size(); ++i) {
     const WindowIndices indices =
-        add_window_axes(compute, windows[i], {std::max<int64_t>(1, input[i]), windows[i].size, output[i]});
+        add_window_axes(compute, windows[i], {std::max<int64_t>(1, input[i]), windows[i].size.offset(), output[i]});
     element.in_inputs.push_back(indices.input);
     element.in_results.push_back(indices.output);
-    element.exists &= Condition::within(indices.input, input[i]) & Condition::within(indices.kernel, windows[i].size);
+    element.exists &=
+        Condition::within(indices.input, from.size(i)) & Condition::within(indices.kernel, windows[i].size);
     element.has_result &= Condition::within(indices.output, output[i]);
     element.tap = element.tap * windows[i].size + indices.kernel;
     if (input[i] == 0) element.exists.require(-1);
@@ -39,10 +47,10 @@ WindowElement add_axes(Compute& compute, std::span<const PoolingWindow> windows,
 
 // For each window, the tap that is picked, or -1 if it holds only padding.
 TensorId pick_taps(const Builder& builder, TensorId operand, const RegionFunction& keeps_first,
-                   std::span<const PoolingWindow> windows, const TensorType& result) {
+                   std::span<const PoolingWindow> windows, const Type& result) {
   Compute compute = builder.start();
   Body& body = compute.body;
-  const WindowElement element = add_axes(compute, windows, builder.shape_of(operand), result.shape);
+  const WindowElement element = add_axes(compute, windows, builder.graph.type_of(operand), result.shape);
   compute.domain &= element.exists;
   const ScalarId none = body.number(result.element, -1);
   const ScalarId tap = body.convert(body.index_value(element.tap), result.element);
@@ -65,8 +73,8 @@ std::optional<std::vector<TensorId>> reduce_separately(const Builder& builder, c
                                                        std::span<const PoolingWindow> windows) {
   double joint = 1;
   for (const PoolingWindow& window : windows)
-    joint *= static_cast<double>(window.size) / static_cast<double>(window.stride);
-  const auto overlaps = [](const PoolingWindow& window) { return window.size > window.stride; };
+    joint *= static_cast<double>(window.size.offset()) / static_cast<double>(window.stride);
+  const auto overlaps = [](const PoolingWindow& window) { return window.size.offset() > window.stride; };
   if (!op.combiners || joint <= kLargestJointWindow || std::ranges::count_if(windows, overlaps) < 2)
     return std::nullopt;
   const size_t dimension = std::ranges::find_if(windows, overlaps) - windows.begin();
@@ -76,9 +84,9 @@ std::optional<std::vector<TensorId>> reduce_separately(const Builder& builder, c
   for (size_t i = 0; i < op.results.size(); ++i) {
     // Elements must be rounded to the result's type before they are widened.
     if (builder.graph.type_of(op.inputs[i]).element != op.results[i].element) return std::nullopt;
-    first.results[i] = {widened(op.results[i].element), builder.shape_of(op.inputs[i])};
-    first.results[i].shape[dimension] = op.results[i].shape[dimension];
-    const ElementType type = first.results[i].element;
+    const ElementType type = widened(op.results[i].element);
+    first.results[i] =
+        builder.graph.type_of(op.inputs[i]).with(type).with_size(dimension, op.results[i].size(dimension));
     identities.push_back(builder.define({type, {}}, [&](Compute& compute, const auto&) {
       return compute.body.constant(type, identity_bits((*op.combiners)[i], type));
     }));
@@ -91,7 +99,7 @@ std::optional<std::vector<TensorId>> reduce_separately(const Builder& builder, c
 
   Reduce rest = op;
   rest.inputs = partial;
-  for (TensorType& type : rest.results) type.element = widened(type.element);
+  for (Type& type : rest.results) type.element = widened(type.element);
   std::vector<TensorId> results = reduce_window(builder, rest, others);
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = map(builder, op.results[i], std::span(&results[i], 1),
@@ -103,29 +111,30 @@ std::optional<std::vector<TensorId>> reduce_separately(const Builder& builder, c
 }  // namespace
 
 std::vector<TensorId> reduce_window(const Builder& builder, const Reduce& op, std::span<const PoolingWindow> windows) {
-  const std::vector<int64_t>& input = builder.shape_of(op.inputs[0]);
-  const std::vector<int64_t>& output = op.results[0].shape;
+  const std::vector<Expr> input = builder.graph.type_of(op.inputs[0]).sizes();
+  const std::vector<Expr> output = op.results[0].sizes();
   std::vector<int64_t> moving;
   for (int64_t i = 0; i < std::ssize(windows); ++i) {
     if (!is_identity(windows[i], input[i], output[i])) moving.push_back(i);
   }
   if (moving.size() == 1 && input == output) {
     const PoolingWindow& window = windows[moving[0]];
-    const bool is_full = window.size >= input[moving[0]] && window.stride == 1 && window.input_dilation == 1 &&
-                         window.kernel_dilation == 1;
-    if (is_full && window.padding_low == window.size - 1) return scan(builder, op, moving[0], false);
-    if (is_full && window.padding_low == 0) return scan(builder, op, moving[0], true);
+    const bool is_full = least(window.size - input[moving[0]]) >= 0 && window.stride == 1 &&
+                         window.input_dilation == 1 && window.kernel_dilation == 1;
+    if (is_full && window.padding == window.size - 1) return scan(builder, op, moving[0], false);
+    if (is_full && window.padding == 0) return scan(builder, op, moving[0], true);
   }
+  require_fixed(builder, windows);
   if (auto results = reduce_separately(builder, op, windows)) return *std::move(results);
   return reduce_over(builder, op, [&](Compute& compute) -> ReducedElement {
-    return add_axes(compute, windows, builder.shape_of(op.inputs[0]), output);
+    return add_axes(compute, windows, builder.graph.type_of(op.inputs[0]), op.results[0].shape);
   });
 }
 
 // Each element of the result looks at the windows that cover it, so no two stores meet.
 TensorId select_and_scatter(const Builder& builder, TensorId operand, const RegionFunction& keeps_first,
                             const Reduce& scatter, std::span<const PoolingWindow> windows) {
-  const TensorType& type = scatter.results[0];
+  const Type& type = scatter.results[0];
 
   const auto initial = [&](Compute& compute) {
     return compute.body.convert(builder.graph.load(compute, scatter.initials[0], {}), type.element);
@@ -133,21 +142,24 @@ TensorId select_and_scatter(const Builder& builder, TensorId operand, const Regi
   if (type.element_count() == 0 || builder.graph.type_of(scatter.inputs[0]).element_count() == 0) {
     return builder.define(type, [&](Compute& compute, const auto&) { return initial(compute); });
   }
+  require_fixed(builder, windows);
   double taps = 1;
   std::vector<PoolingWindow> transposed;
   for (const PoolingWindow& window : windows) {
-    taps *= static_cast<double>(window.size);
+    const int64_t size = window.size.offset();
+    taps *= static_cast<double>(size);
     transposed.push_back(
-        {{.padding_low = window.size - 1 - window.padding_low, .input_dilation = window.stride, .reversed = true},
-         window.size});
+        {{.padding_low = size - 1 - window.padding_low, .input_dilation = window.stride, .reversed = true},
+         size,
+         size - 1 - window.padding});
   }
   const ElementType tap_type = ir::index_type(static_cast<int64_t>(std::min(taps, 0x1p62)));
   const TensorId picked =
-      pick_taps(builder, operand, keeps_first, windows, {tap_type, builder.shape_of(scatter.inputs[0])});
+      pick_taps(builder, operand, keeps_first, windows, builder.graph.type_of(scatter.inputs[0]).with(tap_type));
 
   Compute compute = builder.start();
   Body& body = compute.body;
-  const WindowElement element = add_axes(compute, transposed, builder.shape_of(picked), type.shape);
+  const WindowElement element = add_axes(compute, transposed, builder.graph.type_of(picked), type.shape);
   compute.domain &= element.exists;
   const auto load = [&](TensorId tensor) {
     return builder.graph.load(compute, tensor, element.in_inputs, element.exists);

@@ -8,7 +8,8 @@ namespace steppe::ops {
 
 // One for each dimension.
 struct PoolingWindow : Window {
-  int64_t size = 1;
+  Expr size = 1;     // may vary only where the windows are prefixes or suffixes
+  Expr padding = 0;  // `padding_low`, which may then vary too
 };
 
 // Takes linear time where the windows are all the prefixes or all the suffixes of one dimension.

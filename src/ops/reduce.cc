@@ -69,16 +69,21 @@ struct BlockedElement {
   Condition exists;
 };
 
-BlockedElement add_block_axes(Compute& compute, Integers shape, int64_t dimension, int64_t block, bool is_reversed) {
+BlockedElement add_block_axes(Compute& compute, const Type& type, int64_t dimension, int64_t block, bool is_reversed) {
+  const std::vector<int64_t>& shape = type.shape;
   BlockedElement element;
   for (int64_t i = 0; i < std::ssize(shape); ++i) {
     element.block.push_back(compute.add_axis(i == dimension ? ceil_div(shape[i], block) : shape[i]));
   }
   const Expr position = element.block[dimension] * block + compute.add_axis(block, true);
   element.indices = element.block;
-  element.indices[dimension] = is_reversed ? Expr(shape[dimension] - 1) - position : position;
-  element.exists = Condition::within(position, shape[dimension]);
+  element.indices[dimension] = is_reversed ? type.size(dimension) - 1 - position : position;
+  element.exists = Condition::within(position, type.size(dimension));
   return element;
+}
+
+Type in_blocks(const Type& type, int64_t dimension, int64_t block) {
+  return type.with_size(dimension, quotient(type.size(dimension) + (block - 1), block));
 }
 
 // For each block, what it and the blocks before it come to, without the initial values.
@@ -86,15 +91,15 @@ std::vector<TensorId> scan_block_totals(const Builder& builder, const Reduce& op
   Reduce totals = op;
   std::vector<TensorId> identities;
   for (size_t i = 0; i < op.results.size(); ++i) {
-    const ElementType type = totals.results[i].element = widened(op.results[i].element);
-    totals.results[i].shape[dimension] = ceil_div(op.results[i].shape[dimension], kScanBlock);
+    const ElementType type = widened(op.results[i].element);
+    totals.results[i] = in_blocks(op.results[i], dimension, kScanBlock).with(type);
     identities.push_back(builder.define({type, {}}, [&](Compute& compute, const auto&) {
       return compute.body.constant(type, identity_bits((*op.combiners)[i], type));
     }));
   }
   totals.initials = identities;
   const std::vector<TensorId> sums = reduce_over(builder, totals, [&](Compute& compute) {
-    const BlockedElement element = add_block_axes(compute, op.results[0].shape, dimension, kScanBlock, is_reversed);
+    const BlockedElement element = add_block_axes(compute, op.results[0], dimension, kScanBlock, is_reversed);
     return ReducedElement{element.indices, element.exists, element.block};
   });
   totals.inputs = sums;
@@ -117,12 +122,10 @@ bool only_selects(const Reduce& op) {
 
 // Each block starts from its first element, and not from the initial values.
 std::vector<TensorId> fold_blocks(const Builder& builder, const Reduce& op, int64_t dimension) {
-  const int64_t length = builder.shape_of(op.inputs[0])[dimension];
-  std::vector<TensorType> types = op.results;
-  for (TensorType& type : types) {
-    type.shape = builder.shape_of(op.inputs[0]);
-    type.shape[dimension] = ceil_div(length, kScanBlock + 1);
-  }
+  const Expr length = builder.size_of(op.inputs[0], dimension);
+  std::vector<Type> types = op.results;
+  for (Type& type : types)
+    type = in_blocks(builder.graph.type_of(op.inputs[0]), dimension, kScanBlock + 1).with(type.element);
   std::vector<TensorId> tensors = builder.add_tensors(types);
   Compute compute = builder.start();
   const std::vector<Expr> block = compute.add_axes(types[0].shape);
@@ -160,8 +163,8 @@ std::vector<TensorId> reduce_over(const Builder& builder, const Reduce& op,
 
 std::vector<TensorId> reduce(const Builder& builder, const Reduce& op, Integers dimensions) {
   const bool is_long =
-      dimensions.size() == 1 && builder.shape_of(op.inputs[0])[dimensions[0]] >= builder.graph.needs.long_scan;
-  const int64_t outputs = op.results[0].element_count();
+      dimensions.size() == 1 && typical(builder.size_of(op.inputs[0], dimensions[0])) >= builder.graph.needs.long_scan;
+  const int64_t outputs = typical(op.results[0].count());
   if (!op.combiners && is_long && outputs > 0 && outputs < builder.graph.needs.parallel_scans && only_selects(op)) {
     const std::vector<TensorId> winners = fold_blocks(builder, op, dimensions[0]);
     Reduce rest = op;
@@ -174,6 +177,8 @@ std::vector<TensorId> reduce(const Builder& builder, const Reduce& op, Integers 
       const bool is_reduced = std::ranges::count(dimensions, std::ssize(element.in_inputs)) != 0;
       element.in_inputs.push_back(compute.add_axis(extent, is_reduced));
       if (!is_reduced) element.in_results.push_back(element.in_inputs.back());
+      const Expr size = builder.size_of(op.inputs[0], element.in_inputs.size() - 1);
+      if (is_reduced && !size.is_constant()) compute.domain &= Condition::within(element.in_inputs.back(), size);
     }
     return element;
   });
@@ -181,18 +186,18 @@ std::vector<TensorId> reduce(const Builder& builder, const Reduce& op, Integers 
 
 std::vector<TensorId> scan(const Builder& builder, const Reduce& op, int64_t dimension, bool is_reversed) {
   std::vector<TensorId> tensors = builder.add_tensors(op.results);
-  const TensorType& type = op.results[0];
+  const Type& type = op.results[0];
   if (type.element_count() == 0) return tensors;
-  const int64_t length = type.shape[dimension];
+  const int64_t length = typical(type.size(dimension));
   const bool is_blocked = op.combiners && length >= builder.graph.needs.long_scan &&
-                          type.element_count() / length < builder.graph.needs.parallel_scans;
+                          typical(type.count()) / length < builder.graph.needs.parallel_scans;
   const std::vector<TensorId> totals =
       is_blocked ? scan_block_totals(builder, op, dimension, is_reversed) : std::vector<TensorId>{};
 
   Compute compute = builder.start();
   Body& body = compute.body;
   BlockedElement element =
-      add_block_axes(compute, type.shape, dimension, is_blocked ? kScanBlock : length, is_reversed);
+      add_block_axes(compute, type, dimension, is_blocked ? kScanBlock : type.shape[dimension], is_reversed);
   Scalars initials = load_all(builder, compute, op, op.initials, {});
   Condition has_earlier;
   has_earlier.require(element.block[dimension] += -1);

@@ -6,7 +6,7 @@ namespace steppe::ops {
 
 // Several inputs of one shape that are reduced together, as in StableHLO.
 struct Reduce {
-  std::vector<TensorType> results;
+  std::vector<Type> results;
   std::span<const TensorId> inputs;
   std::span<const TensorId> initials;
   // Takes the values so far followed by the elements, and gives the next values. It sees the elements in order.

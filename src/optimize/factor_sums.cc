@@ -2,6 +2,7 @@
 #include <limits>
 #include <utility>
 
+#include "ir/axis_sizes.h"
 #include "optimize/checked_rewrite.h"
 #include "optimize/passes.h"
 #include "optimize/table.h"
@@ -176,7 +177,8 @@ void add_factored(ir::Graph& graph, Compute compute, bool is_checked) {
   while (is_large_sum(compute)) {
     const Sum sum(compute);
     const std::optional<Cut> cut = sum.best_cut(largest_table(graph, compute));
-    if (!cut) break;
+    // A check would read what lies past the sizes.
+    if (!cut || (cut->needs_check && has_varying_sizes(graph, compute))) break;
     if (cut->needs_check && !is_checked) {
       add_factored_and_checked(graph, std::move(compute));
       return;

@@ -20,7 +20,7 @@ constexpr int kMaxEpilogueCost = 48;
 // The axes of a consumer in terms of the offset that it reads, if it reads each offset of a tensor exactly once.
 std::optional<std::vector<Expr>> invert(const Compute& consumer, const Expr& read, int64_t elements,
                                         const Expr& offset) {
-  if (read.nonlinear_axes() != 0 || read.range().low != 0) return std::nullopt;
+  if (read.nonlinear_axes() != 0 || read.sizes() != 0 || read.range().low != 0) return std::nullopt;
   std::vector<int> order(consumer.axes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int axis) { return std::abs(read.coefficient(axis)); });
@@ -61,7 +61,7 @@ std::optional<Compute> fuse(const ir::Graph& graph, const Compute& producer, con
 
   // A reshape that cuts across the producer's axes would turn its vector accesses into gathers.
   const auto is_linear = [&](const std::vector<Expr>& at, TensorId tensor) {
-    return index::flatten(at, graph.type_of(tensor).shape).nonlinear_axes() == 0;
+    return divided_axes(graph.type_of(tensor).offset_of(at)) == 0;
   };
   for (const ir::Store& added : fused.stores) {
     if (!is_linear(added.indices, added.tensor)) return std::nullopt;

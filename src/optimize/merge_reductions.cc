@@ -18,15 +18,16 @@ constexpr size_t kFarthestMove = 6;
 constexpr size_t kMostReductions = 4;
 
 bool is_bound_by_memory(const Compute& compute) {
-  return !compute.reductions.empty() && !compute.is_ordered() && !compute.is_contraction() && compute.domain.always() &&
-         compute.unpadded.always() && compute.volume() >= kLeastVolume;
+  return !compute.reductions.empty() && !compute.is_ordered() && !compute.is_contraction() &&
+         std::ranges::all_of(compute.domain.margins(), &ir::Expr::sizes) && compute.unpadded.always() &&
+         compute.volume() >= kLeastVolume;
 }
 
 bool read_alike(const Compute& first, const Compute& second) {
   const auto same = [](const ir::Axis& x, const ir::Axis& y) {
     return x.extent == y.extent && x.is_reduction == y.is_reduction;
   };
-  if (!std::ranges::equal(first.axes, second.axes, same)) return false;
+  if (!std::ranges::equal(first.axes, second.axes, same) || first.domain != second.domain) return false;
   const std::vector<ScalarId> others = second.loads();
   return std::ranges::any_of(first.loads(), [&](ScalarId id) {
     const ir::Scalar& load = first.body[id];

@@ -59,7 +59,10 @@ ir::Graph forward_stores(ir::Graph graph);
 ir::Graph lower_barriers(ir::Graph graph);
 
 // Lets a tensor take the memory of one that is no longer needed: a copy that of its source, a loop's next value that of
-// its variable, a result that of a donated argument. Drops the copies that this makes idle. Comes last.
+// its variable, a result that of a donated argument. Drops the copies that this makes idle.
 ir::Graph share_storage(ir::Graph graph);
+
+// Ends each axis where the sizes of a call do, and gives each tensor its typical shape. Comes last.
+ir::Graph bind_sizes(ir::Graph graph);
 
 }  // namespace steppe::optimize

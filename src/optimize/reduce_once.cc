@@ -16,6 +16,7 @@ struct Formula {
   std::vector<int64_t> numbers;
   std::vector<ir::Scalar> scalars;
   ir::Condition domain;
+  std::vector<Expr> sizes;  // of the tensor
   bool operator==(const Formula&) const = default;
 };
 
@@ -59,7 +60,7 @@ class Reducer {
       if (sources.empty() || !stores_whole(compute, store)) continue;
       std::vector<Family>& known = families_[sources];
       for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
-        if (shape[dimension] == 1) continue;
+        if (shape[dimension] == 1 || !graph_.type_of(store.tensor).size(dimension).is_constant()) continue;
         Formula formula = formula_of(compute, store, dimension);
         const auto family = std::ranges::find(known, formula, &Family::formula);
         if (family == known.end()) {
@@ -119,6 +120,7 @@ class Reducer {
     });
     copy_reductions(compute, open, copy);
     Formula formula{.numbers = {copy(store.value), open_axis, compute.axis_count()}, .domain = open.domain};
+    formula.sizes = graph_.type_of(store.tensor).with_size(dimension, 0).sizes();
     formula.scalars.assign(open.body.scalars().begin(), open.body.scalars().end());
     std::vector<int64_t>& numbers = formula.numbers;
     for (int axis = 0; axis < compute.axis_count(); ++axis)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/axis_sizes.h"
 #include "ir/ranges.h"
 #include "optimize/checked_rewrite.h"
 #include "optimize/passes.h"
@@ -384,7 +385,7 @@ void add_separated(ir::Graph& graph, const Compute& compute) {
 ir::Graph separate_gathers(ir::Graph graph) {
   for (ir::Node& node : std::exchange(graph.nodes, {})) {
     const auto* compute = std::get_if<Compute>(&node);
-    if (compute != nullptr && may_separate(*compute)) {
+    if (compute != nullptr && may_separate(*compute) && !has_varying_sizes(graph, *compute)) {
       add_separated(graph, *compute);
     } else {
       graph.nodes.push_back(std::move(node));

@@ -1,8 +1,10 @@
 #include "optimize/table.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
+#include "ir/axis_sizes.h"
 #include "ir/ranges.h"
 
 namespace steppe::optimize {
@@ -40,15 +42,17 @@ Table::Table(const ir::Compute& original, ir::AxisSet kept, ir::AxisSet summed)
   for (int axis : storage_order(original, kept, summed)) {
     const int64_t extent = original.axes[axis].extent;
     if (index::contains(kept | summed, axis)) axes_[axis] = compute_.add_axis(extent, index::contains(summed, axis));
-    if (index::contains(kept, axis)) {
-      indices_.push_back(index::axis(axis, extent));
-      shape_.push_back(extent);
-    }
+    if (index::contains(kept, axis)) indices_.push_back(index::axis(axis, extent));
   }
 }
 
 ir::TensorId Table::finish(ir::Graph& graph, ir::ScalarId value) {
-  const ir::TensorId tensor = graph.define({compute_.body[value].type, shape_}, compute_, copier()(indices_), value);
+  const std::vector<ir::Expr> ends = axis_sizes(graph, original_);
+  std::vector<ir::Expr> sizes;
+  sizes.reserve(indices_.size());
+  for (const ir::Expr& index : indices_) sizes.push_back(ends[std::countr_zero(index.axes())]);
+  const ir::TensorId tensor =
+      graph.define(ir::Type::of(compute_.body[value].type, sizes), compute_, copier()(indices_), value);
   graph.tensors[tensor].values = ir::Ranges(graph, compute_)[value];
   return tensor;
 }

@@ -23,7 +23,6 @@ class Table {
   ir::Compute compute_;
   std::vector<ir::Expr> axes_;
   std::vector<ir::Expr> indices_;
-  std::vector<int64_t> shape_;
 };
 
 // In elements: small, or a fraction of the largest tensor that the compute touches anyway.

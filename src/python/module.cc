@@ -13,6 +13,7 @@
 #include "cli/cli.h"
 #include "codegen/gpu/vendor_compilers.h"
 #include "compiler/compile_source.h"
+#include "compiler/dynamic_program.h"
 #include "compiler/environment.h"
 #include "python/arrays.h"
 #include "python/callbacks.h"
@@ -20,6 +21,8 @@
 #include "python/interrupts.h"
 #include "python/op_list_writer.h"
 #include "python/raw_program.h"
+#include "python/sizes.h"
+#include "runtime/arguments.h"
 #include "runtime/gpu/executable.h"
 #include "steppe/steppe.h"
 
@@ -87,15 +90,29 @@ class BoundProgram {
   }
 
  private:
-  const runtime::gpu::Executable* on_gpu() const {
-    return compiler::ProgramAccess::compiled(program_).executable.on_gpu();
+  const compiler::CompiledProgram& compiled() const { return compiler::ProgramAccess::compiled(program_); }
+
+  runtime::gpu::Device* device() const {
+    if (compiled().dynamic) return compiled().dynamic->device();
+    const runtime::gpu::Executable* on_gpu = compiled().executable.on_gpu();
+    return on_gpu == nullptr ? nullptr : &on_gpu->device();
   }
-  runtime::gpu::Device* device() const { return on_gpu() == nullptr ? nullptr : &on_gpu()->device(); }
+
+  runtime::Executable executable_for(const std::vector<runtime::gpu::DeviceArray>& arguments) const {
+    if (!compiled().dynamic) return compiled().executable;
+    std::vector<ArrayView> views;
+    std::vector<TensorType> types;
+    for (const runtime::gpu::DeviceArray& array : arguments) views.push_back({&array, types.emplace_back(array.type)});
+    runtime::check_arguments(views, program_.argument_types());
+    return compiled().dynamic->prepare(types).executable;
+  }
 
   // It waits, as the arguments' owners may reuse their memory on any stream once it returns.
   nb::object call_on_device(const Arguments& arguments) const {
     std::vector<runtime::gpu::DeviceArray> results = without_gil([&] {
-      std::vector<runtime::gpu::DeviceArray> computed = on_gpu()->call(arguments.all_on_device());
+      const std::vector<runtime::gpu::DeviceArray> given = arguments.all_on_device();
+      const runtime::Executable executable = executable_for(given);
+      std::vector<runtime::gpu::DeviceArray> computed = executable.on_gpu()->call(given);
       device()->driver().finish(0);
       return computed;
     });
@@ -141,7 +158,14 @@ nb::handle define_error(nb::module_& module, const std::string& name, nb::handle
 void define_types(nb::module_& module) {
   nb::class_<TensorType>(module, "TensorType", "The dtype and shape of an argument or a result.")
       .def_prop_ro("dtype", [](const TensorType& type) { return dtype_of(type.element); })
-      .def_prop_ro("shape", [](const TensorType& type) { return to_tuple(type.shape); })
+      .def_prop_ro(
+          "shape",
+          [](const TensorType& type) {
+            std::vector<std::optional<int64_t>> sizes;
+            for (int64_t size : type.shape) sizes.push_back(size == kDynamicSize ? std::nullopt : std::optional(size));
+            return to_tuple(sizes);
+          },
+          "None stands for a size that each call chooses.")
       .def(
           "__eq__", [](const TensorType& a, const TensorType& b) { return a == b; }, nb::is_operator())
       .def("__hash__", [](const TensorType& type) { return nb::hash(to_text(to_string(type))); })
@@ -234,6 +258,7 @@ void define_module(nb::module_& module) {
   define_functions(module);
   define_recording(module);
   define_raw_program(module);
+  define_sizes(module);
   define_op_list_writer(module);
   let_python_interrupt();
 }

@@ -2,13 +2,17 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "compiler/compile_source.h"
 #include "python/raw_program.h"
+#include "python/sizes.h"
 #include "stablehlo/op_list.h"
 
 namespace steppe::python {
@@ -18,11 +22,21 @@ namespace nb = nanobind;
 
 using stablehlo::ValueId;
 using Values = std::vector<ValueId>;
-using Types = std::vector<std::pair<int, std::vector<int64_t>>>;
+// Each size is an int or a Size.
+using Types = std::vector<std::pair<int, nb::handle>>;
+
+// Those that the importer takes as symbols, or does not read.
+bool may_vary(const stablehlo::Op& op, std::string_view attribute) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"start_indices", "limit_indices", "edge_padding_low", "edge_padding_high",
+                                       "slice_sizes", "window_dimensions", "padding", "offset"});
+  return std::ranges::count(kNames, attribute) != 0 || (attribute == "strides" && op.name == "custom_call");
+}
 
 class OpListWriter {
  public:
-  OpListWriter() : open_(1) {}
+  explicit OpListWriter(std::shared_ptr<index::Assumptions> assumptions)
+      : assumptions_(std::move(assumptions)), open_(1) {}
 
   void locate(const std::string& origin, const std::string& traced_op) {
     location_ = {.line = location_.line + 1, .origin = shared(origin), .traced_op = shared(traced_op)};
@@ -48,17 +62,28 @@ class OpListWriter {
   Values add(std::string name, Values operands, const Types& results, const nb::dict& attributes) {
     stablehlo::Op op{std::move(name), location_, checked(std::move(operands)), add_values(results),
                      std::exchange(closed_, {})};
-    for (const auto& [key, value] : attributes) op.attributes.emplace(nb::cast<std::string>(key), attribute(value, op));
+    for (const auto& [key, value] : attributes) {
+      auto attribute_name = nb::cast<std::string>(key);
+      op.attributes.emplace(attribute_name, attribute(attribute_name, value, op));
+    }
     return open_.back().ops.emplace_back(std::move(op)).results;
   }
+
+  // Says that the last op, a constant scalar, is this size.
+  void make_size(const Size& size) { open_.back().ops.back().varying_attributes["value"] = {size.expr}; }
 
   RawProgram compile(std::string name, Values results, std::map<int, int> donations, const runtime::OpenMpTeam& team,
                      const compiler::Hints& hints, const CompileOptions& options) {
     STEPPE_INVARIANT(open_.size() == 1);
     open_[0].results = checked(std::move(results));
-    stablehlo::Module module{.function_index = {{"main", 0}}, .name = std::move(name)};
-    module.functions.push_back(
-        {"main", {}, std::exchange(types_, {}), std::exchange(open_[0], {}), std::move(donations)});
+    stablehlo::Module module{
+        .function_index = {{"main", 0}}, .name = std::move(name), .coverage = assumptions_->coverage()};
+    module.functions.push_back({"main",
+                                {},
+                                std::exchange(types_, {}),
+                                std::exchange(open_[0], {}),
+                                std::move(donations),
+                                std::move(varying_shapes_)});
     const nb::gil_scoped_release released;
     const runtime::BorrowedTeam borrowed(team);
     return {compiler::compile_op_list(std::move(module), team.size, hints, options), team};
@@ -76,23 +101,52 @@ class OpListWriter {
     return values;
   }
 
+  static std::vector<index::Expr> exprs_of(nb::handle numbers) {
+    std::vector<index::Expr> exprs;
+    for (nb::handle number : numbers)
+      exprs.push_back(nb::isinstance<Size>(number) ? nb::cast<const Size&>(number).expr : nb::cast<int64_t>(number));
+    return exprs;
+  }
+
+  std::vector<int64_t> values_of(const std::vector<index::Expr>& sizes) const {
+    std::vector<int64_t> values;
+    values.reserve(sizes.size());
+    for (const index::Expr& size : sizes) values.push_back(assumptions_->value_of(size));
+    return values;
+  }
+
+  std::vector<int64_t> integers(const std::string& name, std::vector<index::Expr> sizes, stablehlo::Op& op) const {
+    const std::vector<int64_t> values = values_of(sizes);
+    if (std::ranges::all_of(sizes, &index::Expr::is_constant)) return values;
+    if (may_vary(op, name)) {
+      op.varying_attributes.emplace(name, std::move(sizes));
+    } else {
+      for (const index::Expr& size : sizes) assumptions_->fix(size, "needs its " + name + " to be fixed");
+    }
+    return values;
+  }
+
   Values add_values(const Types& types) {
     Values values;
     values.reserve(types.size());
     for (const auto& [element, shape] : types) {
       STEPPE_INVARIANT(element >= 0 && element < kElementTypeCount);
-      for (int64_t extent : shape) STEPPE_INVARIANT(extent >= 0);
-      values.push_back(static_cast<ValueId>(types_.size()));
-      types_.push_back({static_cast<ElementType>(element), shape});
+      const ValueId value = values.emplace_back(static_cast<ValueId>(types_.size()));
+      std::vector<index::Expr> sizes = exprs_of(shape);
+      const TensorType& type = types_.emplace_back(TensorType{static_cast<ElementType>(element), values_of(sizes)});
+      for (int64_t extent : type.shape) STEPPE_INVARIANT(extent >= 0);
+      for (index::Expr& size : sizes) size = assumptions_->as_dimension(size);
+      if (!std::ranges::all_of(sizes, &index::Expr::is_constant)) varying_shapes_.emplace(value, std::move(sizes));
     }
     return values;
   }
 
   // Bytes are the elements of the op's result, or one for all.
-  stablehlo::Attribute attribute(nb::handle value, const stablehlo::Op& op) const {
+  stablehlo::Attribute attribute(const std::string& name, nb::handle value, stablehlo::Op& op) const {
+    if (nb::isinstance<Size>(value)) return integers(name, {nb::cast<const Size&>(value).expr}, op)[0];
     if (nb::isinstance<nb::int_>(value)) return nb::cast<int64_t>(nb::int_(value));
     if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
-    if (!nb::isinstance<nb::bytes>(value)) return nb::cast<std::vector<int64_t>>(value);
+    if (!nb::isinstance<nb::bytes>(value)) return integers(name, exprs_of(value), op);
     const auto bytes = nb::borrow<nb::bytes>(value);
     const auto* start = static_cast<const std::byte*>(bytes.data());
     const TensorType& type = types_[op.results.at(0)];
@@ -102,7 +156,9 @@ class OpListWriter {
                               std::make_shared<const std::vector<std::byte>>(start, start + bytes.size())};
   }
 
+  std::shared_ptr<index::Assumptions> assumptions_;
   std::vector<TensorType> types_;
+  std::map<ValueId, std::vector<index::Expr>> varying_shapes_;
   std::vector<stablehlo::Region> open_;  // the function's body first
   std::vector<stablehlo::Region> closed_;
   Location location_;
@@ -113,13 +169,13 @@ class OpListWriter {
 
 void define_op_list_writer(nb::module_& module) {
   nb::class_<compiler::Hints>(module, "Hints")
-      .def("__init__", [](compiler::Hints* hints, std::vector<int64_t> varying_sizes, std::vector<int> frozen_arguments,
-                          std::vector<int> free_results, std::string target) {
-        new (hints) compiler::Hints{std::move(varying_sizes), std::move(frozen_arguments), std::move(free_results),
-                                    std::move(target)};
+      .def("__init__", [](compiler::Hints* hints, std::vector<int> frozen_arguments, std::vector<int> free_results,
+                          std::string target) {
+        new (hints) compiler::Hints{std::move(frozen_arguments), std::move(free_results), std::move(target)};
       });
   nb::class_<OpListWriter>(module, "OpListWriter")
-      .def(nb::init<>())
+      .def(nb::init<std::shared_ptr<index::Assumptions>>())
+      .def("make_size", &OpListWriter::make_size)
       .def("locate", &OpListWriter::locate)
       .def("add_arguments", &OpListWriter::add_arguments)
       .def("open_region", &OpListWriter::open_region)

@@ -1,6 +1,7 @@
 #include "python/raw_program.h"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <sys/mman.h>
@@ -12,6 +13,7 @@
 
 #include "base/hash.h"
 #include "compiler/explain/recording.h"
+#include "compiler/plan_set.h"
 #include "runtime/buffer.h"
 #include "runtime/gpu/executable.h"
 
@@ -38,24 +40,50 @@ struct Kept {
 Kept set_up(const RawProgram& program, const Addresses& arguments) {
   const nb::gil_scoped_release released;
   const runtime::BorrowedTeam borrowed(program.team);
-  return {program.compiled->executable.set_up(to_pointers<const void*>(arguments), runtime::allocate_buffer)};
+  return {program.executable.set_up(to_pointers<const void*>(arguments), runtime::allocate_buffer)};
 }
 
 void run(const RawProgram& program, const Addresses& arguments, const Addresses& results, const Kept& kept) {
   const nb::gil_scoped_release released;
   const runtime::BorrowedTeam borrowed(program.team);
-  program.compiled->executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results),
-                                   runtime::allocate_buffer, nullptr, kept.memory);
+  program.executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results), runtime::allocate_buffer,
+                         nullptr, kept.memory);
 }
 
 void run_recorded(const RawProgram& program, compiler::Recording& recording, int section, const Addresses& arguments,
                   const Addresses& results, const Kept& kept) {
+  if (!program.reported) {
+    program.reported =
+        program.sizes.empty()
+            ? program.compiled
+            : std::make_shared<const compiler::CompiledProgram>(compiler::program_at(*program.compiled, program.sizes));
+  }
   const nb::gil_scoped_release released;
   const runtime::BorrowedTeam borrowed(program.team);
-  recording.time(section, program.compiled, [&](runtime::Probe& probe) {
-    program.compiled->executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results),
-                                     runtime::allocate_buffer, &probe, kept.memory);
+  recording.time(section, program.reported, [&](runtime::Probe& probe) {
+    program.executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results), runtime::allocate_buffer,
+                           &probe, kept.memory);
   });
+}
+
+RawProgram at_sizes(const RawProgram& plan, std::vector<int64_t> sizes) {
+  runtime::Executable executable = compiler::executable_at(*plan.compiled, sizes);
+  return {plan.compiled, plan.team, std::move(sizes), std::move(executable)};
+}
+
+void define_plan_set(nb::module_& module) {
+  using compiler::PlanSet;
+  nb::class_<PlanSet>(module, "PlanSet")
+      .def(nb::init<std::string>())
+      .def("find",
+           [](PlanSet& plans, const std::vector<int64_t>& sizes) {
+             const std::optional<PlanSet::Plan> plan = plans.find(sizes);
+             return plan ? std::optional(plan->number) : std::nullopt;
+           })
+      .def("add", [](PlanSet& plans, const RawProgram& program) { return plans.add(program.compiled).number; })
+      .def("numbers", &PlanSet::numbers)
+      .def("fixed", &PlanSet::fixed)
+      .def("fix", &PlanSet::fix);
 }
 
 // For addresses on its CUDA device, each aligned to 16 bytes. With a recording it is timed.
@@ -69,7 +97,7 @@ void run_on_stream(const RawProgram& program, const Addresses& arguments, const 
     return pointers;
   };
   const auto launch = [&](runtime::Probe* probe) {
-    program.compiled->executable.on_gpu()->run(on_device(arguments), on_device(results), {arena}, stream, probe);
+    program.executable.on_gpu()->run(on_device(arguments), on_device(results), {arena}, stream, probe);
   };
   if (recording == nullptr) {
     launch(nullptr);
@@ -85,7 +113,7 @@ bool has_overlap(const RawProgram& program, const Addresses& arguments) {
     uintptr_t end;
     bool is_written;
   };
-  const LaunchList& list = program.compiled->executable.list();
+  const LaunchList& list = program.executable.list();
   std::vector<Extent> extents;
   extents.reserve(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -106,7 +134,7 @@ bool has_overlap(const RawProgram& program, const Addresses& arguments) {
 
 std::map<int, int> results_in_place(const RawProgram& program) {
   std::map<int, int> arguments;
-  for (const auto& [argument, result] : program.compiled->executable.list().in_place) arguments[result] = argument;
+  for (const auto& [argument, result] : program.executable.list().in_place) arguments[result] = argument;
   return arguments;
 }
 
@@ -144,11 +172,12 @@ void define_raw_program(nb::module_& module) {
       });
   nb::class_<Kept>(module, "Kept").def(nb::init<>());
   nb::class_<RawProgram>(module, "RawProgram")
+      .def("at", at_sizes)
       .def("set_up", set_up)
       .def("result_orders", [](const RawProgram& program) { return program.compiled->result_orders; })
       .def("run", run)
       .def("run_on_stream", run_on_stream, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
-      .def("arena_bytes", [](const RawProgram& program) { return program.compiled->executable.list().arena_bytes; })
+      .def("arena_bytes", [](const RawProgram& program) { return program.executable.list().arena_bytes; })
       .def("describe", [](const RawProgram& program) { return compiler::describe(*program.compiled); })
       .def("has_overlap", has_overlap)
       .def("results_in_place", results_in_place)
@@ -156,6 +185,7 @@ void define_raw_program(nb::module_& module) {
       .def("generated_functions", [](const RawProgram& program) {
         return program.compiled->statistics.functions - program.compiled->statistics.cached_functions;
       });
+  define_plan_set(module);
   module.def("hash_of_samples", hash_of_samples);
   module.def("ask_for_huge_pages", ask_for_huge_pages);
 }

@@ -13,9 +13,13 @@ namespace steppe::python {
 struct RawProgram {
   std::shared_ptr<const compiler::CompiledProgram> compiled;
   runtime::OpenMpTeam team;
+  // Those of the call, if they vary, and the code with their numbers.
+  std::vector<int64_t> sizes;
+  runtime::Executable executable = compiled->executable;
+  mutable std::shared_ptr<const compiler::CompiledProgram> reported;  // with the reports for them, once it is explained
 };
 
-// The classes RawProgram, Kept and Team, and the functions `ask_for_huge_pages` and `hash_of_samples`.
+// The classes RawProgram, PlanSet, Kept and Team, and the functions `ask_for_huge_pages` and `hash_of_samples`.
 void define_raw_program(nanobind::module_& module);
 
 }  // namespace steppe::python

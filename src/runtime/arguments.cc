@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/element_type.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -72,7 +73,7 @@ void check_arguments(std::span<const ArrayView> arguments, std::span<const Tenso
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
     const ArrayView& argument = arguments[i];
-    if (argument.type != expected[i]) {
+    if (!is_instance(argument.type, expected[i])) {
       throw InputError(fmt::format("argument {} is {}, but the program expects {}", i, to_string(argument.type),
                                    to_string(expected[i])));
     }

@@ -84,6 +84,10 @@ Executable::Executable(LaunchList list) {
       State{.list = std::move(list), .argument_in_result = std::vector<std::optional<size_t>>(results)});
 }
 
+Executable Executable::with(LaunchList list, std::vector<RoutineFunction> routines) const {
+  return {std::move(list), state_->functions, std::move(routines)};
+}
+
 const LaunchList& Executable::list() const { return state_->on_gpu ? state_->on_gpu->list() : state_->list; }
 
 const gpu::Executable* Executable::on_gpu() const { return state_->on_gpu.get(); }

@@ -36,6 +36,9 @@ class Executable {
   // One that can be described and not run, as its machine is absent.
   explicit Executable(LaunchList list);
 
+  // The same code with other numbers.
+  Executable with(LaunchList list, std::vector<RoutineFunction> routines) const;
+
   const LaunchList& list() const;
   const gpu::Executable* on_gpu() const;
 

@@ -6,7 +6,6 @@
 
 #include "base/arithmetic.h"
 #include "base/log.h"
-#include "schedule/memory_plan.h"
 
 namespace steppe::schedule {
 namespace {
@@ -14,27 +13,13 @@ namespace {
 using ir::TensorId;
 using Kind = ir::Control::Kind;
 
-std::vector<BufferRef*> buffers_of(Step& step) {
-  std::vector<BufferRef*> buffers;
-  const auto add = [&](std::vector<BufferRef>& more) {
-    for (BufferRef& buffer : more) buffers.push_back(&buffer);
-  };
-  if (auto* launch = std::get_if<Launch>(&step)) {
-    for (Stage& stage : launch->stages) add(stage.buffers);
-  } else if (auto* call = std::get_if<RoutineCall>(&step)) {
-    add(call->operands);
-    add(call->results);
-  } else if (std::optional<BufferRef>& selector = std::get<Jump>(step).selector) {
-    buffers.push_back(&*selector);
-  }
-  return buffers;
-}
-
 class Assembler {
  public:
-  explicit Assembler(const ir::Graph& graph) : graph_(graph), list_(schedule_.list) {
-    list_.arguments = graph.argument_types;
-    list_.results = graph.result_types;
+  explicit Assembler(const ir::Graph& graph) : graph_(graph), list_(schedule_.list), temporaries_(sizing_.temporaries) {
+    sizing_.arguments = graph.argument_types;
+    sizing_.results = graph.result_types;
+    list_.arguments.assign(graph.argument_types.begin(), graph.argument_types.end());
+    list_.results.assign(graph.result_types.begin(), graph.result_types.end());
     for (int64_t i = 0; i < std::ssize(graph.arguments); ++i)
       places_[graph.arguments[i]] = {BufferRef::Kind::kArgument, i};
     for (int64_t i = 0; i < std::ssize(graph.results); ++i) {
@@ -55,16 +40,15 @@ class Assembler {
       if (sets_up) list_.setup_steps = now();
     }
     const std::map<int64_t, int64_t> kept = take_kept();
-    const MemoryPlan plan = plan_memory(temporaries_);
-    list_.arena_bytes = plan.bytes;
     for (Step& step : list_.steps) {
-      for (BufferRef* buffer : buffers_of(step)) {
-        if (buffer->kind != BufferRef::Kind::kArena) continue;
-        const auto found = kept.find(buffer->position);
-        *buffer = found == kept.end() ? BufferRef{BufferRef::Kind::kArena, plan.offsets[buffer->position]}
-                                      : BufferRef{BufferRef::Kind::kKept, found->second};
-      }
+      for_each_buffer(step, BufferRef::Kind::kArena, [&](BufferRef& buffer) {
+        if (const auto found = kept.find(buffer.position); found != kept.end())
+          buffer = {BufferRef::Kind::kKept, found->second};
+      });
     }
+    sizing_.list = std::move(list_);
+    list_ = sizing_.list_at(graph_.typical_sizes);
+    if (graph_.has_varying_sizes()) schedule_.sizing = std::make_shared<const Sizing>(std::move(sizing_));
     return std::move(schedule_);
   }
 
@@ -85,10 +69,10 @@ class Assembler {
   std::map<int64_t, int64_t> take_kept() {
     std::map<int64_t, int64_t> offsets;
     for (int64_t i = 0; i < std::ssize(temporaries_); ++i) {
-      Lifetime& lifetime = temporaries_[i];
+      VaryingLifetime& lifetime = temporaries_[i];
       if (lifetime.first >= list_.setup_steps || lifetime.last < list_.setup_steps) continue;
       offsets[i] = list_.kept_bytes;
-      list_.kept_bytes += round_up(std::exchange(lifetime, {.bytes = 1}).bytes, cpu::kLineBytes);
+      list_.kept_bytes += round_up(std::exchange(lifetime, {.bytes = 1}).bytes.offset(), cpu::kLineBytes);
     }
     return offsets;
   }
@@ -103,8 +87,11 @@ class Assembler {
 
   void add(PlannedLaunch& planned) {
     cpu::LoweredLaunch& lowered = planned.lowered;
+    if (lowered.sizing) sizing_.launches.push_back({*std::move(lowered.sizing), list_.steps.size()});
     for (size_t i = 0; i < lowered.nests.size(); ++i) {
       cpu::EmittedNest& nest = lowered.nests[i];
+      for (const auto& [slot, value] : nest.varying_parameters)
+        sizing_.launches.back().parameters.push_back({i, slot, value});
       Stage& stage = lowered.launch.stages[i];
       stage.function = function_number(std::move(nest.function));
       stage.parameters = std::move(nest.parameters);
@@ -140,7 +127,7 @@ class Assembler {
     for (TensorId tensor : call.operands) step.operands.push_back(use(tensor));
     for (TensorId tensor : call.results) step.results.push_back(use(tensor));
     KernelReport report{.sources = {call.source},
-                        .results = call.routine.results,
+                        .results = {call.routine.results.begin(), call.routine.results.end()},
                         .schedule = std::move(planned.notes),
                         .cycles = planned.cycles,
                         .traits = {.is_routine = true},
@@ -151,6 +138,7 @@ class Assembler {
     }
     list_.steps.emplace_back(std::move(step));
     add_report(std::move(report));
+    if (!call.varying_types.empty()) sizing_.routines.push_back({list_.routines.size(), std::move(call.varying_types)});
     list_.routines.push_back(std::move(call.routine));
   }
 
@@ -198,10 +186,11 @@ class Assembler {
       list_.constants.push_back(graph_.tensors[tensor].constant);
     } else if (is_new) {
       place = {BufferRef::Kind::kArena, std::ssize(temporaries_)};
-      temporaries_.push_back({.bytes = std::max<int64_t>(1, graph_.type_of(tensor).byte_size()), .first = now()});
+      const ir::Type& type = graph_.type_of(tensor);
+      temporaries_.push_back({.bytes = type.count() * size_of(type.element), .first = now()});
     }
     if (place.kind != BufferRef::Kind::kArena) return place;
-    Lifetime& lifetime = temporaries_[place.position];
+    VaryingLifetime& lifetime = temporaries_[place.position];
     lifetime.last = now();
     const auto loop =
         std::ranges::find_if(open_, [&](const Bracket& open) { return open.is_loop && open.start > lifetime.first; });
@@ -211,11 +200,12 @@ class Assembler {
 
   const ir::Graph& graph_;
   Schedule schedule_;
+  Sizing sizing_;
   LaunchList& list_;
+  std::vector<VaryingLifetime>& temporaries_;
   std::vector<Bracket> open_;
   bool is_setting_up_ = false;
   std::unordered_map<TensorId, BufferRef> places_;
-  std::vector<Lifetime> temporaries_;
   std::unordered_multimap<uint64_t, int> function_numbers_;
 };
 
@@ -225,7 +215,7 @@ void make_program_of(ir::Graph& graph, const ir::Compute& flat) {
   graph.arguments = graph.results = {};
   graph.argument_types = graph.result_types = {};
   graph.donations = {};
-  const auto add = [&](TensorId tensor, std::vector<TensorId>& tensors, std::vector<TensorType>& types) {
+  const auto add = [&](TensorId tensor, std::vector<TensorId>& tensors, std::vector<ir::Type>& types) {
     if (std::ranges::count(graph.arguments, tensor) + std::ranges::count(graph.results, tensor) != 0) return;
     tensors.push_back(tensor);
     types.push_back(graph.type_of(tensor));

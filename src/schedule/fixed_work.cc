@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "ir/axis_sizes.h"
 #include "schedule/pack_weights.h"
 
 namespace steppe::schedule {
@@ -24,6 +25,8 @@ bool may_run_once(const ir::Graph& graph, const ir::Node& node) {
   constexpr double kSmallBytes = 64 << 10;
   const auto* call = std::get_if<ir::Call>(&node);
   if (call != nullptr && (call->routine.has_effect || call->routine.name == "callback")) return false;
+  if (const auto* compute = std::get_if<ir::Compute>(&node); compute != nullptr && has_varying_sizes(graph, *compute))
+    return false;
   return bytes_of(graph, writes_of(node)) <= (kMostGrowth * bytes_of(graph, reads_of(node))) + kSmallBytes;
 }
 

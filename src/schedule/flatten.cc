@@ -9,11 +9,18 @@ namespace {
 using ir::Compute;
 using ir::Expr;
 
-ir::Shifts flat_shift(ir::Body& body, const ir::Shifts& shifts, const TensorType& type) {
+ir::Shifts flat_shift(ir::Body& body, const ir::Shifts& shifts, const ir::Type& type) {
+  const std::vector<Expr> sizes = type.sizes();
+  const ElementType wide = ir::index_type(type.count().range().high);
   std::optional<ir::ScalarId> sum;
   for (const auto& [dimension, shift] : shifts) {
-    const TensorType inner{type.element, {type.shape.begin() + dimension + 1, type.shape.end()}};
-    sum = body.add_multiple(sum, shift, inner.element_count(), ir::index_type(type.element_count()));
+    const Expr stride = index::product(std::span(sizes).subspan(dimension + 1));
+    if (stride.is_constant()) {
+      sum = body.add_multiple(sum, shift, stride.offset(), wide);
+      continue;
+    }
+    const ir::ScalarId step = body.convert(body.index_value(stride), wide);
+    sum = body.add_multiple(sum, body.apply(ScalarOp::kMultiply, {body.convert(shift, wide), step}), 1, wide);
   }
   return sum ? ir::Shifts{{0, *sum}} : ir::Shifts{};
 }
@@ -25,7 +32,7 @@ Compute with_offsets(const ir::Graph& graph, const Compute& compute) {
     const ir::Scalar& load = compute.body[id];
     if (load.kind != ir::Scalar::Kind::kLoad) return std::nullopt;
     const ir::Tensor& tensor = graph.tensors[load.source];
-    return flat.body.load(tensor.storage, load.type, {index::flatten(load.indices, tensor.type.shape)}, load.guard,
+    return flat.body.load(tensor.storage, load.type, {tensor.type.offset_of(load.indices)}, load.guard,
                           flat_shift(flat.body, copy(load.shifts()), tensor.type));
   });
   copy_reductions(compute, flat, copy);
@@ -33,14 +40,15 @@ Compute with_offsets(const ir::Graph& graph, const Compute& compute) {
   for (ir::Store& store : flat.stores) {
     const ir::Tensor& tensor = graph.tensors[store.tensor];
     store.tensor = tensor.storage;
-    store.indices = {index::flatten(store.indices, tensor.type.shape)};
+    store.indices = {tensor.type.offset_of(store.indices)};
     store.shifts = flat_shift(flat.body, store.shifts, tensor.type);
   }
   return flat;
 }
 
-ir::Axis with_extent(ir::Axis axis, int64_t extent) {
+ir::Axis resized(ir::Axis axis, int64_t extent, const Expr& size) {
   axis.extent = extent;
+  axis.size = size.sizes() == 0 ? std::nullopt : std::optional(size);
   return axis;
 }
 
@@ -55,12 +63,16 @@ std::optional<Split> find_split(const Compute& compute, const Expr& expr) {
     const index::Atom& atom = *term.atom;
     if (atom.kind == index::Atom::Kind::kVariable) continue;
     if (const auto nested = find_split(compute, atom.dividend)) return nested;
+    for (const auto& factor : atom.factors) {
+      if (const auto nested = find_split(compute, Expr(index::Term{factor}))) return nested;
+    }
     for (int axis = 0; axis < compute.axis_count(); ++axis) {
       const int64_t step = std::abs(atom.dividend.coefficient(axis));
       if (step == 0 || atom.divisor % step != 0) continue;
       const int64_t inner = atom.divisor / step;
       const int64_t extent = compute.axes[axis].extent;
-      if (inner > 1 && inner < extent && extent % inner == 0) return Split{axis, inner};
+      if (inner > 1 && inner < extent && extent % inner == 0 && exact_quotient(compute.axes[axis].end(), inner))
+        return Split{axis, inner};
     }
   }
   return std::nullopt;
@@ -75,18 +87,19 @@ Compute split_axes(Compute compute) {
     std::vector<Expr> values;
     for (const ir::Axis& axis : compute.axes) {
       const int64_t inner = std::ssize(values) == split->axis ? split->inner : 1;
-      const Expr outer = shape.add_axis(with_extent(axis, axis.extent / inner));
-      values.push_back(outer * inner + shape.add_axis(with_extent(axis, inner)));
+      const Expr outer = shape.add_axis(resized(axis, axis.extent / inner, *exact_quotient(axis.end(), inner)));
+      values.push_back(outer * inner + shape.add_axis(resized(axis, inner, inner)));
     }
     compute = change_axes(compute, shape.axes, values);
   }
 }
 
-bool walk_as_one(const std::vector<Expr>& exprs, int outer, int inner, int64_t inner_extent) {
+bool walk_as_one(const std::vector<Expr>& exprs, int outer, int inner, const Expr& inner_size) {
   return std::ranges::all_of(exprs, [&](const Expr& expr) {
-    const ir::AxisSet both = index::axis_bit(outer) | index::axis_bit(inner);
-    return (expr.nonlinear_axes() & both) == 0 &&
-           expr.coefficient(outer) == static_cast<__int128_t>(expr.coefficient(inner)) * inner_extent;
+    if ((divided_axes(expr) & (index::axis_bit(outer) | index::axis_bit(inner))) != 0) return false;
+    if (expr.sizes() == 0 && inner_size.is_constant())
+      return expr.coefficient(outer) == static_cast<__int128_t>(expr.coefficient(inner)) * inner_size.offset();
+    return stride_of(expr, outer) == stride_of(expr, inner) * inner_size;
   });
 }
 
@@ -94,12 +107,12 @@ std::optional<std::pair<int, int>> find_merge(const Compute& compute, const std:
   std::vector<Expr> exprs;
   for_each_expr(compute, [&](const Expr& expr) { exprs.push_back(expr); });
   for (int outer = 0; outer < compute.axis_count(); ++outer) {
-    const auto [extent, is_reduction, is_sequential] = compute.axes[outer];
+    const auto& [extent, is_reduction, is_sequential, size] = compute.axes[outer];
     const bool keeps_order = is_sequential || (is_reduction && compute.is_ordered());
     for (int inner = 0; inner < compute.axis_count(); ++inner) {
-      if (inner == outer || compute.axes[inner].is_reduction != is_reduction || !sizes[inner].is_constant()) continue;
+      if (inner == outer || compute.axes[inner].is_reduction != is_reduction || !sizes[inner].is_size()) continue;
       if (compute.axes[inner].is_sequential != is_sequential || (keeps_order && inner != outer + 1)) continue;
-      if (walk_as_one(exprs, outer, inner, compute.axes[inner].extent)) return std::pair(outer, inner);
+      if (walk_as_one(exprs, outer, inner, sizes[inner])) return std::pair(outer, inner);
     }
   }
   return std::nullopt;
@@ -110,14 +123,14 @@ std::optional<std::pair<int, int>> find_merge(const Compute& compute, const std:
 Compute merge_axes(Compute compute, std::vector<Expr>& sizes) {
   while (const auto merge = find_merge(compute, sizes)) {
     const auto [outer, inner] = *merge;
-    sizes[inner] = sizes[outer] * compute.axes[inner].extent;
-    sizes.erase(sizes.begin() + outer);
+    sizes[inner] = sizes[outer] * sizes[inner];
     Compute shape;
     std::vector<Expr> values;
     for (int axis = 0; axis < compute.axis_count(); ++axis) {
       const int64_t extent = compute.axes[axis].extent * (axis == inner ? compute.axes[outer].extent : 1);
-      values.push_back(axis == outer ? 0 : shape.add_axis(with_extent(compute.axes[axis], extent)));
+      values.push_back(axis == outer ? 0 : shape.add_axis(resized(compute.axes[axis], extent, sizes[axis])));
     }
+    sizes.erase(sizes.begin() + outer);
     compute = change_axes(compute, shape.axes, values);
   }
   return compute;
@@ -127,7 +140,7 @@ Compute flatten(const ir::Graph& graph, const Compute& compute) {
   Compute split = split_axes(with_offsets(graph, compute));
   std::vector<Expr> sizes;
   sizes.reserve(split.axes.size());
-  for (const ir::Axis& axis : split.axes) sizes.emplace_back(axis.extent);
+  for (const ir::Axis& axis : split.axes) sizes.push_back(axis.end());
   return merge_axes(std::move(split), sizes);
 }
 

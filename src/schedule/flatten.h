@@ -8,7 +8,8 @@ namespace steppe::schedule {
 // axes that a reshape divides, which makes those offsets linear, and merges the axes that every offset walks as one.
 ir::Compute flatten(const ir::Graph& graph, const ir::Compute& compute);
 
-// The merging alone, for axes that run up to `sizes`, which it updates. An inner axis needs a constant size.
+// The merging alone, for axes that run up to `sizes`, which it updates. An inner axis needs a size that is the same in
+// all blocks.
 ir::Compute merge_axes(ir::Compute compute, std::vector<ir::Expr>& sizes);
 
 }  // namespace steppe::schedule

@@ -62,10 +62,10 @@ class Joiner {
   PlannedLaunch run() && {
     std::vector<TensorId> outputs;
     for (TensorId tensor : written_) {
-      const TensorType& type = graph_.type_of(tensor);
+      const ir::Type& type = graph_.type_of(tensor);
       const bool is_output = accesses_[tensor] < all_accesses_.at(tensor);
       if (is_output) report_.results.push_back(type);
-      if (type.element_count() > 1 || in_vectors_.contains(tensor)) continue;
+      if (type.count() != 1 || in_vectors_.contains(tensor)) continue;
       variables_[tensor] = builder_.variable(is_output ? read(tensor) : builder_.constant({type.element, 1}, 0));
       if (is_output) outputs.push_back(tensor);
     }
@@ -250,7 +250,8 @@ std::optional<Extent> small_start(Steps steps) {
   do {
     const PlannedStep& step = steps[extent.steps++];
     if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
-      if (launch->cycles > kSmallCycles || !launch->lowered.launch.grid.empty()) return std::nullopt;
+      if (launch->cycles > kSmallCycles || !launch->lowered.launch.grid.empty() || launch->lowered.sizing)
+        return std::nullopt;
       for (const cpu::EmittedNest& nest : launch->lowered.nests) extent.instructions += nest.function.code.size();
       count_accesses(step, extent.accesses);
       if (depth > 0 && extent.accesses.size() > kMostTensors) return std::nullopt;

@@ -131,7 +131,7 @@ class LayoutChooser {
       // A vector has no layout, and would tie together all that it is broadcast over.
       for (size_t dimension = 0; dimension < indices.size() && long_dimensions(tensor) > 1; ++dimension) {
         for (const index::Term& term : indices[dimension].terms()) {
-          if (term.coefficient != 1 || term.atom->kind != index::Atom::Kind::kVariable) continue;
+          if (term.coefficient != 1 || term.atom->kind != index::Atom::Kind::kVariable || term.atom->is_size) continue;
           const size_t own = class_of(tensor, dimension);
           size_t& other = by_axis.try_emplace(term.atom->variable, own).first->second;
           while (parents_[other] != other) other = parents_[other];
@@ -195,6 +195,10 @@ std::vector<Item> permuted(const std::vector<Item>& items, const std::vector<int
   return result;
 }
 
+ir::Type permuted(const ir::Type& type, const std::vector<int>& order) {
+  return ir::Type::of(type.element, permuted(type.sizes(), order));
+}
+
 ir::Shifts permuted(const ir::Shifts& shifts, const std::vector<int>& order) {
   ir::Shifts result;
   for (const auto& [dimension, shift] : shifts)
@@ -233,16 +237,17 @@ ir::Graph choose_layouts(ir::Graph graph, int vector_bytes) {
     if (found == orders.end()) continue;
     is_dense[found->first] = true;
     order = found->second;
-    graph.result_types[position].shape = permuted(graph.result_types[position].shape, order);
+    graph.result_types[position] = permuted(graph.result_types[position], order);
   }
   for (const auto& [id, order] : orders) {
     ir::Tensor& tensor = graph.tensors[id];
     tensor.shown_type = tensor.type;
-    tensor.type.shape = permuted(tensor.type.shape, order);
+    tensor.type = permuted(tensor.type, order);
     if (is_dense[id]) continue;
     const int element_bytes = size_of(tensor.type.element);
-    int64_t& pitch = tensor.type.shape.back();
-    if (pitch * element_bytes % kCrowdingBytes == 0) pitch += kLineBytes / element_bytes;
+    const Expr pitch = tensor.type.sizes().back();
+    if (pitch.is_constant() && pitch.offset() * element_bytes % kCrowdingBytes == 0)
+      tensor.type = tensor.type.with_size(order.size() - 1, pitch + (kLineBytes / element_bytes));
   }
   const auto is_moved = [&](TensorId tensor) { return orders.contains(tensor); };
   for (ir::Node& node : graph.nodes) {

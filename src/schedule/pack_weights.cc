@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "ir/axis_sizes.h"
 #include "schedule/fixed_work.h"
 
 namespace steppe::schedule {
@@ -42,6 +43,19 @@ class WeightPacker {
     for (ir::TensorId tensor : tensors_for(compute_, weights()))
       bytes += static_cast<double>(graph_.type_of(tensor).byte_size());
     return compute_.volume(body()[weights()].axes) * size_of(body()[narrow_weights()].type) <= kMostGrowth * bytes;
+  }
+
+  // Whether a call's sizes pick some of the weights, as they do of a table of positions.
+  bool varies() const {
+    const std::vector<Expr> sizes = axis_sizes(graph_, compute_);
+    for (int axis = 0; axis < compute_.axis_count(); ++axis) {
+      if (contains(body()[weights()].axes, axis) && !sizes[axis].is_constant()) return true;
+    }
+    const ScalarId value = weights();
+    return std::ranges::any_of(body().needed_by(std::span(&value, 1)), [&](ScalarId id) {
+      return std::ranges::any_of(body()[id].indices, &Expr::sizes) ||
+             std::ranges::any_of(body()[id].guard.margins(), &Expr::sizes);
+    });
   }
 
   Compute run(const kernel::CpuTarget& target) && {
@@ -149,7 +163,7 @@ void pack_weights(ir::Graph& graph, Compute& contraction, const kernel::CpuTarge
   for (int operand = 1; operand >= 0; --operand) {
     if (!needs_only_fixed(graph, tensors_for(contraction, factors[operand]))) continue;
     WeightPacker packer(graph, contraction, operand);
-    if (packer.is_affordable()) contraction = std::move(packer).run(target);
+    if (!packer.varies() && packer.is_affordable()) contraction = std::move(packer).run(target);
     return;
   }
 }

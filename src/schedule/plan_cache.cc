@@ -15,7 +15,10 @@ PlanKey::PlanKey(const ir::Graph& graph, const ir::Compute& flat, std::vector<in
   const auto append = [&](std::initializer_list<int64_t> more) { numbers_.insert(numbers_.end(), more); };
   append({std::ssize(numbers_), flat.axis_count(), flat.body.size(), std::ssize(flat.reductions),
           std::ssize(flat.stores)});
-  for (const ir::Axis& axis : flat.axes) append({axis.extent, int{axis.is_reduction}, int{axis.is_sequential}});
+  for (const ir::Axis& axis : flat.axes) {
+    append({axis.extent, int{axis.is_reduction}, int{axis.is_sequential}, axis.size ? axis.typical() : 0});
+    if (axis.size) exprs_.push_back(*axis.size);
+  }
   for (const ir::Scalar& scalar : flat.body.scalars()) {
     append({static_cast<int64_t>(scalar.kind), static_cast<int64_t>(scalar.type), static_cast<int64_t>(scalar.op),
             static_cast<int64_t>(scalar.bits),
@@ -40,7 +43,8 @@ PlanKey::PlanKey(const ir::Graph& graph, const ir::Compute& flat, std::vector<in
     append({tensor.type.element_count(), static_cast<int64_t>(tensor.type.element),
             std::bit_cast<int64_t>(static_cast<double>(tensor.values.low)),
             std::bit_cast<int64_t>(static_cast<double>(tensor.values.high)), int{tensor.values.may_be_nan},
-            int{tensor.is_fixed}});
+            int{tensor.is_fixed}, int{tensor.type.varies()}});
+    if (tensor.type.varies()) exprs_.push_back(tensor.type.count());
   }
   for (int64_t number : numbers_) hash_ = hash_combine(hash_, number);
   for (const ir::Expr& expr : exprs_) hash_ = hash_combine(hash_, expr.hash());

@@ -43,7 +43,6 @@ struct Planning {
   kernel::CpuTarget target;
   PlanChooser choose;
   std::shared_ptr<PlanCache> cache;  // if `choose` always gives the same; its targets may differ in ISA and threads
-  std::vector<int64_t> varying_sizes;
   bool may_transform = false;
   // For tests: takes this one of the algorithms that apply, modulo their count, whatever it costs.
   std::optional<size_t> forced_algorithm;

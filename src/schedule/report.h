@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/compute.h"
+#include "ir/type.h"
 
 namespace steppe::schedule {
 
@@ -47,7 +48,7 @@ struct Traits {
 
 struct KernelReport {
   std::vector<ir::Source> sources;
-  std::vector<TensorType> results;
+  std::vector<ir::Type> results;
   std::vector<ReportLine> schedule;
   std::vector<Loser> losers;
   std::optional<ir::Source> loop;  // the innermost that repeats it
@@ -56,6 +57,9 @@ struct KernelReport {
   double cycles = 0;  // as the cost model has it
   Traits traits;
   std::vector<Piece> pieces;  // whose places are known once the schedule is assembled
+  // Where sizes vary: what its operations follow, and each tensor's count with its typical bytes.
+  ir::Expr points;
+  std::vector<std::pair<ir::Expr, double>> varying_bytes;
 };
 
 }  // namespace steppe::schedule

@@ -22,18 +22,29 @@ int64_t least_of(Expr expr, const ir::Condition& guard) {
   return expr.range().low;
 }
 
-std::vector<int> row_axes_of(const ir::Compute& compute, Expr offset, int64_t elements, const ir::Condition& guard,
+// Whether an offset stays within one row, wherever the axes and the shift take it.
+bool stays_within(const Expr& offset, const Expr& row, const ir::Compute& compute, const ir::Condition& guard,
+                  const ir::Interval& shift) {
+  if (offset.sizes() == 0 && row.is_constant())
+    return least_of(offset, guard) + shift.low >= 0 && shift.high - least_of(-offset, guard) < row.offset();
+  std::vector<Expr> sizes;
+  sizes.reserve(compute.axes.size());
+  for (const ir::Axis& axis : compute.axes) sizes.push_back(axis.end());
+  return shift.low == 0 && shift.high == 0 && is_never_negative(offset, sizes) &&
+         is_never_negative(row - 1 - offset, sizes);
+}
+
+std::vector<int> row_axes_of(const ir::Compute& compute, Expr offset, Expr elements, const ir::Condition& guard,
                              const ir::Interval& shift) {
   std::vector<int> axes;
   for (bool is_found = true; is_found;) {
     is_found = false;
     for (int axis = 0; axis < compute.axis_count() && !is_found; ++axis) {
-      const int64_t extent = compute.axes[axis].extent;
-      const int64_t row = offset.coefficient(axis);
-      if (compute.axes[axis].is_reduction || row <= 0 || elements % extent != 0 || elements / extent != row) continue;
-      const Expr within = offset - index::axis(axis, extent) * row;
-      is_found = !index::contains(within.axes(), axis) && least_of(within, guard) + shift.low >= 0 &&
-                 shift.high - least_of(-within, guard) < row;
+      const ir::Axis& along = compute.axes[axis];
+      const Expr row = stride_of(offset, axis);
+      if (along.is_reduction || row.range().high <= 0 || exact_quotient(elements, along.end()) != row) continue;
+      const Expr within = offset - index::axis(axis, along.extent) * row;
+      is_found = !index::contains(within.axes(), axis) && stays_within(within, row, compute, guard, shift);
       if (!is_found) continue;
       axes.push_back(axis);
       offset = within;
@@ -49,9 +60,9 @@ std::vector<Touch> touches_of(const ir::Graph& graph, const ir::Compute& flat) {
   std::vector<Touch> touches;
   const auto add = [&](ir::TensorId tensor, const Expr& offset, const ir::Condition& guard,
                        const ir::Interval& shift) -> Touch& {
-    const TensorType& type = graph.type_of(tensor);
+    const ir::Type& type = graph.type_of(tensor);
     return touches.emplace_back(Touch{tensor, static_cast<double>(type.byte_size()), offset.axes(),
-                                      row_axes_of(flat, offset, type.element_count(), guard, shift)});
+                                      row_axes_of(flat, offset, type.count(), guard, shift)});
   };
   for (const ir::Store& store : flat.stores) {
     const ir::Interval shift = store.is_plain() ? ir::Interval{0, 0} : ir::Interval{};
@@ -72,7 +83,7 @@ std::vector<Touch> touches_of(const ir::Graph& graph, const ir::Compute& flat) {
 std::optional<std::vector<int64_t>> cut_rows(const ir::Compute& flat, std::span<const int> row_axes, int64_t slices) {
   std::vector<int64_t> parts;
   for (size_t i = 0; i < row_axes.size() && slices > 1; ++i) {
-    const int64_t extent = flat.axes[row_axes[i]].extent;
+    const int64_t extent = flat.axes[row_axes[i]].typical();
     if (slices % extent != 0 && extent % slices != 0) break;
     slices /= parts.emplace_back(std::min(slices, extent));
   }

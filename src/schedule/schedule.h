@@ -5,6 +5,7 @@
 #include "kernel/function.h"
 #include "schedule/planning.h"
 #include "schedule/report.h"
+#include "schedule/sizing.h"
 
 namespace steppe::schedule {
 
@@ -12,6 +13,7 @@ struct Schedule {
   LaunchList list;
   std::vector<kernel::Function> functions;  // all different
   std::vector<KernelReport> kernels;
+  std::shared_ptr<const Sizing> sizing;  // if sizes vary; `list` is then that of the typical ones
 };
 
 // Gives one kernel for each compute, but one for many small ones, and several for Winograd's or Fourier's algorithm.

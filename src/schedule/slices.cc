@@ -11,6 +11,7 @@
 #include "base/launch.h"
 #include "schedule/cpu/nest.h"
 #include "schedule/rows.h"
+#include "schedule/varying_slices.h"
 
 namespace steppe::schedule {
 namespace {
@@ -79,6 +80,7 @@ class Chain {
     const std::optional<Slicing> slicing = choose_slicing();
     if (!slicing) return false;
     slicing_ = *slicing;
+    if (has_varying_sizes() && !(varying_ = varying_slices())) return false;
     const double shared = shared_bytes(members_.size() - 1);
     if (members_.size() > 1 && shared == 0 && !has_products()) return false;
     if (shared > cache_ && all_are_linked() && !overflows_needlessly()) paying_ = members_.size();
@@ -100,25 +102,49 @@ class Chain {
 
   SlicedChain slice(const std::map<TensorId, int>& accesses) {
     SlicedChain chain{.bytes = static_cast<int64_t>(traffic_of(slicing_.parts).by_rows)};
-    const std::set<int64_t> levels = levels_of(slicing_.parts);
     int64_t outer = 1;
-    for (int64_t level : levels) chain.grid.push_back(level / std::exchange(outer, level));
+    for (int64_t level : levels_of(slicing_.parts)) chain.grid.push_back(level / std::exchange(outer, level));
     std::map<TensorId, int> inside;
     for (const Member& member : members_) count_accesses(*member.compute, inside);
     for (TensorId tensor : written_) {
       if (inside[tensor] != accesses.at(tensor) || inside[tensor] == 1) continue;
-      const TensorType type = graph_.type_of(tensor);
-      chain.private_tensors.push_back(
-          graph_.add_tensor({type.element, {type.element_count() / slicing_.parts * slicing_.size}}));
-      private_[tensor] = chain.private_tensors.back();
+      const Expr elements = row_of(tensor) * (varying_ ? varying_->most_rows() : slicing_.size);
+      ir::Type type = ir::Type::of(graph_.type_of(tensor).element, std::span(&elements, 1));
+      type.shape = type.typical().shape;
+      private_[tensor] = chain.private_tensors.emplace_back(graph_.add_tensor(std::move(type)));
       graph_.tensors.back().values = graph_.tensors[tensor].values;
     }
-    for (const Member& member : members_) add_slice(member, chain);
+    const Expr first_row = varying_ ? varying_->first_row() : number_along(chain.grid, 0, chain.grid.size());
+    for (const Member& member : members_) {
+      add_slice(member,
+                varying_ ? varying_->box_of({member.compute, cuttable_axes(member)}) : box_of(member, chain.grid),
+                first_row, chain);
+    }
     chain.grid.back() = last_count(chain.grid);
+    if (varying_) {
+      chain.grid = varying_->typical_grid();
+      chain.cuts = varying_->cuts();
+    }
     return chain;
   }
 
  private:
+  bool has_varying_sizes() const {
+    return std::ranges::any_of(members_, [](const Member& member) { return member.compute->varying_axes() != 0; });
+  }
+
+  std::optional<VaryingSlices> varying_slices() const {
+    std::vector<RowWalk> walks;
+    walks.reserve(members_.size());
+    for (const Member& member : members_) walks.push_back({member.compute, cuttable_axes(member)});
+    return VaryingSlices::of(walks, static_cast<double>(slicing_.parts) / static_cast<double>(slicing_.size));
+  }
+
+  // The elements of a tensor that the chain hands on, in one of the parts that its rows are cut into.
+  Expr row_of(TensorId tensor) const {
+    return *exact_quotient(graph_.type_of(tensor).count(), varying_ ? varying_->rows() : slicing_.parts);
+  }
+
   bool add_member(const Compute& compute) {
     Member member{&compute, touches_of(graph_, compute)};
     const auto link = std::ranges::find_if(
@@ -159,7 +185,7 @@ class Chain {
 
   int64_t cuttable_rows(const Member& member) const {
     int64_t rows = 1;
-    for (int axis : cuttable_axes(member)) rows *= member.compute->axes[axis].extent;
+    for (int axis : cuttable_axes(member)) rows *= member.compute->axes[axis].typical();
     return rows;
   }
 
@@ -315,7 +341,7 @@ class Chain {
     }
     int64_t parts = 1;
     for (int axis : cuttable_axes(members_[0])) {
-      const std::set<int64_t> levels = levels_of(parts *= members_[0].compute->axes[axis].extent);
+      const std::set<int64_t> levels = levels_of(parts *= members_[0].compute->axes[axis].typical());
       if (levels.empty()) continue;
       const int64_t outer = levels.size() == 1 ? 1 : *std::next(levels.rbegin());
       const int64_t rows = parts / outer;
@@ -361,23 +387,27 @@ class Chain {
     return number;
   }
 
-  void add_slice(const Member& member, SlicedChain& chain) const {
-    const Compute& whole = *member.compute;
+  VaryingSlices::Box box_of(const Member& member, const std::vector<int64_t>& grid) const {
     const std::vector<int64_t> cut = *cut_of(member, slicing_.parts);
-    std::vector<ir::Axis> sizes = whole.axes;
-    std::vector<Expr> axes(sizes.size());
-    std::vector<uint64_t> grid_axes(sizes.size());
+    const size_t count = member.compute->axes.size();
+    VaryingSlices::Box box{std::vector<Expr>(count), member.compute->axes, std::vector<uint64_t>(count)};
     for (size_t i = 0, end = 0; i < cut.size(); ++i) {
       const int axis = member.row_axes[i];
       const size_t begin = end;
-      for (int64_t left = cut[i]; left > 1; left /= chain.grid[end++]) grid_axes[axis] |= uint64_t{1} << end;
-      sizes[axis].extent /= cut[i];
-      axes[axis] = number_along(chain.grid, begin, end) * sizes[axis].extent;
-      if (i + 1 == cut.size()) sizes[axis].extent *= slicing_.size;
+      for (int64_t left = cut[i]; left > 1; left /= grid[end++]) box.grid_axes[axis] |= uint64_t{1} << end;
+      box.axes[axis].extent /= cut[i];
+      box.origins[axis] = number_along(grid, begin, end) * box.axes[axis].extent;
+      if (i + 1 == cut.size()) box.axes[axis].extent *= slicing_.size;
     }
+    return box;
+  }
+
+  void add_slice(const Member& member, VaryingSlices::Box box, const Expr& first_row, SlicedChain& chain) const {
+    const Compute& whole = *member.compute;
+    auto& [axes, sizes, grid_axes] = box;
     Compute& part = chain.computes.emplace_back(Compute{.sources = whole.sources});
     for (size_t axis = 0; axis < sizes.size(); ++axis) axes[axis] += part.add_axis(sizes[axis]);
-    copy_with_private_tensors(whole, part, axes, number_along(chain.grid, 0, chain.grid.size()));
+    copy_with_private_tensors(whole, part, axes, first_row);
 
     std::array<uint64_t, 2>& factor_axes = chain.factor_axes.emplace_back();
     const std::vector<ir::ScalarId> factors = whole.factors();
@@ -389,23 +419,19 @@ class Chain {
 
   void copy_with_private_tensors(const Compute& whole, Compute& part, const std::vector<Expr>& axes,
                                  const Expr& number) const {
-    const auto private_offset = [&](const Expr& offset, TensorId tensor) {
-      return offset - number * (graph_.type_of(tensor).element_count() / slicing_.size);
-    };
     ir::BodyCopier copy(whole.body, part.body, axes);
     copy.replace_with([&](ir::ScalarId id) -> std::optional<ir::ScalarId> {
       const ir::Scalar& load = whole.body[id];
       if (load.kind != ir::Scalar::Kind::kLoad || !private_.contains(load.source)) return std::nullopt;
-      const TensorId tensor = private_.at(load.source);
-      return part.body.load(tensor, load.type, {private_offset(copy(load.indices)[0], tensor)}, copy(load.guard),
-                            copy(load.shifts()));
+      const Expr offset = copy(load.indices)[0] - number * row_of(load.source);
+      return part.body.load(private_.at(load.source), load.type, {offset}, copy(load.guard), copy(load.shifts()));
     });
     copy_reductions(whole, part, copy);
     copy_stores(whole, part, copy);
     for (ir::Store& store : part.stores) {
       if (!private_.contains(store.tensor)) continue;
+      store.indices[0] = store.indices[0] - number * row_of(store.tensor);
       store.tensor = private_.at(store.tensor);
-      store.indices[0] = private_offset(store.indices[0], store.tensor);
     }
   }
 
@@ -417,6 +443,7 @@ class Chain {
   std::map<TensorId, int64_t> touch_counts_;
   std::map<TensorId, TensorId> private_;
   Slicing slicing_;
+  std::optional<VaryingSlices> varying_;
   size_t paying_ = 0;
 };
 

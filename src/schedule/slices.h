@@ -7,6 +7,7 @@
 #include <span>
 
 #include "ir/graph.h"
+#include "schedule/sizing.h"
 
 namespace steppe::schedule {
 
@@ -19,6 +20,7 @@ struct SlicedChain {
   std::vector<ir::TensorId> private_tensors;
   // For each compute, if known: the axes of the grid that each of its factors varies with.
   std::vector<std::array<uint64_t, 2>> factor_axes;
+  std::vector<VaryingCut> cuts;  // if sizes vary; `grid` is then that of the typical ones
 };
 
 struct SliceLimits {

@@ -1,5 +1,7 @@
 #include "schedule/summary.h"
 
+#include <set>
+
 namespace steppe::schedule {
 namespace {
 
@@ -21,9 +23,17 @@ double count_operations(const ir::Compute& compute) {
 }  // namespace
 
 Summary summary_of(const ir::Graph& graph, const ir::Compute& compute) {
-  Summary summary{.sources = compute.sources, .operations = count_operations(compute)};
+  Summary summary{.sources = compute.sources, .operations = count_operations(compute), .points = compute.points()};
   for (const ir::Store& store : compute.stores)
     summary.results.push_back(graph.tensors[store.tensor].shown_type.value_or(graph.type_of(store.tensor)));
+  if (compute.varying_axes() == 0) return summary;
+  std::set<ir::TensorId> touched;
+  for (const ir::Store& store : compute.stores) touched.insert(store.tensor);
+  for (ir::ScalarId load : compute.loads()) touched.insert(compute.body[load].source);
+  for (ir::TensorId tensor : touched) {
+    const ir::Type& type = graph.type_of(tensor);
+    summary.varying_bytes.emplace_back(type.count(), type.byte_size());
+  }
   return summary;
 }
 
@@ -31,6 +41,8 @@ void add_summary(KernelReport& report, const Summary& summary) {
   report.sources = summary.sources;
   report.results = summary.results;
   report.operations = summary.operations;
+  report.points = summary.points;
+  report.varying_bytes = summary.varying_bytes;
 }
 
 }  // namespace steppe::schedule

@@ -8,8 +8,10 @@ namespace steppe::schedule {
 // What a report says of a compute that its flat form no longer shows.
 struct Summary {
   std::vector<ir::Source> sources;
-  std::vector<TensorType> results;
+  std::vector<ir::Type> results;
   double operations = 0;
+  ir::Expr points;
+  std::vector<std::pair<ir::Expr, double>> varying_bytes;  // by tensor; none if its sizes are fixed
 };
 
 Summary summary_of(const ir::Graph& graph, const ir::Compute& compute);

@@ -1,4 +1,4 @@
-// Every type is static, so the ops that take their shapes as operands become those that take attributes.
+// Every type is static by now, so the ops that take their shapes as operands become those that take attributes.
 #include <limits>
 
 #include "stablehlo/constraints.h"

@@ -8,13 +8,6 @@
 namespace steppe::stablehlo {
 namespace {
 
-std::vector<TensorType> types_of(const Function& function, std::span<const ValueId> values) {
-  std::vector<TensorType> types;
-  types.reserve(values.size());
-  for (const ValueId value : values) types.push_back(function.value_types[value]);
-  return types;
-}
-
 bool is_namespaced(std::string_view name) {
   constexpr auto kNone = std::string_view::npos;
   constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$";

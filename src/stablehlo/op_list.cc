@@ -26,12 +26,24 @@ const std::vector<int64_t>& Op::integers(std::string_view attribute) const {
   return attribute_of<std::vector<int64_t>>(*this, attribute, "a list of integers");
 }
 
+std::vector<index::Expr> Op::sizes(std::string_view attribute) const {
+  if (const auto found = varying_attributes.find(attribute); found != varying_attributes.end()) return found->second;
+  return {integers(attribute).begin(), integers(attribute).end()};
+}
+
 const std::string& Op::text(std::string_view attribute) const {
   return attribute_of<std::string>(*this, attribute, "a name");
 }
 
 const Literal& Op::literal(std::string_view attribute) const {
   return attribute_of<Literal>(*this, attribute, "a dense constant");
+}
+
+std::vector<TensorType> types_of(const Function& function, const std::vector<ValueId>& values) {
+  std::vector<TensorType> types;
+  types.reserve(values.size());
+  for (const ValueId value : values) types.push_back(function.value_types[value]);
+  return types;
 }
 
 const Function& Module::callee(const Op& call) const {

@@ -11,6 +11,7 @@
 
 #include "base/element_type.h"
 #include "base/error.h"
+#include "index/coverage.h"
 
 namespace steppe::stablehlo {
 
@@ -45,6 +46,8 @@ struct Op {
   // Named as in the specification, so dimension numbers are flat ("input_batch_dimension"). A call has "callee".
   // Verification fills in the defaults.
   std::map<std::string, Attribute, std::less<>> attributes;
+  // What some lists of integers are at other sizes, and as "value" what a constant scalar is.
+  std::map<std::string, std::vector<index::Expr>, std::less<>> varying_attributes;
 
   // Only these ops' regions hold tensors with axes. Any region may use the values around it.
   bool is_control_flow() const { return name == "while" || name == "case" || name == "if"; }
@@ -52,6 +55,7 @@ struct Op {
   // These throw SourceError if the attribute is missing or of another kind.
   int64_t integer(std::string_view attribute) const;
   const std::vector<int64_t>& integers(std::string_view attribute) const;
+  std::vector<index::Expr> sizes(std::string_view attribute) const;  // integers that may vary
   const std::string& text(std::string_view attribute) const;
   const Literal& literal(std::string_view attribute) const;
 };
@@ -65,8 +69,13 @@ struct Function {
   Region body;
   // For each argument that the caller gives up, the result that it should become, or kAnyResult.
   std::map<int, int> donations;
+  // What the shapes of some values are at other sizes.
+  std::map<ValueId, std::vector<index::Expr>> varying_shapes;
 };
 
+std::vector<TensorType> types_of(const Function& function, const std::vector<ValueId>& values);
+
+// Its types and attributes are those of one call. Where sizes vary, it also says what they are in the others.
 struct Module {
   std::vector<Function> functions;
   size_t entry = 0;  // `main`, or the only public function
@@ -75,6 +84,8 @@ struct Module {
 
   // Whether it has the attribute mhlo.num_replicas, as all of JAX's have.
   bool is_for_xla = false;
+
+  index::Coverage coverage;  // of those calls
 
   const Function& main() const { return functions[entry]; }
   const Function& callee(const Op& call) const;

@@ -223,6 +223,7 @@ void add_variadic_ops(Table& table) {
                                      {"backend_config", kEntries},
                                      {"mhlo.backend_config", kEntries},
                                      {"called_computations", kNames},
+                                     {"error_message", kName},
                                      {"has_side_effect", kInteger},
                                      {"indices_of_shape_operands", kIgnored},
                                      {"operand_layouts", kIgnored},

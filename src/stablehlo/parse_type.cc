@@ -24,6 +24,25 @@ std::vector<Type> parse_parenthesized_types(Scanner& scanner) {
   return types;
 }
 
+TensorType parse_tensor(Scanner& scanner, bool may_be_dynamic) {
+  const Location location = scanner.location();
+  if (!scanner.accept_word("tensor")) scanner.fail_expected("a type such as tensor<2x3xf32>");
+  scanner.expect("<");
+  TensorType type;
+  while (scanner.at_digit() || (may_be_dynamic && scanner.at("?"))) {
+    if (type.shape.size() == kMaxRank) throw SourceError(location, "too many axes, expected at most {}", kMaxRank);
+    type.shape.push_back(scanner.accept("?") ? kDynamicSize : scanner.integer());
+    scanner.expect("x");
+  }
+  if (scanner.at("?")) throw SourceError(scanner.location(), "a constant has a dynamic size, expected a fixed one");
+  if (scanner.at("*")) throw SourceError(scanner.location(), "unsupported tensor of unknown rank");
+  type.element = parse_element_type(scanner);
+  if (scanner.at(",")) throw SourceError(scanner.location(), "unsupported tensor encoding, expected '>'");
+  scanner.expect(">");
+  check_size(location, type);
+  return type;
+}
+
 Type parse_nested_type(Scanner& scanner, int depth) {
   const Location location = scanner.location();
   if (scanner.at("!")) {
@@ -31,7 +50,7 @@ Type parse_nested_type(Scanner& scanner, int depth) {
     if (name == "!stablehlo.token" || name == "!mhlo.token") return {{ElementType::kBool, {0}}};
     throw SourceError(location, "unsupported type {}, expected a tensor, a tuple or a token", printable(name));
   }
-  if (!scanner.accept_word("tuple")) return {parse_tensor_type(scanner)};
+  if (!scanner.accept_word("tuple")) return {parse_tensor(scanner, true)};
   if (depth == kMaxNesting) {
     throw SourceError(location, "tuples nest too deeply, expected at most {} levels", kMaxNesting);
   }
@@ -75,25 +94,7 @@ ElementType parse_element_type(Scanner& scanner) {
   throw SourceError(location, "unsupported element type {}, expected one of{}", printable(name), supported);
 }
 
-TensorType parse_tensor_type(Scanner& scanner) {
-  const Location location = scanner.location();
-  if (!scanner.accept_word("tensor")) scanner.fail_expected("a type such as tensor<2x3xf32>");
-  scanner.expect("<");
-  TensorType type;
-  while (scanner.at_digit()) {
-    if (type.shape.size() == kMaxRank) throw SourceError(location, "too many axes, expected at most {}", kMaxRank);
-    type.shape.push_back(scanner.integer());
-    scanner.expect("x");
-  }
-  if (scanner.at("?") || scanner.at("*")) {
-    throw SourceError(scanner.location(), "unsupported dynamic shape, expected a fixed size for each axis");
-  }
-  type.element = parse_element_type(scanner);
-  if (scanner.at(",")) throw SourceError(scanner.location(), "unsupported tensor encoding, expected '>'");
-  scanner.expect(">");
-  check_size(location, type);
-  return type;
-}
+TensorType parse_tensor_type(Scanner& scanner) { return parse_tensor(scanner, false); }
 
 Type parse_type(Scanner& scanner) { return parse_nested_type(scanner, 0); }
 

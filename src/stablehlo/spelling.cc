@@ -13,7 +13,7 @@ std::string qualified_name(std::string_view op_name) {
 
 std::string spell(const TensorType& type) {
   std::string result = "tensor<";
-  for (const int64_t extent : type.shape) result += fmt::format("{}x", extent);
+  for (const int64_t extent : type.shape) result += extent == kDynamicSize ? "?x" : fmt::format("{}x", extent);
   return fmt::format("{}{}>", result, short_name(type.element));
 }
 

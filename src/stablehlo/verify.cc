@@ -43,12 +43,28 @@ class FunctionVerifier {
     check_count(checker, "region", op.regions.size(), spec->regions);
     if (!op.operands.empty()) checker.expect_elements("the operand", checker.operand(0), spec->elements);
     spec->check(checker);
-    for (Op& inserted : checker.inserted()) verify_op(std::move(inserted), verified);
+    for (Op& inserted : checker.inserted()) {
+      inherit_varying_shape(op, inserted);
+      verify_op(std::move(inserted), verified);
+    }
     for (Region& inner : op.regions) verify_ops(inner.ops);
     if (op.name == "constant" && is_integer(checker.result().element)) {
       constants_.emplace(op.results[0], op.literal("value"));
     }
     verified.push_back(std::move(op));
+  }
+
+  // An op that is written in terms of others keeps its varying sizes only if those work element by element.
+  void inherit_varying_shape(const Op& original, const Op& inserted) {
+    auto& shapes = function_.varying_shapes;
+    const auto varying = shapes.find(original.results.empty() ? -1 : original.results[0]);
+    for (ValueId result : varying == shapes.end() ? std::vector<ValueId>{} : inserted.results) {
+      const std::vector<int64_t>& shape = function_.value_types[result].shape;
+      if (shape.empty()) continue;
+      if (shape != function_.value_types[varying->first].shape || original.results.size() > 1)
+        throw index::FixedSizesNeeded(index::product(varying->second).sizes(), original.name + " needs fixed sizes");
+      shapes[result] = varying->second;
+    }
   }
 
   // A donation is only a wish, so one that names an unfit result is left open.

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "compiler/dynamic_program.h"
 #include "reference/compare.h"
 #include "stablehlo/read.h"
 #include "support/arrays.h"
@@ -58,6 +59,14 @@ uint64_t setting(const char* name, uint64_t fallback) {
   return text == nullptr ? fallback : std::stoull(text);
 }
 
+testing::AssertionResult judge(const stablehlo::Module& module, const runtime::Executable& executable,
+                               const std::vector<Array>& arguments, GuardSide guard, const std::string& context) {
+  const std::vector<Array> results = run_guarded(executable, arguments, guard);
+  const reference::Comparison comparison = reference::check_results(module, views_of(arguments), results);
+  if (comparison.passed()) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "\n" << comparison.description() << context;
+}
+
 }  // namespace
 
 testing::internal::ParamGenerator<uint64_t> test_seeds(uint64_t count) {
@@ -86,8 +95,6 @@ Trial trial_for_seed(uint64_t seed) {
                  .seed = seed,
                  .data = data_for_seed(seed)};
   if (seed % 3 != 0) trial.settings.schedule_seed = seed;
-  constexpr int64_t kLargestVarying = 200;
-  for (int64_t size = 1; size <= kLargestVarying && seed % 5 == 0; ++size) trial.settings.varying_sizes.push_back(size);
   return trial;
 }
 
@@ -149,10 +156,7 @@ testing::AssertionResult agrees_with_reference(std::string_view source, const Tr
     const stablehlo::Module module = stablehlo::read_module(source);
     const compiler::CompiledProgram compiled = compiler::compile_module(module, trial.settings);
     context += describe(compiled);
-    const std::vector<Array> results = run_guarded(compiled.executable, arguments, trial.guard);
-    const reference::Comparison comparison = reference::check_results(module, views_of(arguments), results);
-    if (comparison.passed()) return testing::AssertionSuccess();
-    return testing::AssertionFailure() << "\n" << comparison.description() << context;
+    return judge(module, compiled.executable, arguments, trial.guard, context);
   } catch (const std::exception& error) {
     return testing::AssertionFailure() << error.what() << "\n" << context;
   }
@@ -160,6 +164,22 @@ testing::AssertionResult agrees_with_reference(std::string_view source, const Tr
 
 testing::AssertionResult agrees_with_reference(std::string_view source, const Trial& trial) {
   return agrees_with_reference(source, trial, arguments_for(stablehlo::read_module(source), trial.data, trial.seed));
+}
+
+testing::AssertionResult agrees_with_reference(std::string_view source, const Trial& trial,
+                                               compiler::DynamicProgram& program, const std::vector<TensorType>& types) {
+  std::string context = describe(trial) + "\nat";
+  for (const TensorType& type : types) context += " " + to_string(type);
+  context += fmt::format("\n{}\n", source);
+  const LastWords last_words(context);
+  try {
+    const stablehlo::Module module = stablehlo::read_module(source, types);
+    const compiler::DynamicProgram::Call call = program.prepare(types);
+    context += describe(*call.plan);
+    return judge(module, call.executable, arguments_for(module, trial.data, trial.seed), trial.guard, context);
+  } catch (const std::exception& error) {
+    return testing::AssertionFailure() << error.what() << "\n" << context;
+  }
 }
 
 }  // namespace steppe::test

@@ -27,7 +27,7 @@ testing::internal::ParamGenerator<uint64_t> test_seeds(uint64_t count);
 std::vector<kernel::CpuTarget> test_targets(int threads);
 
 // Consecutive seeds rotate through the targets, one to three threads, both guard sides, and the cheapest schedule
-// against two random ones. Every fifth treats its sizes as varying, and each seven have all kinds of data.
+// against two random ones. Each seven have all kinds of data.
 Trial trial_for_seed(uint64_t seed);
 
 std::string describe(const Trial& trial);
@@ -41,5 +41,8 @@ testing::AssertionResult agrees_with_reference(std::string_view source, const Tr
                                                const std::vector<Array>& arguments);
 // On random arguments.
 testing::AssertionResult agrees_with_reference(std::string_view source, const Trial& trial);
+// On random arguments of these types, for a program that was made of this source with the trial's settings.
+testing::AssertionResult agrees_with_reference(std::string_view source, const Trial& trial,
+                                               compiler::DynamicProgram& program, const std::vector<TensorType>& types);
 
 }  // namespace steppe::test

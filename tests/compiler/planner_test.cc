@@ -48,7 +48,6 @@ class Planner : public testing::TestWithParam<uint64_t> {};
 TEST_P(Planner, IsRightWithBfloat16PairsAndPreloads) {
   Dice dice(GetParam());
   Trial trial = trial_for_seed(GetParam());
-  trial.settings.varying_sizes = {};
   trial.settings.target.pair_products = true;
   trial.settings.target.is_intel = dice.percent(50);
   trial.settings.target.l2_bytes = dice.pick({4 << 10, 1 << 20});

@@ -136,8 +136,8 @@ TEST(Syntax, OpErrors) {
 
 TEST(Syntax, TypeErrors) {
   const std::pair<std::string, std::string> cases[] = {
-      {"tensor<2x?xf32>", "1:30: unsupported dynamic shape"},
-      {"tensor<*xf32>", "1:28: unsupported dynamic shape"},
+      {"tensor<2x?xf32>", "its arguments have dynamic sizes"},
+      {"tensor<*xf32>", "1:28: unsupported tensor of unknown rank"},
       {"tensor<2xcomplex<f16>>", "1:30: unsupported element type complex<f16>"},
       {"tensor<tf32>", "unsupported element type tf32"},
       {"tensor<0xi3>", "unsupported element type i3"},

@@ -13,7 +13,7 @@ from torch import nn
 
 import steppe.torch
 from against_eager import assert_matches_eager, compiled, leaf
-from steppe.torch import _backend, _part
+from steppe.torch import _backend, _part, _plan
 
 
 def unit(inputs, outputs, taps=3, **options):
@@ -124,8 +124,8 @@ def test_frozen_weights_are_packed_once_for_each_state(monkeypatch):
         for _ in range(2)
     )
     x, kept = torch.randn(2, 3, 8, 8), []
-    call = _part._Program.__call__
-    monkeypatch.setattr(_part._Program, "__call__", lambda *arguments: kept.append(arguments[4]) or call(*arguments))
+    call = _plan.Program.__call__
+    monkeypatch.setattr(_plan.Program, "__call__", lambda *arguments: kept.append(arguments[4]) or call(*arguments))
     runs = {first: frozen(first), second: frozen(second)}
     for model in (first, second, first, second):
         torch.testing.assert_close(runs[model](x), model(x), rtol=1e-4, atol=1e-4)

@@ -1,30 +1,39 @@
-"""Consecutive nodes that become one native program for each set of shapes and strides."""
+"""Consecutive nodes that become one native program, which is planned once for each range of sizes."""
 
 import functools
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from steppe import Error, _native
-from steppe.torch import _memory, _places, _private, _report
+from steppe.torch import _places, _private, _report
 from steppe.torch._frozen import Frozen, FrozenStates
 from steppe.torch._lowering import Call
 from steppe.torch._nodes import Node, called_name, name_of, origin_of, title_of
 from steppe.torch._options import Options
+from steppe.torch._plan import Plan, Program
+from steppe.torch._sizes import Sizes, Variables, formulas_in
 from steppe.torch._stages import Kind, Stages
 from steppe.torch._symbols import SYMBOLIC, Bindings, Formula, Layout, dense_order, formula_of, resolve
-from steppe.torch._tensor import Check, Tensor, Writer
+from steppe.torch._tensor import Tensor, Writer
 from steppe.torch._updates import find_updates, in_eager_order
 
-# Enough for each length of a long generated text.
-_MOST_PROGRAMS = 1024
+_Item = TypeVar("_Item")
+
+_MOST_VARIANTS = 64
+# Making one from its plan takes a few percent of the time of a small call.
+_MOST_PROGRAMS = 8
+# Each has its own copy of the frozen weights.
+_MOST_FROZEN_PLANS = 3
 _SCALAR_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 _NOTHING_FROZEN = Frozen()
 _NOTHING_KEPT = _native.Kept()
+# How a tensor whose sizes vary lies, besides in some order without gaps.
+_ROW_MAJOR, _AS_TRACED = "row-major", "as traced"
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,15 @@ class Results:
     outputs: list[Node]
     mutations: list[Node]
     free: set[Node]  # the outputs that may have any layout
+
+
+class _Variant:
+    """The plans for arguments that agree in all but the sizes that vary."""
+
+    def __init__(self, title: str) -> None:
+        self.chooser = _native.PlanSet(title)
+        self.plans: dict[int, Plan] = {}
+        self.programs: OrderedDict[Hashable, Program] = OrderedDict()
 
 
 class Part:
@@ -58,13 +76,16 @@ class Part:
                 inputs[node] = None
         self._calls = {node: self._calls[node] for node in in_eager_order(self._calls, stages)}
         self._updates = find_updates(list(self._calls), stages)
-        self._symbols = frozenset().union(*(call.symbols for call in self._calls.values()))
-        # Where sizes vary, each would pack the weights again.
-        frozen = set() if self._symbols and not self._runs_once else stages.frozen & inputs.keys()
+        traced = {node: Layout.of(x) for node in inputs if isinstance(x := node.meta.get("val"), torch.Tensor)}
+        varying = {node: layout for node, layout in traced.items() if formulas_in(layout)}
+        frozen = stages.frozen & (inputs.keys() if self._runs_once else inputs.keys() - varying.keys())
         self.reads = sorted(inputs, key=lambda node: node not in frozen)
         self._frozen_count = len(frozen)
         self._frozen_states = FrozenStates()
-        self._programs: OrderedDict[tuple[Any, ...], _Program] = OrderedDict()
+        self._varying = {i: varying[node] for i, node in enumerate(self.reads) if node in varying and node not in frozen}
+        self._variables: Variables | None = None
+        self._variants: OrderedDict[Hashable, _Variant] = OrderedDict()
+        self._is_planned = False
         self._lock = threading.Lock()
 
     def __call__(self, values: dict[Node, Any], bindings: Bindings, run: _report.Run | None) -> None:
@@ -79,75 +100,100 @@ class Part:
             values[node] = values[node.args[0]]
 
     def _run(self, given: list[Any], frozen: Frozen, bindings: Bindings, run: _report.Run | None) -> list[Any]:
-        others = given[self._frozen_count :]
-        readable = self._place.readable
-        others = [readable(x if isinstance(x, torch.Tensor) else _as_tensor(x)) for x in others]
+        variables = self._variables or self._find_variables(bindings)
+        readable, first = self._place.readable, self._frozen_count
+        others = [readable(x if isinstance(x, torch.Tensor) else _as_tensor(x)) for x in given[first:]]
+        forms: list[Any] = [(tensor.dtype, tensor.shape, tensor.stride()) for tensor in others]
+        for i, traced in self._varying.items():
+            others[i - first], forms[i - first] = _with_form(others[i - first], traced, bindings)
         tensors = frozen.tensors + others
-        sizes = {key: value for key, value in bindings.items() if self._depends_on(key)}
-        layouts = [(tensor.dtype, tensor.shape, tensor.stride()) for tensor in others]
-        key = (torch.get_num_threads(), frozen.layouts, *sizes.values(), *layouts)
+        sizes = tuple(formula(bindings) for formula in variables.integers)
+        key = (torch.get_num_threads(), frozen.layouts, *(formula(bindings) for formula in variables.others), *forms)
         with self._lock:
-            program = self._programs.get(key)
-            if program is None:
-                program = self._programs[key] = self._specialize(given, tensors, sizes)
-                if len(self._programs) > _MOST_PROGRAMS:
-                    self._programs.popitem(last=False)
-            elif len(self._programs) > 1:
-                self._programs.move_to_end(key)
-        addresses = frozen.addresses + [tensor.data_ptr() for tensor in others]
-        kept = _NOTHING_KEPT
-        if self._frozen_count and not self._runs_once:
-            latest = frozen.kept
-            if latest is None or latest[0] is not program:
-                latest = frozen.kept = program, program.native.set_up(addresses)
-            kept = latest[1]
+            variant = _recent(self._variants, key, _MOST_VARIANTS, lambda: _Variant(self._title))
+            number = variant.chooser.find(sizes)
+            if number is None:
+                number = self._add_plan(variant, given, tensors, [None] * first + forms, bindings)
+            plan = variant.plans[number]
+            program = _recent(variant.programs, (number, sizes), _MOST_PROGRAMS, lambda: plan.at(sizes, bindings))
+            addresses = frozen.addresses + [tensor.data_ptr() for tensor in others]
+            kept = _NOTHING_KEPT
+            if first and not self._runs_once:
+                frozen.kept = frozen.kept or OrderedDict()
+                kept = _recent(frozen.kept, plan, _MOST_FROZEN_PLANS, lambda: program.native.set_up(addresses))
         return program(given, tensors, addresses, kept, run)
 
-    def _depends_on(self, expression: Any) -> bool:
-        return expression in self._symbols if expression.is_Symbol else bool(self._symbols & expression.free_symbols)
+    def _find_variables(self, bindings: Bindings) -> Variables:
+        """An input whose sizes do not follow from the bindings gets a variant for each shape."""
+        with self._lock:
+            self._varying = {i: layout for i, layout in self._varying.items() if _follows(layout, bindings)}
+            formulas = [formula for layout in self._varying.values() for formula in formulas_in(layout)]
+            formulas += [formula for call in self._calls.values() for formula in call.formulas]
+            self._variables = Variables(formulas, bindings)
+            return self._variables
 
-    def _specialize(self, given: list[Any], tensors: list[Any], bindings: Bindings) -> "_Program":
-        sizes = {size for call in self._calls.values() for size in call.varying_sizes}
-        numbers = {*bindings.values(), *(size(bindings) for size in sizes)}
-        varying = [number for number in numbers if isinstance(number, int)]
-        writer = Writer(has_varying_sizes=bool(varying))
-        values = {node: writer.argument(tensor) for node, tensor in zip(self.reads, tensors, strict=True)}
+    def _add_plan(
+        self, variant: _Variant, given: list[Any], tensors: list[Any], forms: list[Any], bindings: Bindings
+    ) -> int:
+        assert self._variables
+        while True:
+            fixed = variant.chooser.fixed()
+            sizes = Sizes(self._variables, bindings, fixed)
+            writer = Writer(sizes.assumptions)
+            try:
+                layouts = [
+                    _layout_in(forms[i][1], sizes.of_layout(self._varying[i]))
+                    if i in self._varying
+                    else Layout(tensor.dtype, tuple(tensor.shape), tensor.stride())
+                    for i, tensor in enumerate(tensors)
+                ]
+                # With a plan for each size, each would pack the weights again.
+                plan = self._specialize(writer, given, layouts, sizes, freezes=not (fixed or self._runs_once))
+                break
+            except _native.FixedSizesNeeded as need:
+                variant.chooser.fix(need.args[0], f"{writer.place} {need.args[1]}".strip())
+        number = variant.chooser.add(plan.native)
+        variant.plans[number] = plan
+        variant.plans = {kept: variant.plans[kept] for kept in variant.chooser.numbers()}
+        self._is_planned = True
+        return number
+
+    def _specialize(self, writer: Writer, given: list[Any], layouts: list[Layout], sizes: Sizes, freezes: bool) -> Plan:
+        values = {node: writer.argument(layout) for node, layout in zip(self.reads, layouts, strict=True)}
         for node, value in zip(self.reads, given, strict=True):
             values[node].is_python_scalar = not isinstance(value, torch.Tensor) or node in self._python_floats
         for node, call in self._calls.items():
-            lower = functools.partial(call.lower, writer, values, bindings)
+            lower = functools.partial(call.lower, writer, values, sizes)
             values[node] = writer.update(values[node.args[0]], lower) if node in self._updates else lower()
 
-        layouts = [self._calls[node].layouts(bindings)[0] for node in self._outputs]
         positions = {node: position for position, node in enumerate(self.reads)}
         targets = [positions[node.args[0]] for node in self._mutations]
-        layouts += [Layout(t.dtype, tuple(t.shape), t.stride()) for t in (tensors[target] for target in targets)]
+        wanted = [self._calls[node].layouts(sizes)[0] for node in self._outputs] + [layouts[i] for i in targets]
         results: list[Tensor] = []
-        stored, donations, free = [], {}, []
-        mutations = set(self._mutations)
-        for node, layout in zip([*self._outputs, *self._mutations], layouts, strict=True):
+        stored, spread, donations, free = [], {}, {}, []
+        for i, (node, layout) in enumerate(zip([*self._outputs, *self._mutations], wanted, strict=True)):
             self._calls[node].locate(writer)
             order = dense_order(layout.shape, layout.strides)
-            if order is not None and node in mutations:
-                donations[positions[node.args[0]]] = len(results)
+            is_output = i < len(self._outputs)
+            if order is not None and not is_output:
+                donations[positions[node.args[0]]] = i
             # A convolution's result has no layout yet. Any other follows its operands, as the traced one does.
             if node in self._free and (order == sorted(order or ()) or name_of(node) == "aten::convolution"):
-                free.append(len(results))
+                free.append(i)
                 order = None
+            elif order is None and is_output:
+                spread[i] = self._calls[node].traced[0]
             results.append(values[node] if order is None else values[node].permute(order))
             stored.append(layout if order is not None else _dense(layout, range(len(layout.shape))))
         team = _native.Team(*_private.openmp_functions(), torch.get_num_threads())
-        # Only the first shapes are tuned, or changing shapes would have no deadline.
-        tune = 0 if self._programs else self._options.tune
+        # Only the first plan is tuned, or changing shapes would have no deadline.
+        tune = 0 if self._is_planned else self._options.tune
         options = _native.Options(self._place.device_name, self._options.algorithms, tune)
-        hints = _native.Hints(
-            varying, range(0 if self._runs_once else self._frozen_count), free, self._place.absent_target
-        )
+        hints = _native.Hints(range(self._frozen_count * freezes), free, self._place.absent_target)
         native = writer.compile(self._title, results, donations, team, hints, options)
-        orders = native.result_orders()
-        for i in free:
-            layouts[i] = stored[i] = _dense(stored[i], orders[i]) if i in orders else stored[i]
-        return _Program(native, self._place, layouts, stored, targets, native.results_in_place(), writer.checks)
+        for i, order in native.result_orders().items():
+            stored[i] = _dense(stored[i], order)
+        return Plan(native, self._place, stored, spread, targets, writer.checks)
 
 
 class _Node:
@@ -160,13 +206,12 @@ class _Node:
         self._is_on_cpu = stages.device.type == "cpu"
         example = node.meta["val"]
         self._has_many = isinstance(example, list | tuple)
-        self._layouts = [
+        self.traced: list[Any] = [
             None if item is None else Layout.of(item) for item in (example if self._has_many else [example])
         ]
         self._used = {user.args[1] for user in node.users if user in stages.stages} if self._has_many else {0}
         self.reads: list[Node] = []
-        self.symbols = set().union(*(layout.symbols for layout in self._layouts if layout))
-        self.varying_sizes = {n for layout in self._layouts if layout for n in layout.shape if isinstance(n, Formula)}
+        self.formulas = [formula for layout in self.traced if layout for formula in formulas_in(layout)]
         takes_scalars = self._lowering is not None and self._lowering.takes_scalars
         arguments = self._lowering.arguments(node) if self._lowering else node.args
         self._arguments = [self._prepare(argument, takes_scalars) for argument in arguments]
@@ -180,28 +225,28 @@ class _Node:
         if isinstance(example, (int, float, *SYMBOLIC)):
             number = formula_of(example)
             if not (takes_scalars and isinstance(number, Formula)):
-                self.symbols.update(getattr(number, "symbols", ()))
+                self.formulas += [number] if isinstance(number, Formula) else []
                 return number
         self.reads.append(argument)
         return argument
 
-    def layouts(self, bindings: Bindings) -> list[Any]:
-        return [layout and layout.resolved(bindings) for layout in self._layouts]
+    def layouts(self, sizes: Sizes) -> list[Any]:
+        return [layout and sizes.of_layout(layout) for layout in self.traced]
 
     def locate(self, writer: Writer) -> None:
         writer.locate(self._origin, self._title)
 
-    def lower(self, writer: Writer, values: dict[Node, Any], bindings: Bindings) -> Any:
+    def lower(self, writer: Writer, values: dict[Node, Any], sizes: Sizes) -> Any:
         def value_of(argument: Any) -> Any:
             if isinstance(argument, list):
                 return [value_of(item) for item in argument]
-            return values[argument] if isinstance(argument, torch.fx.Node) else resolve(argument, bindings)
+            return values[argument] if isinstance(argument, torch.fx.Node) else sizes.of(argument)
 
         arguments = value_of(self._arguments)
         if self._lowering is None:
             return arguments[0][arguments[1]]
         self.locate(writer)
-        call = Call(writer, self.layouts(bindings), self._used, self._called, self._is_on_cpu)
+        call = Call(writer, self.layouts(sizes), self._used, self._called, self._is_on_cpu)
         results = self._lowering.function(call, *arguments)
         if not self._has_many:
             return self._conform(results, call.layouts[0])
@@ -218,37 +263,35 @@ class _Node:
         return result
 
 
-@dataclass
-class _Program:
-    native: _native.RawProgram
-    place: _places.Host
-    layouts: list[Layout]  # of the outputs, and then of the inputs that are mutated
-    stored: list[Layout]  # the same without gaps
-    targets: list[int]  # the positions of those inputs
-    in_place: dict[int, int]  # from a result to the argument whose memory it can take
-    checks: list[Check]
+def _recent(items: OrderedDict[Any, _Item], key: Any, most: int, make: Callable[[], _Item]) -> _Item:
+    """Keeps those that were used last."""
+    item = items.get(key)
+    if item is None:
+        item = items[key] = make()
+        if len(items) > most:
+            items.popitem(last=False)
+    elif len(items) > 1:
+        items.move_to_end(key)
+    return item
 
-    def __call__(
-        self, given: list[Any], tensors: list[Any], addresses: list[int], kept: _native.Kept, run: _report.Run | None
-    ) -> list[Any]:
-        in_place = self.in_place
-        if in_place and (self.native.has_overlap(addresses) or any(given[i] is not tensors[i] for i in self.targets)):
-            in_place = {}
-        place = self.place
-        results = [tensors[in_place[i]] if i in in_place else place.allocate(x) for i, x in enumerate(self.stored)]
-        failure = place.run(
-            self.native, addresses, [result.data_ptr() for result in results], kept, bool(self.checks), run
-        )
-        outputs = len(results) - len(self.targets)
-        for target, result in zip(self.targets, results[outputs:], strict=True):
-            if result is not given[target]:
-                given[target].copy_(result)
-        if failure and failure[0] != 0:
-            raise self.checks[failure[0] - 1].error_for(failure[2])
-        return [
-            result if layout is stored else _memory.with_strides(result, layout)
-            for result, layout, stored in zip(place.deliver(results[:outputs]), self.layouts, self.stored, strict=False)
-        ]
+
+def _follows(layout: Layout, bindings: Bindings) -> bool:
+    return all(formula.symbols <= bindings.keys() or formula.expression in bindings for formula in formulas_in(layout))
+
+
+def _with_form(tensor: Any, traced: Layout, bindings: Bindings) -> tuple[Any, tuple[Any, Any]]:
+    """A tensor whose sizes vary, or a copy of it, with its type and how it lies."""
+    if not tensor.is_contiguous():
+        if (order := dense_order(tensor.shape, tensor.stride())) is not None:
+            return tensor, (tensor.dtype, tuple(order))
+        if tensor.stride() == tuple(resolve(stride, bindings) for stride in traced.strides):
+            return tensor, (tensor.dtype, _AS_TRACED)
+        tensor = tensor.detach().contiguous()
+    return tensor, (tensor.dtype, _ROW_MAJOR)
+
+
+def _layout_in(form: Any, traced: Layout) -> Layout:
+    return traced if form == _AS_TRACED else _dense(traced, range(len(traced.shape)) if form == _ROW_MAJOR else form)
 
 
 def _as_tensor(number: bool | int | float) -> Any:

@@ -13,11 +13,12 @@ import torch
 
 from steppe import _native
 from steppe.torch._memory import span_of
+from steppe.torch._sizes import Size, example_of, is_same
 from steppe.torch._symbols import Layout, dense_order
 
 DType = Any
 Shape = tuple[int, ...]
-Number = bool | int | float | complex
+Number = bool | int | float | complex  # an int may be a Size
 
 _NAMES = _native.element_type_names()
 # The types that PyTorch can compute with.
@@ -37,43 +38,55 @@ def extremes(dtype: DType) -> tuple[Number, Number]:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    return shapes[0] if shapes.count(shapes[0]) == len(shapes) else np.broadcast_shapes(*shapes)
+    """Needs: they broadcast."""
+    longest = max(shapes, key=len)
+    for shape in shapes:
+        if shape is not longest:
+            extra = len(longest) - len(shape)
+            longest = (*longest[:extra], *(b if a == 1 else a for a, b in zip(longest[extra:], shape, strict=True)))
+    return longest
 
 
 @dataclass(frozen=True)
 class Check:
-    """An error that eager raises for bad data. The message may name the `{value}`."""
+    """An error that eager raises for bad data. The message may name the `{value}` and the `{size}`."""
 
     error: type[Exception]
     message: str
     origin: str
+    size: int
 
-    def error_for(self, value: int) -> Exception:
-        return self.error(self.message.format(value=value) + (f" (at {self.origin})" if self.origin else ""))
+    def error_for(self, value: int, sizes: Sequence[int]) -> Exception:
+        message = self.message.format(value=value, size=_native.Formulas([self.size]).at(sizes)[0])
+        return self.error(message + (f" (at {self.origin})" if self.origin else ""))
 
 
 class Writer:
-    def __init__(self, has_varying_sizes: bool) -> None:
+    def __init__(self, assumptions: _native.Assumptions) -> None:
         self.checks: list[Check] = []
-        self._has_varying_sizes = has_varying_sizes
-        self._native = _native.OpListWriter()
-        self._origin = ""
+        self._native = _native.OpListWriter(assumptions)
+        self._origin = self._op = ""
         self._failures: list[tuple[Tensor, Tensor]] = []
         self._has_failed: Tensor | None = None  # any check so far
         self._is_updating = self._has_stopped_update = False
 
     def locate(self, origin: str, op: str) -> None:
-        self._origin = origin
+        self._origin, self._op = origin, op
         self._native.locate(origin, op)
 
-    def argument(self, tensor: Any) -> Tensor:
+    @property
+    def place(self) -> str:
+        """The op that is being written, if any."""
+        return f"{self._op} at {self._origin}" if self._origin else self._op
+
+    def argument(self, layout: Layout) -> Tensor:
         """Reads the tensor where it lies, whatever its strides."""
-        shape, strides = tuple(tensor.shape), tensor.stride()
+        shape, strides = layout.shape, layout.strides
         order = dense_order(shape, strides)
         stored = (span_of(shape, strides),) if order is None else tuple(shape[d] for d in order)
-        (memory,) = self._arguments([(tensor.dtype, stored)])
+        (memory,) = self._arguments([(layout.dtype, stored)])
         value = memory.strided(shape, strides) if order is None else memory.permute(inverse(order))
-        return value.laid_out(Layout(tensor.dtype, shape, strides))
+        return value.laid_out(layout)
 
     def _arguments(self, types: Sequence[tuple[DType, Shape]]) -> list[Tensor]:
         ids = self._native.add_arguments([(ELEMENT_TYPES[dtype], shape) for dtype, shape in types])
@@ -105,20 +118,18 @@ class Writer:
     def full(self, shape: Sequence[int], value: Number | Tensor, dtype: DType) -> Tensor:
         if isinstance(value, Tensor):
             return value.to(dtype).expand(shape)
+        if isinstance(value, Size):
+            number = self.op("constant", [], torch.int64, (), value=_bytes_of([example_of(value)], torch.int64))
+            self._native.make_size(value)
+            return number.to(dtype).expand(shape)
         return self.op("constant", [], dtype, shape, value=_bytes_of([value], dtype))
-
-    def size(self, value: Number, dtype: DType) -> Tensor:
-        """A number that follows from the shapes. If those vary it is data, so that the code stays the same."""
-        if not self._has_varying_sizes:
-            return self.full((), value, dtype)
-        return self.op("constant", [], dtype, (2,), value=_bytes_of([value, 0], dtype)).select(0, 0)
 
     def iota(self, shape: Sequence[int], dimension: int = 0, dtype: DType = torch.int64) -> Tensor:
         """Has the size 1 in the other dimensions."""
         line = [size if d == dimension % len(shape) else 1 for d, size in enumerate(shape)]
         return self.op("iota", [], dtype, line, iota_dimension=dimension % len(shape))
 
-    def refuse(self, is_bad: Tensor, values: Tensor, error: type[Exception], message: str) -> None:
+    def refuse(self, is_bad: Tensor, values: Tensor, error: type[Exception], message: str, size: int = 0) -> None:
         """Has each call raise the error if any element is bad."""
         lowest = extremes(torch.int64)[0]
         operands = [is_bad, is_bad.where(values.to(torch.int64), lowest)]
@@ -131,7 +142,7 @@ class Writer:
             [torch.bool, torch.int64] * 2,
             dimensions=range(is_bad.rank),
         )
-        self.checks.append(Check(error, message, self._origin))
+        self.checks.append(Check(error, message, self._origin, size))
         self._failures.append((fails, value))
         self._has_failed = fails if self._has_failed is None else self._has_failed | fails
 
@@ -167,6 +178,7 @@ class Writer:
             for number, (fails, value) in reversed(list(enumerate(self._failures, 1))):
                 first, culprit = fails.where(number, first), fails.where(value, culprit)
             results = [*results, first, culprit]
+        self._origin = self._op = ""
         return self._native.compile(name, [result.id for result in results], donations, team, hints, options)
 
 
@@ -311,14 +323,14 @@ class Tensor:
         return self.writer.op(name, [self, *others], self.dtype, shape, **attributes)
 
     def reshape(self, shape: Sequence[int]) -> Tensor:
-        return self if tuple(shape) == self.shape else self._move("reshape", shape)
+        return self if is_same(shape, self.shape) else self._move("reshape", shape)
 
     def expand(self, shape: Sequence[int]) -> Tensor:
         return self.spread(shape, range(len(shape) - self.rank, len(shape)))
 
     def spread(self, shape: Sequence[int], dimensions: Sequence[int]) -> Tensor:
         """Broadcasts, with its own dimensions at these places, which ascend."""
-        if tuple(shape) == self.shape:
+        if is_same(shape, self.shape):
             return self
         return self._move("broadcast_in_dim", shape, broadcast_dimensions=dimensions)
 
@@ -344,7 +356,7 @@ class Tensor:
 
     def narrow(self, dimension: int, start: int, length: int, step: int = 1) -> Tensor:
         shape = self.with_size(dimension, length)
-        if shape == self.shape:
+        if is_same(shape, self.shape):
             return self
         starts, limits, steps = [0] * self.rank, list(self.shape), [1] * self.rank
         starts[dimension], steps[dimension] = (start, step) if length else (0, 1)
@@ -362,11 +374,11 @@ class Tensor:
         return self._move("reverse", self.shape, dimensions=dimensions)
 
     def pad(self, dimension: int, low: int, high: int, fill: Operand = 0, interior: int = 0) -> Tensor:
-        if low == high == interior == 0:
+        if is_same((low, high, interior), (0, 0, 0)):
             return self
         size = self.shape[dimension]
         lows, highs, gaps = (
-            [n * (d == dimension % self.rank) for d in range(self.rank)] for n in (low, high, interior)
+            [n if d == dimension % self.rank else 0 for d in range(self.rank)] for n in (low, high, interior)
         )
         return self._move(
             "pad",

@@ -64,6 +64,7 @@ std::string to_json(const Report& report) {
       programs.push_back({{"section", number},
                           {"machine", program.machine},
                           {"timing", program.timing},
+                          {"sizes", program.sizes},
                           {"argument_bytes", program.argument_bytes},
                           {"result_bytes", program.result_bytes},
                           {"temporary_bytes", program.temporary_bytes}});

@@ -139,9 +139,12 @@ class Reporter {
   ProgramEntry entry_of(const RecordedProgram& recorded) {
     const CompiledProgram& program = *recorded.program;
     const LaunchList& list = program.executable.list();
-    ProgramEntry entry{program.gpu ? describe(*program.gpu) : describe(program.target), bytes_of(list.arguments),
-                       bytes_of(list.results), static_cast<double>(program.statistics.temporary_bytes),
-                       recorded.timing};
+    ProgramEntry entry{program.gpu ? describe(*program.gpu) : describe(program.target),
+                       bytes_of(list.arguments),
+                       bytes_of(list.results),
+                       static_cast<double>(program.statistics.temporary_bytes),
+                       recorded.timing,
+                       to_string(program.coverage)};
     if (!recorded.steps.empty()) report_.limits = measure_limits(program);
     for (const KernelReport& kernel : program.kernels) {
       KernelEntry& added = entry.kernels.emplace_back(entry_of(kernel, program));

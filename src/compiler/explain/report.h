@@ -38,6 +38,7 @@ struct ProgramEntry {
   double result_bytes = 0;
   double temporary_bytes = 0;
   std::string timing;
+  std::string sizes;  // that its plan serves, if they vary
   std::vector<KernelEntry> kernels;
 };
 

@@ -67,6 +67,7 @@ std::vector<std::string> summary_of(const ProgramEntry& program) {
       fmt::format("{} for {}", counted(std::ssize(program.kernels), "kernel"), program.machine),
       fmt::format("arguments {}, results {}, temporary memory {}", bytes_text(program.argument_bytes),
                   bytes_text(program.result_bytes), bytes_text(program.temporary_bytes))};
+  if (!program.sizes.empty()) lines.push_back("planned for " + program.sizes);
   if (!program.timing.empty()) lines.push_back(program.timing);
   return lines;
 }

@@ -35,10 +35,16 @@ STEPPE_FIELDS(schedule::ReportLine, a, b)
 STEPPE_FIELDS(schedule::Loser, a, b)
 STEPPE_FIELDS(schedule::Piece, a, b, c)
 STEPPE_FIELDS(schedule::Traits, a, b, c, d, e, f, g, h, i, j, k, l, m)
-STEPPE_FIELDS(schedule::KernelReport, a, b, c, d, e, f, g, h, i, j)
 STEPPE_FIELDS(Code, a, b, c, d, e)
 
 #undef STEPPE_FIELDS
+
+// Code is saved only for fixed sizes, so what says how they vary is left out.
+auto fields_of(ir::Type& type) { return fields_of(static_cast<TensorType&>(type)); }
+auto fields_of(schedule::KernelReport& report) {
+  auto& [a, b, c, d, e, f, g, h, i, j, points, varying_bytes] = report;
+  return std::tie(a, b, c, d, e, f, g, h, i, j);
+}
 
 // Writes values, or reads into them, by one walk of their parts.
 class Archive {

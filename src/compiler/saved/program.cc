@@ -126,8 +126,9 @@ void save(const CompiledProgram& program, const std::filesystem::path& path) {
   const Recipe& recipe = program.recipe.value();
   // Its folders are no business of whoever gets the file.
   const std::string name = std::filesystem::path(recipe.source_name).filename();
-  write_sections(path,
-                 {recipe.source, name, recipe.device, recipe.algorithms, recipe.machine, encode(std::move(code))});
+  // It has no code to keep, so no machine fits it.
+  const std::string machine = program.dynamic ? "dynamic sizes" : recipe.machine;
+  write_sections(path, {recipe.source, name, recipe.device, recipe.algorithms, machine, encode(std::move(code))});
 }
 
 std::shared_ptr<const CompiledProgram> load(std::string_view bytes, const CompileOptions& options) {

@@ -74,7 +74,8 @@ class CpuChoices final : public ChoiceSpace {
 }  // namespace
 
 std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning) {
-  const auto tensors = std::make_shared<ir::Graph>(ir::Graph{.tensors = graph.tensors});
+  const auto tensors =
+      std::make_shared<ir::Graph>(ir::Graph{.tensors = graph.tensors, .typical_sizes = graph.typical_sizes});
   std::vector<Tunable> tunables;
   for (Site& site : list_sites(graph, planning)) {
     // Made-up indices would say little about the real ones.

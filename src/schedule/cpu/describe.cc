@@ -161,6 +161,12 @@ KernelReport describe(const Problem& problem, const std::vector<Candidate>& cand
       {"blocks", blocks_text(chosen, layout)},
       {"indices", indices_text(problem.compute, lowered)},
   };
+  std::vector<std::string> varying;
+  for (int axis = 0; axis < problem.compute.axis_count(); ++axis) {
+    const std::optional<Expr>& size = problem.compute.axes[axis].size;
+    if (size && size->is_size()) varying.push_back(fmt::format("i{}={}", axis, to_string(*size)));
+  }
+  if (!varying.empty()) lines[0].text += fmt::format("; those are typical of {}", fmt::join(varying, ", "));
   const auto streams = [](const EmittedNest& nest) {
     return std::ranges::any_of(nest.function.buffers, &kernel::Buffer::is_streamed);
   };

@@ -21,7 +21,7 @@ bool fills_lines(const Nest& nest, const ir::Store& store) {
   if (offset.coefficient(along) != 1 || tiling.tile[along] * bytes % kLineBytes != 0) return false;
   return offset.offset() * bytes % kLineBytes == 0 && std::ranges::all_of(offset.terms(), [&](const index::Term& term) {
            // The origins of blocks along the lanes are multiples of the tile.
-           return term.coefficient == 1 || term.coefficient * bytes % kLineBytes == 0;
+           return (term.coefficient == 1 && !term.atom->is_size) || term.coefficient * bytes % kLineBytes == 0;
          });
 }
 

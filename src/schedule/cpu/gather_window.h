@@ -28,7 +28,7 @@ int window_vectors(double drift, int lanes, int element_bytes, const kernel::Cpu
 struct GatherWindow {
   std::vector<ShiftTerm> terms;
   int vectors = 1;
-  int64_t tensor_elements = 0;
+  ir::Expr tensor_elements = 0;
 };
 
 }  // namespace steppe::schedule::cpu

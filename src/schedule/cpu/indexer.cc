@@ -19,7 +19,9 @@ bool fits_32_bits(int64_t value) { return value > -(int64_t{1} << 30U) && value 
 bool fits_32_bits(const Expr& expr) {
   return fits_32_bits(expr.range().low) && fits_32_bits(expr.range().high) &&
          std::ranges::all_of(expr.terms(), [](const Term& term) {
-           return fits_32_bits(term.coefficient) && fits_32_bits(term.atom->dividend);
+           return fits_32_bits(term.coefficient) && fits_32_bits(term.atom->dividend) &&
+                  std::ranges::all_of(term.atom->factors,
+                                      [](const auto& factor) { return fits_32_bits(Expr(Term{factor})); });
          });
 }
 
@@ -56,11 +58,7 @@ Placed Indexer::place(const Expr& expr, const Point& point) const {
       placed.base += Expr(term);
     } else if (atom.kind == Atom::Kind::kVariable) {
       if (has_loop(atom.variable)) placed.base += Expr(term);
-      if (atom.axes != vector_axis_ && nest_.varying.has_stride(term.coefficient)) {
-        placed.base += term.coefficient * point[atom.variable];
-      } else {
-        placed.delta += term.coefficient * point[atom.variable];
-      }
+      placed.delta += term.coefficient * point[atom.variable];
       if (atom.axes == vector_axis_) placed.per_lane = term.coefficient;
     } else {
       std::vector<Expr> values = nest_.compute.variables();
@@ -91,13 +89,25 @@ Value Indexer::parameter(int64_t bits, ElementType type) {
   return builder_.append({.opcode = kernel::Opcode::kParameter, .type = {type, 1}, .immediates = {entry->second}});
 }
 
-Value Indexer::number(int64_t value, bool is_literal) {
-  return is_literal || std::abs(value) <= kLargestLiteral ? builder_.index(value) : parameter(value);
+Value Indexer::size_parameter(const Expr& size) {
+  if (size.is_constant()) return parameter(size.offset());
+  auto known = std::ranges::find(varying_parameters_, size, &std::pair<size_t, Expr>::second);
+  if (known == varying_parameters_.end()) {
+    known = varying_parameters_.emplace(known, builder_.parameters().size(), size);
+    builder_.parameter(0);
+  }
+  const auto slot = static_cast<int64_t>(known->first);
+  return builder_.append({.opcode = kernel::Opcode::kParameter, .type = kernel::kIndexType, .immediates = {slot}});
+}
+
+Value Indexer::number(const Expr& size, bool is_literal) {
+  const bool is_in_code = size.is_constant() && (is_literal || std::abs(size.offset()) <= kLargestLiteral);
+  return is_in_code ? builder_.index(size.offset()) : size_parameter(size);
 }
 
 Value Indexer::atom_value(const Atom& atom) {
+  STEPPE_INVARIANT(atom.kind != Atom::Kind::kProduct);
   if (atom.kind == Atom::Kind::kVariable) {
-    if (atom.variable == index::kMaxAxes + kHiddenSizeSlot) return parameter(nest_.hidden_size);
     if (atom.axes == 0) return builder_.block_value(atom.variable - index::kMaxAxes);
     return has_loop(atom.variable) ? positions_[atom.variable] : builder_.index(0);
   }
@@ -109,17 +119,22 @@ Value Indexer::atom_value(const Atom& atom) {
 
 // Adds outer loops' terms first, so that the partial sums leave the inner loops.
 Value Indexer::scalar(const Expr& expr) {
-  std::vector<Term> terms = expr.terms();
-  std::ranges::sort(terms, {}, [&](const Term& term) {
-    return std::tuple(depth_of(term.atom->axes), term.atom->kind, term.atom->variable, term.atom->hash);
+  std::vector<index::ScaledUnit> parts = by_units(expr);
+  if (parts.empty()) return builder_.index(0);
+  std::ranges::sort(parts, {}, [&](const index::ScaledUnit& part) {
+    if (part.unit == 1) return std::tuple(-1, Atom::Kind::kVariable, 0, uint64_t{0});
+    const Atom& atom = *part.unit.terms()[0].atom;
+    return std::tuple(depth_of(atom.axes), atom.kind, atom.variable, atom.hash);
   });
   std::optional<Value> sum;
-  if (expr.offset() != 0 || terms.empty()) sum = number(expr.offset(), false);
-  for (const auto& [atom, coefficient] : terms) {
-    Value value = atom_value(*atom);
-    const bool is_inner = (atom->axes & (tiled_axes_ | nest_.compute.reduction_axes())) != 0;
-    const bool is_literal = is_inner && !nest_.varying.has_stride(coefficient);
-    if (coefficient != 1) value = builder_.apply(kMultiply, {value, number(coefficient, is_literal)});
+  for (const auto& [unit, scale] : parts) {
+    if (unit == 1) {
+      sum = number(scale, false);
+      continue;
+    }
+    Value value = atom_value(*unit.terms()[0].atom);
+    const bool is_inner = (unit.axes() & (tiled_axes_ | nest_.compute.reduction_axes())) != 0;
+    if (scale != 1) value = builder_.apply(kMultiply, {value, number(scale, is_inner)});
     sum = sum ? builder_.apply(kAdd, {*sum, value}) : value;
   }
   return *sum;
@@ -146,6 +161,13 @@ Value Indexer::vector_in(kernel::Type type, const Expr& expr, const Point& point
     const Atom& atom = *term.atom;
     if (atom.kind == Atom::Kind::kVariable || (atom.axes & vector_axis_) == 0) continue;
     linear = linear - Expr(term);
+    if (atom.kind == Atom::Kind::kProduct) {
+      Value product = constant(term.coefficient);
+      for (const auto& factor : atom.factors)
+        product = builder_.apply(kMultiply, {product, vector_in(type, Expr(Term{factor}), point)});
+      divided.push_back(product);
+      continue;
+    }
     const Value dividend = vector_in(type, atom.dividend, point);
     Value value = builder_.floor_divide(dividend, atom.divisor);
     if (atom.kind == Atom::Kind::kRemainder) {

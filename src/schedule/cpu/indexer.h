@@ -42,6 +42,7 @@ class Indexer {
   AxisSet tiled_axes() const { return tiled_axes_; }
   AxisSet vector_axis() const { return vector_axis_; }
   int index_bits() const { return index_bits_; }
+  const std::vector<std::pair<size_t, Expr>>& varying_parameters() const { return varying_parameters_; }
   // Counted from 1, of the innermost loop over any of the axes.
   int depth_of(AxisSet axes) const;
 
@@ -54,6 +55,7 @@ class Indexer {
 
   // Equal bits share a slot.
   Value parameter(int64_t bits, ElementType type = ElementType::kInt64);
+  Value size_parameter(const Expr& size);
   // At the tile's first element.
   Value scalar(const Expr& expr);
   // In each lane, in 32 bits where the ranges prove that they are enough.
@@ -67,7 +69,7 @@ class Indexer {
              std::span<const std::optional<Owner>> owners);
 
  private:
-  Value number(int64_t value, bool is_literal);
+  Value number(const Expr& size, bool is_literal);
   Value atom_value(const index::Atom& atom);
   Value vector_in(kernel::Type type, const Expr& expr, const Point& point);
   ElementType lane_type(bool is_narrow);
@@ -82,6 +84,7 @@ class Indexer {
   AxisSet tiled_axes_ = 0;
   AxisSet vector_axis_ = 0;
   std::map<int64_t, int64_t> parameter_slots_;
+  std::vector<std::pair<size_t, Expr>> varying_parameters_;
   int index_bits_ = 0;
 };
 

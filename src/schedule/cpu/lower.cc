@@ -9,6 +9,7 @@
 #include "schedule/cpu/far_memory.h"
 #include "schedule/cpu/matrix_nest.h"
 #include "schedule/cpu/tilings.h"
+#include "schedule/cpu/varying_layout.h"
 #include "schedule/flatten.h"
 
 namespace steppe::schedule::cpu {
@@ -18,6 +19,8 @@ using ir::Compute;
 using ir::ScalarId;
 using ir::TensorId;
 
+std::optional<Expr> if_varying(const Expr& size) { return size.sizes() == 0 ? std::nullopt : std::optional(size); }
+
 class Lowering {
  public:
   Lowering(ir::Graph& graph, const Problem& problem, const Candidate& candidate)
@@ -25,17 +28,28 @@ class Lowering {
         problem_(problem),
         compute_(problem.compute),
         plan_(candidate.plan),
-        layout_(*lay_out(problem, plan_)),
+        typical_(*lay_out(problem, plan_)),
+        layout_(problem.shape.varying_axes == 0 ? typical_ : lay_out_for_all_sizes(problem, plan_, typical_)),
         origins_(compute_.axes.size()),
         sizes_(layout_.sizes.begin(), layout_.sizes.end()) {
     Launch& launch = result_.launch;
     launch.parts = plan_.parts;
     launch.threads = candidate.cost.threads;
+    sizing_.points = compute_.points();
+    sizing_.typical_points = compute_.volume();
+    sizing_.typical_cycles = candidate.cost.cycles * candidate.cost.threads;
+    sizing_.threads = problem.target.threads;
+    for (int axis = 0; axis < compute_.axis_count(); ++axis)
+      sizes_[axis] = compute_.axes[axis].size.value_or(sizes_[axis]);
     for (int axis : layout_.grid_order) {
       const GridAxis& cut = layout_.grid[axis];
       const int slot = static_cast<int>(launch.grid.size());
-      origins_[axis] = block_symbol(origin_slot(slot), {0, (cut.count - 1) * cut.block});
-      sizes_[axis] = block_symbol(size_slot(slot), {std::min(cut.block, cut.last_size()), layout_.sizes[axis]});
+      if (compute_.axes[axis].size) {
+        add_varying_cut(axis, slot);
+      } else {
+        origins_[axis] = block_symbol(origin_slot(slot), {0, (cut.count - 1) * cut.block});
+        sizes_[axis] = block_symbol(size_slot(slot), {std::min(cut.block, cut.last_size()), layout_.sizes[axis]});
+      }
       launch.grid.push_back(cut);
       launch.parallel_axes += compute_.axes[axis].is_reduction ? 0 : 1;
     }
@@ -53,28 +67,30 @@ class Lowering {
     add_main();
     if (plan_.is_staged) add_unstage();
     if (plan_.parts > 1) result_.combination = combination();
+    const auto is_fixed = [](const EmittedNest& nest) { return nest.varying_parameters.empty(); };
+    if (problem_.shape.varying_axes != 0 || !std::ranges::all_of(result_.nests, is_fixed)) result_.sizing = sizing_;
     return std::move(result_);
   }
 
  private:
   TensorId add_scratch(const Packing& packing) { return result_.add_scratch(packing.elements * packing.element_bytes); }
 
-  // An axis within one tile would have its masks in the code.
-  static void hide_varying_size(Nest& nest) {
-    const int along = nest.tiling.vector_axis;
-    if (along == kNoAxis || !nest.sizes[along].is_constant()) return;
-    const int64_t size = nest.sizes[along].offset();
-    if (size > nest.tiling.tile[along] || std::ranges::count(nest.varying.extents, size) == 0) return;
-    Compute whole_tile{.axes = nest.compute.axes};
-    whole_tile.axes[along].extent = nest.tiling.tile[along];
-    nest.compute = change_axes(nest.compute, whole_tile.axes, whole_tile.variables());
-    nest.sizes[along] = block_symbol(kHiddenSizeSlot, {1, nest.tiling.tile[along]});
-    nest.hidden_size = size;
+  void add_varying_cut(int axis, int slot) {
+    // A size this many tiles long is taken never to shrink below one, which saves the code for a partial tile.
+    constexpr int64_t kManyTiles = 12;
+    const ir::Axis& whole = compute_.axes[axis];
+    const int64_t tile = plan_.tiling.tile[axis];
+    const VaryingCut& cut =
+        sizing_.cuts.emplace_back(VaryingCut{slot, *whole.size, tile, layout_.grid[axis].block,
+                                             !whole.is_reduction && whole.typical() >= kManyTiles * tile ? tile : 1});
+    const int64_t shortest =
+        whole.is_reduction && plan_.parts > 1 ? 0 : std::min(tile, std::max(least(cut.extent), cut.least_extent));
+    origins_[axis] = block_symbol(origin_slot(slot), {0, whole.extent - 1});
+    sizes_[axis] = varying_block_symbol(size_slot(slot), {shortest, layout_.sizes[axis]}, typical_.sizes[axis],
+                                        whole.size->sizes());
   }
 
   void add_stage(Nest nest, Stage stage, bool is_main = false) {
-    nest.varying = problem_.varying;
-    hide_varying_size(nest);
     if (is_main) add_gather_windows(nest);
     plan_far_memory(nest, problem_);
     if (is_logged(LogLevel::kDebug)) {
@@ -131,7 +147,7 @@ class Lowering {
     PackedWalk walk{.axes = origins_};
     const auto add_axis = [&](int64_t largest, const Expr& size) {
       if (largest > 1) walk.nest.sizes.push_back(size);
-      return walk.nest.compute.add_axis(largest);
+      return walk.nest.compute.add_axis({.extent = largest, .size = if_varying(size)});
     };
     for (const PackedDimension& dimension : packing.dimensions) {
       const auto [shift, span] = shift_and_span(dimension, sizes_);
@@ -159,8 +175,8 @@ class Lowering {
       if (contains(operand.axes, layout_.grid_order[slot])) stage.watched_axes |= axis_bit(slot);
     }
     if (problem_.shape.is_one_block) stage.watched_axes = problem_.watched_axes[number];
-    add_copy_stage(std::move(packed.nest), changes_of(layout_, operand.axes) * problem_.packing_shares[number],
-                   layout_.preloads(number), stage);
+    add_copy_stage(std::move(packed.nest), changes_of(typical_, operand.axes) * problem_.packing_shares[number],
+                   typical_.preloads(number), stage);
   }
 
   std::vector<Expr> whole_sizes() const { return {problem_.shape.sizes.begin(), problem_.shape.sizes.end()}; }
@@ -174,7 +190,10 @@ class Lowering {
               .depth_axis = layout_.main.depth_axis};
     Compute& main = nest.compute;
     main.axes = compute_.axes;
-    for (int axis = 0; axis < main.axis_count(); ++axis) main.axes[axis].extent = layout_.sizes[axis];
+    for (int axis = 0; axis < main.axis_count(); ++axis) {
+      main.axes[axis].extent = layout_.sizes[axis];
+      main.axes[axis].size = if_varying(sizes_[axis]);
+    }
     const std::vector<Expr> local = main.variables();
     std::vector<Expr> global = origins_;
     for (int axis = 0; axis < main.axis_count(); ++axis) global[axis] += local[axis];
@@ -197,7 +216,7 @@ class Lowering {
                               : packed_offset(*layout_.sums, global, whole_sizes()) + part * layout_.sums->elements;
       main.stores.push_back({sums_[i], {offset}, {}, main.body.reduced(i, main.body[main.reductions[i].term].type)});
     }
-    for (const Access* access : layout_.preloaded) nest.preloads.push_back(preload_of(*access));
+    for (const Access* access : typical_.preloaded) nest.preloads.push_back(preload_of(*access));
     add_stage(std::move(nest), {}, true);
   }
 
@@ -205,14 +224,14 @@ class Lowering {
     Preload preload{access.tensor, graph_.type_of(access.tensor).element, access.offset};
     for (int axis : access.by_stride) {
       preload.start +=
-          (origins_[axis] + (access.strides[axis] < 0 ? layout_.sizes[axis] - 1 : 0)) * access.strides[axis];
+          (origins_[axis] + (access.strides[axis] < 0 ? typical_.sizes[axis] - 1 : 0)) * access.strides[axis];
     }
     // Staged sums are stored after the main nest, so for them this block's place is still to come.
-    const auto moving = std::ranges::find_if(layout_.grid_order.rbegin(), layout_.grid_order.rend(),
+    const auto moving = std::ranges::find_if(typical_.grid_order.rbegin(), typical_.grid_order.rend(),
                                              [&](int axis) { return contains(access.axes, axis); });
-    if (moving != layout_.grid_order.rend() && (access.role == Access::Role::kTerm || !layout_.sums))
-      preload.start += layout_.grid[*moving].block * access.strides[*moving];
-    const Footprint block = footprint(access, layout_.sizes, [&](int64_t count, int64_t stride) {
+    if (moving != typical_.grid_order.rend() && (access.role == Access::Role::kTerm || !layout_.sums))
+      preload.start += if_varying(sizes_[*moving]).value_or(layout_.grid[*moving].block) * access.strides[*moving];
+    const Footprint block = footprint(access, typical_.sizes, [&](int64_t count, int64_t stride) {
       preload.dimensions.push_back({count, stride / access.bytes});
     });
     preload.row_lines = static_cast<int64_t>(std::ceil(block.lines / block.runs));
@@ -229,8 +248,7 @@ class Lowering {
       const double drift = drift_along(terms, along, problem_.shape.extents[along]) +
                            static_cast<double>(std::abs(load.indices[0].coefficient(along)));
       const int vectors = window_vectors(drift, nest.tiling.lanes, size_of(load.type), problem_.target);
-      if (vectors > 0)
-        nest.gather_windows[id] = {std::move(terms), vectors, graph_.type_of(load.source).element_count()};
+      if (vectors > 0) nest.gather_windows[id] = {std::move(terms), vectors, graph_.type_of(load.source).count()};
     }
   }
 
@@ -254,7 +272,7 @@ class Lowering {
     Compute& unstage = staged.nest.compute;
     add_epilogue(unstage, staged.axes,
                  [&](int i, ElementType type) { return unstage.body.load(sums_[i], type, {staged.offset}); });
-    add_copy_stage(std::move(staged.nest), layout_.tasks, layout_.preloads(-1), {.when = Stage::When::kLastStep});
+    add_copy_stage(std::move(staged.nest), typical_.tasks, typical_.preloads(-1), {.when = Stage::When::kLastStep});
   }
 
   Compute combination() const {
@@ -277,7 +295,9 @@ class Lowering {
   const Problem& problem_;
   const Compute& compute_;
   const Plan& plan_;
-  Layout layout_;
+  Layout typical_;
+  Layout layout_;  // the same, unless sizes vary
+  LaunchSizing sizing_;
   std::vector<Expr> origins_;
   std::vector<Expr> sizes_;
   std::array<TensorId, 2> packed_{};

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "schedule/cpu/search.h"
+#include "schedule/sizing.h"
 
 namespace steppe::schedule::cpu {
 
@@ -14,6 +15,7 @@ struct LoweredLaunch {
   int64_t scratch_bytes = 0;
   // For a reduction in parts: the flat compute that combines them and makes the stores.
   std::optional<ir::Compute> combination;
+  std::optional<LaunchSizing> sizing;  // if any of its numbers vary
 
   ir::TensorId add_scratch(int64_t bytes);
   // Takes on the scratch of another launch, whose nests are changed to use it.

@@ -23,7 +23,8 @@ class MatrixNestEmitter {
     step(Opcode::kShapeMatrices, {tile_.shape.rows, tile_.shape.depth});
     loops(0, false, [&] { make_sums(); });
     step(Opcode::kReleaseMatrices, {});
-    return {context_.builder.finish(), context_.tensors, context_.builder.parameters()};
+    return {context_.builder.finish(), context_.tensors, context_.builder.parameters(), 0,
+            context_.indexer.varying_parameters()};
   }
 
  private:

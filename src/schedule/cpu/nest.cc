@@ -30,9 +30,11 @@ class NestEmitter {
         bounds_(compute_.domain & compute_.unpadded),
         is_scan_(compute_.is_scan()),
         updates_(compute_.reads_what_it_stores()),
+        splits_borders_(tiling_.splits_borders),
         accumulator_axes_(tiling_.accumulator_axes(compute_.reduction_axes())) {
     for (int axis = 0; axis < compute_.axis_count(); ++axis) {
-      if (has_whole_tiles(axis) || shifts_last_tile(axis)) continue;
+      if (has_whole_tiles(axis) || (shifts_last_tile(axis) && fills_a_tile(axis))) continue;
+      splits_borders_ = splits_borders_ || nest.sizes[axis].sizes() != 0;
       const int64_t largest = compute_.axes[axis].extent;
       context_.tails.push_back(nest.sizes[axis] - 1 - index::axis(axis, largest));
       // A tile larger than any block overhangs in the interior too.
@@ -43,22 +45,26 @@ class NestEmitter {
 
   EmittedNest run() && {
     output_loops(0);
-    return {builder_.finish(), context_.tensors, builder_.parameters(), indexer_.index_bits()};
+    return {builder_.finish(), context_.tensors, builder_.parameters(), indexer_.index_bits(),
+            indexer_.varying_parameters()};
   }
 
  private:
-  // A size with one symbol takes only the two ends of its range: those of a full block and of the last one.
+  // Unless it varies, a size with one symbol takes only the ends of its range: those of a full block and the last one.
   bool has_whole_tiles(int axis) const {
     const Expr& size = nest_.sizes[axis];
     const int64_t tile = tiling_.tile[axis];
+    if (size.sizes() != 0) return exact_quotient(size, tile).has_value();
     return tile == 1 || (size.terms().size() <= 1 && size.range().low % tile == 0 && size.range().high % tile == 0);
   }
 
   // Moving the last tile back to end with the axis repeats some elements, and needs no masks.
   bool shifts_last_tile(int axis) const {
     return !compute_.axes[axis].is_reduction && !updates_ && !has_whole_tiles(axis) &&
-           nest_.sizes[axis].range().low >= tiling_.tile[axis];
+           (fills_a_tile(axis) || (nest_.sizes[axis].sizes() != 0 && indexer_.has_loop(axis)));
   }
+
+  bool fills_a_tile(int axis) const { return nest_.sizes[axis].range().low >= tiling_.tile[axis]; }
 
   void assuming(const std::vector<Expr>& margins, const Code& code) {
     context_.assumed.insert(context_.assumed.end(), margins.begin(), margins.end());
@@ -81,6 +87,7 @@ class NestEmitter {
       Value start = counter;
       if (shifts_last_tile(axis)) {
         start = builder_.apply(kMinimum, {counter, indexer_.scalar(nest_.sizes[axis] - tiling_.tile[axis])});
+        if (!fills_a_tile(axis)) start = builder_.apply(kMaximum, {start, builder_.index(0)});
         if (nest_.accumulates) repeated_[axis] = builder_.apply(kSubtract, {counter, start});
       }
       indexer_.set_position(axis, start);
@@ -144,7 +151,7 @@ class NestEmitter {
       if (best.range().low < 0) has_terms = builder_.both(has_terms, indexer_.not_negative(best));
       if ((margin.axes() & indexer_.tiled_axes()) == 0) settled.push_back(margin);
     }
-    const Code loops = [&] { assuming(settled, [&] { reduction_loops(level, tiling_.splits_borders); }); };
+    const Code loops = [&] { assuming(settled, [&] { reduction_loops(level, splits_borders_); }); };
     has_terms ? builder_.branch(*has_terms, loops, {}, true) : loops();
     if ((indexer_.vector_axis() & compute_.reduction_axes()) != 0) combine_lanes();
   }
@@ -225,7 +232,7 @@ class NestEmitter {
   // Those that hold all over some tiles and not over others.
   std::vector<Expr> testable(std::vector<Expr> margins) const {
     std::erase_if(margins, [&](const Expr& margin) {
-      if (!(tiling_.splits_borders || updates_) || !is_linear_in_tile(margin)) return true;
+      if (!(splits_borders_ || updates_) || !is_linear_in_tile(margin)) return true;
       const index::Range worst = indexer_.extreme(margin, false).range();
       return worst.low >= 0 || worst.high < 0;
     });
@@ -399,6 +406,7 @@ class NestEmitter {
   ir::Condition bounds_;
   bool is_scan_;
   bool updates_;  // in place, so no element may be visited twice
+  bool splits_borders_;
   AxisSet accumulator_axes_;
   std::map<std::pair<int, int64_t>, Value> accumulators_;
   std::map<int, Value> repeated_;  // by axis, how many elements a shifted tile shares with the one before

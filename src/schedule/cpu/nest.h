@@ -7,7 +7,6 @@
 #include "ir/compute.h"
 #include "kernel/function.h"
 #include "schedule/cpu/gather_window.h"
-#include "schedule/cpu/varying_sizes.h"
 
 namespace steppe::schedule::cpu {
 
@@ -48,8 +47,10 @@ struct Tiling {
 // A slot of the block's description, as a symbol.
 inline Expr block_symbol(int slot, index::Range range) { return index::variable(index::kMaxAxes + slot, range); }
 
-// Stands past the slots of any block, and is read from a parameter.
-constexpr int kHiddenSizeSlot = 1000;
+// One that takes any value of its range, as these sizes of the program vary.
+inline Expr varying_block_symbol(int slot, index::Range range, int64_t typical, index::SizeSet sizes) {
+  return index::varying_symbol(index::kMaxAxes + slot, range, typical, sizes);
+}
 
 // Negative tensors are a thread's scratch.
 constexpr bool is_scratch(ir::TensorId tensor) { return tensor < 0; }
@@ -96,8 +97,6 @@ struct Nest {
   std::vector<ir::ScalarId> lookaheads;                 // loads that a later tile will make, to prefetch
   std::map<ir::ScalarId, GatherWindow> gather_windows;  // by load
   std::vector<Preload> preloads;
-  VaryingSizes varying;
-  int64_t hidden_size = 0;  // the value of the symbol in kHiddenSizeSlot
 };
 
 struct EmittedNest {
@@ -105,6 +104,7 @@ struct EmittedNest {
   std::vector<ir::TensorId> tensors;  // one for each of its buffers
   std::vector<int64_t> parameters;
   int index_bits = 0;  // of the widest index arithmetic done in vector lanes, if any is
+  std::vector<std::pair<size_t, Expr>> varying_parameters;  // by their slots
 };
 
 EmittedNest emit_nest(const Nest& nest);

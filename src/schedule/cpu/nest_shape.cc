@@ -17,12 +17,12 @@ using ir::ScalarId;
 constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kFarthestStride = int64_t{1} << 56U;
 
-PerAxis mean_strides(const ir::Compute& compute, const Expr& offset) {
+PerAxis mean_strides(const ir::Compute& compute, const Expr& offset, AxisSet divided) {
   PerAxis strides(compute.axes.size());
   for (int axis = 0; axis < compute.axis_count(); ++axis) {
     strides[axis] = offset.coefficient(axis);
-    if (!contains(offset.nonlinear_axes(), axis)) continue;
-    const int64_t last = compute.axes[axis].extent - 1;
+    if (!contains(divided, axis)) continue;
+    const int64_t last = compute.axes[axis].typical() - 1;
     const auto at = [&](int64_t place) { return evaluate(offset, [&](int id) { return id == axis ? place : 0; }); };
     strides[axis] = std::max<int64_t>(1, std::abs(at(last) - at(0)) / last);
   }
@@ -32,7 +32,10 @@ PerAxis mean_strides(const ir::Compute& compute, const Expr& offset) {
 class ShapeReader {
  public:
   ShapeReader(const ir::Graph& graph, const ir::Compute& compute) : graph_(graph), compute_(compute) {
-    for (const ir::Axis& axis : compute.axes) shape_.sizes.push_back(axis.extent);
+    for (const ir::Axis& axis : compute.axes) shape_.sizes.push_back(axis.typical());
+    shape_.varying_axes = compute.varying_axes();
+    for (int axis = 0; axis < compute.axis_count() && shape_.varying_axes != 0; ++axis)
+      typical_axes_.push_back(index::axis(axis, shape_.sizes[axis]));
     shape_.extents = shape_.sizes;
     shape_.reduction_axes = compute.reduction_axes();
     shape_.reductions = static_cast<int>(compute.reductions.size());
@@ -58,6 +61,10 @@ class ShapeReader {
   }
 
  private:
+  Expr priced(const Expr& expr) const {
+    return at_typical_sizes(typical_axes_.empty() ? expr : substitute(expr, typical_axes_));
+  }
+
   // A few 64-bit values, such as indices, take two registers each rather than halve the lanes of all the others.
   void narrow_lanes() {
     constexpr int kSingleBytes = 4;
@@ -98,13 +105,17 @@ class ShapeReader {
     }
   }
 
-  void add_access(Access access, ir::TensorId tensor, const Expr& offset, const ir::Condition& guard, AxisSet dynamic) {
+  void add_access(Access access, ir::TensorId tensor, const Expr& place, const ir::Condition& guard, AxisSet dynamic) {
+    const Expr offset = priced(place);
+    // An axis that the typical sizes leave out of the offset still moves it.
+    const AxisSet divided = divided_axes(place) | (place.axes() & ~offset.axes());
+    access.varies = place.sizes() != 0;
     access.tensor_bytes = is_scratch(tensor) ? 0 : static_cast<double>(graph_.type_of(tensor).byte_size());
     access.is_cold = access.tensor_bytes > kLeastColdBytes && graph_.tensors[tensor].is_fixed;
-    access.strides = mean_strides(compute_, offset);
+    access.strides = mean_strides(compute_, offset, divided);
     access.offset = offset.offset();
     access.tensor = tensor;
-    access.divided = offset.nonlinear_axes() | dynamic;
+    access.divided = divided | dynamic;
     if (!access.shifts.empty()) access.fixed_strides = access.strides;
     for (const ShiftTerm& term : access.shifts) add_drift(access, term);
     // Other data may move an access anywhere, so each step is taken to land on lines of its own.
@@ -134,7 +145,8 @@ class ShapeReader {
     }
   }
 
-  Border& add_border(const Expr& margin, bool is_in_term) {
+  Border& add_border(const Expr& given, bool is_in_term) {
+    const Expr margin = priced(given);
     const auto known = std::ranges::find(margins_, margin);
     if (known != margins_.end()) return shape_.borders[known - margins_.begin()];
     margins_.push_back(margin);
@@ -156,6 +168,7 @@ class ShapeReader {
   const ir::Compute& compute_;
   NestShape shape_;
   std::vector<Expr> margins_;
+  std::vector<Expr> typical_axes_;
 };
 
 }  // namespace

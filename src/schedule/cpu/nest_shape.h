@@ -15,6 +15,7 @@ struct Access {
   int bytes = 4;
   double tensor_bytes = 0;  // 0 for scratch
   bool is_cold = false;     // a frozen weight, which the rest of the program has pushed out since its last use
+  bool varies = false;      // its strides or its offset, which are here those of the typical sizes
   PerAxis strides;          // in elements; the mean one along an axis that is divided
   int64_t offset = 0;
   ir::TensorId tensor = 0;
@@ -56,6 +57,7 @@ struct NestShape {
   PerAxis extents;  // that the borders refer to
   AxisSet reduction_axes = 0;
   AxisSet sequential_axes = 0;
+  AxisSet varying_axes = 0;  // whose sizes are the typical ones
   int reductions = 0;
   bool is_ordered = false;
   bool is_scan = false;

@@ -15,7 +15,7 @@ std::optional<int> axis_to_pair(const ir::Compute& flat, ir::AxisSet in_windows,
   std::optional<int> best;
   double least = 1;
   for (int axis = 0; axis < flat.axis_count(); ++axis) {
-    if (!flat.axes[axis].is_reduction || contains(flat.domain.axes(), axis)) continue;
+    if (!flat.axes[axis].is_reduction || contains(flat.domain.axes() | flat.varying_axes(), axis)) continue;
     const int64_t extent = flat.axes[axis].extent;
     // Of equals, the longer leaves more of a loop.
     const double steps = (static_cast<double>(ceil_div(extent, 2 * depth)) + 0.01) / static_cast<double>(extent);

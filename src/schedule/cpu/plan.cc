@@ -80,10 +80,12 @@ NestShape main_shape(const Problem& problem, const Plan& plan, const Layout& lay
 std::vector<const Access*> preloaded_accesses(const Problem& problem, const Plan& plan, const Layout& layout) {
   constexpr double kMostStepsForStores = 2;
   std::vector<const Access*> accesses;
-  if (layout.grid_order.empty() || problem.operands.empty() || !problem.varying.extents.empty()) return accesses;
+  if (layout.grid_order.empty() || problem.operands.empty()) return accesses;
   for (const Access& access : problem.shape.accesses) {
     const bool is_term = access.role == Role::kTerm;
-    if ((!access.is_cold && line_cycles(access.tensor_bytes, problem.target) == 0) || access.divided != 0) continue;
+    if ((!access.is_cold && line_cycles(access.tensor_bytes, problem.target) == 0) || access.divided != 0 ||
+        access.varies)
+      continue;
     if (is_term ? !contains(access.axes, layout.grid_order.back())
                 : layout.steps > kMostStepsForStores || layout.tasks == 1)
       continue;
@@ -284,6 +286,8 @@ GridAxis cut_axis(int64_t extent, int64_t tile, int64_t blocks) {
   return {extent, count == 1 ? extent : block, count};
 }
 
+bool is_worth_threads(double cycles) { return cycles > 2.5 * kParallelCycles; }
+
 double changes_of(const Layout& layout, AxisSet axes) {
   double changes = 1;
   double visits = 1;
@@ -296,18 +300,31 @@ double changes_of(const Layout& layout, AxisSet axes) {
 
 std::optional<Layout> lay_out(const Problem& problem, const Plan& plan) {
   const NestShape& whole = problem.shape;
-  Layout layout{.tiling = plan.tiling};
-  layout.grid.reserve(whole.sizes.size());
+  std::vector<GridAxis> grid;
+  grid.reserve(whole.sizes.size());
+  for (int axis = 0; axis < whole.axis_count(); ++axis)
+    grid.push_back(cut_axis(whole.sizes[axis], plan.tiling.tile[axis], plan.blocks[axis]));
+  std::optional<Layout> layout = lay_out_blocks(problem, plan, std::move(grid));
+  if (!layout || layout->scratch_bytes > problem.target.l2_bytes) return std::nullopt;
+  if (plan.preloads) layout->preloaded = preloaded_accesses(problem, plan, *layout);
+  if (plan.preloads && layout->preloaded.empty()) return std::nullopt;
+  return layout;
+}
+
+std::optional<Layout> lay_out_blocks(const Problem& problem, const Plan& plan, std::vector<GridAxis> grid) {
+  const NestShape& whole = problem.shape;
+  Layout layout{.grid = std::move(grid), .tiling = plan.tiling};
   layout.sizes.reserve(whole.sizes.size());
   for (int axis = 0; axis < whole.axis_count(); ++axis) {
-    const GridAxis& cut =
-        layout.grid.emplace_back(cut_axis(whole.sizes[axis], plan.tiling.tile[axis], plan.blocks[axis]));
+    const GridAxis& cut = layout.grid[axis];
     if (cut.count > 1 && contains(whole.uncut_axes(), axis)) return std::nullopt;
     layout.sizes.push_back(std::max(cut.block, cut.last_size()));
     (whole.is_reduction(axis) ? layout.steps : layout.tasks) *= static_cast<double>(cut.count);
   }
   const bool keeps_sums_apart = plan.is_staged || plan.parts > 1;
   if (plan.parts > layout.steps || (plan.is_staged && plan.parts > 1)) return std::nullopt;
+  // The parts' results lie in a temporary of fixed sizes.
+  if (plan.parts > 1 && (whole.varying_axes & ~whole.reduction_axes) != 0) return std::nullopt;
   if ((whole.reductions == 0 || whole.is_ordered) && (keeps_sums_apart || layout.steps > 1)) return std::nullopt;
   if (layout.steps > 1 && !keeps_sums_apart && !problem.stores_plain_sums) return std::nullopt;
 
@@ -324,12 +341,9 @@ std::optional<Layout> lay_out(const Problem& problem, const Plan& plan) {
         static_cast<double>(layout.sums->elements) * layout.sums->element_bytes * whole.reductions * plan.parts;
     if (plan.parts > 1 && partial_bytes > kMaxPartialBytes) return std::nullopt;
   }
-  if (layout.scratch_bytes > problem.target.l2_bytes) return std::nullopt;
 
   layout.grid_order = loop_order(whole, lead_of(whole, plan.task_lead));
   std::erase_if(layout.grid_order, [&](int axis) { return layout.grid[axis].count == 1; });
-  if (plan.preloads) layout.preloaded = preloaded_accesses(problem, plan, layout);
-  if (plan.preloads && layout.preloaded.empty()) return std::nullopt;
   layout.main = main_shape(problem, plan, layout);
   std::vector<int>& order = layout.tiling.order = loop_order(layout.main, lead_of(layout.main, plan.loop_lead));
   if (plan.inner_reduction != kNoAxis && !whole.is_ordered) {

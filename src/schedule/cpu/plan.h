@@ -48,6 +48,8 @@ struct Layout {
 
 // Gives nothing for choices that do not go together.
 std::optional<Layout> lay_out(const Problem& problem, const Plan& plan);
+// The same with these blocks, however much scratch they need.
+std::optional<Layout> lay_out_blocks(const Problem& problem, const Plan& plan, std::vector<GridAxis> grid);
 
 GridAxis cut_axis(int64_t extent, int64_t tile, int64_t blocks);
 
@@ -62,6 +64,9 @@ struct PlanCost {
 };
 
 PlanCost plan_cost(const Problem& problem, const Plan& plan, const Layout& layout);
+
+// For a launch whose tasks together take this long.
+bool is_worth_threads(double cycles);
 
 // How often data that varies with these axes changes from one step to the next.
 double changes_of(const Layout& layout, AxisSet axes);

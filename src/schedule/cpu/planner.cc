@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "ir/axis_sizes.h"
 #include "schedule/cpu/describe.h"
 #include "schedule/fixed_work.h"
 #include "schedule/flatten.h"
@@ -46,13 +47,14 @@ KernelReport& main_report(std::vector<PlannedStep>& steps) {
   return *main;
 }
 
-// Lets the stages of a chain use the same scratch in turn, so that less of the cache goes to it.
-void overlay_scratch(cpu::LoweredLaunch& lowered) {
+// Lets the stages of a chain use the same scratch in turn, so that less of the cache goes to it. Some of it has
+// `varying` bytes.
+void overlay_scratch(cpu::LoweredLaunch& lowered, const std::map<TensorId, ir::Expr>& varying) {
   const int stages = static_cast<int>(lowered.nests.size());
   std::vector<Lifetime> lifetimes;
   int64_t end = lowered.scratch_bytes;
   // The last that was added comes first.
-  for (const auto& [tensor, offset] : lowered.scratch_offsets) {
+  for (auto& [tensor, offset] : lowered.scratch_offsets) {
     Lifetime lifetime{std::max<int64_t>(1, std::exchange(end, offset) - offset), stages, 0};
     for (int i = 0; i < stages; ++i) {
       if (std::ranges::count(lowered.nests[i].tensors, tensor) == 0) continue;
@@ -63,11 +65,16 @@ void overlay_scratch(cpu::LoweredLaunch& lowered) {
       lifetime.last = std::max(lifetime.last, may_be_skipped ? stages : i);
     }
     lifetime.last = std::max(lifetime.first, lifetime.last);
+    offset = std::ssize(lifetimes);
     lifetimes.push_back(lifetime);
+    if (varying.empty()) continue;
+    const ir::Expr bytes = varying.contains(tensor) ? varying.at(tensor) : lifetime.bytes;
+    lowered.sizing->scratch.push_back({bytes, lifetime.first, lifetime.last});
   }
+  lowered.scratch_bytes = 0;
+  if (!varying.empty()) return;
   const MemoryPlan plan = plan_memory(lifetimes);
-  size_t next = 0;
-  for (auto& [tensor, offset] : lowered.scratch_offsets) offset = plan.offsets[next++];
+  for (auto& [tensor, offset] : lowered.scratch_offsets) offset = plan.offsets[offset];
   lowered.scratch_bytes = plan.bytes;
 }
 
@@ -130,6 +137,7 @@ PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Sum
   for (int64_t count : chain.grid) lowered.launch.grid.push_back({count, 1, count});
   for (const ir::Compute& compute : chain.computes) {
     PlannedLaunch part = launch_of(compute, role_in(chain, whole.reports.size(), threads));
+    if (part.lowered.sizing && !lowered.sizing) lowered.sizing.emplace();
     std::ranges::move(part.lowered.launch.stages, std::back_inserter(lowered.launch.stages));
     lowered.adopt_scratch(part.lowered);
     std::ranges::move(part.lowered.nests, std::back_inserter(lowered.nests));
@@ -142,11 +150,19 @@ PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Sum
     std::ranges::find(report.schedule, "blocks", &ReportLine::label)->text =
         fmt::format("{} slices of rows; step {} of {} on each", slices, whole.reports.size(), chain.computes.size());
   }
+  if (!chain.cuts.empty()) {
+    const ir::Expr& points = std::ranges::max_element(whole.reports, {}, &KernelReport::cycles)->points;
+    lowered.sizing = {chain.cuts, points, static_cast<double>(typical(points)), whole.cycles * threads,
+                      planning_.target.threads};
+  }
+  std::map<TensorId, ir::Expr> varying;
   for (TensorId tensor : chain.private_tensors) {
-    const TensorId scratch = lowered.add_scratch(graph_.type_of(tensor).byte_size());
+    const ir::Type& type = graph_.type_of(tensor);
+    const TensorId scratch = lowered.add_scratch(type.byte_size());
+    if (type.varies()) varying[scratch] = type.count() * size_of(type.element);
     for (cpu::EmittedNest& nest : lowered.nests) std::ranges::replace(nest.tensors, tensor, scratch);
   }
-  overlay_scratch(lowered);
+  overlay_scratch(lowered, varying);
   return whole;
 }
 
@@ -158,7 +174,7 @@ ComputePlanner::Role ComputePlanner::role_in(const SlicedChain& chain, size_t po
     const uint64_t axes = chain.factor_axes[position][i];
     const auto changes = static_cast<int64_t>(volume(std::span(chain.grid).first(std::bit_width(axes))));
     // Then its scratch is overlaid, so it must be packed after any move.
-    if (changes == slices) continue;
+    if (std::cmp_equal(std::bit_width(axes), chain.grid.size())) continue;
     role.watched_axes[i] = axes;
     role.packings[i] = std::min(slices, changes + threads - 1);
   }
@@ -174,22 +190,16 @@ std::string ComputePlanner::key_of(const ir::Compute& flat) const {
 }
 
 Algorithms ComputePlanner::algorithms_of(const ir::Compute& flat) const {
-  if (!flat.may_transform || graph_.tensors[flat.stores[0].tensor].is_fixed) return {};
+  if (!flat.may_transform || has_varying_sizes(graph_, flat) || graph_.tensors[flat.stores[0].tensor].is_fixed)
+    return {};
   return algorithms_for(cpu::Problem(graph_, flat, planning_.target, false));
 }
 
 PlanKey ComputePlanner::key_of(const ir::Compute& flat, const Role& role) const {
-  const cpu::VaryingSizes varying = cpu::varying_sizes_of(graph_, flat, planning_.varying_sizes);
-  std::vector<int64_t> settings{static_cast<int64_t>(planning_.target.isa),
-                                planning_.target.threads,
-                                static_cast<int64_t>(role.kind),
-                                role.slices,
-                                role.passing_bytes,
-                                std::ssize(varying.extents)};
+  std::vector<int64_t> settings{static_cast<int64_t>(planning_.target.isa), planning_.target.threads,
+                                static_cast<int64_t>(role.kind), role.slices, role.passing_bytes};
   for (size_t i = 0; i < 2; ++i)
     settings.insert(settings.end(), {static_cast<int64_t>(role.watched_axes[i]), role.packings[i]});
-  for (const auto* sizes : {&varying.extents, &varying.pitches})
-    settings.insert(settings.end(), sizes->begin(), sizes->end());
   for (const cpu::PerAxis& tile : role.spilling_tiles) settings.insert(settings.end(), tile.begin(), tile.end());
   return {graph_, flat, std::move(settings)};
 }
@@ -199,7 +209,6 @@ std::vector<cpu::Problem> ComputePlanner::problems_of(const ir::Compute& flat, c
   // A slice is one block, which might not fit in scratch when all of it is packed.
   if (role.kind == Role::Kind::kSlice && problems.back().shape.uses_matrices()) problems.pop_back();
   for (cpu::Problem& problem : problems) {
-    problem.varying = cpu::varying_sizes_of(graph_, flat, planning_.varying_sizes);
     problem.spilling_tiles = role.spilling_tiles;
     problem.runs = static_cast<double>(role.slices);
     if (role.kind != Role::Kind::kSlice) continue;

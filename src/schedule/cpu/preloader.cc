@@ -24,7 +24,7 @@ Preloader::Preloader(NestContext& context) : context_(context), builder_(context
   for (int axis : nest.tiling.order) {
     if (!context.indexer.has_loop(axis) || (axis_ != kNoAxis && lines <= kLinesPerTurn * turns_)) continue;
     axis_ = axis;
-    turns_ *= static_cast<double>(ceil_div(nest.compute.axes[axis].extent, nest.tiling.tile[axis]));
+    turns_ *= static_cast<double>(ceil_div(nest.compute.axes[axis].typical(), nest.tiling.tile[axis]));
   }
   for (; turns_ > 2 && 2 * lines <= kLinesPerTurn * turns_; turns_ /= 2) period_ *= 2;
   trips_ = builder_.variable(builder_.index(0));

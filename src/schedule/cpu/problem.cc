@@ -16,13 +16,16 @@ using ir::ScalarId;
 std::optional<Window> window_of(const std::vector<Expr>& exprs, int axis, int partner) {
   std::optional<Window> window;
   for (const Expr& expr : exprs) {
-    const int64_t first = expr.coefficient(axis);
-    const int64_t second = expr.coefficient(partner);
-    if ((expr.nonlinear_axes() & (axis_bit(axis) | axis_bit(partner))) != 0 || (first == 0) != (second == 0)) {
-      return std::nullopt;
-    }
-    if (first == 0) continue;
+    const AxisSet both = axis_bit(axis) | axis_bit(partner);
+    if ((expr.axes() & both) == 0) continue;
+    if ((expr.axes() & both) != both || (divided_axes(expr) & both) != 0) return std::nullopt;
+    const Expr stride = stride_of(expr, axis);
+    const Expr partner_stride = stride_of(expr, partner);
+    const int64_t first = typical(stride);
+    const int64_t second = typical(partner_stride);
+    if (first == 0 || second == 0) return std::nullopt;
     const int64_t factor = std::gcd(first, second) * (first < 0 ? -1 : 1);
+    if (expr.sizes() != 0 && stride * (second / factor) != partner_stride * (first / factor)) return std::nullopt;
     if (window && (window->step != first / factor || window->partner_step != second / factor)) return std::nullopt;
     window = {axis, partner, first / factor, second / factor};
   }
@@ -44,8 +47,9 @@ std::vector<Window> windows_of(const ir::Compute& compute, ScalarId value) {
       if (!window) continue;
       const ir::Axis& x = compute.axes[axis];
       const ir::Axis& y = compute.axes[partner];
-      const double overlap = compute.volume(axis_bit(axis) | axis_bit(partner)) /
-                             static_cast<double>(window_span(window->step, x.extent, window->partner_step, y.extent));
+      const double overlap =
+          compute.volume(axis_bit(axis) | axis_bit(partner)) /
+          static_cast<double>(window_span(window->step, x.typical(), window->partner_step, y.typical()));
       constexpr double kTapsWinTies = 1.01;
       if (overlap > 1) by_overlap.emplace(overlap * (x.is_reduction == y.is_reduction ? 1 : kTapsWinTies), *window);
     }
@@ -75,7 +79,7 @@ Operand operand_of(const ir::Compute& compute, const NestShape& shape, ScalarId 
   for (int axis = compute.axis_count() - 1; axis >= 0; --axis) {
     if (!contains(operand.axes & ~operand.layout.axes, axis)) continue;
     operand.layout.strides[axis] = stride;
-    stride *= compute.axes[axis].extent;
+    stride *= compute.axes[axis].typical();
   }
   operand.layout.finish();
   return operand;

@@ -100,8 +100,11 @@ class GraphPlanner {
   void add_units_up_to(size_t end) {
     const SliceLimits limits{planning_.target.l2_bytes, planning_.target.own_l3_bytes(), planning_.target.threads};
     while (next_ < end) {
-      const Unit& unit = units_.emplace_back(
-          Unit{next_, slice_chain(graph_, std::span(flat_).subspan(next_, end - next_), accesses_, limits)});
+      std::span<const ir::Compute> computes = std::span(flat_).subspan(next_, end - next_);
+      // A slice sums its terms as they stand.
+      if (planning_.forced_algorithm)
+        computes = {computes.begin(), std::ranges::find_if(computes, &ir::Compute::may_transform)};
+      const Unit& unit = units_.emplace_back(Unit{next_, slice_chain(graph_, computes, accesses_, limits)});
       next_ += unit.chain ? unit.chain->computes.size() : 1;
     }
   }
@@ -111,7 +114,7 @@ class GraphPlanner {
     Jobs jobs(units_.size());
     const auto work = [&](int /*worker*/) {
       if (jobs.are_taken()) return;
-      ir::Graph own{.tensors = graph_.tensors};
+      ir::Graph own{.tensors = graph_.tensors, .typical_sizes = graph_.typical_sizes};
       ComputePlanner planner(own, planning_);
       jobs.drain([&](size_t i) {
         Unit& unit = units_[i];

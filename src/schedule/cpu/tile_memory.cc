@@ -11,8 +11,12 @@ using enum AccessPattern::Kind;
 
 namespace {
 
+// Stands for a stride that varies, of which nothing but the lanes' own addresses may be used.
+constexpr int64_t kAnyLongStride = 1 << 20;
+
 // Enough for main memory to answer before the loops get there.
-int64_t prefetch_distance(const Nest& nest, const Expr& offset, int bytes) {
+int64_t prefetch_distance(const Nest& nest, const Expr& place, int bytes) {
+  const Expr offset = at_typical_sizes(place);
   constexpr int64_t kWithinRunBytes = 384;
   constexpr int64_t kAcrossRunsBytes = 2048;
   constexpr int64_t kMostTrips = 8;
@@ -22,12 +26,12 @@ int64_t prefetch_distance(const Nest& nest, const Expr& offset, int bytes) {
   std::ranges::sort(by_stride, {}, stride_of);
   int64_t run = 1;
   for (int axis : by_stride) {
-    if ((stride_of(axis) - run) * bytes < kLineBytes) run += stride_of(axis) * (nest.compute.axes[axis].extent - 1);
+    if ((stride_of(axis) - run) * bytes < kLineBytes) run += stride_of(axis) * (nest.compute.axes[axis].typical() - 1);
   }
   const int64_t trips = std::clamp<int64_t>(kAcrossRunsBytes / (run * bytes), 1, kMostTrips);
   for (auto axis = tiling.order.rbegin(); axis != tiling.order.rend() && run * bytes <= kShortRunBytes; ++axis) {
-    const int64_t count = nest.compute.axes[*axis].extent / tiling.tile[*axis];
-    if (stride_of(*axis) < run || count < 4 || nest.varying.has_stride(offset.coefficient(*axis))) continue;
+    const int64_t count = nest.compute.axes[*axis].typical() / tiling.tile[*axis];
+    if (stride_of(*axis) < run || count < 4 || contains(place.nonlinear_axes(), *axis)) continue;
     return offset.coefficient(*axis) * tiling.tile[*axis] *
            std::clamp<int64_t>(trips / tiling.tile[*axis], 1, count / 4);
   }
@@ -46,10 +50,12 @@ TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& inde
       prefetch_distance_(place.prefetches ? prefetch_distance(nest, offset_, size_of(type_)) : 0),
       lanes_(nest.tiling.lanes) {
   const Tiling& tiling = nest.tiling;
-  if ((offset_.nonlinear_axes() & indexer.vector_axis()) != 0) return;
-  if (tiling.vector_axis != kNoAxis) stride_ = offset_.coefficient(tiling.vector_axis);
+  if ((divided_axes(offset_) & indexer.vector_axis()) != 0) return;
+  has_varying_stride_ = (offset_.nonlinear_axes() & indexer.vector_axis()) != 0;
+  if (tiling.vector_axis != kNoAxis)
+    stride_ = has_varying_stride_ ? kAnyLongStride : offset_.coefficient(tiling.vector_axis);
   if ((place.dynamic_axes & indexer.vector_axis()) != 0) return;
-  AxisSet divided = offset_.nonlinear_axes() | place.dynamic_axes;
+  AxisSet divided = (offset_.nonlinear_axes() & ~indexer.vector_axis()) | place.dynamic_axes;
   for (const Expr& margin : margins_) divided |= margin.nonlinear_axes();
   if ((divided & indexer.vector_axis()) != 0 && stride_ != 0 && stride_ != 1) return;
 
@@ -128,6 +134,11 @@ std::vector<TileAccess::Chunk> TileAccess::chunks_of(const Point& first, bool ma
     const int64_t last_start = may_overlap ? ((lanes_ - 1) * stride) + pattern_.rows - width : i * width;
     const int64_t start = is_transposed ? i * stride : std::min(i * width, last_start);
     chunk.address.displacement += start;
+    if (has_varying_stride_) {
+      Point lane = first;
+      lane[std::countr_zero(indexer_.vector_axis())] += i;
+      chunk.address = address_of(lane);
+    }
     prefetch_after(chunk.address);
     for (int64_t slot = 0; slot < width; ++slot) {
       const int64_t lane = is_transposed ? i : (start + slot) / stride;
@@ -180,7 +191,8 @@ std::vector<Value> TileAccess::load(const std::vector<Point>& group, DynamicPart
     const int width = static_cast<int>(chunk.owners.size());
     const Lanes on = test(group[0], chunk);
     // What lies between two elements that exist may be read too.
-    const bool is_enclosed = margins_.empty() && (&chunk != &chunks.back() || chunk.owners.back());
+    const bool is_enclosed =
+        margins_.empty() && ((&chunk != &chunks.back() && !has_varying_stride_) || chunk.owners.back());
     loaded.push_back(on.none ? zeros(width)
                              : builder_.load(chunk.address, width, is_enclosed ? std::nullopt : on.mask));
   }
@@ -251,7 +263,8 @@ std::vector<Value> TileAccess::load_through(const GatherWindow& window, const st
   // The window must not reach past the tensor's end.
   for (const auto& [offset, displacement] : farthest) {
     const Value end = builder_.apply(kAdd, {offset, builder_.index(displacement + width)});
-    fits = builder_.apply(kAnd, {fits, builder_.apply(kLessEqual, {end, indexer_.parameter(window.tensor_elements)})});
+    fits = builder_.apply(kAnd,
+                          {fits, builder_.apply(kLessEqual, {end, indexer_.size_parameter(window.tensor_elements)})});
   }
   const auto load_all = [&](bool is_near) {
     for (size_t i = 0; i < starts.size(); ++i) {

@@ -76,6 +76,7 @@ class TileAccess {
   std::set<std::pair<Value, int64_t>> prefetched_lines_;
   int lanes_;
   int64_t stride_ = 0;
+  bool has_varying_stride_ = false;
   AccessPattern pattern_;
   int across_axis_ = kNoAxis;
   int64_t across_step_ = 1;

@@ -236,6 +236,7 @@ const Literal& AttributeReader::literal(size_t index) {
   Entry entry = open(index, vhlo::kTensor, "a dense constant");
   const ValueType& type = types_.value_type(container_.type_index(entry.fields));
   if (type.is_tuple) entry.fields.fail_corrupt("a constant is a tuple, expected a tensor");
+  if (is_dynamic(type.tensor)) entry.fields.fail("a constant has a dynamic size, expected a fixed one");
   const std::string_view data = entry.fields.bytes(entry.fields.varint());
   Bytes bytes = decode_elements(std::as_bytes(std::span(data)), type.tensor);
   const bool splat = std::ssize(bytes) == size_of(type.tensor.element);

@@ -55,7 +55,7 @@ std::optional<ElementType> real_type(const Entry& entry) {
     place.fail("unsupported type of another dialect than VHLO, expected {}", expected);
   switch (entry.code) {
     case vhlo::kEncodedTensorType: place.fail("unsupported tensor encoding or bounded dynamic shape");
-    case vhlo::kUnrankedTensorType: place.fail("unsupported dynamic shape, expected a fixed size for each axis");
+    case vhlo::kUnrankedTensorType: place.fail("unsupported tensor of unknown rank");
     case vhlo::kQuantizedType:
     case vhlo::kPerAxisQuantizedType: place.fail("unsupported quantized type, expected {}", expected);
     case vhlo::kTensorFloat32Type: place.fail("unsupported type tf32, expected {}", expected);
@@ -106,9 +106,10 @@ TensorType TypeReader::decode_tensor(Cursor fields) {
   for (int64_t& extent : type.shape) {
     extent = fields.signed_varint();
     if (extent == std::numeric_limits<int64_t>::min()) {
-      fields.fail("unsupported dynamic shape, expected a fixed size for each axis");
+      extent = kDynamicSize;
+    } else if (extent < 0) {
+      fields.fail_corrupt("an axis has size {}", extent);
     }
-    if (extent < 0) fields.fail_corrupt("an axis has size {}", extent);
   }
   type.element = element_type(container_.type_index(fields));
   fields.expect_end();

@@ -8,6 +8,7 @@ import torch
 from steppe.torch._lowering.products import contract
 from steppe.torch._lowering.reductions import softmax
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._sizes import example_of
 from steppe.torch._tensor import Operand, Tensor
 
 _MOST_SCORES_OF_A_HEAD = 1 << 20
@@ -122,7 +123,7 @@ def _attention_backward(
     of_query = contract(slopes, _factor(key, skips_future), [4], [2], batch=2)
     queries = [2, 3]
     # The other gradients sum over the queries. Working the scores out again lets them go a few keys at a time.
-    if math.prod(weights.shape[2:]) > _MOST_SCORES_OF_A_HEAD:
+    if example_of(math.prod(weights.shape[2:])) > _MOST_SCORES_OF_A_HEAD:
         (weights, slopes), queries = weights_and_slopes(True), [3, 4]
     of_key = contract(slopes, _factor(_grouped(query, key), skips_future), queries, [2, 3], batch=2)
     of_value = contract(weights, _factor(grad, skips_future), queries, [2, 3], batch=2)

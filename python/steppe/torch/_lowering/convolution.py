@@ -5,7 +5,10 @@ from typing import Any
 
 from steppe.torch._lowering.reductions import total
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._sizes import example_of
 from steppe.torch._tensor import Shape, Tensor, widened
+
+_FEW_TAPS = 16
 
 
 def _each(numbers: Sequence[int], rank: int) -> list[int]:
@@ -90,6 +93,11 @@ class _Window:
         )
 
 
+def _with_fixed_taps(weight: Tensor) -> Tensor:
+    """A few taps are much quicker with code of their own."""
+    return weight.reshape([*weight.shape[:2], *(int(n) if example_of(n) <= _FEW_TAPS else n for n in weight.shape[2:])])
+
+
 @lowers("convolution _convolution")
 def _convolution(
     call: Call,
@@ -104,6 +112,7 @@ def _convolution(
     groups: int,
     *_: Any,
 ) -> Tensor:
+    weight = _with_fixed_taps(weight)
     window = _Window(x.rank, strides, padding, dilations, groups)
     y = (window.input_gradient if is_transposed else window.output)(x, weight, call.shape)
     return y if bias is None else y + bias.along(y.rank, 1)
@@ -124,6 +133,7 @@ def _convolution_backward(
     groups: int,
     _mask: list[bool],
 ) -> list[Tensor | None]:
+    weight = _with_fixed_taps(weight)
     window = _Window(x.rank, strides, padding, dilations, groups)
     results: list[Tensor | None] = [None] * 3
     if 0 in call.used:

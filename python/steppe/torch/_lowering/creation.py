@@ -5,7 +5,8 @@ from typing import Any
 import torch
 
 from steppe.torch._lowering.registry import Call, lowers
-from steppe.torch._tensor import Number, Operand, Tensor
+from steppe.torch._sizes import is_same
+from steppe.torch._tensor import Number, Tensor
 
 
 def _filled(names: str, value: Number) -> None:
@@ -34,9 +35,8 @@ def _range(call: Call, start: Number, step: Number) -> Tensor:
     is_whole = not (call.dtype.is_floating_point and (isinstance(start, float) or isinstance(step, float)))
     dtype = torch.int64 if is_whole else torch.float64
     steps = call.writer.iota(call.shape).to(dtype)
-    offset: Operand = call.writer.size(start, dtype)
     steps = steps if step == 1 else steps * step
-    return steps if start == 0 else steps + offset
+    return steps if is_same([start], [0]) else steps + start
 
 
 lowers("arange")(lambda call, *_: _range(call, 0, 1))
@@ -49,8 +49,7 @@ def _triangle(names: str, is_upper: bool) -> None:
     @lowers(names, takes_complex=True)
     def lower(call: Call, x: Tensor, diagonal: int) -> Tensor:
         distance = call.writer.iota(x.shape[-2:], 1) - call.writer.iota(x.shape[-2:], 0)
-        offset = call.writer.size(diagonal, torch.int64)
-        return (distance >= offset if is_upper else distance <= offset).where(x, 0)
+        return (distance >= diagonal if is_upper else distance <= diagonal).where(x, 0)
 
 
 _triangle("triu", True)

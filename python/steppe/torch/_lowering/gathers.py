@@ -16,9 +16,8 @@ from steppe.torch._tensor import Shape, Tensor, broadcast_shapes, stack_last
 def checked(index: Tensor, size: int, error: type[Exception], message: str, wraps: bool = False) -> Tensor:
     """Raises eager's error for an index that is out of range. With `wraps`, negative ones count from the end."""
     index = index.to(torch.int64)
-    bound = index.writer.size(size, torch.int64)
-    index.writer.refuse((index < (-bound if wraps else 0)) | (index >= bound), index, error, message)
-    return (index < 0).where(index + bound, index) if wraps else index
+    index.writer.refuse((index < (-size if wraps else 0)) | (index >= size), index, error, message, size)
+    return (index < 0).where(index + size, index) if wraps else index
 
 
 def _arrange(x: Tensor, indices: Mapping[int, Tensor], batch: int) -> tuple[Tensor, Shape, list[int]]:

@@ -26,7 +26,7 @@ _REDUCTIONS = {
 
 def _bounded(index: Tensor, x: Tensor, dimension: int, error: type[Exception], wraps: bool = False) -> Tensor:
     size = x.shape[dimension]
-    message = f"index {{value}} is out of bounds for dimension {dimension % x.rank} with size {size}"
+    message = f"index {{value}} is out of bounds for dimension {dimension % x.rank} with size {{size}}"
     return checked(index, size, error, message, wraps)
 
 
@@ -80,13 +80,13 @@ def _index_select(call: Call, x: Tensor, dimension: int, index: Tensor) -> Tenso
 
 @lowers("take", takes_complex=True)
 def _take(_: Call, x: Tensor, index: Tensor) -> Tensor:
-    message = f"out of range: tried to access index {{value}} on a tensor of {x.count} elements"
+    message = "out of range: tried to access index {value} on a tensor of {size} elements"
     return gather(x.reshape([x.count]), {0: checked(index, x.count, IndexError, message, True)})
 
 
 @lowers("put", takes_complex=True)
 def _put(_: Call, x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
-    message = f"out of range: tried to access index {{value}} on a tensor of {x.count} elements"
+    message = "out of range: tried to access index {value} on a tensor of {size} elements"
     places = checked(index, x.count, IndexError, message, True)
     return scatter(
         x.reshape([x.count]), {0: places}, source.reshape(index.shape), "add" if accumulate else None

@@ -6,6 +6,7 @@ from typing import Any
 
 from steppe.torch._lowering.reductions import mean, mean_and_variance, total
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._sizes import example_of, is_same
 from steppe.torch._tensor import Tensor
 
 _Results = list[Tensor | None]
@@ -19,7 +20,7 @@ def _affine(deviation: Tensor, factor: Tensor, weight: Tensor | None, bias: Tens
     """Multiplies the small tensors first, if their product is small too."""
     if weight is None:
         y = deviation * factor
-    elif weight.count * factor.count < deviation.count or weight.shape == factor.shape:
+    elif example_of(weight.count * factor.count - deviation.count) < 0 or is_same(weight.shape, factor.shape):
         y = deviation * (factor * weight)
     else:
         y = deviation * factor * weight
@@ -50,7 +51,7 @@ def _by_channel(x: Tensor, *vectors: Tensor | None) -> list[Any]:
 def _channel_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
     """Those of a large batch are merged from each image's, which are taken while that is still in the cache."""
     places = range(2, x.rank)
-    if x.count < _LARGE_BATCH or x.shape[0] == 1 or math.prod(x.shape[2:]) < _LARGE_PLANE:
+    if example_of(x.count) < _LARGE_BATCH or x.shape[0] == 1 or example_of(math.prod(x.shape[2:])) < _LARGE_PLANE:
         return mean_and_variance(x, [0, *places])
     centers, variances = mean_and_variance(x, places)
     center, between = mean_and_variance(centers, [0])
@@ -65,11 +66,11 @@ def _batch_norm(
     weight, bias, center, variance = _by_channel(x, *parameters)
     following = [center, variance]
     if is_training:
-        count = x.count // max(x.shape[1], 1)
+        count = math.prod(x.with_size(1))
         running_center, running_variance = following
         center, variance = _channel_statistics(x)
         if running_center is not None:
-            unbiased = variance * x.writer.size(count / (count - 1) if count > 1 else math.nan, x.dtype)
+            unbiased = variance * (x.writer.full((), count, x.dtype) / (count - 1) if count > 1 else math.nan)
             following = [
                 center * momentum + running_center * (1 - momentum),
                 unbiased * momentum + running_variance * (1 - momentum),
@@ -118,7 +119,7 @@ def _batch_norm_backward(call: Call, grad: Tensor, x: Tensor, *rest: Any) -> _Re
     deviation = x - center
     of_bias, of_weight = total(grad, dimensions), total(grad * deviation, dimensions) * factor
     if is_training:
-        count = x.writer.size(x.count // max(x.shape[1], 1), x.dtype)
+        count = math.prod(x.with_size(1))
         grad = grad - of_bias / count - deviation * (of_weight * factor / count)
     return _shaped(call, [_affine(grad, factor, weight, None), of_weight, of_bias])
 

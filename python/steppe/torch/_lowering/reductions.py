@@ -8,6 +8,7 @@ import torch
 
 from steppe.torch._lowering.pointwise import power
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._sizes import Size, example_of
 from steppe.torch._tensor import DType, Number, Tensor, extremes, widened
 
 # One float32 sum of more terms than this loses digits that eager, which sums in a cascade, keeps.
@@ -25,14 +26,21 @@ def dimensions_of(x: Tensor, given: int | Sequence[int] | None) -> list[int]:
 def total(x: Tensor, dimensions: Sequence[int]) -> Tensor:
     """The sum, with its dimensions kept. A long one is a sum of sums."""
     sizes = [x.shape[d] for d in dimensions]
-    if x.dtype != torch.float32 or math.prod(sizes) <= _LONGEST_PLAIN_SUM:
+    count = math.prod(sizes)
+    # One that varies is cut up sooner, so that it can grow without a new plan.
+    is_near = isinstance(count, Size) and 4 * example_of(count) > _LONGEST_PLAIN_SUM
+    if x.dtype != torch.float32 or (not is_near and count <= _LONGEST_PLAIN_SUM):
         return x.sum(dimensions, keepdim=True)
     outer = next(d for d in dimensions if x.shape[d] > 1)
     size = x.shape[outer]
-    rows = min(size, max(1, _BLOCK * size // math.prod(sizes)))
+    rows = min(example_of(size), max(1, _BLOCK * example_of(size) // example_of(count)))
     if rows == 1:
         partial = total(x, [d for d in dimensions if d != outer])
     else:
+        # So that one plan serves whatever is left over.
+        if isinstance(size, Size):
+            size = (size + rows - 1) // rows * rows
+            x = x.pad(outer, 0, size - x.shape[outer])
         whole = size // rows * rows
         blocks = x.narrow(outer, 0, whole).reshape(x.with_size(outer, size // rows, rows))
         partial = blocks.sum([d + 1 for d in dimensions if d >= outer], keepdim=True)
@@ -43,8 +51,8 @@ def total(x: Tensor, dimensions: Sequence[int]) -> Tensor:
 
 
 def mean(x: Tensor, dimensions: Sequence[int], correction: Number = 0) -> Tensor:
-    count = math.prod(x.shape[d] for d in dimensions) - correction.real
-    return total(x, dimensions) / x.writer.size(max(count, 0), x.dtype)
+    count, lost = math.prod(x.shape[d] for d in dimensions), correction.real
+    return total(x, dimensions) / max(count - (int(lost) if float(lost).is_integer() else lost), 0)
 
 
 def mean_and_variance(x: Tensor, dimensions: Sequence[int], correction: Number = 0) -> tuple[Tensor, Tensor]:

@@ -7,10 +7,21 @@ from dataclasses import dataclass
 import torch
 
 from steppe.torch._lowering.gathers import gather
+from steppe.torch._sizes import Size, example_of
 from steppe.torch._tensor import Tensor, inverse
 
 # A float32 coordinate is off by less than this share of it.
 _COORDINATE_ERROR = 2.0**-22
+
+
+def _bound_of(size: int) -> int:
+    return next(bound for bits in range(16, 64) if size <= (bound := 1 << bits)) if isinstance(size, Size) else size
+
+
+def _times(scale: float, size: int) -> float:
+    """Rounded up if the size varies."""
+    unit = 1 << 20
+    return -(-math.ceil(scale * unit) * size // unit) if isinstance(size, Size) else scale * size
 
 
 @dataclass
@@ -29,7 +40,7 @@ class Filter:
     inputs: int
     outputs: int
     taps_of: Callable[[Tensor], Taps]  # takes the outputs' positions, with a first dimension of one element
-    scale: float
+    scale: Callable[[], float]  # asked only for gradients, since it may fix the sizes
     shift: float
     before: float
     after: float
@@ -42,11 +53,12 @@ class Filter:
         writer = like.writer
         count, first = self.outputs, writer.full((1, 1), 0, torch.int64)
         inputs = writer.iota((1, self.inputs), 1)
+        scale = self.scale()
         # Outputs that a scale factor puts past the end all read the last input.
-        if self.scale > 0 and self.scale * (self.outputs - 1) <= self.inputs:
-            margin = 0.01 + self.outputs * _COORDINATE_ERROR
-            count = min(count, math.floor((self.before + self.after) / self.scale + 2 * margin) + 1)
-            lowest = (inputs.to(torch.float64) + (self.shift - self.before)) / self.scale - (self.shift + margin)
+        if scale > 0 and _times(scale, self.outputs - 1) <= self.inputs:
+            margin = 0.01 + _bound_of(self.outputs) * _COORDINATE_ERROR
+            count = min(count, math.floor((self.before + self.after) / scale + 2 * margin) + 1)
+            lowest = (inputs.to(torch.float64) + (self.shift - self.before)) / scale - (self.shift + margin)
             first = lowest.apply("ceil").clamp(0, self.outputs - count).to(torch.int64)
         readers = (first + writer.iota((count, 1))).expand((count, self.inputs))
         taps = self.taps_of(readers.reshape((1, *readers.shape)))
@@ -73,7 +85,7 @@ def resample_all(x: Tensor, filters: dict[int, Filter], order: list[int], is_gra
     """
 
     def rank(dimension: int) -> tuple[bool, int]:
-        grows = (filters[dimension].outputs > filters[dimension].inputs) != is_gradient
+        grows = (example_of(filters[dimension].outputs - filters[dimension].inputs) > 0) != is_gradient
         return grows, order.index(dimension) * (-1 if grows else 1)
 
     y = x.permute(order)

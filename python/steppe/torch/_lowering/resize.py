@@ -12,6 +12,7 @@ from steppe.torch._lowering.gathers import gather
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.resampling import Filter, Taps, resample, resample_all
 from steppe.torch._lowering.resize_filters import Axis
+from steppe.torch._sizes import are_equal
 from steppe.torch._symbols import dense_order
 from steppe.torch._tensor import DType, Tensor, inverse, widened
 
@@ -79,7 +80,7 @@ def _interpolating(names: str, mode: _Mode, skips_equal_sizes: bool = False) -> 
     def forward(call: Call, x: Tensor, _size: list[int], aligns: bool, *factors: float | None) -> Tensor:
         is_bytes = x.dtype == torch.uint8
         axes = _axes(x.shape, call.shape, factors, aligns, torch.float64 if is_bytes else x.dtype)
-        passes = {d: mode(a) for d, a in axes.items() if a.inputs != a.outputs or not (is_bytes or skips_equal_sizes)}
+        passes = {d: mode(a) for d, a in axes.items() if not ((is_bytes or skips_equal_sizes) and are_equal(a.inputs, a.outputs))}
         order = _order(call)
         if not is_bytes:
             return resample_all(x, passes, order)
@@ -90,7 +91,7 @@ def _interpolating(names: str, mode: _Mode, skips_equal_sizes: bool = False) -> 
 
     @lowers(" ".join(f"{name}_backward" for name in names.split()))
     def backward(call: Call, grad: Tensor, _size: Any, _shape: Any, aligns: bool, *factors: float | None) -> Tensor:
-        if mode is filters.cubic and grad.shape == call.shape:
+        if mode is filters.cubic and all(map(are_equal, grad.shape, call.shape)):
             return grad  # eager copies, whatever the scale factors
         axes = _axes(call.shape, grad.shape, factors, aligns, grad.dtype)
         return resample_all(grad, {d: mode(axis) for d, axis in axes.items()}, _order(call), True)
@@ -110,7 +111,7 @@ for _name, _kernel, _radius in (
 
 @lowers("_upsample_inter_area2d")
 def _inter_area(call: Call, x: Tensor, _size: list[int], *factors: float | None) -> Tensor:
-    if x.shape == call.shape:
+    if all(map(are_equal, x.shape, call.shape)):
         return x
     axes = _axes(x.shape, call.shape, factors, False, torch.float64)
     mode = filters.covered_area if all(axis.scale >= 1 for axis in axes.values()) else filters.straddled_area

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from steppe.torch._lowering.resampling import Filter, Taps
+from steppe.torch._sizes import Size, are_equal
 from steppe.torch._tensor import DType, Tensor
 
 Kernel = Callable[[Tensor], Tensor]
@@ -30,15 +31,19 @@ class Axis:
             real(1 / self.factor) if self.factor and self.factor > 0 else real(self.inputs) / real(self.outputs)
         )
 
-    def filter(self, taps_of: Callable[[Tensor], Taps], shift: float, before: float, after: float) -> Filter:
-        return Filter(self.inputs, self.outputs, taps_of, self.scale, shift, before, after)
+    def scale_like(self, like: Tensor) -> Tensor:
+        writer, lost = like.writer, int(self.aligns_corners)
+        varies = isinstance(self.inputs, Size) or isinstance(self.outputs, Size)
+        if not varies or self.outputs <= lost or (not lost and self.factor and self.factor > 0):
+            return writer.full((), self.scale, like.dtype)
+        return (writer.full((), self.inputs - lost, self.dtype) / (self.outputs - lost)).to(like.dtype)
 
-    def number(self, like: Tensor, value: float) -> Tensor:
-        return like.writer.size(value, like.dtype)
+    def filter(self, taps_of: Callable[[Tensor], Taps], shift: float, before: float, after: float) -> Filter:
+        return Filter(self.inputs, self.outputs, taps_of, lambda: self.scale, shift, before, after)
 
     def coordinates(self, outputs: Tensor, is_fused: bool = False) -> Tensor:
         places = outputs.to(self.dtype)
-        scale = self.number(places, self.scale).expand(places.shape)
+        scale = self.scale_like(places).expand(places.shape)
         if self.aligns_corners:
             return places * scale
         return (places + 0.5).apply("fma", scale, places.like(-0.5)) if is_fused else (places + 0.5) * scale - 0.5
@@ -46,11 +51,11 @@ class Axis:
     def split(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
         """The pixel at or before each coordinate, and how far that is past it."""
         pixels = coordinates.to(torch.float32).floor().to(torch.int64)
-        pixels = pixels.minimum(self.number(pixels, self.inputs - 1))
+        pixels = pixels.minimum(self.inputs - 1)
         return pixels, (coordinates - pixels).clamp(0, 1)
 
     def clamped(self, pixels: Tensor) -> Tensor:
-        return pixels.clamp(0, self.number(pixels, self.inputs - 1))
+        return pixels.clamp(0, self.inputs - 1)
 
 
 def _offsets(count: int, outputs: Tensor) -> Tensor:
@@ -59,16 +64,16 @@ def _offsets(count: int, outputs: Tensor) -> Tensor:
 
 def nearest(axis: Axis, is_exact: bool, is_by_channels: bool) -> Filter:
     """Eager has two kernels. The one that goes by channels ignores the scale factor where the size stays or doubles."""
-    if is_by_channels and not is_exact and axis.outputs in (axis.inputs, 2 * axis.inputs):
-        repeats = axis.outputs // axis.inputs
-        return Filter(axis.inputs, axis.outputs, lambda outputs: Taps(outputs / repeats), 1 / repeats, 0, 0, 1)
+    if is_by_channels and not is_exact and any(are_equal(axis.outputs, n * axis.inputs) for n in (1, 2)):
+        repeats = 1 if are_equal(axis.outputs, axis.inputs) else 2
+        return Filter(axis.inputs, axis.outputs, lambda outputs: Taps(outputs / repeats), lambda: 1 / repeats, 0, 0, 1)
 
     def taps_of(outputs: Tensor) -> Taps:
         if is_exact and not is_by_channels:
             centers = axis.coordinates(outputs, is_fused=True).maximum(0).to(torch.float64) + 0.5
         else:
             places = outputs.to(torch.float64) + 0.5 if is_exact else outputs.to(axis.dtype)
-            centers = places * axis.number(places, axis.scale)
+            centers = places * axis.scale_like(places)
         return Taps(axis.clamped(centers.to(torch.float32).floor().to(torch.int64)))
 
     shift = 0.5 * is_exact
@@ -78,13 +83,13 @@ def nearest(axis: Axis, is_exact: bool, is_by_channels: bool) -> Filter:
 def linear(axis: Axis) -> Filter:
     def taps_of(outputs: Tensor) -> Taps:
         offsets = _offsets(2, outputs)
-        if axis.inputs == axis.outputs:
+        if are_equal(axis.inputs, axis.outputs):
             return Taps(outputs + 0 * offsets, offsets.eq(0).to(axis.dtype).expand((2, *outputs.shape[1:])))
         pixels, fractions = axis.split(axis.coordinates(outputs).maximum(0))
         return Taps(axis.clamped(pixels + offsets), offsets.eq(0).where(1 - fractions, fractions))
 
-    if axis.inputs == axis.outputs:
-        return Filter(axis.inputs, axis.outputs, taps_of, 1, 0, 0, 0)
+    if are_equal(axis.inputs, axis.outputs):
+        return Filter(axis.inputs, axis.outputs, taps_of, lambda: 1, 0, 0, 0)
     return axis.filter(taps_of, 0 if axis.aligns_corners else 0.5, 1, 1)
 
 
@@ -175,4 +180,4 @@ def adaptive(inputs: int, outputs: int, dtype: DType) -> Filter:
         weights = (1 / (end - first).to(dtype)).expand(pixels.shape)
         return Taps(pixels.minimum(end - 1), weights, pixels < end)
 
-    return Filter(inputs, outputs, taps_of, inputs / outputs, 0, inputs / outputs, 1)
+    return Filter(inputs, outputs, taps_of, lambda: inputs / outputs, 0, inputs / outputs, 1)

@@ -84,7 +84,7 @@ def _searchsorted(
     sequence = sequence.to(dtype) if sorter is None else gather_along(sequence.to(dtype), -1, sorter)
     size, batch = sequence.shape[-1], sequence.rank - 1
     low, high = (call.writer.full(call.shape, end, torch.int64) for end in (0, size))
-    for _ in range(size.bit_length()):
+    for _ in range(next(bits for bits in range(64) if size < 1 << bits)):
         middle = (low + high).apply("shift_right_logical", low.like(1))
         element = gather(sequence, {batch: middle}, batch)
         is_after = (low < high) & ~(element > values if right or side == "right" else element >= values)

@@ -9,6 +9,7 @@ import torch
 
 from steppe.torch._lowering.gathers import scatter
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._sizes import example_of
 from steppe.torch._symbols import Layout, dense_order
 from steppe.torch._tensor import Tensor, concatenate, stack_last
 
@@ -47,14 +48,20 @@ def _transpose(_: Call, x: Tensor, first: int, second: int) -> Tensor:
     return x.permute(order)
 
 
-def _taken(x: Tensor, dimension: int, start: int | None, end: int | None, step: int) -> range:
-    return range(x.shape[dimension])[start:end:step]
+def _taken(x: Tensor, dimension: int, start: int | None, end: int | None, step: int) -> tuple[int, int]:
+    """The first element of a slice, and how many it has."""
+    size = x.shape[dimension]
+
+    def place(index: int) -> int:
+        return max(index + size, 0) if index < 0 else size if index > size else index
+
+    first, last = 0 if start is None else place(start), size if end is None else place(end)
+    return first, (last - first + step - 1) // step if last > first else 0
 
 
 @_moves("slice.Tensor")
-def _slice(_: Call, x: Tensor, dimension: int, start: int | None, end: int | None, step: int) -> Tensor:
-    taken = _taken(x, dimension, start, end, step)
-    return x.narrow(dimension, taken.start, len(taken), step)
+def _slice(call: Call, x: Tensor, dimension: int, start: int | None, _end: int | None, step: int) -> Tensor:
+    return x.narrow(dimension, _taken(x, dimension, start, None, step)[0], call.shape[dimension], step)
 
 
 @_moves("select.int")
@@ -62,9 +69,9 @@ def _select(_: Call, x: Tensor, dimension: int, index: int) -> Tensor:
     size = x.shape[dimension]
     if not -size <= index < size:
         raise IndexError(
-            f"select(): index {index} out of range for tensor of size {list(x.shape)} at dimension {dimension}"
+            f"select(): index {example_of(index)} out of range for tensor of size {list(map(example_of, x.shape))} at dimension {dimension}"
         )
-    return x.select(dimension, index % size)
+    return x.select(dimension, index + size if index < 0 else index)
 
 
 @_moves("split.Tensor split_with_sizes unsafe_split.Tensor unsafe_split_with_sizes")
@@ -132,7 +139,7 @@ def _placed(x: Tensor, part: Tensor, dimension: int, start: int, step: int = 1) 
     if count in (0, size):
         return part if count else x
     if step == 1:
-        starts = [x.writer.full((), start * (d == dimension % x.rank), torch.int64) for d in range(x.rank)]
+        starts = [x.writer.full((), start if d == dimension % x.rank else 0, torch.int64) for d in range(x.rank)]
         part = x.writer.unless_stopped(part.to(x.dtype), x.narrow(dimension, start, count))
         return x.writer.op("dynamic_update_slice", [x, part, *starts], x.dtype, x.shape)
     after = size - start - (count - 1) * step - 1
@@ -144,7 +151,7 @@ def _placed(x: Tensor, part: Tensor, dimension: int, start: int, step: int = 1) 
 def _slice_scatter(
     _: Call, x: Tensor, source: Tensor, dimension: int, start: int | None, end: int | None, step: int
 ) -> Tensor:
-    return _placed(x, source, dimension, _taken(x, dimension, start, end, step).start, step)
+    return _placed(x, source, dimension, _taken(x, dimension, start, end, step)[0], step)
 
 
 @_moves("select_scatter")
@@ -155,8 +162,9 @@ def _select_scatter(_: Call, x: Tensor, source: Tensor, dimension: int, index: i
 @_moves("slice_backward")
 def _slice_backward(call: Call, grad: Tensor, _shape: Any, dimension: int, start: int, end: int, step: int) -> Tensor:
     zeros = call.writer.full(call.shape, 0, grad.dtype)
-    taken = _taken(zeros, dimension, start, end, step)
-    return grad.pad(dimension, taken.start, call.shape[dimension] - 1 - taken[-1], 0, step - 1) if taken else zeros
+    first, count = _taken(zeros, dimension, start, end, step)
+    after = call.shape[dimension] - 1 - first - (count - 1) * step
+    return grad.pad(dimension, first, after, 0, step - 1) if count else zeros
 
 
 @_moves("select_backward")

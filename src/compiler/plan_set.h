@@ -1,0 +1,45 @@
+// The plans of one program whose sizes vary. A call takes the one that was priced nearest to its sizes.
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "compiler/pipeline.h"
+
+namespace steppe::compiler {
+
+// A plan's code with the numbers of some sizes that it covers.
+runtime::Executable executable_at(const CompiledProgram& plan, std::span<const int64_t> sizes);
+// The same with the reports for those sizes, which takes longer.
+CompiledProgram program_at(const CompiledProgram& plan, std::span<const int64_t> sizes);
+
+// Any number of threads may use it.
+class PlanSet {
+ public:
+  struct Plan {
+    int number = 0;
+    std::shared_ptr<const CompiledProgram> program;
+  };
+
+  explicit PlanSet(std::string name) : name_(std::move(name)) {}
+
+  // Nothing if a new plan is due, whose reason is logged.
+  std::optional<Plan> find(std::span<const int64_t> sizes);
+  // It may drop the plan that was used longest ago.
+  Plan add(std::shared_ptr<const CompiledProgram> program);
+  std::vector<int> numbers() const;
+
+  // The sizes of which each value needs a plan of its own.
+  index::SizeSet fixed() const;
+  void fix(index::SizeSet sizes, const std::string& reason);
+
+ private:
+  std::string name_;
+  mutable std::mutex mutex_;
+  std::list<Plan> plans_;  // the last used first
+  int made_ = 0;
+  index::SizeSet fixed_ = 0;
+  double lost_cycles_ = 0;  // by plans that ran far from their typical sizes, since the last was made
+};
+
+}  // namespace steppe::compiler
