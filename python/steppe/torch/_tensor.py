@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
@@ -22,7 +21,6 @@ Number = bool | int | float | complex
 _NAMES = _native.element_type_names()
 # The types that PyTorch can compute with.
 ELEMENT_TYPES = {getattr(torch, name): _NAMES.index(name) for name in _NAMES[: _NAMES.index("complex128") + 1]}
-_NUMPY_TYPES = {dtype: np.dtype(getattr(ml_dtypes, _NAMES[i], _NAMES[i])) for dtype, i in ELEMENT_TYPES.items()}
 
 
 def widened(dtype: DType) -> DType:
@@ -172,7 +170,15 @@ class Writer:
 
 def _array_of(values: list[Number], dtype: DType) -> Any:
     with np.errstate(all="ignore"):
-        return np.array(values).astype(_NUMPY_TYPES[widened(dtype)]).astype(_NUMPY_TYPES[dtype])
+        return np.array(values).astype(_numpy_type(widened(dtype))).astype(_numpy_type(dtype))
+
+
+def _numpy_type(dtype: DType) -> Any:
+    if dtype == torch.bfloat16:
+        import ml_dtypes  # which takes about a second
+
+        return ml_dtypes.bfloat16
+    return np.dtype(_NAMES[ELEMENT_TYPES[dtype]])
 
 
 def _bytes_of(values: list[Number], dtype: DType) -> bytes:
