@@ -76,7 +76,8 @@ test-jax: install .venv/steppe-test .venv/steppe-jax
 
 test-torch: install .venv/steppe-test .venv/steppe-torch .venv/steppe-torch-oldest
 	$(BIN)/python -m pytest tests/torch
-	PYTHONPATH=$(CURDIR)/$(OLDEST_TORCH) $(BIN)/python -m pytest tests/torch/test_backend.py tests/torch/test_private_api.py
+	PYTHONPATH=$(CURDIR)/$(OLDEST_TORCH) $(BIN)/python -m pytest \
+	  $(patsubst %,tests/torch/test_%.py,aliasing backend private_api trace_cache tracing)
 	@$(SAY_COVERAGE)
 
 test-gpu: install .venv/steppe-test .venv/steppe-jax .venv/steppe-torch .venv/steppe-gpu

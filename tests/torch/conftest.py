@@ -3,6 +3,8 @@ import os
 import pytest
 import torch
 
+from steppe.torch import _plain
+
 os.environ["STEPPE_CACHE_DIR"] = "off"
 
 
@@ -26,3 +28,18 @@ def pytest_collection_modifyitems(config, items):
 def _fresh_compiler():
     torch.compiler.reset()
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def without_aot_autograd(monkeypatch, caplog):
+    """Steppe's own tracer has to take each graph."""
+    caplog.set_level("INFO", "steppe")
+    monkeypatch.setattr("steppe.torch._private.trace_to_aten", lambda *_, **__: pytest.fail(caplog.text))
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """Has Dynamo's graph for each time that Steppe's own tracer started."""
+    graphs, trace = [], _plain._trace
+    monkeypatch.setattr(_plain, "_trace", lambda graph, inputs: graphs.append(graph) or trace(graph, inputs))
+    return graphs

@@ -184,19 +184,16 @@ def test_a_cache_between_checks_is_still_updated_in_place(name):
 @pytest.fixture(params=[0, 40], ids=["traced", "cached"])
 def padding(request, monkeypatch, tmp_path):
     """So many more ops make a graph worth keeping in the cache of traces."""
-    monkeypatch.setenv("STEPPE_CACHE_DIR", str(tmp_path / "steppe"))
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "torch"))
+    monkeypatch.setenv("STEPPE_CACHE_DIR", str(tmp_path))
     return request.param
 
 
-def compile_twice(function, padding):
+def compile_twice(function, padding, traces):
     """The second time takes from the cache what a second process would."""
-    counters = torch._dynamo.utils.counters["aot_autograd"]
-    for hits in (0, int(padding > 0)):
+    for count in (1, 1 if padding else 2):
         torch.compiler.reset()
-        counters.clear()
         yield compiled(function)
-        assert counters["autograd_cache_hit"] == hits
+        assert len(traces) == count
 
 
 def longer(x, padding):
@@ -227,11 +224,11 @@ def assert_draws_as_eager(run, function, x):
 
 
 @pytest.mark.parametrize("is_training", [False, True])
-def test_an_unused_draw_advances_the_generator(is_training, padding):
+def test_an_unused_draw_advances_the_generator(is_training, padding, traces):
     def function(x):
         return wasteful(longer(x, padding))
 
-    for run in compile_twice(function, padding):
+    for run in compile_twice(function, padding, traces):
         assert_draws_as_eager(run, function, torch.randn(20, requires_grad=is_training))
 
 
@@ -259,13 +256,13 @@ def test_each_draw_stays_in_its_pass():
     assert_draws_as_eager(compiled(lambda x: Noisy.apply(x)), Noisy.apply, leaf(20))
 
 
-def test_a_graph_can_be_retained_after_a_plain_backward(padding):
+def test_a_graph_can_be_retained_after_a_plain_backward(padding, traces):
     def function(x, w):
         return (longer(x @ w, padding).tanh() @ w).tanh().sum()
 
     x, w = torch.randn(4, 8), leaf(8, 8)
     want = torch.autograd.grad(function(x, w), w)
-    for run in compile_twice(function, padding):
+    for run in compile_twice(function, padding, traces):
         plain, loss = torch.autograd.grad(run(x, w), w), run(x, w)
         again = [torch.autograd.grad(loss, w, retain_graph=keeps) for keeps in (True, True, False)]
         torch.testing.assert_close([plain, *again], [want] * 4)

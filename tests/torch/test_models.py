@@ -40,6 +40,7 @@ VISION = {
 }
 
 
+@pytest.mark.usefixtures("without_aot_autograd")
 @pytest.mark.parametrize("is_training", [False, True])
 @pytest.mark.parametrize("name", VISION)
 def test_vision_models(name, is_training):
@@ -65,6 +66,7 @@ def small_gpt2():
     return transformers.GPT2LMHeadModel(config)
 
 
+@pytest.mark.usefixtures("without_aot_autograd")
 def test_gpt2_trains():
     class Loss(torch.nn.Module):
         def __init__(self):
@@ -110,6 +112,7 @@ OPTIMIZERS = {
 }
 
 
+@pytest.mark.usefixtures("without_aot_autograd")
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_optimizer_steps(name):
     def train(wrap):

@@ -1,4 +1,4 @@
-"""What is planned across a whole network: saved tensors, frozen weights, and the cache of traced graphs."""
+"""What is planned across a whole network: saved tensors and frozen weights."""
 
 import copy
 import gc
@@ -13,7 +13,7 @@ from torch import nn
 
 import steppe.torch
 from against_eager import assert_matches_eager, compiled, leaf
-from steppe.torch import _backend, _part
+from steppe.torch import _part
 
 
 def unit(inputs, outputs, taps=3, **options):
@@ -149,50 +149,6 @@ def test_what_is_kept_goes_with_its_module(monkeypatch):
         frozen(unit(3, 16).eval())(torch.randn(1, 3, 5, 5))
     gc.collect()
     assert states[1]() is None
-
-
-def deep():
-    torch.manual_seed(0)
-    return nn.Sequential(*(unit(4, 4, 1) for _ in range(12)), nn.Dropout(0.2)).double()
-
-
-@pytest.mark.parametrize("is_training", [False, True])
-def test_a_second_compile_takes_the_traced_graphs_from_the_cache(is_training, monkeypatch, tmp_path):
-    monkeypatch.setenv("STEPPE_CACHE_DIR", str(tmp_path / "steppe"))
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "torch"))
-    counters, x = torch._dynamo.utils.counters["aot_autograd"], torch.randn(3, 4, 5, 5, dtype=torch.float64)
-    counters.clear()
-    places = []
-    with torch.set_grad_enabled(is_training):
-        for hits in range(2):
-            torch.compiler.reset()
-            assert_matches_eager(deep().train(is_training), x)
-            assert counters["autograd_cache_hit"] == hits
-            explained = json.loads(steppe.torch.explain(compiled(deep().train(is_training)), x).json)
-            places.append([kernel["place"] for kernel in explained["kernels"]])
-            counters["autograd_cache_hit"] = 0
-        assert places[0] == places[1]
-        y = compiled(deep().train(is_training))(x).sum()
-    for _ in range(2 * is_training):
-        y.backward(retain_graph=True)
-
-
-def test_a_cached_graph_takes_the_options_of_its_new_caller(monkeypatch, tmp_path):
-    monkeypatch.setenv("STEPPE_CACHE_DIR", str(tmp_path / "steppe"))
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "torch"))
-
-    def function(x):
-        for _ in range(40):
-            x = x.sin()
-        return torch.special.erfcx(x)
-
-    for _ in range(2):
-        torch.compiler.reset()
-        _backend.backend.reset()
-        with pytest.warns(steppe.torch.FallbackWarning, match="erfcx"):
-            torch.compile(function, backend="steppe")(torch.ones(3))
-    with pytest.raises(Exception, match='fallback="error" forbids'):
-        compiled(function)(torch.ones(3))
 
 
 def test_adam_follows_eager_for_twenty_steps():

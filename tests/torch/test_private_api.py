@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 import steppe
 from against_eager import assert_matches_eager, explanation, leaf
-from steppe.torch import _private
+from steppe.torch import _backend, _private
 
 SOURCE = Path(_private.__file__)
 USED = sorted(set(re.findall(r'_find\("([\w.]+)", "([\w.]+)"\)', SOURCE.read_text())))
@@ -51,6 +51,7 @@ def test_resizes_still_compile_if_they_cannot_be_kept_whole(monkeypatch, caplog)
 
 @torch.no_grad()
 def test_freezing_is_skipped_if_the_parameters_cannot_be_found(monkeypatch, caplog):
+    monkeypatch.setattr(_backend, "trace_if_plain", lambda *_: None)
     remove(monkeypatch, "TracingContext")
     module, x = torch.nn.Linear(3, 3), torch.randn(2, 3)
     torch.testing.assert_close(torch.compile(module, backend="steppe", options={"freeze": True})(x), module(x))
@@ -71,6 +72,6 @@ def test_no_storage_is_reused_if_its_users_cannot_be_counted(monkeypatch, caplog
 
 
 def test_a_missing_tracer_is_an_error(monkeypatch):
-    remove(monkeypatch, "aot_autograd")
+    remove(monkeypatch, "FunctionalTensorMode")
     with pytest.raises(Exception, match="Steppe does not work with PyTorch"):
         assert_matches_eager(torch.sin, torch.randn(3))

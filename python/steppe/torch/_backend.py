@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from steppe import InputError
-from steppe.torch import FallbackWarning, _private, _trace_cache
+from steppe.torch import FallbackWarning, _private
+from steppe.torch._compiled_call import compiled_call
 from steppe.torch._decompositions import decompositions
 from steppe.torch._graph import CompiledGraph
 from steppe.torch._options import Options
 from steppe.torch._partition import partition
+from steppe.torch._plain import attributes_of, trace_if_plain
 from steppe.torch._rejoin import rejoin_scaled_updates
 from steppe.torch._stages import Fallback
 
@@ -42,7 +44,7 @@ class _Backend:
             named_ops.add(fallback.op)
             self._warned.add(fallback)
 
-        def build(kind: str, module: Any, parameters: Sequence[int]) -> CompiledGraph:
+        def build(kind: str, module: Any, parameters: Sequence[int] = ()) -> CompiledGraph:
             title = f"{kind} graph {name!r}" if name else f"{kind} graph"
             frozen = parameters if chosen.freeze else ()
             return CompiledGraph(module, title, chosen.sharing(_SHARES[kind]), report, frozen)
@@ -52,10 +54,9 @@ class _Backend:
             return lambda module, _: build(kind, module, _private.parameter_positions() if freezes else ())
 
         rejoin_scaled_updates(graph)
+        if traced := trace_if_plain(graph, example_inputs):
+            return compiled_call(traced, attributes_of(graph), build)
         settings = {"decompositions": decompositions(), "partition_fn": partition}
-        if _trace_cache.is_worth_caching(graph, example_inputs) and (tracer := _private.cached_tracer()):
-            traced: Callable[..., Any] = _trace_cache.trace(tracer, graph, example_inputs, build, **settings)
-            return traced
         return _private.trace_to_aten(graph, example_inputs, compiler, **settings)
 
     def reset(self) -> None:

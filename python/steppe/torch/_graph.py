@@ -163,10 +163,10 @@ def _weight_of(nodes: Sequence[Node], stages: Stages) -> int:
 
 
 def _last_uses(steps: list[_Step], later: set[Node]) -> list[list[Node]]:
-    """`later` starts as the values that outlive the call anyway."""
-    last_uses = []
+    """`later` starts as the values that outlive the call anyway. The end of the call frees those of the last step."""
+    last_uses: list[list[Node]] = []
     for step in reversed(steps):
-        last_uses.append([node for node in step.reads if node not in later])
+        last_uses.append([node for node in step.reads if node not in later] if last_uses else [])
         later.update(step.reads)
     return last_uses[::-1]
 

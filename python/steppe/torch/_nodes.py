@@ -15,7 +15,7 @@ Node = Any
 # Keys of a node's `meta`.
 # The node's value may have other strides than it was traced with, as only Steppe reads it.
 ANY_LAYOUT = "steppe_any_layout"
-# What `origin_of` and `called_name` gave before the node was stored.
+# What `origin_of` and `called_name` give for the call that the node is a step of.
 ORIGIN = "steppe_origin"
 CALLED_NAME = "steppe_called_name"
 _FRAME = re.compile(r'File "(.*)", line (\d+), in (\S+)')
@@ -49,18 +49,25 @@ def origin_of(node: Node) -> str:
     """The innermost line outside PyTorch that the node was traced from, or else its layer."""
     if ORIGIN in node.meta:
         return str(node.meta[ORIGIN])
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    outside = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
+    line, is_outside = _innermost_line(node.meta.get("stack_trace") or "")
     layers = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
-    if layers and not outside:
-        source, kind = list(layers.values())[-1]
-        names = [name for name in re.findall(r"\w+", source)[2:] if name != "_modules"]
-        layer = f"layer {'.'.join(names) or 'self'} ({getattr(kind, '__name__', kind)})"
-        return layer.encode(errors="backslashreplace").decode()
+    if is_outside or not layers:
+        return line
+    source, kind = list(layers.values())[-1]
+    names = [name for name in re.findall(r"\w+", source)[2:] if name != "_modules"]
+    layer = f"layer {'.'.join(names) or 'self'} ({getattr(kind, '__name__', kind)})"
+    return layer.encode(errors="backslashreplace").decode()
+
+
+@functools.lru_cache(maxsize=1024)
+def _innermost_line(stack_trace: str) -> tuple[str, bool]:
+    """And whether it is outside PyTorch."""
+    frames = _FRAME.findall(stack_trace)
+    outside = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
     if not frames:
-        return ""
+        return "", False
     path, line, function = (outside or frames)[-1]
-    return f"{path}:{line} ({function})".encode(errors="backslashreplace").decode()
+    return f"{path}:{line} ({function})".encode(errors="backslashreplace").decode(), bool(outside)
 
 
 def called_name(node: Node) -> str:
@@ -85,8 +92,27 @@ def python_floats(nodes: Iterable[Node]) -> set[Node]:
     return found
 
 
+def input_nodes(module: Any) -> list[Node]:
+    """Of Dynamo's graph. Its attributes, such as an optimizer's tensors, follow its arguments."""
+    return [*module.graph.find_nodes(op="placeholder"), *module.graph.find_nodes(op="get_attr")]
+
+
+def float_in(placeholder: Node) -> Any:
+    """Dynamo passes a float that may change as a tensor. Its SymFloat, or None for any other input."""
+    readers = list(placeholder.users)
+    if not readers or any(reader.target != "item" or reader.meta.get("unbacked_bindings") for reader in readers):
+        return None
+    number = readers[0].meta["example_value"]
+    return number if isinstance(number, torch.SymFloat) else None
+
+
 def is_view(node: Node) -> bool:
-    return _private.schema_of(node.target) is not None and (node.target.is_view or name_of(node) in _ALIASES)
+    return is_view_op(node.target)
+
+
+@functools.lru_cache(maxsize=4096)
+def is_view_op(target: Any) -> bool:
+    return _private.schema_of(target) is not None and (target.is_view or _name_of_target(target) in _ALIASES)
 
 
 def is_random(node: Node) -> bool:

@@ -37,17 +37,24 @@ _MOST_READING = 1.3
 _SMALL_SHARE = 1 / 8
 
 
+def choose_saved(graph: Any, parameters: set[Node]) -> None:
+    """Afterwards, all that the backward pass of this graph reads of its forward pass is worth saving."""
+    _free_layouts(graph.nodes)
+    _Recomputer(graph, parameters).run()
+
+
 def partition(joint: Any, inputs: Sequence[Any], **keywords: Any) -> tuple[Any, Any]:
+    """For AOTAutograd."""
     nodes = list(joint.graph.nodes)
-    _free_layouts(nodes)
     if _private.user_chooses_what_is_saved(nodes):
+        _free_layouts(nodes)
         _pin_draws(nodes, but_saved=False)
         # An update that is merged with an equal node would seem to come before the errors between them.
         has_updates = any(node.target is aten.copy_.default for node in nodes)
         return _private.partition_by_min_cut(joint, inputs, merges_equal_nodes=not has_updates, **keywords)
     placeholders = joint.graph.find_nodes(op="placeholder")
     parameters = {placeholders[i] for i in keywords.get("static_lifetime_input_indices") or ()}
-    _Recomputer(joint.graph, parameters).run()
+    choose_saved(joint.graph, parameters)
     _pin_draws(list(joint.graph.nodes), but_saved=True)
     return _private.partition_in_place(joint, inputs, **keywords)
 

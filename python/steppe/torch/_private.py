@@ -11,7 +11,7 @@ import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -19,6 +19,15 @@ from steppe import Error
 
 _log = logging.getLogger("steppe")
 _CHANGED = (ImportError, AttributeError, TypeError)
+
+# Where the functions in Dynamo's graphs come from that only compute.
+FUNCTION_MODULES = {
+    *("_operator", "math", "torch", "torch._tensor", "torch.functional", "torch.nn.functional"),
+    *("torch._C._fft", "torch._C._linalg", "torch._C._nn", "torch._C._special"),
+}
+# For the `meta` of a node in a graph that has both passes.
+FORWARD_TAG = {"partitioner_tag": "is_forward"}
+BACKWARD_TAG = {"partitioner_tag": "is_backward"}
 
 # With Python's dispatcher on, as it is while tracing, these are written out as dozens of gathers before any backend
 # sees them, which loses eager's rounding and the structure of the gradient.
@@ -47,87 +56,21 @@ def trace_to_aten(
     graph: Any, inputs: Sequence[Any], compiler: Callable[[str], Any], **settings: Any
 ) -> Callable[..., Any]:
     """Runs AOTAutograd. `compiler(kind)` takes each graph of ATen ops, and gives a function of one list."""
-    trace = _find("torch._dynamo.backends.common", "aot_autograd")(**_compilers(compiler), **settings)
-    with _whole_resizes(), _unused_draws():
-        compiled: Callable[..., Any] = trace(graph, inputs)
-    return compiled
 
-
-def _compilers(compiler: Callable[[str], Any]) -> dict[str, Any]:
     def forward(*arguments: Any) -> Any:
         _keep_saved_tensors()
         return compiler("forward")(*arguments)
 
-    return {
-        "fw_compiler": forward,
-        "bw_compiler": compiler("backward"),
-        "inference_compiler": compiler("inference"),
-        "keep_inference_input_mutations": True,
-    }
-
-
-def cached_code_class() -> Any:
-    """The base class of what AOTAutograd's cache stores."""
-    return _find("torch._inductor.output_code", "OutputCode")
-
-
-def refuse_caching(reason: str) -> Exception:
-    error: Exception = _find("torch._functorch._aot_autograd.autograd_cache", "BypassAOTAutogradCache")(reason)
-    return error
-
-
-def cached_tracer() -> Callable[..., Any] | None:
-    """Like `trace_to_aten`, for compilers that give a `cached_code_class`, and with a `tag` for the cache's key."""
-    try:
-        cached_code_class()
-        refuse_caching("")
-        fake_mode()
-        trace = _find("torch._functorch.aot_autograd", "aot_module_simplified")
-        config = _find("torch._functorch", "config")
-        # A backward graph that is compiled later would be stored when these no longer hold.
-        flags = ("force_autograd_cache", "bundled_autograd_cache", "force_non_lazy_backward_lowering")
-        for flag in flags:
-            _find("torch._functorch.config", flag)
-    except Error as error:
-        _do_without("traces each graph in each process", error)
-        return None
-
-    def trace_cached(graph: Any, inputs: Sequence[Any], compiler: Any, tag: str, **settings: Any) -> Any:
-        tagged = torch.compiler.config.patch(cache_key_tag=torch.compiler.config.cache_key_tag + tag)
-        flagged = config.patch(dict.fromkeys(flags, True))
-        with tagged, flagged, _key_without_inductor(), _whole_resizes(), _unused_draws():
-            return torch.compiler.disable(trace(graph, inputs, **_compilers(compiler), **settings))
-
-    return trace_cached
-
-
-@contextlib.contextmanager
-def _key_without_inductor() -> Iterator[None]:
-    """The cache's key would hash all of Inductor's and Triton's source, which takes seconds for nothing."""
-
-    def describe(key: Any, graph: Any, inputs: Sequence[Any], *_: Any) -> None:
-        key.gm, key.example_inputs = graph, inputs
-        key.cache_key_tag = torch.compiler.config.cache_key_tag
-        key.torch_version = torch.__version__, torch.version.git_version
-        # These pick the ops that a call is traced to.
-        key.settings = (
-            torch.get_default_dtype(),
-            torch.backends.mkldnn.enabled,
-            torch.backends.cuda.flash_sdp_enabled(),
-            torch.backends.cuda.math_sdp_enabled(),
-        )
-
-    # No graph with a Triton kernel is stored.
-    methods = {"_init_fx_graph_hash_details": describe, "get_triton_source_codes_from_gm": lambda *_: []}
-    with contextlib.ExitStack() as undo:
-        try:
-            details = _find("torch._functorch._aot_autograd.autograd_cache", "AOTAutogradCacheDetails")
-            for name, method in methods.items():
-                undo.callback(setattr, details, name, getattr(details, name))
-                setattr(details, name, method)
-        except (Error, *_CHANGED) as error:
-            _do_without("takes seconds longer for a process's first large graph", error)
-        yield
+    trace = _find("torch._dynamo.backends.common", "aot_autograd")(
+        fw_compiler=forward,
+        bw_compiler=compiler("backward"),
+        inference_compiler=compiler("inference"),
+        keep_inference_input_mutations=True,
+        **settings,
+    )
+    with _whole_resizes(), _unused_draws():
+        compiled: Callable[..., Any] = trace(graph, inputs)
+    return compiled
 
 
 def _keep_saved_tensors() -> None:
@@ -145,9 +88,153 @@ def _unused_draws() -> Any:
     return _find("torch._inductor.config", "patch")(fallback_random=True)
 
 
-def fake_mode() -> Any:
-    """Tensors that are made under it have no memory."""
-    return _find("torch._subclasses.fake_tensor", "FakeTensorMode")()
+class Fakes:
+    """Tensors without memory, whose symbolic sizes and guards are those of the frame that Dynamo is compiling."""
+
+    def __init__(self) -> None:
+        self._shapes = _find("torch._guards", "TracingContext").get().fake_mode.shape_env
+        self._mode = _find("torch._subclasses.fake_tensor", "FakeTensorMode")(shape_env=self._shapes)
+        self._functional = _find("torch._subclasses.functional_tensor", "FunctionalTensorMode")()
+
+    def empty(self, shape: Sequence[Any], strides: Sequence[Any], offset: Any, dtype: Any, device: Any) -> Any:
+        """Makes one without running an op on it, or adding a guard."""
+        in_kernel = _find("torch._subclasses.fake_tensor", "in_kernel_invocation_manager")
+        with in_kernel(self._mode), self._shapes.suppress_guards():
+            meta = torch.empty_strided(shape, strides, dtype=dtype, device="meta")
+            if not isinstance(offset, int) or offset:
+                meta.set_(meta.untyped_storage(), offset, shape, strides)
+            return _find("torch._subclasses.fake_tensor", "FakeTensor")(self._mode, meta, device)
+
+    def number(self, kind: Any, expression: Any) -> Any:
+        """A SymInt, SymFloat or SymBool."""
+        plain = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}[kind]
+        return kind(_find("torch.fx.experimental.sym_node", "SymNode")(expression, self._shapes, plain, None))
+
+    def guards(self) -> list[Any]:
+        """As SymPy expressions, in the order of their making."""
+        return [guard.expr for guard in self._shapes.guards]
+
+    def facts(self) -> list[Any]:
+        """All that tracing may assume of the symbols without a guard of its own, as expressions and tuples of them."""
+        shapes = self._shapes
+        ranges = [(symbol, bounds.lower, bounds.upper) for symbol, bounds in shapes.var_to_range.items()]
+        asserted = [each.expr for group in shapes.deferred_runtime_asserts.values() for each in group]
+        return [*self.guards(), *ranges, *shapes.replacements.items(), *asserted]
+
+    @contextlib.contextmanager
+    def active(self, intercept: Callable[..., Any]) -> Iterator[None]:
+        """`intercept(run, op, args, kwargs)` gets each op, below autograd and functionalization."""
+        plain_dispatch = self._mode.dispatch
+
+        def dispatch(op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            return intercept(lambda op, *rest: plain_dispatch(op, types, *rest), op, args, kwargs or {})
+
+        with contextlib.ExitStack() as stack:
+            self._mode.dispatch = dispatch
+            stack.callback(delattr, self._mode, "dispatch")
+            is_grad_enabled = torch.is_grad_enabled()
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.set_grad_enabled(is_grad_enabled))
+            stack.enter_context(torch.autograd.set_multithreading_enabled(False))
+            stack.enter_context(_find("torch._dynamo.utils", "_disable_saved_tensors_hooks_during_tracing")())
+            stack.enter_context(_whole_resizes())
+            stack.enter_context(_find("torch._dispatch.python", "enable_python_dispatcher")())
+            stack.enter_context(self._mode)
+            yield
+
+    @contextlib.contextmanager
+    def functionalizing(self) -> Iterator[None]:
+        with self._functional:
+            yield
+
+    def decompose(self, op: Any, decomposition: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """For `intercept`, which gets the ops of the decomposition too. NotImplemented if the op stays whole."""
+        if decomposition is None and op._can_decompose():
+            leaves = _find("torch.utils._pytree", "tree_leaves")((args, kwargs))
+            if _find("torch.utils._python_dispatch", "autograd_would_have_decomposed")(op, leaves):
+                decomposition = op.decompose
+        if decomposition is None:
+            return NotImplemented
+        with self._mode:
+            return decomposition(*args, **kwargs)
+
+    def forget_sizes_from_data(self) -> bool:
+        """Whether an op has made a symbol for one."""
+        pending = self._shapes.pending_fresh_unbacked_symbols
+        has_any = bool(pending)
+        pending.clear()
+        return has_any
+
+
+def functional_tensor(value: Any) -> Any:
+    """A tensor whose updates and views functionalization follows."""
+    return _find("torch._subclasses.functional_tensor", "FunctionalTensor.to_functional")(value)
+
+
+def value_of_functional(tensor: Any) -> Any:
+    """What it holds after the updates so far."""
+    return _find("torch._subclasses.functional_tensor", "FunctionalTensor.from_functional")(tensor)
+
+
+def has_new_metadata(tensor: Any) -> bool:
+    """Whether an op such as `t_` or `set_` has changed this functional tensor."""
+    is_reshaped = _find("torch", "_functionalize_has_metadata_mutation")
+    return bool(is_reshaped(tensor.elem) or _find("torch", "_functionalize_was_storage_changed")(tensor.elem))
+
+
+def base_of(tensor: Any) -> Any:
+    """None unless autograd takes it for a view."""
+    return _find("torch", "Tensor._base").__get__(tensor)
+
+
+def without_autocast() -> Any:
+    return _find("torch._C", "_DisableAutocast")()
+
+
+def is_under_transform() -> bool:
+    """Such as `vmap`, forward-mode differentiation or compiled autograd."""
+    return bool(
+        _find("torch._C", "_are_functorch_transforms_active")()
+        or _find("torch.autograd", "forward_ad")._current_level >= 0
+        or _find("torch._dynamo", "config").compiled_autograd
+        or _find("torch._dynamo", "compiled_autograd").compiled_autograd_enabled
+    )
+
+
+def is_operator(target: Any) -> bool:
+    return isinstance(target, _find("torch._ops", "OpOverload") | _find("torch._ops", "OpOverloadPacket"))
+
+
+@functools.cache
+def mode_switches() -> frozenset[Any]:
+    """The functions in Dynamo's graphs that ModeSwitcher runs."""
+    autocast = _find("torch.amp", "_enter_autocast"), _find("torch.amp", "_exit_autocast")
+    return frozenset({*autocast, _find("torch._C", "_set_grad_enabled"), _find("torch._C", "_log_api_usage_once")})
+
+
+class ModeSwitcher:
+    """Switches gradients and autocast as a graph says, and at the end back to how they were."""
+
+    def __enter__(self) -> Self:
+        self._was_grad_enabled = torch.is_grad_enabled()
+        self._open: list[Any] = []
+        return self
+
+    def run(self, switch: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        result = switch(*args, **kwargs)
+        if switch is _find("torch.amp", "_enter_autocast"):
+            self._open.append(result)
+        elif switch is _find("torch.amp", "_exit_autocast"):
+            self._open.remove(args[0])
+        return result
+
+    def is_balanced(self) -> bool:
+        return not self._open and torch.is_grad_enabled() == self._was_grad_enabled
+
+    def __exit__(self, *_: Any) -> None:
+        for autocast in reversed(self._open):
+            _find("torch.amp", "_exit_autocast")(autocast)
+        torch.set_grad_enabled(self._was_grad_enabled)
 
 
 @contextlib.contextmanager
@@ -189,12 +276,17 @@ def torch_decompositions(names: Iterable[str]) -> dict[Any, Any]:
 
 
 def parameter_positions() -> Sequence[int]:
-    """Of the parameters and buffers among the inputs of the graph that is being compiled."""
+    """Of the parameters and buffers among the inputs of the graph that AOTAutograd is compiling."""
     try:
         return list(_find("torch._guards", "TracingContext").get().fw_metadata.static_input_indices)
     except (Error, *_CHANGED) as error:
         _do_without("ignores the option 'freeze'", error)
         return ()
+
+
+def is_parameter(node: Any) -> bool:
+    """Or a buffer, in Dynamo's graph."""
+    return bool(node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
 
 
 @functools.cache
@@ -252,7 +344,7 @@ def is_in_backward(node: Any) -> bool:
 
 
 def move_to_backward(node: Any) -> None:
-    node.meta["partitioner_tag"] = "is_backward"
+    node.meta.update(BACKWARD_TAG)
 
 
 def pin_to_pass(node: Any, is_forward: bool) -> None:
@@ -264,8 +356,11 @@ def pin_to_pass(node: Any, is_forward: bool) -> None:
 def user_chooses_what_is_saved(nodes: Sequence[Any]) -> bool:
     """By checkpointing, or by a budget of memory."""
     is_recomputed = _find("torch._functorch.partitioners", "must_recompute")
-    has_budget = _find("torch._functorch", "config.activation_memory_budget") != 1
-    return has_budget or any(is_recomputed(node) or _has_own_budget(node) for node in nodes)
+    return has_memory_budget(nodes) or any(map(is_recomputed, nodes))
+
+
+def has_memory_budget(nodes: Iterable[Any]) -> bool:
+    return _find("torch._functorch", "config.activation_memory_budget") != 1 or any(map(_has_own_budget, nodes))
 
 
 def _has_own_budget(node: Any) -> bool:

@@ -26,6 +26,8 @@ class Formula:
     def __call__(self, bindings: Bindings) -> Any:
         if self.expression in bindings:
             return bindings[self.expression]
+        if self.symbols <= bindings.keys():
+            return _evaluate(self.expression, tuple((symbol, bindings[symbol]) for symbol in self.symbols))
         return _evaluate(self.expression, tuple(bindings.items()))
 
 
