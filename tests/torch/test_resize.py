@@ -119,3 +119,13 @@ def test_an_axis_too_long_for_float32_loses_the_pixels_that_eager_loses(mode):
     x = (torch.arange(2**24 + 5001) % 251).float()[None, None]
     function = lambda x: F.interpolate(x, 2**24 + 9000, mode=mode)  # noqa: E731
     torch.testing.assert_close(compiled(function)(x), function(x), rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("mode", "rank"), [("nearest", 1), ("nearest", 3), ("linear", 1), ("bilinear", 2), ("bicubic", 2), ("trilinear", 3)]
+)
+def test_a_gradient_with_sizes_that_vary(mode, rank):
+    def function(x):
+        return F.interpolate(x, scale_factor=2, mode=mode)
+
+    assert_matches_eager(function, leaf(2, 3, *[5, 6, 7][:rank]), compiler=lambda f: compiled(f, dynamic=True))

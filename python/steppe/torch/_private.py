@@ -249,6 +249,10 @@ def _whole_resizes() -> Iterator[None]:
                 for key in (keys.Autograd, keys.CompositeImplicitAutograd):
                     for overload, kernel in ((op.default, None), (op.vec, by_size)):
                         undo.callback(_set_kernel, overload, key, _set_kernel(overload, key, kernel))
+                backward = getattr(torch.ops.aten, f"{name}_backward").default
+                if keys.Meta not in backward.py_kernels:
+                    undo.callback(_set_kernel, backward, keys.Meta, None)
+                    _set_kernel(backward, keys.Meta, functools.partial(_gradient_of_resize, name))
         except (Error, *_CHANGED) as error:
             _do_without("compiles resizing as gathers", error)
         yield
@@ -267,6 +271,13 @@ def _resize_by_size(op: Any, output_size: Callable[..., Any], x: Any, size: Any,
     *corners, factors = rest
     size = output_size(x.size(), size, factors)
     return op(x, size, *corners, *(factors or [None] * len(size)))
+
+
+def _gradient_of_resize(name: str, gradient: Any, _output_size: Any, size: Any, *_: Any, **__: Any) -> Any:
+    """Its shape and strides, which PyTorch's C++ cannot work out for symbolic sizes."""
+    follows = name == "upsample_bilinear2d"
+    order = _find("torch._prims_common", "suggest_memory_format")(gradient) if follows else torch.contiguous_format
+    return torch.empty(size, dtype=gradient.dtype, device=gradient.device, memory_format=order)
 
 
 def torch_decompositions(names: Iterable[str]) -> dict[Any, Any]:
