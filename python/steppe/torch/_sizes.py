@@ -5,12 +5,11 @@ that needs the int itself raises `FixedSizesNeeded`, and the part is written aga
 """
 
 import functools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from steppe import _native
-from steppe.torch._symbols import Bindings, Formula, Layout
+from steppe.torch._symbols import Bindings, Formula, Layout, operation_of
 
 Size = _native.Size
 
@@ -31,22 +30,6 @@ def is_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
     return hash(first) == hash(second) and first == second
 
 
-def _operation(expression: Any) -> Any:
-    """What makes it of its arguments, if a Size can do that."""
-    name = type(expression).__name__
-    if not expression.is_integer:
-        return None
-    if name in ("FloorDiv", "CleanDiv", "Mod", "PythonMod") and expression.args[1].is_Integer:
-        return (lambda a, b: a % b) if name.endswith("Mod") else (lambda a, b: a // b)
-    if name in ("Pow", "PowByNatural") and expression.args[1].is_Integer and expression.args[1] > 0:
-        return lambda base, power: math.prod([base] * power)
-    if not all(argument.is_integer for argument in expression.args):
-        return None
-    return {"Add": lambda *terms: sum(terms), "Mul": lambda *factors: math.prod(factors), "Max": max, "Min": min}.get(
-        name
-    )
-
-
 class Variables:
     """What some formulas are made of: symbols, and such expressions as no Size can work out."""
 
@@ -54,7 +37,7 @@ class Variables:
         def leaves(expression: Any) -> Iterator[Any]:
             if expression.is_Integer:
                 return
-            if _operation(expression) and expression.free_symbols <= bindings.keys():
+            if operation_of(expression) and expression.free_symbols <= bindings.keys():
                 for argument in expression.args:
                     yield from leaves(argument)
             else:
@@ -88,7 +71,7 @@ class Sizes:
             return int(expression)
         if expression in self._leaves:
             return self._leaves[expression]
-        return _operation(expression)(*map(self._convert, expression.args))
+        return operation_of(expression)(*map(self._convert, expression.args))
 
 
 def formulas_in(layout: Layout) -> list[Formula]:

@@ -1,7 +1,9 @@
 """Sizes and scalars that are known only when a graph is called."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +18,30 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 Bindings = dict[Any, Any]
 
 
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "Add": lambda *terms: sum(terms),
+    "Mul": lambda *factors: math.prod(factors),
+    "Max": max,
+    "Min": min,
+}
+# With a positive number on the right.
+_OPERATIONS_BY_NUMBER: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
+    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
+    **dict.fromkeys(("Pow", "PowByNatural"), lambda base, power: math.prod([base] * power)),
+}
+
+
+def operation_of(expression: Any) -> Callable[..., Any] | None:
+    """What makes a whole number of its arguments, if that is plain arithmetic."""
+    name, arguments = type(expression).__name__, expression.args
+    if not (expression.is_integer and all(argument.is_integer for argument in arguments)):
+        return None
+    if name in _OPERATIONS_BY_NUMBER:
+        return _OPERATIONS_BY_NUMBER[name] if arguments[1].is_Integer and arguments[1] > 0 else None
+    return _OPERATIONS.get(name)
+
+
 class Formula:
     """A number in terms of symbols."""
 
@@ -23,9 +49,20 @@ class Formula:
         self.expression = expression
         self.symbols = frozenset(expression.free_symbols)
 
+    @functools.cached_property
+    def _steps(self) -> tuple[Callable[..., Any] | None, list[Any]]:
+        """SymPy takes a hundred times as long over a new size."""
+        operation = operation_of(self.expression)
+        return operation, [int(x) if x.is_Integer else _formula(x) for x in self.expression.args if operation]
+
     def __call__(self, bindings: Bindings) -> Any:
         if self.expression in bindings:
             return bindings[self.expression]
+        if self.symbols <= bindings.keys():
+            operation, operands = self._steps
+            if operation:
+                return operation(*(resolve(operand, bindings) for operand in operands))
+            return _evaluate(self.expression, tuple((symbol, bindings[symbol]) for symbol in self.symbols))
         return _evaluate(self.expression, tuple(bindings.items()))
 
 
