@@ -11,13 +11,12 @@ DynamicProgram::DynamicProgram(stablehlo::Module module, Settings settings, std:
 }
 
 DynamicProgram::Call DynamicProgram::prepare(std::span<const TensorType> arguments) {
-  const std::vector<int64_t> sizes = stablehlo::dynamic_sizes_in(module_, arguments);
-  const PlanSet::Plan plan = plan_for(sizes);
-  std::optional<Call> call = last_call();
-  if (call && call->plan == plan.program && call->sizes == sizes) return *std::move(call);
-  call = {plan.program, sizes, executable_at(*plan.program, sizes)};
   const std::scoped_lock lock(mutex_);
-  return *(last_ = std::move(call));
+  const std::vector<int64_t> sizes = plans_.symbols_for(stablehlo::dynamic_sizes_in(module_, arguments));
+  const PlanSet::Plan plan = plan_for(sizes);
+  if (!last_ || last_->plan != plan.program || last_->sizes != sizes)
+    last_ = {plan.program, sizes, executable_at(*plan.program, sizes)};
+  return *last_;
 }
 
 std::optional<DynamicProgram::Call> DynamicProgram::last_call() const {
@@ -26,12 +25,11 @@ std::optional<DynamicProgram::Call> DynamicProgram::last_call() const {
 }
 
 PlanSet::Plan DynamicProgram::plan_for(const std::vector<int64_t>& sizes) {
-  const std::scoped_lock lock(planning_);
   std::optional<PlanSet::Plan> plan = plans_.find(sizes);
   while (!plan) {
     try {
       index::Assumptions assumptions(sizes, plans_.fixed());
-      const auto read = [&] { return stablehlo::at_sizes(module_, assumptions); };
+      const auto read = [&] { return stablehlo::at_sizes(module_, assumptions, plans_.symbols()); };
       plan = plans_.add(std::make_shared<const CompiledProgram>(compile_named(read, name_, settings_)));
       // Or changing sizes would have no deadline.
       settings_.tuning.seconds = 0;

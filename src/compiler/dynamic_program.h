@@ -1,6 +1,8 @@
 // A program whose arguments have dynamic dimensions. It is planned when a call brings sizes that no plan serves well.
 #pragma once
 
+#include <mutex>
+
 #include "compiler/plan_set.h"
 
 namespace steppe::compiler {
@@ -28,7 +30,6 @@ class DynamicProgram {
   Settings settings_;
   std::string name_;
   PlanSet plans_;
-  std::mutex planning_;
   mutable std::mutex mutex_;
   std::optional<Call> last_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "base/log.h"
 #include "compiler/link.h"
@@ -16,7 +17,7 @@ constexpr size_t kMostPlans = 128;
 
 // These are estimates and no measurements, so that the same calls take the same plans on every run.
 constexpr double kFreeOctaves = 1;
-constexpr double kLossPerOctave = 0.06;
+constexpr double kLossPerOctave = 0.1;
 constexpr double kCyclesPerFunction = 40e6;
 constexpr double kCyclesPerKernel = 1.5e6;
 
@@ -60,8 +61,25 @@ CompiledProgram program_at(const CompiledProgram& plan, std::span<const int64_t>
   return program;
 }
 
+std::vector<int64_t> PlanSet::symbols_for(std::span<const int64_t> sizes) {
+  symbols_.resize(sizes.size());
+  std::vector<int64_t> values;
+  bool parts = false;
+  for (size_t i = 0; i < sizes.size() && !parts; ++i) {
+    if (symbols_[i] == std::ssize(values)) values.push_back(sizes[i]);
+    parts = values[symbols_[i]] != sizes[i];
+  }
+  if (!parts) return values;
+  if (!plans_.empty()) log(LogLevel::kInfo, "{} gets a new plan, as sizes that were equal now differ", name_);
+  plans_.clear();
+  fixed_ = 0;
+  std::map<std::pair<int, int64_t>, int> numbers;
+  for (size_t i = 0; i < sizes.size(); ++i)
+    symbols_[i] = numbers.try_emplace({symbols_[i], sizes[i]}, numbers.size()).first->second;
+  return symbols_for(sizes);
+}
+
 std::optional<PlanSet::Plan> PlanSet::find(std::span<const int64_t> sizes) {
-  const std::scoped_lock lock(mutex_);
   auto nearest = plans_.end();
   double octaves = 0;
   for (auto plan = plans_.begin(); plan != plans_.end(); ++plan) {
@@ -90,7 +108,6 @@ std::optional<PlanSet::Plan> PlanSet::find(std::span<const int64_t> sizes) {
 }
 
 PlanSet::Plan PlanSet::add(std::shared_ptr<const CompiledProgram> program) {
-  const std::scoped_lock lock(mutex_);
   lost_cycles_ = 0;
   plans_.push_front({made_++, std::move(program)});
   if (plans_.size() > kMostPlans) plans_.pop_back();
@@ -98,20 +115,13 @@ PlanSet::Plan PlanSet::add(std::shared_ptr<const CompiledProgram> program) {
 }
 
 std::vector<int> PlanSet::numbers() const {
-  const std::scoped_lock lock(mutex_);
   std::vector<int> all;
   all.reserve(plans_.size());
   for (const Plan& plan : plans_) all.push_back(plan.number);
   return all;
 }
 
-index::SizeSet PlanSet::fixed() const {
-  const std::scoped_lock lock(mutex_);
-  return fixed_;
-}
-
 void PlanSet::fix(index::SizeSet sizes, const std::string& reason) {
-  const std::scoped_lock lock(mutex_);
   STEPPE_INVARIANT(sizes != 0);
   fixed_ |= sizes;
   std::vector<int> numbers;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 
 #include "compiler/pipeline.h"
 
@@ -13,7 +12,7 @@ runtime::Executable executable_at(const CompiledProgram& plan, std::span<const i
 // The same with the reports for those sizes, which takes longer.
 CompiledProgram program_at(const CompiledProgram& plan, std::span<const int64_t> sizes);
 
-// Any number of threads may use it.
+// One thread at a time may use it.
 class PlanSet {
  public:
   struct Plan {
@@ -23,6 +22,12 @@ class PlanSet {
 
   explicit PlanSet(std::string name) : name_(std::move(name)) {}
 
+  // Sizes that have been equal in every call are one symbol, as the lengths of a decoder's caches are. Gives the
+  // symbols' values, which the functions below take. Where two part for the first time, it drops all plans.
+  std::vector<int64_t> symbols_for(std::span<const int64_t> sizes);
+  // The number of each size's symbol.
+  const std::vector<int>& symbols() const { return symbols_; }
+
   // Nothing if a new plan is due, whose reason is logged.
   std::optional<Plan> find(std::span<const int64_t> sizes);
   // It may drop the plan that was used longest ago.
@@ -30,12 +35,12 @@ class PlanSet {
   std::vector<int> numbers() const;
 
   // The sizes of which each value needs a plan of its own.
-  index::SizeSet fixed() const;
+  index::SizeSet fixed() const { return fixed_; }
   void fix(index::SizeSet sizes, const std::string& reason);
 
  private:
   std::string name_;
-  mutable std::mutex mutex_;
+  std::vector<int> symbols_;
   std::list<Plan> plans_;  // the last used first
   int made_ = 0;
   index::SizeSet fixed_ = 0;

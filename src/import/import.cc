@@ -136,8 +136,8 @@ class Importer {
     const bool is_pure = op.regions.empty() && op.results.size() == 1 && !is_routine(op);
     if (const auto known = is_pure ? known_.find({&op, types[0], operands}) : std::nullopt) return {*known};
     try {
-      Tensors results = graph_.has_varying_sizes() ? import_varying(builder, frame, op, operands, types)
-                                                   : import_plain(builder, frame, op, operands, types);
+      Tensors results = module_.coverage.sizes.empty() ? import_plain(builder, frame, op, operands, types)
+                                                       : import_varying(builder, frame, op, operands, types);
       if (is_pure) known_.add({&op, std::move(types[0]), operands}, results[0]);
       return results;
     } catch (const SourceError&) {

@@ -52,6 +52,25 @@ Sizes ends_within(const Condition& condition, const Sizes& extents) {
   return ends;
 }
 
+// If it is an integer that follows from the axes and the sizes alone, as an index made of iotas is.
+std::optional<Expr> as_index(const Body& body, ScalarId id) {
+  constexpr int64_t kNeverWraps = int64_t{1} << 30U;
+  const Scalar& scalar = body[id];
+  if (scalar.type != ElementType::kInt32 && scalar.type != ElementType::kInt64) return std::nullopt;
+  if (scalar.kind == Scalar::Kind::kIndex) return scalar.indices[0];
+  if (scalar.kind == Scalar::Kind::kConstant && scalar.bits < kNeverWraps) return static_cast<int64_t>(scalar.bits);
+  if (!scalar.is(ScalarOp::kConvert) && !scalar.is(ScalarOp::kAdd)) return std::nullopt;
+  Expr sum;
+  for (ScalarId operand : scalar.operands) {
+    const Scalar& term = body[operand];
+    if (term.kind == Scalar::Kind::kArithmetic) return std::nullopt;
+    const std::optional<Expr> index = as_index(body, operand);
+    if (!index) return std::nullopt;
+    sum += *index;
+  }
+  return sum.range().low > -kNeverWraps && sum.range().high < kNeverWraps ? std::optional(sum) : std::nullopt;
+}
+
 class Binder {
  public:
   Binder(const Graph& graph, const Compute& compute)
@@ -105,10 +124,25 @@ class Binder {
 
   std::optional<ScalarId> replace(const Scalar& scalar) {
     if (scalar.kind == Scalar::Kind::kHolds) return to_.body.holds(unproved(scalar.guard));
+    if (scalar.is(ScalarOp::kMinimum)) return unclamped(scalar);
     if (scalar.kind != Scalar::Kind::kLoad) return std::nullopt;
-    const Shifts shifts = copy_(scalar.shifts());
-    return to_.body.load(scalar.source, scalar.type, scalar.indices,
-                         guard_for(scalar.source, scalar.indices, scalar.shifts(), scalar.guard), shifts);
+    std::vector<Expr> indices = scalar.indices;
+    Shifts shifts;
+    for (const auto& [dimension, shift] : copy_(scalar.shifts())) {
+      const std::optional<Expr> index = as_index(to_.body, shift);
+      indices[dimension] += index.value_or(0);
+      if (!index) shifts[dimension] = shift;
+    }
+    const Condition guard = guard_for(scalar.source, indices, shifts, scalar.guard);
+    return to_.body.load(scalar.source, scalar.type, std::move(indices), guard, shifts);
+  }
+
+  // The ranges could not drop a clamp to a size.
+  std::optional<ScalarId> unclamped(const Scalar& minimum) {
+    const ScalarId value = copy_(minimum.operands[0]);
+    const std::optional<Expr> index = as_index(to_.body, value);
+    const std::optional<Expr> limit = as_index(to_.body, copy_(minimum.operands[1]));
+    return index && limit && is_never_negative(*limit - *index, sizes_) ? std::optional(value) : std::nullopt;
   }
 
   const Graph& graph_;

@@ -97,7 +97,7 @@ std::optional<Factors> cut_into(Run run) {
 
 TensorId reshape(const Builder& builder, const Type& result, TensorId operand) {
   const Type from = builder.graph.type_of(operand);
-  if (from.varies() && !can_unflatten(from, result)) {
+  if (from.varies() && from.element_count() > 0 && !can_unflatten(from, result)) {
     const bool only_merges = can_unflatten(result, from);
     if (only_merges) return merge(builder, result, operand);
     return reshape(builder, result, merge(builder, Type::of(from.element, Indices{from.count()}), operand));
@@ -110,7 +110,7 @@ TensorId reshape(const Builder& builder, const Type& result, TensorId operand) {
 Factors factors_for_view(Sizes from, Sizes to) {
   Factors factors;
   for (const Run& run : runs_of(from, to)) {
-    const std::optional<Factors> cut = run.can_unflatten() ? std::nullopt : cut_into(run);
+    const std::optional<Factors> cut = run.can_unflatten() || index::product(from) == 0 ? std::nullopt : cut_into(run);
     for (size_t i = 0; i < run.to.size(); ++i) factors.push_back(cut ? (*cut)[i] : Indices{run.to[i]});
   }
   return factors;

@@ -70,7 +70,10 @@ class OpListWriter {
   }
 
   // Says that the last op, a constant scalar, is this size.
-  void make_size(const Size& size) { open_.back().ops.back().varying_attributes["value"] = {size.expr}; }
+  void make_size(const Size& size) {
+    STEPPE_INVARIANT(open_.size() == 1);
+    open_[0].ops.back().varying_attributes["value"] = {size.expr};
+  }
 
   RawProgram compile(std::string name, Values results, std::map<int, int> donations, const runtime::OpenMpTeam& team,
                      const compiler::Hints& hints, const CompileOptions& options) {

@@ -81,6 +81,8 @@ void define_plan_set(nb::module_& module) {
              return plan ? std::optional(plan->number) : std::nullopt;
            })
       .def("add", [](PlanSet& plans, const RawProgram& program) { return plans.add(program.compiled).number; })
+      .def("symbols_for", [](PlanSet& plans, const std::vector<int64_t>& sizes) { return plans.symbols_for(sizes); })
+      .def("symbols", &PlanSet::symbols)
       .def("numbers", &PlanSet::numbers)
       .def("fixed", &PlanSet::fixed)
       .def("fix", &PlanSet::fix);

@@ -117,6 +117,7 @@ void define_size(nb::module_& module) {
            })
       .def("__bool__", [](const Size& self) { return !self.assumptions->are_equal(self.expr, 0); })
       .def("__index__", fix)
+      .def("__str__", [](const Size& self) { return std::to_string(fix(self)); })
       .def("__repr__", [](const Size& self) { return to_string(self.expr); })
       .def_prop_ro("example", &Size::value);
 }

@@ -1,6 +1,7 @@
 #include "stablehlo/read.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "stablehlo/bytecode/read_bytecode.h"
 #include "stablehlo/dynamic/refine.h"
@@ -44,7 +45,7 @@ Module read_maybe_dynamic(std::string_view source) {
   };
   if (std::ranges::none_of(module.functions, has_dynamic_values)) return verified(std::move(module));
   index::Assumptions none({}, 0);
-  return at_sizes(module, none);
+  return at_sizes(module, none, {});
 }
 
 Module read_module(std::string_view source) {
@@ -57,8 +58,11 @@ Module read_module(std::string_view source) {
 Module read_module(std::string_view source, std::span<const TensorType> arguments) {
   Module module = read_maybe_dynamic(source);
   if (!has_dynamic_arguments(module)) return module;
-  index::Assumptions fixed(dynamic_sizes_in(module, arguments), ~index::SizeSet{0});
-  return at_sizes(module, fixed);
+  const std::vector<int64_t> sizes = dynamic_sizes_in(module, arguments);
+  std::vector<int> symbols(sizes.size());
+  std::iota(symbols.begin(), symbols.end(), 0);
+  index::Assumptions fixed(sizes, ~index::SizeSet{0});
+  return at_sizes(module, fixed, symbols);
 }
 
 bool has_dynamic_arguments(const Module& module) {
@@ -79,6 +83,8 @@ std::vector<int64_t> dynamic_sizes_in(const Module& module, std::span<const Tens
   return sizes;
 }
 
-Module at_sizes(const Module& module, index::Assumptions& assumptions) { return verified(refine(module, assumptions)); }
+Module at_sizes(const Module& module, index::Assumptions& assumptions, std::span<const int> symbols) {
+  return verified(refine(module, assumptions, symbols));
+}
 
 }  // namespace steppe::stablehlo

@@ -17,8 +17,8 @@ bool has_dynamic_arguments(const Module& module);
 
 // What those sizes are in some arguments, which must fit the module's.
 std::vector<int64_t> dynamic_sizes_in(const Module& module, std::span<const TensorType> arguments);
-// Gives a verified module. May throw FixedSizesNeeded too.
-Module at_sizes(const Module& module, index::Assumptions& assumptions);
+// With a symbol's number for each of those. Gives a verified module. May throw FixedSizesNeeded too.
+Module at_sizes(const Module& module, index::Assumptions& assumptions, std::span<const int> symbols);
 // With all its sizes fixed to those of these arguments.
 Module read_module(std::string_view source, std::span<const TensorType> arguments);
 

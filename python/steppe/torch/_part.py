@@ -107,10 +107,10 @@ class Part:
         for i, traced in self._varying.items():
             others[i - first], forms[i - first] = _with_form(others[i - first], traced, bindings)
         tensors = frozen.tensors + others
-        sizes = tuple(formula(bindings) for formula in variables.integers)
         key = (torch.get_num_threads(), frozen.layouts, *(formula(bindings) for formula in variables.others), *forms)
         with self._lock:
             variant = _recent(self._variants, key, _MOST_VARIANTS, lambda: _Variant(self._title))
+            sizes = tuple(variant.chooser.symbols_for([formula(bindings) for formula in variables.integers]))
             number = variant.chooser.find(sizes)
             if number is None:
                 number = self._add_plan(variant, given, tensors, [None] * first + forms, bindings)
@@ -138,7 +138,7 @@ class Part:
         assert self._variables
         while True:
             fixed = variant.chooser.fixed()
-            sizes = Sizes(self._variables, bindings, fixed)
+            sizes = Sizes(self._variables, bindings, variant.chooser)
             writer = Writer(sizes.assumptions)
             try:
                 layouts = [

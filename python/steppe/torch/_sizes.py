@@ -52,10 +52,10 @@ class Variables:
 class Sizes:
     """The values of formulas, as Sizes where they vary."""
 
-    def __init__(self, variables: Variables, bindings: Bindings, fixed: int) -> None:
-        self.assumptions = _native.Assumptions([formula(bindings) for formula in variables.integers], fixed)
+    def __init__(self, variables: Variables, bindings: Bindings, plans: _native.PlanSet) -> None:
+        self.assumptions = _native.Assumptions(plans.symbols_for([x(bindings) for x in variables.integers]), plans.fixed())
         self._leaves = {formula.expression: formula(bindings) for formula in variables.others}
-        self._leaves |= {formula.expression: self.assumptions.size(i) for i, formula in enumerate(variables.integers)}
+        self._leaves |= {formula.expression: self.assumptions.size(i) for i, formula in zip(plans.symbols(), variables.integers, strict=True)}
         self._of_formula = functools.cache(lambda formula: self._convert(formula.expression))
 
     def of(self, number: Any) -> Any:

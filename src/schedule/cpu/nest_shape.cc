@@ -51,12 +51,15 @@ class ShapeReader {
     shape_.multiplies = !operands.empty();
     for (int i = 0; i < std::ssize(operands); ++i) add_scalars({operands[i]}, true, i);
     if (operands.empty()) add_scalars(compute_.term_roots(), true, -1);
+    const int widest_in_terms = shape_.widest_bytes;
     add_scalars(compute_.store_roots(), shape_.is_scan, -1);
     for (const ir::Store& store : compute_.stores) {
       add_access({.role = Access::Role::kStore, .bytes = size_of(compute_.body[store.value].type)}, store.tensor,
                  store.indices[0], store.guard, dynamic_axes(compute_, store));
     }
     if (compute_.reductions.empty()) narrow_lanes();
+    // What follows a product is too little of its work to narrow its vectors.
+    if (shape_.multiplies && compute_.is_contraction()) shape_.widest_bytes = widest_in_terms;
     return std::move(shape_);
   }
 

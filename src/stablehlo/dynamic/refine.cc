@@ -44,7 +44,7 @@ class Refiner {
   Refiner(const Module& module, index::Assumptions& assumptions)
       : module_(module), assumptions_(assumptions), rules_(assumptions), values_(main_, assumptions) {}
 
-  Module run() && {
+  Module run(std::span<const int> symbols) && {
     const Function& main = module_.main();
     main_ = {.name = main.name, .location = main.location, .donations = main.donations};
     Values arguments;
@@ -52,7 +52,8 @@ class Refiner {
     for (ValueId argument : main.body.arguments) {
       const TensorType& type = main.value_types[argument];
       Shape shape;
-      for (int64_t size : type.shape) shape.push_back(size == kDynamicSize ? assumptions_.size(next_size++) : size);
+      for (int64_t size : type.shape)
+        shape.push_back(size == kDynamicSize ? assumptions_.size(symbols[next_size++]) : size);
       arguments.push_back(add_value(main.location, type, shape));
     }
     Frame frame{main};
@@ -163,19 +164,27 @@ class Refiner {
     for (const Region& region : original.regions)
       op.regions.push_back(add_region(frame, region, op.name == "while" ? operands : std::vector<Shape>()));
     frame.depth = depth;
+    for (const Region& region : op.is_control_flow() ? std::span<const Region>() : op.regions) fix_sizes_in(region);
     if (op.is_control_flow()) results = shapes_of_control(op, operands);
+    op.results.resize(original.results.size());
     if (results.empty() && !op.is_control_flow()) results = rules_.results_of(op, operands);
-    for (ValueId result : original.results) {
-      const size_t i = op.results.size();
-      op.results.push_back(
-          add_value(op.location, frame.function.value_types[result], i < results.size() ? results[i] : Shape()));
-    }
+    results.resize(op.results.size());
+    for (size_t i = 0; i < results.size(); ++i)
+      op.results[i] = add_value(op.location, frame.function.value_types[original.results[i]], results[i]);
     if (op.name == "reshape") rules_.assume_equal(product(operands.at(0)), product(shape_of(op.results.at(0))));
     for (size_t i = 0; op.name == "broadcast_in_dim" && i < operands.at(0).size(); ++i) {
       if (operands[0][i] != 1)
         rules_.assume_equal(operands[0][i], shape_of(op.results.at(0)).at(op.integers("broadcast_dimensions").at(i)));
     }
     return append(std::move(op), ops);
+  }
+
+  // The importer reads a function of single elements without its sizes.
+  void fix_sizes_in(const Region& region) {
+    for (const Op& op : region.ops) {
+      if (op.varying_attributes.contains("value")) assumptions_.fix(op.sizes("value")[0], "a region asks for a size");
+      for (const Region& inner : op.regions) fix_sizes_in(inner);
+    }
   }
 
   Values append(Op op, std::vector<Op>& ops) {
@@ -346,6 +355,8 @@ class Refiner {
 
 }  // namespace
 
-Module refine(const Module& module, index::Assumptions& assumptions) { return Refiner(module, assumptions).run(); }
+Module refine(const Module& module, index::Assumptions& assumptions, std::span<const int> symbols) {
+  return Refiner(module, assumptions).run(symbols);
+}
 
 }  // namespace steppe::stablehlo
