@@ -240,14 +240,17 @@ void describe_cache() {
     const compiler::DiskCache::Usage usage = disk->usage();
     report("entries", fmt::to_string(usage.entries));
     report("size", fmt::format("{} of at most {}", format_size(usage.bytes), format_size(disk->limit())));
+    const compiler::DiskCache::Usage traces = disk->usage_of_traces();
+    report("traces", fmt::format("{} of PyTorch's graphs, {}", traces.entries, format_size(traces.bytes)));
   }
 }
 
 void clear_cache() {
   if (const auto disk = report_cache_folder()) {
-    const compiler::DiskCache::Usage removed = disk->clear();
-    report("removed", fmt::to_string(removed.entries));
-    report("freed", format_size(removed.bytes));
+    const compiler::DiskCache::Usage kernels = disk->clear();
+    const compiler::DiskCache::Usage traces = disk->clear_traces();
+    report("removed", fmt::to_string(kernels.entries + traces.entries));
+    report("freed", format_size(kernels.bytes + traces.bytes));
   }
 }
 

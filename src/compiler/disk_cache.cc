@@ -51,10 +51,25 @@ std::vector<PrivateFolder::File> entries_in(const PrivateFolder& folder) {
   return files;
 }
 
+std::optional<PrivateFolder> open_traces(const std::filesystem::path& kernels) {
+  return PrivateFolder::open(kernels.parent_path() / "traces");
+}
+
+std::vector<PrivateFolder::File> traces_in(const PrivateFolder& folder) {
+  std::vector<PrivateFolder::File> files = folder.files();
+  std::erase_if(files, [](const PrivateFolder::File& file) { return !file.name.ends_with(".trace"); });
+  return files;
+}
+
 DiskCache::Usage usage_of(const std::vector<PrivateFolder::File>& entries) {
   DiskCache::Usage usage{.entries = std::ssize(entries)};
   for (const PrivateFolder::File& entry : entries) usage.bytes += blocks_of(entry.bytes) * kBlockBytes;
   return usage;
+}
+
+DiskCache::Usage remove(const PrivateFolder& folder, const std::vector<PrivateFolder::File>& entries) {
+  for (const PrivateFolder::File& entry : entries) folder.remove(entry.name);
+  return usage_of(entries);
 }
 
 // Keeps the most recently used entries, up to three quarters of the limit, so that scans are rare.
@@ -119,9 +134,17 @@ DiskCache::Usage DiskCache::clear() const {
   const std::optional<PrivateFolder> folder = PrivateFolder::open(folder_);
   if (!folder) return {};
   folder->remove(kTally);
-  const std::vector<PrivateFolder::File> entries = entries_in(*folder);
-  for (const PrivateFolder::File& entry : entries) folder->remove(entry.name);
-  return usage_of(entries);
+  return remove(*folder, entries_in(*folder));
+}
+
+DiskCache::Usage DiskCache::usage_of_traces() const {
+  const std::optional<PrivateFolder> folder = open_traces(folder_);
+  return folder ? usage_of(traces_in(*folder)) : Usage();
+}
+
+DiskCache::Usage DiskCache::clear_traces() const {
+  const std::optional<PrivateFolder> folder = open_traces(folder_);
+  return folder ? remove(*folder, traces_in(*folder)) : Usage();
 }
 
 }  // namespace steppe::compiler

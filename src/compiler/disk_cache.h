@@ -34,6 +34,9 @@ class DiskCache {
   // These throw Error. `clear` leaves any file that is not the cache's, and gives what it removed.
   Usage usage() const;
   Usage clear() const;
+  // The same for the graphs that `steppe.torch` keeps beside the kernels.
+  Usage usage_of_traces() const;
+  Usage clear_traces() const;
 
  private:
   std::filesystem::path folder_;

@@ -93,7 +93,7 @@ std::string Coverage::mismatch(std::span<const int64_t> values) const {
                                        : fmt::format("n{} is {}, outside {} to {}", i, values[i], low, high);
   }
   const auto fails = [&](const Expr& guard) { return value_at(guard, values) < 0; };
-  return fmt::format("{} is negative", index::to_string(*std::ranges::find_if(guards, fails)));
+  return fmt::format("its last one needs {} >= 0", index::to_string(*std::ranges::find_if(guards, fails)));
 }
 
 double Coverage::octaves_to(std::span<const int64_t> values) const {

@@ -32,7 +32,8 @@ MAY_INCLUDE = {
     "pjrt": "steppe/ compiler/compile_source.h compiler/explain/recording.h runtime/arguments.h runtime/gpu/",
     "python": "steppe/ cli/cli.h compiler/compile_source.h library/callback.h pjrt/plugin.h runtime/buffer.h"
     " runtime/thread_pool.h stablehlo/op_list.h compiler/environment.h compiler/explain/recording.h"
-    " index/coverage.h compiler/plan_set.h compiler/dynamic_program.h runtime/arguments.h runtime/gpu/ codegen/gpu/vendor_compilers.h",
+    " index/coverage.h compiler/plan_set.h compiler/dynamic_program.h runtime/arguments.h runtime/gpu/"
+    " codegen/gpu/vendor_compilers.h",
 }
 
 # Libraries that only one folder may include.

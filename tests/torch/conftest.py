@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 
-from steppe.torch import _plain
+from steppe.torch import _part, _plain
 
 os.environ["STEPPE_CACHE_DIR"] = "off"
 
@@ -43,3 +43,16 @@ def traces(monkeypatch):
     graphs, trace = [], _plain._trace
     monkeypatch.setattr(_plain, "_trace", lambda graph, inputs: graphs.append(graph) or trace(graph, inputs))
     return graphs
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """Has each plan that was made."""
+    made, specialize = [], _part.Part._specialize
+
+    def recording(*arguments, **keywords):
+        made.append(specialize(*arguments, **keywords))
+        return made[-1]
+
+    monkeypatch.setattr(_part.Part, "_specialize", recording)
+    return made

@@ -8,7 +8,6 @@ import torchvision
 import transformers
 
 from against_eager import compiled, outcome
-from steppe.torch import _part
 
 
 def assert_agree(got, want, tolerance):
@@ -80,16 +79,7 @@ def test_gpt2_trains():
     assert_model_matches_eager(Loss().train(), torch.randint(99, (2, 9)))
 
 
-def test_generating_replans_and_seldom_generates_code(monkeypatch, tmp_path):
-    monkeypatch.setenv("STEPPE_CACHE_DIR", str(tmp_path))
-    generated, specialize = [], _part.Part._specialize
-
-    def counting(*arguments):
-        program = specialize(*arguments)
-        generated.append(program.native.generated_functions())
-        return program
-
-    monkeypatch.setattr(_part.Part, "_specialize", counting)
+def test_a_growing_cache_needs_no_plan_for_each_token(plans):
     model, prompt = small_gpt2().eval(), torch.randint(99, (1, 40))
     options = {"max_new_tokens": 60, "do_sample": False, "output_logits": True, "return_dict_in_generate": True}
     want = model.generate(prompt, **options)
@@ -97,11 +87,7 @@ def test_generating_replans_and_seldom_generates_code(monkeypatch, tmp_path):
     got = model.generate(prompt, **options)
     assert got.sequences.equal(want.sequences)
     torch.testing.assert_close(got.logits, want.logits)
-    assert len(generated) == 60
-    assert sum(count > 0 for count in generated[2:]) < 30, generated
-    assert sum(generated[2:]) < 3 * generated[1]
-    model.generate(prompt, **options)
-    assert len(generated) <= 62
+    assert len(plans) <= 4
 
 
 OPTIMIZERS = {

@@ -44,6 +44,15 @@ def test_a_network_is_found_with_its_updates_and_its_lines(is_training, traces):
     assert len(traces) == 1
 
 
+def test_the_command_counts_and_clears_them(folder):
+    afresh(lambda x: x.sin() + 1, torch.randn(3))
+    (folder / "notes.txt").touch()
+    command = [os.path.join(os.path.dirname(sys.executable), "steppe"), "cache"]
+    assert "1 of PyTorch's graphs" in subprocess.check_output([*command, "info"], text=True)
+    subprocess.run([*command, "clear"], check=True)
+    assert os.listdir(folder) == ["notes.txt"]
+
+
 def test_another_process_finds_a_graph_whose_sizes_vary(tmp_path):
     (tmp_path / "program.py").write_text("""
 import sys, torch

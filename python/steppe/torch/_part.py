@@ -82,7 +82,9 @@ class Part:
         self.reads = sorted(inputs, key=lambda node: node not in frozen)
         self._frozen_count = len(frozen)
         self._frozen_states = FrozenStates()
-        self._varying = {i: varying[node] for i, node in enumerate(self.reads) if node in varying and node not in frozen}
+        self._varying = {
+            i: varying[node] for i, node in enumerate(self.reads) if node in varying and node not in frozen
+        }
         self._variables: Variables | None = None
         self._variants: OrderedDict[Hashable, _Variant] = OrderedDict()
         self._is_planned = False

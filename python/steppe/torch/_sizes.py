@@ -53,9 +53,14 @@ class Sizes:
     """The values of formulas, as Sizes where they vary."""
 
     def __init__(self, variables: Variables, bindings: Bindings, plans: _native.PlanSet) -> None:
-        self.assumptions = _native.Assumptions(plans.symbols_for([x(bindings) for x in variables.integers]), plans.fixed())
+        self.assumptions = _native.Assumptions(
+            plans.symbols_for([x(bindings) for x in variables.integers]), plans.fixed()
+        )
         self._leaves = {formula.expression: formula(bindings) for formula in variables.others}
-        self._leaves |= {formula.expression: self.assumptions.size(i) for i, formula in zip(plans.symbols(), variables.integers, strict=True)}
+        self._leaves |= {
+            formula.expression: self.assumptions.size(i)
+            for i, formula in zip(plans.symbols(), variables.integers, strict=True)
+        }
         self._of_formula = functools.cache(lambda formula: self._convert(formula.expression))
 
     def of(self, number: Any) -> Any:
@@ -71,7 +76,9 @@ class Sizes:
             return int(expression)
         if expression in self._leaves:
             return self._leaves[expression]
-        return operation_of(expression)(*map(self._convert, expression.args))
+        operation = operation_of(expression)
+        assert operation
+        return operation(*map(self._convert, expression.args))
 
 
 def formulas_in(layout: Layout) -> list[Formula]:

@@ -80,7 +80,11 @@ def _interpolating(names: str, mode: _Mode, skips_equal_sizes: bool = False) -> 
     def forward(call: Call, x: Tensor, _size: list[int], aligns: bool, *factors: float | None) -> Tensor:
         is_bytes = x.dtype == torch.uint8
         axes = _axes(x.shape, call.shape, factors, aligns, torch.float64 if is_bytes else x.dtype)
-        passes = {d: mode(a) for d, a in axes.items() if not ((is_bytes or skips_equal_sizes) and are_equal(a.inputs, a.outputs))}
+        passes = {
+            d: mode(a)
+            for d, a in axes.items()
+            if not ((is_bytes or skips_equal_sizes) and are_equal(a.inputs, a.outputs))
+        }
         order = _order(call)
         if not is_bytes:
             return resample_all(x, passes, order)

@@ -68,8 +68,9 @@ def _slice(call: Call, x: Tensor, dimension: int, start: int | None, _end: int |
 def _select(_: Call, x: Tensor, dimension: int, index: int) -> Tensor:
     size = x.shape[dimension]
     if not -size <= index < size:
+        sizes = list(map(example_of, x.shape))
         raise IndexError(
-            f"select(): index {example_of(index)} out of range for tensor of size {list(map(example_of, x.shape))} at dimension {dimension}"
+            f"select(): index {example_of(index)} out of range for tensor of size {sizes} at dimension {dimension}"
         )
     return x.select(dimension, index + size if index < 0 else index)
 

@@ -1,0 +1,108 @@
+"""One plan serves a range of sizes."""
+
+import ctypes
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from against_eager import compiled, explanation, outcome
+
+# The first are distinct from each other and from the models' own, or Dynamo would take them to be equal.
+SIZES = [(7, 34), (5, 9), (2, 2), (12, 12), (3, 65), (16, 31)]
+
+
+def image_network():
+    return nn.Sequential(
+        nn.Conv2d(3, 32, 7, 2, 3), nn.BatchNorm2d(32), nn.Tanh(), nn.MaxPool2d(3, 2, 1), nn.Conv2d(32, 20, 3, 2, 1)
+    )
+
+
+def perceptron():
+    return nn.Sequential(nn.Linear(96, 160), nn.GELU(), nn.Linear(160, 96), nn.LayerNorm(96))
+
+
+def resize(x):
+    return functional.interpolate(functional.interpolate(x, scale_factor=2, mode="bilinear"), scale_factor=2)
+
+
+CASES = {
+    "perceptron": (perceptron, lambda rows, length: (rows, length, 96)),
+    "encoder": (lambda: nn.TransformerEncoderLayer(64, 4, 128, 0, batch_first=True), lambda *sizes: (*sizes, 64)),
+    "images": (image_network, lambda rows, length: (rows, 3, length + 30, 110 - length)),
+    "scan": (lambda: lambda x: x.softmax(-1).cumsum(1).flip(1), lambda *sizes: sizes),
+    "pieces": (lambda: lambda x: torch.cat([x, x.sin(), x[:, :1]], 1).mean(1), lambda *sizes: sizes),
+    "order": (lambda: lambda x: x.sort(1)[0] + x.argmax(1, keepdim=True), lambda *sizes: sizes),
+    "resize": (lambda: resize, lambda *sizes: (1, 3, *sizes)),
+}
+
+
+def assert_agree(run, function, x):
+    module = function if isinstance(function, nn.Module) else None
+    got, want = (outcome(each, [x], module) for each in (run, function))
+    for part in ("results", "gradients"):
+        torch.testing.assert_close(got[part], want[part], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_new_sizes_train_as_in_eager_on_few_plans(name, plans):
+    make, shape_of = CASES[name]
+    function = make()
+    run = compiled(function, dynamic=True)
+    for sizes in SIZES:
+        assert_agree(run, function, torch.randn(shape_of(*sizes), requires_grad=True))
+    assert len(plans) <= 4
+
+
+def test_the_edges_of_a_range_are_right(plans):
+    def function(x):
+        return x.softmax(0), x.sum(0), x @ x.T
+
+    run = compiled(function, dynamic=True)
+    for rows, plans_so_far in [(20, 1), (2, 1), (1023, 1), (1024, 1), (1025, 2), (1, 3), (0, 4), (33, 4)]:
+        assert_agree(run, function, torch.randn(rows, 1))
+        assert len(plans) == plans_so_far
+
+
+@pytest.mark.parametrize("options", [{"freeze": True}, {"tune": 0.3}], ids=["frozen", "tuned"])
+def test_options_keep_the_range(options, plans):
+    model = perceptron().eval().requires_grad_(False)
+    run = torch.compile(model, backend="steppe", dynamic=True, options=options)
+    for sizes in [(7, 34), (5, 9), (12, 12), (3, 65), (16, 31)]:
+        assert_agree(run, model, torch.randn(*sizes, 96))
+    assert len(plans) == 1
+
+
+def test_explain_shows_the_ranges():
+    text = explanation(lambda x: x.sin().sum(1), varying(torch.randn(40, 6)))
+    assert "planned for n0 from 2 to 1024, priced at 48" in text
+
+
+def varying(x):
+    torch._dynamo.mark_dynamic(x, 0)
+    return x
+
+
+def test_a_bad_index_is_told_with_the_size_of_its_call():
+    run = compiled(lambda x, index: x[index], dynamic=True)
+    run(torch.randn(9), torch.tensor([8, 0, 1]))
+    with pytest.raises(IndexError, match="size 5"):
+        run(torch.randn(5), torch.tensor([8, 0, 1]))
+
+
+class HeapUse(ctypes.Structure):
+    _fields_ = (("before", ctypes.c_size_t * 7), ("allocated", ctypes.c_size_t), ("after", ctypes.c_size_t * 2))
+
+
+def test_memory_does_not_grow_with_the_count_of_shapes(plans):
+    heap_use = ctypes.CDLL(None).mallinfo2
+    heap_use.restype = HeapUse
+    run = compiled(lambda x: x.softmax(0).sum(1), dynamic=True)
+    marks = []
+    for rows in range(60, 20, -1):
+        for columns in range(20, 70):
+            run(torch.ones(rows, columns))
+        marks.append(heap_use().allocated)
+    assert len(plans) == 1
+    assert marks[-1] - marks[9] < 100 * 30 * 50
