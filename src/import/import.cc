@@ -82,7 +82,8 @@ class Importer {
     if (found == function.varying_shapes.end()) return function.value_types[value];
     const std::vector<ir::Expr> sizes = adopted(found->second);
     for (const ir::Expr& size : sizes) {
-      if (!size.is_constant() && least(size) < 1)
+      const auto proves = [&](const ir::Expr& guard) { return least(size - guard) >= 1; };
+      if (!size.is_constant() && least(size) < 1 && std::ranges::none_of(module_.coverage.guards, proves))
         throw index::FixedSizesNeeded(size.sizes(), fmt::format("the size {} could be 0", to_string(size)));
     }
     return ir::Type::of(function.value_types[value].element, sizes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace steppe::index {
@@ -150,7 +151,15 @@ AxisSet divided_axes(const Expr& expr) {
 int64_t least(const Expr& expr) {
   if (expr.sizes() == 0) return expr.range().low;
   const Expr whole = without_quotients(expr);
-  return std::max({expr.range().low, whole.range().low, from_least_sizes(whole).range().low});
+  const int64_t bound = std::max({expr.range().low, whole.range().low, from_least_sizes(whole).range().low});
+  // A multiple has fewer quotients, as 2 * (n - n/2) = n + n%2 has.
+  constexpr int64_t kLargest = int64_t{1} << 30U;
+  const auto divided =
+      std::ranges::find(whole.terms(), Kind::kQuotient, [](const Term& term) { return term.atom->kind; });
+  if (divided == whole.terms().end()) return bound;
+  const int64_t factor = divided->atom->divisor;
+  if (std::max({factor, -whole.range().low, whole.range().high}) > kLargest) return bound;
+  return std::max(bound, ceil_div(least(whole * factor), factor));
 }
 
 Expr extreme(const Expr& expr, std::span<const Expr> axis_sizes, bool greatest) {

@@ -165,7 +165,7 @@ bool has_varying_sizes(const Graph& graph, const Compute& compute) {
 }
 
 std::vector<Expr> axis_sizes(const Graph& graph, const Compute& compute) {
-  const Sizes extents = extents_of(compute);
+  Sizes extents = extents_of(compute);
   if (!graph.has_varying_sizes()) return extents;
   Sizes sizes;
   for (const Store& store : compute.stores) {

@@ -102,6 +102,7 @@ class BoundProgram {
     if (!compiled().dynamic) return compiled().executable;
     std::vector<ArrayView> views;
     std::vector<TensorType> types;
+    views.reserve(arguments.size());
     for (const runtime::gpu::DeviceArray& array : arguments) views.push_back({&array, types.emplace_back(array.type)});
     runtime::check_arguments(views, program_.argument_types());
     return compiled().dynamic->prepare(types).executable;
@@ -162,6 +163,7 @@ void define_types(nb::module_& module) {
           "shape",
           [](const TensorType& type) {
             std::vector<std::optional<int64_t>> sizes;
+            sizes.reserve(type.shape.size());
             for (int64_t size : type.shape) sizes.push_back(size == kDynamicSize ? std::nullopt : std::optional(size));
             return to_tuple(sizes);
           },

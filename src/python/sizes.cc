@@ -67,7 +67,7 @@ std::optional<Expr> modulo(const Expr& dividend, const Expr& divisor, index::Ass
   if (divisor.is_constant()) return remainder(dividend, divisor.offset());
   if (exact_quotient(dividend, divisor)) return 0;
   // As an index does that counts from either end.
-  const Expr wrapped = assumptions.is_not_negative(dividend) ? dividend : dividend + divisor;
+  Expr wrapped = assumptions.is_not_negative(dividend) ? dividend : dividend + divisor;
   if (assumptions.is_not_negative(wrapped) && assumptions.is_not_negative(divisor - 1 - wrapped)) return wrapped;
   return remainder(dividend, assumptions.fix(divisor, "divides by a size"));
 }
@@ -138,9 +138,10 @@ void define_sizes(nb::module_& module) {
       .def("__init__",
            [](Formulas* self, const nb::list& numbers) {
              std::vector<Expr> exprs;
-             for (nb::handle number : numbers)
+             for (nb::handle number : numbers) {
                exprs.push_back(nb::isinstance<Size>(number) ? nb::cast<const Size&>(number).expr
                                                             : nb::cast<int64_t>(number));
+             }
              new (self) Formulas{std::move(exprs)};
            })
       .def("at", [](const Formulas& self, const std::vector<int64_t>& sizes) {

@@ -80,7 +80,10 @@ class Chain {
     const std::optional<Slicing> slicing = choose_slicing();
     if (!slicing) return false;
     slicing_ = *slicing;
-    if (has_varying_sizes() && !(varying_ = varying_slices())) return false;
+    if (has_varying_sizes()) {
+      varying_ = varying_slices();
+      if (!varying_) return false;
+    }
     const double shared = shared_bytes(members_.size() - 1);
     if (members_.size() > 1 && shared == 0 && !has_products()) return false;
     if (shared > cache_ && all_are_linked() && !overflows_needlessly()) paying_ = members_.size();

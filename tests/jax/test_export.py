@@ -38,6 +38,7 @@ def convolve(x, stride=1):
 FUNCTIONS = {
     "flattened": lambda x: jnp.tanh(x @ normal(8, 4)).reshape(-1, 2).mean(0),
     "rolled": lambda x: jnp.concatenate([x[:, 1:], x[:, :1]], 1)[::2, ::-1],
+    "turned": lambda x: (jnp.roll(x, 2, 1), jnp.roll(x, -3, 0), x[:, x.shape[1] // 2 :]),
     "padded": lambda x: jnp.pad(x, ((0, 0), (1, 2), (0, 0))) / x.shape[1],
     "convolved": lambda x: (convolve(x, 2), jax.grad(lambda x: jnp.sin(convolve(x)).sum())(x)),
     "pooled": lambda x: lax.reduce_window(x, -jnp.inf, lax.max, (1, 2, 1), (1, 2, 1), "SAME"),

@@ -133,10 +133,12 @@ class Writer {
     return integer_op("constant", {}, {{1}}, fmt::format("value = dense<{}> : tensor<1xi32>", value));
   }
   Value size_of(const Value& x, int64_t axis) {
-    return integer_op("reshape", {integer_op("get_dimension_size", {x}, {}, fmt::format("dimension = {}", axis))}, {{1}});
+    return integer_op("reshape", {integer_op("get_dimension_size", {x}, {}, fmt::format("dimension = {}", axis))},
+                      {{1}});
   }
   std::vector<Value> sizes_of(const Value& x) {
     std::vector<Value> sizes;
+    sizes.reserve(x.rank());
     for (int64_t axis = 0; axis < x.rank(); ++axis) sizes.push_back(size_of(x, axis));
     return sizes;
   }
@@ -226,8 +228,8 @@ class Writer {
     std::vector<Size> sizes = x.sizes;
     sizes[axis].largest += low[axis] + high[axis] + (interior[axis] * (sizes[axis].largest - 1));
     return op("pad", {x, zero()}, sizes,
-              fmt::format("edge_padding_low = {}, edge_padding_high = {}, interior_padding = {}", array(low), array(high),
-                          array(interior)));
+              fmt::format("edge_padding_low = {}, edge_padding_high = {}, interior_padding = {}", array(low),
+                          array(high), array(interior)));
   }
 
   Value join(const Value& x) {
@@ -324,12 +326,13 @@ class Writer {
       padding.push_back(fmt::format("[{}, {}]", taps / 2, (taps - 1) / 2));
       sizes[axis].largest = ((sizes[axis].largest - 1) * dilations.back() / strides.back()) + 1;
     }
-    const Value y = op("convolution", {input, argument(kernel)}, sizes,
-                       fmt::format("dimension_numbers = #stablehlo.conv<[{0}]x[o, i, {1}]->[{0}]>, window_strides = {2}, "
-                                   "lhs_dilation = {3}, padding = dense<[{4}]> : tensor<{5}x2xi64>, "
-                                   "feature_group_count = 1, batch_group_count = 1",
-                                   fmt::join(layout, ", "), fmt::join(range(0, std::ssize(strides)), ", "), array(strides),
-                                   array(dilations), fmt::join(padding, ", "), strides.size()));
+    const Value y =
+        op("convolution", {input, argument(kernel)}, sizes,
+           fmt::format("dimension_numbers = #stablehlo.conv<[{0}]x[o, i, {1}]->[{0}]>, window_strides = {2}, "
+                       "lhs_dilation = {3}, padding = dense<[{4}]> : tensor<{5}x2xi64>, "
+                       "feature_group_count = 1, batch_group_count = 1",
+                       fmt::join(layout, ", "), fmt::join(range(0, std::ssize(strides)), ", "), array(strides),
+                       array(dilations), fmt::join(padding, ", "), strides.size()));
     return is_plane ? merge_at(y, 2) : y;
   }
 
@@ -403,8 +406,10 @@ class Writer {
   // Adds each element's distance from the end.
   Value mask(const Value& x) {
     const int64_t axis = any_axis(x);
-    const Value places = op("dynamic_iota", {vector_of(sizes_of(x))}, x.sizes, fmt::format("iota_dimension = {}", axis));
-    const Value end = op("convert", {integer_op("get_dimension_size", {x}, {}, fmt::format("dimension = {}", axis))}, {});
+    const Value places =
+        op("dynamic_iota", {vector_of(sizes_of(x))}, x.sizes, fmt::format("iota_dimension = {}", axis));
+    const Value end =
+        op("convert", {integer_op("get_dimension_size", {x}, {}, fmt::format("dimension = {}", axis))}, {});
     return op("add", {x, op("subtract", {spread(end, x, {}), places}, x.sizes)}, x.sizes);
   }
 

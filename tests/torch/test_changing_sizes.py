@@ -55,6 +55,34 @@ def test_new_sizes_train_as_in_eager_on_few_plans(name, plans):
     assert len(plans) <= 4
 
 
+def pools(x):
+    for _ in range(3):
+        x = functional.avg_pool2d(x, 2, ceil_mode=True)
+    return x
+
+
+def warp(x):
+    return functional.grid_sample(x, x.permute(0, 2, 3, 1).detach().sin(), padding_mode="reflection")
+
+
+EVERYDAY = {
+    "second half": lambda x: x[:, :, x.shape[2] // 2 :] * 2,
+    "middle": lambda x: x[..., x.shape[3] // 4 : x.shape[3] - x.shape[3] // 4] * 2,
+    "fftshift": lambda x: torch.fft.fftshift(x, (2, 3)),
+    "padded roll": lambda x: functional.pad(x, (0, -x.shape[3] % 4)).roll(-2, 3),
+    "pools that round up": pools,
+    "warp": warp,
+}
+
+
+@pytest.mark.parametrize("name", EVERYDAY)
+def test_halves_and_parities_need_no_plan_for_each_size(name, plans):
+    run = compiled(EVERYDAY[name], dynamic=True)
+    for height, width in zip(range(65, 77), range(101, 65, -3), strict=True):
+        assert_agree(run, EVERYDAY[name], torch.randn(1, 2, height, width, requires_grad=True))
+    assert len(plans) <= 4
+
+
 def test_the_edges_of_a_range_are_right(plans):
     def function(x):
         return x.softmax(0), x.sum(0), x @ x.T

@@ -102,14 +102,17 @@ class Refiner {
   }
 
   Values add_ops(Frame& frame, const Region& region, const Values& arguments, std::vector<Op>& ops) {
-    if (arguments.size() != region.arguments.size())
+    if (arguments.size() != region.arguments.size()) {
       throw SourceError(frame.caller, "got {}, expected {}", counted(arguments.size(), "operand"),
                         region.arguments.size());
+    }
     for (size_t i = 0; i < arguments.size(); ++i) frame.values.at(region.arguments[i]) = arguments[i];
     for (const Op& op : region.ops) {
-      if ((size_ += 1 + std::ssize(op.operands)) > kMaxInlinedSize)
+      size_ += 1 + std::ssize(op.operands);
+      if (size_ > kMaxInlinedSize) {
         throw SourceError(op.location, "too large with its calls inlined, expected at most {} ops and operands",
                           kMaxInlinedSize);
+      }
       try {
         const Values results = add_op(frame, op, ops);
         for (size_t i = 0; i < op.results.size(); ++i) frame.values.at(op.results[i]) = results.at(i);

@@ -98,6 +98,7 @@ std::optional<SizeValues::Elements> SizeValues::move(const Op& op, int depth) {
 std::optional<Expr> SizeValues::divide(const Expr& dividend, const Expr& divisor) {
   if (!assumptions_.is_not_negative(divisor - 1)) return std::nullopt;
   if (auto exact = exact_quotient(dividend, divisor)) return exact;
+  if (!divisor.is_constant() && compare("LT", dividend, divisor) && compare("LT", -dividend, divisor)) return 0;
   const int64_t by = assumptions_.fix(divisor, "it divides by a size");
   return assumptions_.is_not_negative(dividend) ? quotient(dividend, by) : -quotient(-dividend, by);
 }
@@ -132,7 +133,7 @@ std::optional<Expr> SizeValues::apply(const Op& op, const Elements& x) {
   if (name == "minimum") return smaller(x[0], x.at(1));
   if (name == "clamp") return smaller(larger(x.at(1), x[0]), x.at(2));
   if (name != "divide" && name != "remainder") return std::nullopt;
-  const std::optional<Expr> times = divide(x[0], x.at(1));
+  std::optional<Expr> times = divide(x[0], x.at(1));
   if (!times || name == "divide") return times;
   const bool is_plain = x[1].is_constant() && assumptions_.is_not_negative(x[0]);
   return is_plain ? remainder(x[0], x[1].offset()) : x[0] - *times * x[1];

@@ -4,15 +4,16 @@ import math
 
 from steppe.torch._lowering.pointwise import Rounding, pointwise
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._lowering.whole_numbers import fitting, lower_bound, upper_bound
 from steppe.torch._tensor import Operand, Tensor, rounded
 
 _GELU_SLOPE = math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715
 
 pointwise("relu")(lambda x: x.maximum(0))
-pointwise("hardtanh")(Tensor.clamp)
+pointwise("hardtanh", limits=[lower_bound, upper_bound])(Tensor.clamp)
 pointwise("hardtanh_backward", 2)(lambda grad, x, low, high: ((x <= low) | (x >= high)).where(0, grad))
-pointwise("threshold")(lambda x, threshold, value: (x <= threshold).where(value, x))
+pointwise("threshold", limits=[fitting, fitting])(lambda x, threshold, value: (x <= threshold).where(value, x))
 pointwise("threshold_backward", 2)(lambda grad, x, threshold: (x <= threshold).where(0, grad))
 pointwise("leaky_relu")(lambda x, slope: (x > 0).where(x, x * slope))
 pointwise("leaky_relu_backward", 2)(lambda grad, x, slope, _: (x > 0).where(grad, grad * slope))

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._lowering.whole_numbers import fitting
 from steppe.torch._sizes import is_same
 from steppe.torch._tensor import Number, Tensor
 
@@ -21,7 +22,7 @@ _filled("ones ones_like new_ones", 1)
 
 def _filled_by_argument(names: str, position: int) -> None:
     def lower(call: Call, *arguments: Any) -> Tensor:
-        return call.writer.full(call.shape, arguments[position], call.dtype)
+        return call.writer.full(call.shape, fitting(call, arguments[position]), call.dtype)
 
     lowers(names, takes_complex=True, takes_scalars=True)(lower)
 

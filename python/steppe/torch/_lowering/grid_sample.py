@@ -11,7 +11,7 @@ import torch
 from steppe.torch._lowering.gathers import gather, scatter
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.resize_filters import cubic_kernel
-from steppe.torch._tensor import Tensor, stack_last
+from steppe.torch._tensor import Tensor, stack_last, widened
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
@@ -53,7 +53,7 @@ def _taps(values: Tensor, size: int, mode: int, padding: int, aligns: bool) -> l
     def tap(pixel: Tensor, weight: Tensor, slope: Tensor) -> _Tap:
         return _Tap(pixel.clamp(0, size - 1).to(torch.int32), (pixel >= 0) & (pixel <= size - 1), weight, slope)
 
-    half = (size - aligns) / 2
+    half = values.writer.full((), size - aligns, widened(values.dtype)) / 2
     # In the grid's own precision, as eager picks its pixels.
     x = ((values + 1) * half if aligns else (values + 1) * half - 0.5).widen()
     if mode == _CUBIC:

@@ -10,6 +10,7 @@ from steppe.torch._lowering.gathers import checked, gather, gather_along, gather
 from steppe.torch._lowering.pointwise import scaled
 from steppe.torch._lowering.reductions import running
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._lowering.whole_numbers import fitting
 from steppe.torch._tensor import Operand, Tensor, broadcast_shapes, extremes, inverse
 
 _MASKS = (torch.bool, torch.uint8)
@@ -156,7 +157,7 @@ def _scatter(
     x, index = _at_least_1d(x), _at_least_1d(index)
     dimension %= x.rank
     values = _cropped(source, index.shape) if isinstance(source, Tensor) and source.rank > 0 else source
-    values = call.writer.full(index.shape, values, x.dtype)
+    values = call.writer.full(index.shape, fitting(call, values), x.dtype)
     places = _bounded(index, x, dimension, RuntimeError)
     if index.with_size(dimension) != x.with_size(dimension):
         indices = {d: places if d == dimension else call.writer.iota(index.shape, d) for d in range(x.rank)}
@@ -195,7 +196,9 @@ def _index_add(call: Call, x: Tensor, dimension: int, index: Tensor, source: Ten
 def _index_fill(call: Call, x: Tensor, dimension: int, index: Tensor, value: Operand) -> Tensor:
     x = _at_least_1d(x)
     places = _bounded(_at_least_1d(index), x, dimension, IndexError, True)
-    return scatter(x, {dimension % x.rank: places}, call.writer.full((), value, x.dtype)).reshape(call.shape)
+    return scatter(x, {dimension % x.rank: places}, call.writer.full((), fitting(call, value), x.dtype)).reshape(
+        call.shape
+    )
 
 
 @lowers("masked_scatter", takes_complex=True)

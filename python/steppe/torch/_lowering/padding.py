@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from steppe.torch._lowering.gathers import gather
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._lowering.whole_numbers import fitting
 from steppe.torch._tensor import Operand, Tensor
 
 
@@ -14,7 +15,8 @@ def _sides(x: Tensor, amounts: list[int]) -> Iterator[tuple[int, int, int]]:
 
 
 @lowers("constant_pad_nd", takes_complex=True, takes_scalars=True)
-def _constant_pad(_: Call, x: Tensor, amounts: list[int], value: Operand) -> Tensor:
+def _constant_pad(call: Call, x: Tensor, amounts: list[int], value: Operand) -> Tensor:
+    value = fitting(call, value)
     for dimension, low, high in _sides(x, amounts):
         x = x.pad(dimension, low, high, value)
     return x

@@ -3,12 +3,14 @@
 import enum
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._lowering.whole_numbers import fitting, is_whole_number, lower_bound, upper_bound
+from steppe.torch._sizes import example_of
 from steppe.torch._tensor import DType, Number, Operand, Tensor, extremes, rounded, widened
 
 _Formula = Callable[..., Tensor]
@@ -29,12 +31,21 @@ class Rounding(enum.Enum):
 
 
 def pointwise(
-    names: str, operands: int = 1, rounding: Rounding = Rounding.OPERANDS, **properties: Any
+    names: str,
+    operands: int = 1,
+    rounding: Rounding = Rounding.OPERANDS,
+    limits: Sequence[Callable[[Call, Any], Any]] = (),
+    **properties: Any,
 ) -> Callable[[_Formula], _Formula]:
-    """For a function of tensors in the result's type, widened. Numbers among the first `operands` become tensors."""
+    """For a function of tensors in the result's type, widened. Numbers among the first `operands` become tensors.
+
+    The `limits` apply to the arguments after the first.
+    """
 
     def register(formula: _Formula) -> _Formula:
-        def lower(call: Call, *arguments: Any) -> Tensor:
+        def lower(call: Call, first: Any, *others: Any) -> Tensor:
+            limited = [limit(call, x) for limit, x in zip(limits, others, strict=False)]
+            arguments = (first, *limited, *others[len(limits) :])
             return formula(*_promote(call, arguments, operands, rounding)).expand(call.shape)
 
         lowers(names, takes_scalars=True, **properties)(lower)
@@ -141,8 +152,8 @@ pointwise("addcmul", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a,
 pointwise("addcdiv", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a, value) / b)
 pointwise("reciprocal", takes_complex=True)(lambda x: 1 / x)
 pointwise("log10")(lambda x: (x.to(torch.float64).log() * (1 / math.log(10))).to(x.dtype))
-pointwise("clamp_min clamp_min.Tensor", 2)(Tensor.maximum)
-pointwise("clamp_max clamp_max.Tensor", 2)(Tensor.minimum)
+pointwise("clamp_min clamp_min.Tensor", 2, limits=[lower_bound])(Tensor.maximum)
+pointwise("clamp_max clamp_max.Tensor", 2, limits=[upper_bound])(Tensor.minimum)
 pointwise("fmax", 2)(lambda a, b: (b.isnan() | (a > b)).where(a, b))
 pointwise("fmin", 2)(lambda a, b: (b.isnan() | (a < b)).where(a, b))
 pointwise("conj_physical _conj_physical", takes_complex=True)(Tensor.conj)
@@ -265,7 +276,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 
 @lowers("where.self prims::where", takes_complex=True, takes_scalars=True)
 def _where(call: Call, condition: Tensor, a: Operand, b: Operand) -> Tensor:
-    return condition.to(torch.bool).where(call.writer.full(call.shape, a, call.dtype), b)
+    return condition.to(torch.bool).where(call.writer.full(call.shape, fitting(call, a), call.dtype), fitting(call, b))
 
 
 @lowers("masked_fill.Scalar masked_fill.Tensor", takes_complex=True, takes_scalars=True)
@@ -273,7 +284,7 @@ def _masked_fill(call: Call, x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return _where(call, mask, value, x)
 
 
-@pointwise("clamp clamp.Tensor", 3)
+@pointwise("clamp clamp.Tensor", 3, limits=[lower_bound, upper_bound])
 def _clamp(x: Tensor, low: Tensor | None, high: Tensor | None) -> Tensor:
     x = x if low is None else x.maximum(low)
     return x if high is None else x.minimum(high)
@@ -303,7 +314,19 @@ def power(x: Tensor, exponent: Operand) -> Tensor:
 
 
 @lowers("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar", takes_scalars=True)
-def _pow(call: Call, *arguments: Operand) -> Tensor:
+def _pow(call: Call, base: Operand, exponent: Operand) -> Tensor:
+    changes = isinstance(exponent, Tensor) and exponent.is_python_scalar
+    if _is_integral(call.dtype) and is_whole_number(exponent) and (changes or example_of(exponent) < 0):
+        number = call.writer.full((), exponent, torch.int64)
+        call.writer.refuse(number < 0, number, RuntimeError, "Integers to negative integer powers are not allowed.")
+    result = _rounded_power(call, base, fitting(call, exponent))
+    for special in (1, 2, 3, 0.5, -0.5, -1, -2) if changes and call.dtype.is_floating_point else ():
+        is_special = call.writer.full((), exponent, torch.float64).eq(special)
+        result = is_special.where(_rounded_power(call, base, special), result)
+    return result
+
+
+def _rounded_power(call: Call, *arguments: Operand) -> Tensor:
     x, exponent = _promote(call, arguments, 1, Rounding.ALL)
     if call.dtype == torch.bfloat16 and (_is_number(exponent, 3) or _is_number(exponent, -2)):
         square: Tensor = rounded(x * x, call.dtype)

@@ -12,6 +12,7 @@ from steppe.torch._lowering import resize_filters
 from steppe.torch._lowering.gathers import checked, gather, scatter
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.resampling import Filter, resample_all
+from steppe.torch._sizes import Size
 from steppe.torch._tensor import Number, Shape, Tensor, extremes, widened
 
 _MOST_COVERING_WINDOWS = 9
@@ -119,11 +120,15 @@ def _max_pool_backward(grad: Tensor, x: Tensor, places: Tensor, windows: list[_W
     return result
 
 
-def _divisors(x: Tensor, shape: Shape, windows: list[_Window], counts_padding: bool, override: int | None) -> Tensor:
+def _divisors(
+    x: Tensor, shape: Shape, windows: list[_Window], rounds_up: bool, counts_padding: bool, override: int | None
+) -> Tensor:
     divisors = x.writer.full((), override or 1, torch.int64)
     for dimension, window in enumerate([] if override else windows, -len(windows)):
         size, room = x.shape[dimension], window.padding * counts_padding
-        if window.padding == room and (shape[dimension] - 1) * window.stride + window.size <= size + 2 * room:
+        reach = (shape[dimension] - 1) * window.stride + window.size
+        # To ask whether the last window overhangs would hold the plan to the size's parity.
+        if window.padding == room and not (rounds_up and isinstance(size, Size)) and reach <= size + 2 * room:
             divisors *= window.size
             continue
         starts = x.writer.iota(shape[-len(windows) :], dimension) * window.stride - window.padding
@@ -132,16 +137,26 @@ def _divisors(x: Tensor, shape: Shape, windows: list[_Window], counts_padding: b
 
 
 def _average(
-    call: Call, x: Tensor, windows: list[_Window], counts_padding: bool = True, override: int | None = None
+    call: Call,
+    x: Tensor,
+    windows: list[_Window],
+    rounds_up: bool = False,
+    counts_padding: bool = True,
+    override: int | None = None,
 ) -> Tensor:
     (sums,) = _slide([x.widen()], [0], lambda a, b: [a + b], windows, call.shape)
-    return sums / _divisors(x, call.shape, windows, counts_padding, override)
+    return sums / _divisors(x, call.shape, windows, rounds_up, counts_padding, override)
 
 
 def _average_backward(
-    grad: Tensor, x: Tensor, windows: list[_Window], counts_padding: bool = True, override: int | None = None
+    grad: Tensor,
+    x: Tensor,
+    windows: list[_Window],
+    rounds_up: bool = False,
+    counts_padding: bool = True,
+    override: int | None = None,
 ) -> Tensor:
-    shares = grad.widen() / _divisors(x, grad.shape, windows, counts_padding, override)
+    shares = grad.widen() / _divisors(x, grad.shape, windows, rounds_up, counts_padding, override)
     covering = [_Window(window.size, 1, window.size - 1 - window.padding, 1, window.stride) for window in windows]
     return _slide([shares], [0], lambda a, b: [a + b], covering, x.shape)[0]
 
@@ -201,11 +216,11 @@ def _register(rank: int) -> None:
 
     @lowers(f"avg_pool{rank}d")
     def avg_pool(call: Call, x: Tensor, *window: Any) -> Tensor:
-        return _average(call, x, _windows(rank, *window[:3]), *window[4:])
+        return _average(call, x, _windows(rank, *window[:3]), *window[3:])
 
     @lowers(f"avg_pool{rank}d_backward")
     def avg_pool_backward(_: Call, grad: Tensor, x: Tensor, *window: Any) -> Tensor:
-        return _average_backward(grad, x, _windows(rank, *window[:3]), *window[4:])
+        return _average_backward(grad, x, _windows(rank, *window[:3]), *window[3:])
 
     @lowers(f"adaptive_max_pool{rank}d")
     def adaptive_max_pool(call: Call, x: Tensor, _size: list[int]) -> list[Tensor | None]:
