@@ -174,7 +174,7 @@ class Binding {
 TensorType widened(TensorType type) { return {ops::widened(type.element), std::move(type.shape)}; }
 
 ir::TensorId converted(const ops::Builder& builder, ir::TensorId tensor, const TensorType& type) {
-  if (builder.graph.type_of(tensor) == storage_type(type)) return tensor;
+  if (builder.graph.type_of(tensor) == ir::Type(storage_type(type))) return tensor;
   return ops::map(builder, type, std::array{tensor},
                   [&](ir::Body& body, const auto& x) { return body.convert(x[0], type.element); });
 }
