@@ -119,6 +119,21 @@ def test_a_bad_index_is_told_with_the_size_of_its_call():
         run(torch.randn(5), torch.tensor([8, 0, 1]))
 
 
+def test_what_is_saved_takes_the_memory_of_similar_sizes(monkeypatch):
+    run, weight = compiled(lambda x, w: (x @ w).sin().sum(1), dynamic=True), torch.randn(8, 512, requires_grad=True)
+    run(torch.randn(300, 8), weight).sum().backward()
+    monkeypatch.setattr("steppe.torch._storage_pool._allocate", lambda size: pytest.fail(f"{size} new bytes"))
+    for rows in (290, 333, 410):
+        x = torch.randn(rows, 8)
+        torch.testing.assert_close(run(x, weight), (x @ weight).sin().sum(1), rtol=1e-3, atol=1e-3)
+
+
+def test_a_result_has_a_storage_of_its_own_size():
+    run = compiled(lambda x: x.exp().transpose(0, 1), dynamic=True)
+    result = run(torch.randn(300, 500, requires_grad=True))
+    assert result.untyped_storage().nbytes() == result.nbytes
+
+
 class HeapUse(ctypes.Structure):
     _fields_ = (("before", ctypes.c_size_t * 7), ("allocated", ctypes.c_size_t), ("after", ctypes.c_size_t * 2))
 

@@ -10,7 +10,7 @@ import torch
 from torch.fx.node import map_arg
 
 from steppe.torch import _memory, _report
-from steppe.torch._nodes import ANY_LAYOUT, Node, called_name, is_random, name_of, origin_of, title_of
+from steppe.torch._nodes import ANY_LAYOUT, ONLY_SAVED, Node, called_name, is_random, name_of, origin_of, title_of
 from steppe.torch._options import Options
 from steppe.torch._part import Part, Results
 from steppe.torch._stages import CONTROL_FLOW, Fallback, Kind, Stages, is_draw
@@ -150,8 +150,9 @@ def _plan_steps(stages: Stages, title: str, options: Options, known: set[Any]) -
         mutations = [node for node in nodes if stages.kinds[node] is Kind.MUTATION]
         if outputs or mutations:
             share = _weight_of(nodes, stages) / _weight_of(stages.nodes, stages) if options.tune else 0
+            hidden = {node for node in outputs if ONLY_SAVED in node.meta and node not in read_eagerly}
             free = {node for node in outputs if ANY_LAYOUT in node.meta and node not in read_eagerly}
-            steps.append(Part(stages, stage, Results(outputs, mutations, free), title, options.sharing(share)))
+            steps.append(Part(stages, stage, Results(outputs, mutations, free, hidden), title, options.sharing(share)))
             needed.update(steps[-1].reads)
     return steps[::-1]
 

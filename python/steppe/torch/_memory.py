@@ -15,12 +15,13 @@ _CPU = torch.device("cpu")
 _pool = StoragePool()
 
 
-def allocate(layout: Layout) -> Any:
-    """Needs: strides that leave no gaps."""
+def allocate(layout: Layout, is_roomy: bool = False) -> Any:
+    """Needs: strides that leave no gaps. A roomy storage can serve similar sizes later."""
     size = math.prod(layout.shape) * layout.dtype.itemsize
     if size < _SMALLEST_POOLED_BYTES:
         return torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=_CPU)
-    return torch.empty(0, dtype=layout.dtype, device=_CPU).set_(_pool.take(size), 0, layout.shape, layout.strides)
+    storage = _pool.take(1 << (size - 1).bit_length() if is_roomy else size)
+    return torch.empty(0, dtype=layout.dtype, device=_CPU).set_(storage, 0, layout.shape, layout.strides)
 
 
 def empty_like(layout: Layout, device: Any) -> Any:

@@ -15,6 +15,8 @@ Node = Any
 # Keys of a node's `meta`.
 # The node's value may have other strides than it was traced with, as only Steppe reads it.
 ANY_LAYOUT = "steppe_any_layout"
+# Likewise for one whose storage no user sees.
+ONLY_SAVED = "steppe_only_saved"
 # What `origin_of` and `called_name` give for the call that the node is a step of.
 ORIGIN = "steppe_origin"
 CALLED_NAME = "steppe_called_name"

@@ -16,7 +16,7 @@ from steppe.torch._lowering import Call
 from steppe.torch._nodes import Node, called_name, name_of, origin_of, title_of
 from steppe.torch._options import Options
 from steppe.torch._plan import Plan, Program
-from steppe.torch._sizes import Sizes, Variables, formulas_in
+from steppe.torch._sizes import Size, Sizes, Variables, formulas_in
 from steppe.torch._stages import Kind, Stages
 from steppe.torch._symbols import SYMBOLIC, Bindings, Formula, Layout, dense_order, formula_of, resolve
 from steppe.torch._tensor import Tensor, Writer
@@ -41,6 +41,7 @@ class Results:
     outputs: list[Node]
     mutations: list[Node]
     free: set[Node]  # the outputs that may have any layout
+    hidden: set[Node]  # those whose storages no user sees
 
 
 class _Variant:
@@ -60,6 +61,7 @@ class Part:
         self._outputs = results.outputs
         self._mutations = results.mutations
         self._free = results.free
+        self._hidden = results.hidden
         self._python_floats = stages.python_floats
         self._runs_once = stage < 0
         self._calls: dict[Node, _Node] = {}
@@ -195,7 +197,10 @@ class Part:
         native = writer.compile(self._title, results, donations, team, hints, options)
         for i, order in native.result_orders().items():
             stored[i] = _dense(stored[i], order)
-        return Plan(native, self._place, stored, spread, targets, writer.checks)
+        roomy = {
+            i for i, node in enumerate(self._outputs) if node in self._hidden and Size in map(type, stored[i].shape)
+        }
+        return Plan(native, self._place, stored, spread, targets, writer.checks, roomy)
 
 
 class _Node:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from steppe.torch import _private
-from steppe.torch._nodes import ANY_LAYOUT, Node, is_random, is_view, name_of
+from steppe.torch._nodes import ANY_LAYOUT, ONLY_SAVED, Node, is_random, is_view, name_of
 from steppe.torch._stages import is_compilable
 from steppe.torch._tensor import widened
 
@@ -72,7 +72,12 @@ def _pin_draws(nodes: Sequence[Node], but_saved: bool) -> None:
 
 def _free_layouts(nodes: Sequence[Node]) -> None:
     """No user sees what is only saved. Symbols may be read from strides, so those that vary must stay."""
-    for node in nodes:
+    seen: set[Node] = set()
+    for node in reversed(nodes):
+        if node.op == "output" or (node in seen and (is_view(node) or node.target is operator.getitem)):
+            seen.update(node.all_input_nodes)
+        elif node not in seen and _private.is_in_forward(node):
+            node.meta[ONLY_SAVED] = True
         value = node.meta.get("val")
         if (
             _private.is_in_forward(node)

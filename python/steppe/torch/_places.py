@@ -81,7 +81,7 @@ class Cuda(Host):
         tensor = _memory.readable(tensor, self._device)
         return tensor if tensor.data_ptr() % _ALIGNMENT == 0 else tensor.detach().clone()
 
-    def allocate(self, layout: Layout) -> Any:
+    def allocate(self, layout: Layout, _is_roomy: bool = False) -> Any:
         return torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=self._device)
 
     def stream(self) -> int:

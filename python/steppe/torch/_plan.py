@@ -18,6 +18,8 @@ class Plan:
     spread: dict[int, Layout]  # as they were traced, of the outputs that have gaps
     targets: list[int]  # the positions of those inputs
     checks: list[Check]
+    # Outputs whose sizes vary and that are only saved for the backward pass, so that no user sees their storages.
+    roomy: set[int]
     # From a result to the argument whose memory it can take.
     in_place: dict[int, int] = field(init=False)
 
@@ -50,7 +52,10 @@ class Program:
         in_place, place, targets = plan.in_place, plan.place, plan.targets
         if in_place and (self.native.has_overlap(addresses) or any(given[i] is not tensors[i] for i in targets)):
             in_place = {}
-        results = [tensors[in_place[i]] if i in in_place else place.allocate(x) for i, x in enumerate(self.stored)]
+        results = [
+            tensors[in_place[i]] if i in in_place else place.allocate(x, i in plan.roomy)
+            for i, x in enumerate(self.stored)
+        ]
         failure = place.run(
             self.native, addresses, [result.data_ptr() for result in results], kept, bool(plan.checks), run
         )
