@@ -167,7 +167,8 @@ testing::AssertionResult agrees_with_reference(std::string_view source, const Tr
 }
 
 testing::AssertionResult agrees_with_reference(std::string_view source, const Trial& trial,
-                                               compiler::DynamicProgram& program, const std::vector<TensorType>& types) {
+                                               compiler::DynamicProgram& program,
+                                               const std::vector<TensorType>& types) {
   std::string context = describe(trial) + "\nat";
   for (const TensorType& type : types) context += " " + to_string(type);
   context += fmt::format("\n{}\n", source);
