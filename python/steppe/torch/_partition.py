@@ -39,6 +39,7 @@ _SMALL_SHARE = 1 / 8
 
 def choose_saved(graph: Any, parameters: set[Node]) -> None:
     """Afterwards, all that the backward pass of this graph reads of its forward pass is worth saving."""
+    _mark_only_saved(graph.nodes)
     _free_layouts(graph.nodes)
     _Recomputer(graph, parameters).run()
 
@@ -47,6 +48,7 @@ def partition(joint: Any, inputs: Sequence[Any], **keywords: Any) -> tuple[Any, 
     """For AOTAutograd."""
     nodes = list(joint.graph.nodes)
     if _private.user_chooses_what_is_saved(nodes):
+        _mark_only_saved(nodes)
         _free_layouts(nodes)
         _pin_draws(nodes, but_saved=False)
         # An update that is merged with an equal node would seem to come before the errors between them.
@@ -70,14 +72,19 @@ def _pin_draws(nodes: Sequence[Node], but_saved: bool) -> None:
             _private.pin_to_pass(draw, draw not in backward)
 
 
-def _free_layouts(nodes: Sequence[Node]) -> None:
-    """No user sees what is only saved. Symbols may be read from strides, so those that vary must stay."""
+def _mark_only_saved(nodes: Sequence[Node]) -> None:
+    """What is no result, and has no result as a view."""
     seen: set[Node] = set()
     for node in reversed(nodes):
         if node.op == "output" or (node in seen and (is_view(node) or node.target is operator.getitem)):
             seen.update(node.all_input_nodes)
         elif node not in seen and _private.is_in_forward(node):
             node.meta[ONLY_SAVED] = True
+
+
+def _free_layouts(nodes: Sequence[Node]) -> None:
+    """No user sees what is only saved. Symbols may be read from strides, so those that vary must stay."""
+    for node in nodes:
         value = node.meta.get("val")
         if (
             _private.is_in_forward(node)
