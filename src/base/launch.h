@@ -54,6 +54,13 @@ struct Stage {
   std::vector<int64_t> parameters;
 };
 
+// The last two axes of the grid are the rows and columns of tiles. Parts take the rows of steps in turn, and each row
+// starts at the diagonal and wraps around. The first stages may leave an int32 that is 0 if the others are not needed.
+struct TileOrder {
+  int gate_stages = 0;
+  int gate_buffer = 0;  // of the last of those
+};
+
 // A task is one block of the first `parallel_axes` axes and one part. It steps through that part's share of the
 // blocks of the other axes, running the stages in order at each step. Of n steps, part p takes those from
 // p * n / parts up to (p + 1) * n / parts. Tasks and steps are numbered with the last axis fastest and the part
@@ -62,9 +69,10 @@ struct Stage {
 struct Launch {
   std::vector<GridAxis> grid;  // at most 64
   int parallel_axes = 0;
-  int parts = 1;    // at most the number of steps
+  int parts = 1;    // at most the number of steps, unless it is a sweep
   int threads = 1;  // 1 stays on the calling thread
   std::vector<Stage> stages;
+  std::optional<TileOrder> sweep;
 };
 
 struct RoutineCall {

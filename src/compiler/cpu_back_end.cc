@@ -18,8 +18,8 @@ constexpr size_t kSharedPlans = 512;
 schedule::Planning planning_for(const Settings& settings) {
   // Never destroyed: another thread may be compiling while the process exits.
   static const auto& shared_plans = *new std::shared_ptr(std::make_shared<schedule::PlanCache>(kSharedPlans));
-  schedule::Planning planning{settings.target, schedule::cpu::rank_plans, nullptr, settings.may_transform,
-                              settings.forced_algorithm};
+  schedule::Planning planning{settings.target,        schedule::cpu::rank_plans, nullptr,
+                              settings.may_transform, settings.forced_algorithm, settings.forced_tile_side};
   if (!settings.schedule_seed) {
     planning.cache = settings.shares_plans ? shared_plans : std::make_shared<schedule::PlanCache>();
     // The log of one thread is easier to read.

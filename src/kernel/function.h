@@ -55,6 +55,7 @@ enum class Opcode : std::uint8_t {
   kShuffle,      // operands: two vectors of one type. immediates: for each result lane, one of theirs or -1 for any
   kPermute,      // operands: int32 places, and one or two vectors. Lane i is their lane places[i], modulo their lanes
   kAddPairProducts,  // operands: float32 sums, and two vectors of bfloat16 pairs, maybe as uint32. May flush subnormals
+  kScale,            // operands: floats, and whole numbers of their type. Multiplies by 2 to that power, rounding once
   kReduceLanes,      // operands: a vector. Combines its lanes by `op`, in a fixed order
   kLoad,             // operands: int64 offset, optional mask. immediates: buffer, displacement. Lanes are consecutive
   kStore,            // operands: int64 offset, value, optional mask. immediates: as kLoad

@@ -40,6 +40,11 @@ class GridCursor {
     block_[kFirstStepSlot] = 0;
   }
 
+  // By its number among those of all parts.
+  void seek_step(int64_t step) {
+    for (int axis = rank_; axis-- > parallel_axes_; step /= grid_[axis].count) move(axis, step % grid_[axis].count);
+  }
+
   const int64_t* block() const { return block_.data(); }
   int64_t steps_in_task() const { return steps_in_task_; }
 

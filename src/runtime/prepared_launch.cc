@@ -56,7 +56,7 @@ void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scra
 class PreparedLaunch::Runner {
  public:
   Runner(const PreparedLaunch& launch, CallBuffers& buffers, int worker, Probe* probe)
-      : stages_(launch.stages_), cursor_(*launch.launch_, launch.steps_), probe_(probe) {
+      : launch_(launch), stages_(launch.stages_), cursor_(*launch.launch_, launch.steps_), probe_(probe) {
     if (probe != nullptr) stage_seconds_.resize(stages_.size());
     addresses_ = few_addresses_.data();
     if (launch.buffers_.size() > kBuffersOnStack) {
@@ -78,17 +78,23 @@ class PreparedLaunch::Runner {
       } else {
         cursor_.seek_task(task);
       }
+      if (launch_.launch_->sweep) {
+        run_tiles();
+        continue;
+      }
       for (int64_t left = cursor_.steps_in_task(); left > 1 && !is_late(); --left) {
-        run_step(false);
+        run_step(stages_, false);
         cursor_.next_step();
       }
-      if (!is_late()) run_step(true);
+      if (!is_late()) run_step(stages_, true);
     }
   }
 
   void add_times_to(StepTime* time) const {
     if (probe_ == nullptr) return;
     const std::scoped_lock lock(probe_->mutex);
+    time->tiles += tiles_;
+    time->skipped_tiles += skipped_tiles_;
     time->stage_seconds.resize(stages_.size());
     for (size_t i = 0; i < stages_.size(); ++i) time->stage_seconds[i] += stage_seconds_[i];
   }
@@ -96,12 +102,35 @@ class PreparedLaunch::Runner {
  private:
   bool is_late() const { return probe_ != nullptr && probe_->is_late.load(std::memory_order_relaxed); }
 
+  void run_tiles() {
+    const Launch& launch = *launch_.launch_;
+    const auto gate = stages_.first(launch.sweep->gate_stages);
+    const GridAxis& columns = launch.grid.back();
+    const int rows = static_cast<int>(launch.grid.size()) - 2;
+    for (int64_t run = cursor_.block()[kPartSlot]; run * columns.count < launch_.steps_; run += launch.parts) {
+      cursor_.seek_step(run * columns.count);
+      // Masks seldom rule out the diagonal, and the largest score there helps to rule out other tiles.
+      const int64_t diagonal = std::min(cursor_.block()[origin_slot(rows)] / columns.block, columns.count - 1);
+      for (int64_t i = 0; i < columns.count && !is_late(); ++i, ++tiles_) {
+        cursor_.seek_step((run * columns.count) + ((diagonal + i) % columns.count));
+        run_stages(gate, true, 0, false);
+        const bool is_needed =
+            gate.empty() ||
+            *static_cast<const int32_t*>(addresses_[gate.back().first_buffer + launch.sweep->gate_buffer]) != 0;
+        if (is_needed) run_step(stages_.subspan(gate.size()), true);
+        skipped_tiles_ += is_needed ? 0 : 1;
+      }
+    }
+  }
+
+  void run_step(std::span<const PreparedStage> stages, bool is_last) {
+    run_stages(stages, is_last, cursor_.take_moved_axes(), std::exchange(started_, true));
+  }
+
   // A kOnChange stage is up to date after every step, so it is due when a watched axis moved since the step before.
-  void run_step(bool is_last) {
-    const uint64_t moved = cursor_.take_moved_axes();
-    const bool started = std::exchange(started_, true);
+  void run_stages(std::span<const PreparedStage> stages, bool is_last, uint64_t moved, bool started) {
     double now = probe_ == nullptr ? 0 : probe_->clock();
-    for (const PreparedStage& stage : stages_) {
+    for (const PreparedStage& stage : stages) {
       if (stage.when == Stage::When::kOnChange && started && (moved & stage.watched_axes) == 0) continue;
       if (stage.when == Stage::When::kLastStep && !is_last) continue;
       stage.entry(addresses_ + stage.first_buffer, cursor_.block(), stage.parameters);
@@ -113,6 +142,7 @@ class PreparedLaunch::Runner {
   }
 
   [[maybe_unused]] DefaultFloatMode float_mode_;
+  const PreparedLaunch& launch_;
   std::span<const PreparedStage> stages_;
   GridCursor cursor_;
   Probe* probe_;
@@ -121,6 +151,8 @@ class PreparedLaunch::Runner {
   std::vector<void*> many_addresses_;
   void** addresses_ = nullptr;
   int64_t next_task_ = -1;
+  int64_t tiles_ = 0;
+  int64_t skipped_tiles_ = 0;
   bool started_ = false;
 };
 
@@ -133,7 +165,13 @@ PreparedLaunch::PreparedLaunch(const Launch& launch, const LaunchList& list, std
     count = checked_product(count, launch.grid[axis].count);
   }
   if (steps_ == 0) tasks_ = 0;
-  STEPPE_INVARIANT(tasks_ == 0 || launch.parts <= steps_);
+  STEPPE_INVARIANT(tasks_ == 0 || launch.parts <= steps_ || launch.sweep);
+  if (launch.sweep) {
+    const auto [stages, buffer] = *launch.sweep;
+    STEPPE_INVARIANT(launch.grid.size() >= 2 && launch.grid.back().block > 0 && stages >= 0 && buffer >= 0);
+    STEPPE_INVARIANT(stages == 0 ||
+                     (stages <= std::ssize(launch.stages) && buffer < std::ssize(launch.stages[stages - 1].buffers)));
+  }
 
   threads_ = static_cast<int>(std::clamp<int64_t>(tasks_, 1, launch.threads));
   tasks_per_item_ = std::max<int64_t>(1, ceil_div(tasks_, threads_ * kMaxItemsPerThread));

@@ -23,6 +23,8 @@ struct StepTime {
   double seconds = 0;
   int64_t runs = 0;
   std::vector<double> stage_seconds;  // of a launch, summed over its threads
+  int64_t tiles = 0;                  // of a sweep
+  int64_t skipped_tiles = 0;
 };
 
 struct Probe {

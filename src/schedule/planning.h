@@ -46,6 +46,8 @@ struct Planning {
   bool may_transform = false;
   // For tests: takes this one of the algorithms that apply, modulo their count, whatever it costs.
   std::optional<size_t> forced_algorithm;
+  // For tests: runs every product chain in sweeps, over tiles with this many rows and columns.
+  std::optional<int64_t> forced_tile_side;
   SettledChoices settled;
   std::map<uint64_t, Spills> spills;  // of functions that were compiled and spill much, by their hash
   // Calls a function on any of this many threads, and at least on the first. Needs: a cache.

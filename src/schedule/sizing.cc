@@ -33,8 +33,11 @@ int64_t blocks_of(std::span<const GridAxis> axes) {
 void cut_grid(Launch& launch, const std::vector<VaryingCut>& cuts, Values sizes) {
   for (const VaryingCut& cut : cuts) {
     const int64_t extent = value_at(cut.extent, sizes);
-    launch.grid[cut.slot] = cpu::cut_axis(extent, cut.tile, ceil_div(extent, cut.largest_block));
+    const int64_t count = ceil_div(extent, cut.largest_block);
+    launch.grid[cut.slot] =
+        launch.sweep ? GridAxis{extent, cut.largest_block, count} : cpu::cut_axis(extent, cut.tile, count);
   }
+  if (launch.sweep) return;
   const auto parallel = std::span(launch.grid).first(launch.parallel_axes);
   const auto is_uneven = [&] {
     const int64_t tasks = blocks_of(parallel) * launch.parts;

@@ -21,6 +21,9 @@ struct SlicedChain {
   // For each compute, if known: the axes of the grid that each of its factors varies with.
   std::vector<std::array<uint64_t, 2>> factor_axes;
   std::vector<VaryingCut> cuts;  // if sizes vary; `grid` is then that of the typical ones
+  // If its slices are the tiles of a sweep: their launch, and where the first compute says whether a tile is needed.
+  std::optional<Launch> launch;
+  std::optional<ir::TensorId> gate;
 };
 
 struct SliceLimits {

@@ -140,7 +140,9 @@ func.func @main(%q: $T, %k: $T, %v: $T) -> $T {
 TEST_P(Work, AttentionNeverStoresAllItsScores) {
   for (const auto& [heads, length] : {std::pair(96, 197), {12, 1024}, {1, 8192}, {2, 2053}, {1, 4099}}) {
     const CompiledProgram program = compile(attention(heads, length, 64));
-    EXPECT_EQ(program.executable.list().steps.size(), 1) << describe(program);
+    // One launch makes and uses them. Any others prepare or finish its sums.
+    const auto has_stages = [](const Step& step) { return std::get<Launch>(step).stages.size() > 4; };
+    EXPECT_EQ(std::ranges::count_if(program.executable.list().steps, has_stages), 1) << describe(program);
     EXPECT_LT(program.statistics.temporary_bytes, int64_t{heads} * length * length * 4 / 4);
   }
 

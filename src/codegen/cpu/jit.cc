@@ -19,7 +19,8 @@ MachineCode generate(const kernel::Function& function, kernel::Isa isa, Output o
   translate(expand(function, {.rounding = has_avx2,
                               .float16_conversion = has_avx2,
                               .pair_products = has_pairs,
-                              .matrices = has_pairs && kernel::host_has_matrix_products()}),
+                              .matrices = has_pairs && kernel::host_has_matrix_products(),
+                              .scaling = isa == kernel::Isa::kAvx512}),
             emitter);
   return run_backend(emitter.module(), isa, output);
 }

@@ -63,6 +63,7 @@ class Translator {
         return emitter_.shuffle(operand(instruction, 0), operand(instruction, 1), instruction.immediates);
       case Opcode::kPermute: return permute(instruction);
       case Opcode::kAddPairProducts: return add_pair_products(instruction);
+      case Opcode::kScale: return scale(instruction);
       case Opcode::kLoad: return memory_.load(access(instruction, 1));
       case Opcode::kGather: return memory_.gather(access(instruction, 2), operand(instruction, 1));
       case Opcode::kVariable: return variable(instruction);
@@ -142,6 +143,17 @@ class Translator {
     const auto factor = [&](size_t i) { return LLVMBuildBitCast(ir_, operand(instruction, i), pairs, ""); };
     return emitter_.intrinsic("llvm.x86.avx512bf16.dpbf16ps." + std::to_string(32 * lanes), {},
                               {operand(instruction, 0), factor(1), factor(2)});
+  }
+
+  LLVMValueRef scale(const Instruction& instruction) const {
+    constexpr uint64_t kCurrentRounding = 4;
+    const auto [element, lanes] = instruction.type;
+    const int bits = 8 * size_of(element) * lanes;
+    std::vector arguments{operand(instruction, 0), operand(instruction, 1), operand(instruction, 0),
+                          LLVMConstAllOnes(emitter_.integer_type(std::max(8, lanes)))};
+    if (bits == 512) arguments.push_back(LLVMConstInt(emitter_.integer_type(32), kCurrentRounding, 0));
+    const std::string form = element == ElementType::kFloat32 ? "ps." : "pd.";
+    return emitter_.intrinsic("llvm.x86.avx512.mask.scalef." + form + std::to_string(bits), {}, arguments);
   }
 
   LLVMValueRef variable(const Instruction& instruction) const {

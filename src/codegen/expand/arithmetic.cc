@@ -191,17 +191,17 @@ Term on_floats(ScalarOp op, std::span<const Argument> arguments, Instructions av
     case kRoundAway: return round_away(a, available);
     case kRoundEven: return round_even(a, available);
     case kRsqrt: return a.like(1) / sqrt(a);
-    case kExp: return exp(a);
+    case kExp: return exp(a, available);
     case kExpm1: return expm1(a);
     case kLog: return log(a);
     case kLog1p: return log1p(a);
-    case kLogistic: return logistic(a);
+    case kLogistic: return logistic(a, available);
     case kSinh: return sinh(a);
     case kCosh: return cosh(a);
     case kTanh: return tanh(a);
     case kAsinh:
     case kAcosh: return inverse_hyperbolic(op, a);
-    case kErf: return a.is_double() ? a.apply(op) : erf(a);
+    case kErf: return a.is_double() ? a.apply(op) : erf(a, available);
     case kErfInv: return erf_inv(a);
     case kLgamma: return lgamma(a);
     case kRemainder: return remainder(a, b);

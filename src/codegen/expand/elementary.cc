@@ -63,10 +63,21 @@ Term expm1_of_rest(Term rest) {
 }
 
 // Needs an x that is at most a little past where exp overflows.
-Term exp_of_bounded(Term x) {
+Term exp_of_bounded(Term x, Instructions available) {
   const Format& format = format_of(x);
-  const auto [shifted, rest] = reduce(at_least(x, log_of_power(-1.5 * format.bias)), 2 * format.bias);
+  const int bits = x.width() * x.type().lanes;
+  const bool scales = available.scaling && (bits == 128 || bits == 256 || bits == 512);
+  const auto [shifted, rest] =
+      scales ? reduce(x, 0) : reduce(at_least(x, log_of_power(-1.5 * format.bias)), 2 * format.bias);
   const Term mantissa = multiply_add(multiply_add(polynomial(rest, format.exp_polynomial), rest, 1), rest, 1);
+  if (scales) {
+    // An underflow takes this instruction hundreds of cycles, and masks put minus infinity in many lanes.
+    const Term is_zero = x < log_of_power(-format.bias - format.fraction_bits - 0.5);
+    const Term n = shifted - format.integer_shifter();
+    return x.with(x.builder().append({.opcode = kernel::Opcode::kScale,
+                                      .type = x.type(),
+                                      .operands = {select(is_zero, 0, mantissa).value(), n.value()}}));
+  }
   // 2^n comes as two factors, so that subnormal and infinite results need no test.
   const Term half = shifted.bits() >> 1;
   return mantissa * power_of_two(half, x) * power_of_two(shifted.bits() - half, x);
@@ -123,7 +134,9 @@ Term with_log_limits(Term x, Term usual) {
 
 }  // namespace
 
-Term exp(Term x) { return exp_of_bounded(at_most(x, log_of_power(format_of(x).bias + 2))); }
+Term exp(Term x, Instructions available) {
+  return exp_of_bounded(at_most(x, log_of_power(format_of(x).bias + 2)), available);
+}
 
 Term expm1(Term x) {
   const Format& format = format_of(x);
@@ -135,8 +148,8 @@ Term expm1(Term x) {
   return select(abs(x) < std::ldexp(1, -format.fraction_bits - 2), x, half + half);
 }
 
-Term logistic(Term x) {
-  const Term small = exp_of_bounded(-abs(x));
+Term logistic(Term x, Instructions available) {
+  const Term small = exp_of_bounded(-abs(x), available);
   return select(x >= 0, 1, small) / (small + 1);
 }
 
@@ -175,10 +188,10 @@ Term log1p(Term x) {
   return select(equal(sum, 1), x, with_log_limits(sum, log_of_normal(sum, x.like(0)) + lost / sum));
 }
 
-Term erf(Term x) {
+Term erf(Term x, Instructions available) {
   const Term magnitude = abs(x);
   const Term center = multiply_add(polynomial(x * x, kErfCenter32), magnitude, magnitude);
-  const Term tail = x.like(1) - exp_of_bounded(polynomial(at_most(magnitude, 4) - 1, kErfTail32));
+  const Term tail = x.like(1) - exp_of_bounded(polynomial(at_most(magnitude, 4) - 1, kErfTail32), available);
   return with_sign_of(select(magnitude >= 1, tail, center), x);
 }
 

@@ -10,6 +10,7 @@ struct Instructions {
   bool float16_conversion = false;  // to and from float32
   bool pair_products = false;       // for 4, 8 or 16 sums
   bool matrices = false;
+  bool scaling = false;  // by powers of two, for vectors of 16 to 64 bytes
   bool float64 = true;
 };
 

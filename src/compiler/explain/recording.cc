@@ -95,6 +95,8 @@ void Recording::time(int section, const ProgramPointer& program, const std::func
     StepTime& total = recorded.steps[i];
     total.seconds += steps[i].seconds;
     total.runs += steps[i].runs;
+    total.tiles += steps[i].tiles;
+    total.skipped_tiles += steps[i].skipped_tiles;
     total.stage_seconds.resize(std::max(total.stage_seconds.size(), steps[i].stage_seconds.size()));
     std::ranges::transform(steps[i].stage_seconds, total.stage_seconds, total.stage_seconds.begin(), std::plus());
   }

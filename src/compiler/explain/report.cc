@@ -151,6 +151,10 @@ class Reporter {
       if (recorded.steps.empty()) continue;
       added.timing = timing_of(kernel, recorded, added.spills.value_or(Spills{}));
       if (added.timing->runs == 0) continue;
+      if (const double skipped = skipped_share(kernel, recorded); skipped > 0) {
+        added.schedule.push_back({"skips", percent_text(skipped) + " of its tiles, which a mask rules out"});
+        added.operations = kernel.operations * (1 - skipped);
+      }
       const std::string op = kernel.sources.empty() ? "" : op_text(by_weight(kernel.sources)[0]);
       charge({added.place, added.timing->seconds, added.number, 0, op, verdict_of(*added.timing)});
     }
@@ -184,6 +188,15 @@ class Reporter {
     return entry;
   }
 
+  static double skipped_share(const KernelReport& kernel, const RecordedProgram& recorded) {
+    const schedule::Piece& piece = kernel.pieces[0];
+    const runtime::StepTime& time = recorded.steps[piece.step];
+    if (time.skipped_tiles == 0) return 0;
+    const bool is_gate =
+        piece.stage < std::get<Launch>(recorded.program->executable.list().steps[piece.step]).sweep->gate_stages;
+    return is_gate ? 0 : static_cast<double>(time.skipped_tiles) / static_cast<double>(time.tiles);
+  }
+
   Timing timing_of(const KernelReport& kernel, const RecordedProgram& recorded, Spills spills) const {
     Timing timing{.runs = recorded.steps[kernel.pieces[0].step].runs};
     JobSeconds jobs;
@@ -194,7 +207,8 @@ class Reporter {
       jobs[piece.job] += seconds;
       timing.seconds += seconds;
     }
-    const double arithmetic = kernel.operations * kernel.traits.operation_cost / report_.limits->operations;
+    const double arithmetic = (1 - skipped_share(kernel, recorded)) * kernel.operations * kernel.traits.operation_cost /
+                              report_.limits->operations;
     const double memory = kernel.bytes / report_.limits->bytes;
     timing.is_bound_by_memory = memory > arithmetic;
     if (!kernel.traits.has_own_loop)

@@ -59,8 +59,9 @@ void overlay_scratch(cpu::LoweredLaunch& lowered, const std::map<TensorId, ir::E
     for (int i = 0; i < stages; ++i) {
       if (std::ranges::count(lowered.nests[i].tensors, tensor) == 0) continue;
       const Stage& stage = lowered.launch.stages[i];
-      const bool may_be_skipped = stage.when == Stage::When::kOnChange &&
-                                  !index::contains(stage.watched_axes, lowered.launch.parallel_axes - 1);
+      const bool may_be_skipped =
+          stage.when == Stage::When::kOnChange &&
+          !index::contains(stage.watched_axes, static_cast<int>(lowered.launch.grid.size()) - 1);
       lifetime.first = std::min(lifetime.first, may_be_skipped ? 0 : i);
       lifetime.last = std::max(lifetime.last, may_be_skipped ? stages : i);
     }
@@ -130,17 +131,25 @@ std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Sum
 
 PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Summary> summaries) {
   const auto slices = static_cast<int64_t>(volume(chain.grid));
-  const int threads = static_cast<int>(std::min<int64_t>(planning_.target.threads, slices));
+  const int threads =
+      chain.launch ? chain.launch->threads : static_cast<int>(std::min<int64_t>(planning_.target.threads, slices));
   PlannedLaunch whole;
   cpu::LoweredLaunch& lowered = whole.lowered;
   lowered.launch = {.parallel_axes = static_cast<int>(chain.grid.size()), .threads = threads};
   for (int64_t count : chain.grid) lowered.launch.grid.push_back({count, 1, count});
+  if (chain.launch) lowered.launch = *chain.launch;
   for (const ir::Compute& compute : chain.computes) {
     PlannedLaunch part = launch_of(compute, role_in(chain, whole.reports.size(), threads));
     if (part.lowered.sizing && !lowered.sizing) lowered.sizing.emplace();
     std::ranges::move(part.lowered.launch.stages, std::back_inserter(lowered.launch.stages));
     lowered.adopt_scratch(part.lowered);
     std::ranges::move(part.lowered.nests, std::back_inserter(lowered.nests));
+    if (chain.gate && whole.reports.empty()) {
+      const std::vector<TensorId>& buffers = lowered.nests.back().tensors;
+      lowered.launch.sweep = {static_cast<int>(lowered.nests.size()),
+                              static_cast<int>(std::ranges::find(buffers, *chain.gate) - buffers.begin())};
+      part.reports[0].schedule.push_back({"finds", "the tiles that a mask rules out"});
+    }
     add_summary(part.reports[0], summaries[whole.reports.size()]);
     KernelReport& report = whole.reports.emplace_back(std::move(part.reports[0]));
     report.bytes = std::min(report.bytes * static_cast<double>(slices), shared_bytes(graph_, compute, chain));
@@ -148,7 +157,8 @@ PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Sum
     report.traits.threads = threads;
     whole.cycles += report.cycles;
     std::ranges::find(report.schedule, "blocks", &ReportLine::label)->text =
-        fmt::format("{} slices of rows; step {} of {} on each", slices, whole.reports.size(), chain.computes.size());
+        fmt::format("{} {}; step {} of {} on each", slices, chain.launch ? "tiles" : "slices of rows",
+                    whole.reports.size(), chain.computes.size());
   }
   if (!chain.cuts.empty()) {
     const ir::Expr& points = std::ranges::max_element(whole.reports, {}, &KernelReport::cycles)->points;

@@ -8,6 +8,7 @@
 #include "schedule/cpu/planner.h"
 #include "schedule/flatten.h"
 #include "schedule/join_steps.h"
+#include "schedule/sweeps/form_sweeps.h"
 
 namespace steppe::schedule {
 namespace {
@@ -41,7 +42,7 @@ std::vector<TensorId*> tensors_of(PlannedStep& step) {
 class GraphPlanner {
  public:
   GraphPlanner(ir::Graph& graph, const Planning& planning) : graph_(graph), planning_(planning) {
-    find_units(std::exchange(graph_.nodes, {}));
+    find_units(form_sweeps(graph_, planning.target, planning.forced_tile_side));
     plan_units();
   }
 
@@ -73,26 +74,40 @@ class GraphPlanner {
     return !written.empty() && graph_.tensors[written[0]].is_fixed;
   }
 
-  void find_units(std::vector<ir::Node> nodes) {
-    for (TensorId result : graph_.storages_of(graph_.results)) ++accesses_[result];
-    for (const ir::Node& node : nodes) {
-      if (const auto* compute = std::get_if<ir::Compute>(&node)) {
-        count_accesses(flat_.emplace_back(flatten(graph_, *compute)), accesses_);
-        summaries_.push_back(summary_of(graph_, *compute));
-        continue;
-      }
-      for (TensorId tensor : graph_.storages_of(reads_of(node))) ++accesses_[tensor];
-      for (TensorId tensor : graph_.storages_of(writes_of(node))) ++accesses_[tensor];
+  void note(const NodeOrSweep& work) {
+    if (const auto* sweep = std::get_if<Sweep>(&work)) {
+      for (const ir::Compute& compute : sweep->tiles.computes) count_accesses(flat_.emplace_back(compute), accesses_);
+      std::ranges::copy(sweep->summaries, std::back_inserter(summaries_));
+      return;
     }
+    const auto& node = std::get<ir::Node>(work);
+    if (const auto* compute = std::get_if<ir::Compute>(&node)) {
+      count_accesses(flat_.emplace_back(flatten(graph_, *compute)), accesses_);
+      summaries_.push_back(summary_of(graph_, *compute));
+      return;
+    }
+    for (TensorId tensor : graph_.storages_of(reads_of(node))) ++accesses_[tensor];
+    for (TensorId tensor : graph_.storages_of(writes_of(node))) ++accesses_[tensor];
+  }
+
+  void find_units(std::vector<NodeOrSweep> all) {
+    for (TensorId result : graph_.storages_of(graph_.results)) ++accesses_[result];
+    for (const NodeOrSweep& work : all) note(work);
     size_t computes = 0;
-    for (ir::Node& node : nodes) {
-      if (std::holds_alternative<ir::Compute>(node)) {
+    for (NodeOrSweep& work : all) {
+      auto* node = std::get_if<ir::Node>(&work);
+      if (node != nullptr && std::holds_alternative<ir::Compute>(*node)) {
         ++computes;
-        if (is_fixed(writes_of(node))) add_units_up_to(computes);
+        if (is_fixed(writes_of(*node))) add_units_up_to(computes);
         continue;
       }
       add_units_up_to(computes);
-      units_.emplace_back().steps.push_back(step_of(graph_, std::move(node)));
+      if (node != nullptr) {
+        units_.emplace_back().steps.push_back(step_of(graph_, std::move(*node)));
+      } else {
+        const Unit& unit = units_.emplace_back(Unit{next_, std::move(std::get<Sweep>(work).tiles)});
+        computes = next_ += unit.chain->computes.size();
+      }
     }
     add_units_up_to(computes);
   }

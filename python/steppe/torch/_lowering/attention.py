@@ -11,7 +11,7 @@ from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._sizes import example_of
 from steppe.torch._tensor import Operand, Tensor
 
-_MOST_SCORES_OF_A_HEAD = 1 << 20
+_LONG_ROW = 512
 # Causal attention in eager skips the blocks of this many keys that lie in the future. Within one it multiplies by zero.
 _EAGER_BLOCK = 512
 
@@ -25,29 +25,21 @@ def _scale(query: Tensor, given: float | None) -> float:
     return 1 / math.sqrt(query.shape[-1]) if given is None else given
 
 
-def _products(by_query: Tensor, by_key: Tensor, has_keys_first: bool) -> Tensor:
-    """[batch, head, group, query, key], or with the key before the group."""
-    if has_keys_first:
-        return contract(by_key, by_query, [3], [4], batch=2)
+def _products(by_query: Tensor, by_key: Tensor) -> Tensor:
+    """[batch, head, group, query, key]"""
     return contract(by_query, by_key, [4], [3], batch=2)
 
 
-def _arranged(x: Tensor, has_keys_first: bool) -> Tensor:
-    return x.movedim(4, 2) if has_keys_first else x
+def _scores(query: Tensor, key: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    scores = _products(_grouped(query, key), key) * _scale(query, scale)
+    if mask is None:
+        return scores
+    mask = _grouped(mask.expand((*query.shape[:3], key.shape[2])), key)
+    return mask.where(scores, -math.inf) if mask.dtype == torch.bool else scores + mask
 
 
-def _scores(
-    query: Tensor, key: Tensor, is_causal: bool, mask: Tensor | None, scale: float | None, has_keys_first: bool = False
-) -> Tensor:
-    scores = _products(_grouped(query, key), key, has_keys_first) * _scale(query, scale)
-    if mask is not None:
-        mask = _arranged(_grouped(mask.expand((*query.shape[:3], key.shape[2])), key), has_keys_first)
-        scores = mask.where(scores, -math.inf) if mask.dtype == torch.bool else scores + mask
-    return _up_to_now(scores, -math.inf, has_keys_first) if is_causal else scores
-
-
-def _up_to_now(scores: Tensor, fill: float, has_keys_first: bool) -> Tensor:
-    rows, columns = (scores.writer.iota(scores.shape, d) for d in ((4, 2) if has_keys_first else (3, 4)))
+def _up_to_now(scores: Tensor, fill: float) -> Tensor:
+    rows, columns = (scores.writer.iota(scores.shape, d) for d in (3, 4))
     return (columns <= rows).where(scores, fill)
 
 
@@ -86,8 +78,11 @@ def _attention(
     scale: float | None,
 ) -> list[Tensor]:
     skips_future = is_causal and key.shape[2] > _EAGER_BLOCK
-    weights, log_total = softmax(_scores(query, key, is_causal, mask, scale), -1, is_safe=True)
-    output = contract(weights.to(value.dtype), _factor(value, skips_future), [4], [2], batch=2)
+    scores = _scores(query, key, mask, scale)
+    weights, log_total = softmax(_up_to_now(scores, -math.inf) if is_causal else scores, -1, is_safe=True)
+    # Weights that are rounded need their row's total first, which takes long rows a second pass.
+    factor = _factor(value.widen() if example_of(key.shape[2]) >= _LONG_ROW else value, skips_future)
+    output = contract(weights.to(factor.dtype), factor, [4], [2], batch=2)
     if skips_future:
         output = _spoiled_by_keys(output, value, _is_finite(value).where(0, value).sum([2]).along(5, 0, 1, 4))
     return [output.reshape(call.shape), log_total.reshape(query.shape[:3])]
@@ -110,24 +105,15 @@ def _attention_backward(
     grad, output, log_total = (_grouped(x, key) for x in (grad, output, log_total.reshape((*query.shape[:3], 1))))
     offsets = (grad.widen() * output).sum([-1], keepdim=True)
     skips_future = is_causal and key.shape[2] > _EAGER_BLOCK
-
-    def weights_and_slopes(has_keys_first: bool) -> tuple[Tensor, Tensor]:
-        scores = _scores(query, key, False, mask, scale, has_keys_first)
-        weights = (scores - _arranged(log_total, has_keys_first)).exp()
-        weights = _up_to_now(weights, 0, has_keys_first) if is_causal else weights
-        slopes = _products(grad, value, has_keys_first) - _arranged(offsets, has_keys_first)
-        slopes = _up_to_now(slopes, 0, has_keys_first) if skips_future else slopes
-        return weights.to(value.dtype), (weights * slopes * _scale(query, scale)).to(query.dtype)
-
-    weights, slopes = weights_and_slopes(False)
+    weights = (_scores(query, key, mask, scale) - log_total).exp()
+    weights = _up_to_now(weights, 0) if is_causal else weights
+    slopes = _products(grad, value) - offsets
+    slopes = _up_to_now(slopes, 0) if skips_future else slopes
+    weights, slopes = weights.to(value.dtype), (weights * slopes * _scale(query, scale)).to(query.dtype)
     of_query = contract(slopes, _factor(key, skips_future), [4], [2], batch=2)
-    queries = [2, 3]
-    # The other gradients sum over the queries. Working the scores out again lets them go a few keys at a time.
-    if example_of(math.prod(weights.shape[2:])) > _MOST_SCORES_OF_A_HEAD:
-        (weights, slopes), queries = weights_and_slopes(True), [3, 4]
-    of_key = contract(slopes, _factor(_grouped(query, key), skips_future), queries, [2, 3], batch=2)
-    of_value = contract(weights, _factor(grad, skips_future), queries, [2, 3], batch=2)
-    # Last, since a reduction among the products would keep them from going a few rows at a time.
+    of_key = contract(slopes, _factor(_grouped(query, key), skips_future), [2, 3], [2, 3], batch=2)
+    of_value = contract(weights, _factor(grad, skips_future), [2, 3], [2, 3], batch=2)
+    # Last, since a reduction among the products would keep them from sharing a pass.
     if skips_future:
         of_query = _spoiled_by_keys(of_query, key, math.nan)
         of_key, of_value = _spoiled_by_queries(of_key, _grouped(query, key)), _spoiled_by_queries(of_value, grad)

@@ -1,0 +1,401 @@
+#include "schedule/sweeps/sweep.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/arithmetic.h"
+#include "schedule/cpu/nest.h"
+#include "schedule/flatten.h"
+#include "schedule/sweeps/tile_bounds.h"
+#include "schedule/sweeps/tile_grid.h"
+
+namespace steppe::schedule {
+namespace {
+
+using index::axis_bit;
+using index::contains;
+using ir::AxisSet;
+using ir::Compute;
+using ir::Expr;
+using ir::ScalarId;
+using ir::TensorId;
+using Member = ProductChain::Member;
+using enum ScalarOp;
+
+AxisSet summed_by(const ProductChain& chain, const SweepPlan& plan) {
+  AxisSet axes = 0;
+  for (const Fold& fold : plan.folds) axes |= chain.sinks[fold.sink].summed;
+  return axes;
+}
+
+// An odd number of cache lines of floats, so that the rows of a tile spread over all sets.
+Expr pitch_for(const Expr& size) { return quotient(size + 15, 32) * 32 + 16; }
+
+// A tile lies with its rows innermost. Reductions along the columns then need no shuffles, and no operand is packed for
+// each tile.
+class SweepWriter {
+ public:
+  SweepWriter(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan, const kernel::CpuTarget& target,
+              int64_t side)
+      : graph_(graph),
+        chain_(chain),
+        whole_(chain.whole),
+        plan_(plan),
+        multiplies_pairs_(target.pair_products),
+        grid_(tile_grid(chain, summed_by(chain, plan), side, target.threads)),
+        tiles_(written_.sweep.tiles) {
+    for (const Fold& fold : plan.folds) {
+      if (fold.online) exponentials_.insert(fold.online->exponential);
+    }
+    for (const GridAxis& axis : grid_.launch.grid) tiles_.grid.push_back(axis.count);
+    tiles_.cuts = grid_.cuts;
+  }
+
+  WrittenSweep run() && {
+    for (const Fold& fold : plan_.folds) add_sums(fold);
+    add_gate();
+    gather_factors();
+    add_maps();
+    if (!exponentials_.empty()) add_exponentials();
+    for (size_t i = 0; i < plan_.folds.size(); ++i) {
+      if (exponentials_.empty() || i != plan_.maximum) add_fold(i);
+      if (!written_.finishes.contains(plan_.folds[i].sink)) add_finish(plan_.folds[i].sink);
+    }
+    tiles_.launch = grid_.launch;
+    return std::move(written_);
+  }
+
+ private:
+  // A compute under construction, with the chain's axes in terms of its own.
+  struct Stage {
+    Compute compute;
+    std::vector<Expr> axes;
+    std::vector<Expr> within;  // the tile
+  };
+
+  ElementType type_of(ScalarId id) const { return whole_.body[id].type; }
+  Expr part() const { return cpu::block_symbol(kPartSlot, {0, grid_.launch.parts - 1}); }
+
+  Stage stage_of(const Member& member, AxisSet axes, AxisSet summed) const {
+    Stage stage{{.sources = member.sources}, grid_.origins, std::vector<Expr>(whole_.axes.size())};
+    stage.axes.resize(whole_.axes.size());
+    for (int axis = 0; axis < whole_.axis_count(); ++axis) {
+      if (!contains(axes, axis)) continue;
+      const Expr size = axis < chain_.shared_axes ? grid_.sizes[axis] : whole_.axes[axis].extent;
+      stage.axes[axis] += stage.within[axis] = stage.compute.add_axis(axis_of(size, contains(summed, axis)));
+    }
+    return stage;
+  }
+
+  // It loads the values that earlier stages left in the tile.
+  ir::BodyCopier copier_for(Stage& stage) const {
+    ir::BodyCopier copy(whole_.body, stage.compute.body, stage.axes);
+    copy.replace_with([this, &stage](ScalarId id) -> std::optional<ScalarId> {
+      if (gathered_.contains(id))
+        return stage.compute.body.load(gathered_.at(id), type_of(id),
+                                       {place_among(whole_.body[id].axes, stage.axes).first});
+      if (!in_tile_.contains(id)) return std::nullopt;
+      return stage.compute.body.load(in_tile_.at(id), type_of(id), {place_in_tile(stage)});
+    });
+    return copy;
+  }
+
+  int64_t most_along(int axis) const { return grid_.sizes[axis].range().high; }
+  Expr place_in_tile(const Stage& stage) const {
+    return stage.within[chain_.columns] * pitch_for(most_along(chain_.rows)) + stage.within[chain_.rows];
+  }
+
+  TensorId store_in_scratch(Stage& stage, ScalarId value, const Expr& place) {
+    const ElementType type = stage.compute.body[value].type;
+    const TensorId tensor = tiles_.private_tensors.emplace_back(add_flat_tensor(graph_, type, place.range().high + 1));
+    stage.compute.stores.push_back({tensor, {place}, {}, value});
+    return tensor;
+  }
+
+  // `factors` are the chain's, if it is a product.
+  void add_stage(const Stage& stage, std::vector<ir::Type> results, std::span<const ScalarId> factors = {}) {
+    Summary& summary = written_.sweep.summaries.emplace_back(summary_of(graph_, stage.compute));
+    const double tile = static_cast<double>(typical(grid_.sizes[chain_.rows] * grid_.sizes[chain_.columns]));
+    summary.operations *= whole_.volume(chain_.shared()) / tile;
+    summary.results = std::move(results);
+    summary.points = 1;
+    for (int axis = 0; axis < chain_.shared_axes; ++axis) summary.points = summary.points * whole_.axes[axis].end();
+    tiles_.computes.push_back(flatten(graph_, stage.compute));
+
+    std::array<uint64_t, 2>& moved_by = tiles_.factor_axes.emplace_back();
+    for (size_t i = 0; i < 2; ++i) {
+      for (int axis = 0; axis < chain_.shared_axes; ++axis) {
+        if (factors.empty() || contains(whole_.body[factors[i]].axes, axis)) moved_by[i] |= axis_bit(grid_.slots[axis]);
+      }
+    }
+  }
+
+  std::span<const ScalarId> factors_of(ScalarId term) const {
+    return whole_.body[term].is(kMultiply) ? std::span(whole_.body[term].operands) : std::span<const ScalarId>();
+  }
+
+  // Where a point lies in a tensor over some axes, and how many that has.
+  std::pair<Expr, Expr> place_among(AxisSet kept, const std::vector<Expr>& axes) const {
+    Expr place;
+    Expr count = 1;
+    for (const AxisSet group : {chain_.outer_axes(), ~chain_.outer_axes()}) {
+      for (int axis = 0; axis < whole_.axis_count(); ++axis) {
+        if (!contains(group & kept, axis)) continue;
+        place = place * whole_.axes[axis].end() + axes[axis];
+        count = count * whole_.axes[axis].end();
+      }
+    }
+    return {place, count};
+  }
+
+  AxisSet kept_by(const Member& sink) const { return (chain_.shared() | sink.own_axes) & ~sink.summed; }
+
+  std::pair<Expr, Expr> place_of_sum(const Member& sink, const std::vector<Expr>& axes, const Expr& part) const {
+    const auto [place, count] = place_among(kept_by(sink), axes);
+    if (!grid_.is_shared(sink.summed, chain_)) return {place, count};
+    return {part * count + place, count * grid_.launch.parts};
+  }
+
+  // A compute over whole axes, which runs before or after the sweep.
+  Stage whole_stage(const Member& member, AxisSet axes) const {
+    Stage stage{{.sources = member.sources}, std::vector<Expr>(whole_.axes.size())};
+    for (int axis = 0; axis < whole_.axis_count(); ++axis) {
+      if (contains(axes, axis)) stage.axes[axis] = stage.compute.add_axis(whole_.axes[axis]);
+    }
+    return stage;
+  }
+
+  // Every row of tiles reads the factors of the columns, so those are first worked out and put together.
+  void gather_factors() {
+    std::vector<ScalarId> terms;
+    terms.reserve(plan_.folds.size());
+    for (const Fold& fold : plan_.folds) terms.push_back(fold.term);
+    for (ScalarId id : chain_.needed_by(terms)) {
+      const ir::Scalar& scalar = whole_.body[id];
+      if (scalar.kind == ir::Scalar::Kind::kReduced) terms.push_back(whole_.reductions[scalar.source].term);
+    }
+    for (ScalarId term : terms) {
+      for (ScalarId factor : factors_of(term)) {
+        // Pairs of these may be multiplied as they are.
+        if (const ir::Scalar& wide = whole_.body[factor];
+            multiplies_pairs_ && wide.is(kConvert) && type_of(wide.operands[0]) == ElementType::kBFloat16)
+          factor = wide.operands[0];
+        const ir::Scalar& scalar = whole_.body[factor];
+        if ((scalar.axes & chain_.sides()) != axis_bit(chain_.columns) || gathered_.contains(factor)) continue;
+        if (scalar.is_plain_load() &&
+            stride_of(graph_.type_of(scalar.source).offset_of(scalar.indices), chain_.columns) ==
+                stride_of(place_among(scalar.axes, whole_.variables()).first, chain_.columns))
+          continue;
+        Stage stage = whole_stage(chain_.maps[0], scalar.axes);
+        const auto [place, count] = place_among(scalar.axes, stage.axes);
+        const ScalarId value = ir::BodyCopier(whole_.body, stage.compute.body, stage.axes)(factor);
+        stage.compute.stores.push_back(
+            {gathered_[factor] = add_flat_tensor(graph_, scalar.type, count), {place}, {}, value});
+        written_.before.push_back(std::move(stage.compute));
+      }
+    }
+  }
+
+  Expr place_of_sum(size_t fold, const Stage& stage) const {
+    return place_of_sum(chain_.sinks[plan_.folds[fold].sink], stage.axes, part()).first;
+  }
+  ScalarId load_sum(size_t fold, Stage& stage) const {
+    return stage.compute.body.load(sums_[fold], type_of(plan_.folds[fold].term), {place_of_sum(fold, stage)});
+  }
+  ScalarOp combiner_of(const Fold& fold) const { return *whole_.reductions[fold.reduction].combiner; }
+
+  void add_sums(const Fold& fold) {
+    const Member& sink = chain_.sinks[fold.sink];
+    const Expr count = place_of_sum(sink, whole_.variables(), 0).second;
+    const ElementType type = type_of(fold.term);
+    Compute& clear = written_.before.emplace_back(Compute{.sources = sink.sources});
+    clear.stores.push_back({sums_.emplace_back(add_flat_tensor(graph_, type, count)),
+                            {clear.add_axis(axis_of(count))},
+                            {},
+                            clear.body.constant(type, identity_bits(combiner_of(fold), type))});
+  }
+
+  // A tile is left out if it can be shown to change no sum, which takes the data into account: a zero times an
+  // infinity is no zero, and a row that is masked whole takes its weights from the masked scores.
+  void add_gate() {
+    Stage gate = stage_of(chain_.maps[0], axis_bit(chain_.rows), axis_bit(chain_.rows));
+    ir::Body& body = gate.compute.body;
+    TileBounds bounds(graph_, chain_, {gate.axes, grid_.sizes[chain_.columns], most_along(chain_.columns)}, body);
+    if (!std::ranges::all_of(plan_.folds,
+                             [&](const Fold& fold) { return chain_.is_masked(fold.term, axis_bit(chain_.columns)); }))
+      return;
+    for (ScalarId exponential : exponentials_) {
+      const std::optional<Bounds> x = bounds.of(plan_.folds[*plan_.maximum].term);
+      if (!x) return;
+      const ScalarId shift = shift_for(body, load_sum(*plan_.maximum, gate));
+      const auto end = [&](ScalarId value) { return body.apply(kExp, {body.apply(kSubtract, {value, shift})}); };
+      bounds.assume(exponential, Bounds{end(x->low), end(x->high)});
+    }
+    ScalarId is_idle = body.constant(ElementType::kBool, 1);
+    for (size_t i = 0; i < plan_.folds.size(); ++i) {
+      const std::optional<Bounds> term = bounds.of(plan_.folds[i].term);
+      if (!term || (i != plan_.maximum && combiner_of(plan_.folds[i]) != kAdd)) return;
+      const ScalarId zero = body.constant(type_of(plan_.folds[i].term), 0);
+      const ScalarId changes_nothing =
+          i == plan_.maximum
+              ? body.apply(kLessEqual, {term->high, load_sum(i, gate)})
+              : body.apply(kAnd, {body.apply(kEqual, {term->low, zero}), body.apply(kEqual, {term->high, zero})});
+      is_idle = body.apply(kAnd, {is_idle, changes_nothing});
+    }
+    const ScalarId is_needed = body.convert(body.apply(kNot, {is_idle}), ElementType::kInt32);
+    tiles_.gate = store_in_scratch(gate, gate.compute.reduce(kMaximum, is_needed), 0);
+    add_stage(gate, {});
+    std::ranges::move(bounds.take_tables(), std::back_inserter(written_.before));
+  }
+
+  // For each map, the values that later stages take from it: what it stored, and its products if they look past that.
+  std::vector<std::set<ScalarId>> values_to_keep() const {
+    std::vector<std::set<ScalarId>> kept(chain_.maps.size());
+    std::map<ScalarId, size_t> makers;
+    for (size_t i = 0; i < chain_.maps.size(); ++i) {
+      for (const ir::Store& store : chain_.maps[i].stores) {
+        if (chain_.is_large(store.value)) makers.emplace(store.value, i);
+      }
+      for (ScalarId id = 0; id < whole_.body.size(); ++id) {
+        const ir::Scalar& scalar = whole_.body[id];
+        if (scalar.kind == ir::Scalar::Kind::kReduced &&
+            std::ranges::count(chain_.maps[i].reductions, scalar.source) != 0)
+          makers.emplace(id, i);
+      }
+    }
+    std::vector<ScalarId> roots;
+    roots.reserve(plan_.folds.size());
+    for (const Fold& fold : plan_.folds) roots.push_back(fold.term);
+    for (size_t reader = kept.size(); reader > 0; --reader) {
+      std::set<ScalarId> boundary = exponentials_;
+      for (const auto& [id, maker] : makers) {
+        if (maker < reader) boundary.insert(id);
+      }
+      for (ScalarId id : chain_.needed_by(roots, boundary)) {
+        if (boundary.contains(id) && !exponentials_.contains(id)) kept[makers.at(id)].insert(id);
+      }
+      roots.assign(kept[reader - 1].begin(), kept[reader - 1].end());
+    }
+    return kept;
+  }
+
+  void add_maps() {
+    const std::vector<std::set<ScalarId>> kept = values_to_keep();
+    for (size_t i = 0; i < kept.size(); ++i) {
+      if (kept[i].empty()) continue;
+      const Member& map = chain_.maps[i];
+      Stage stage = stage_of(map, chain_.sides() | map.own_axes, map.own_axes);
+      ir::BodyCopier copy = copier_for(stage);
+      for (ScalarId id = 0; id < whole_.body.size(); ++id) {
+        const ir::Scalar& scalar = whole_.body[id];
+        if (scalar.kind != ir::Scalar::Kind::kReduced || std::ranges::count(map.reductions, scalar.source) == 0)
+          continue;
+        const ir::Reduction& product = whole_.reductions[scalar.source];
+        copy.replace(id, stage.compute.reduce(*product.combiner, copy(product.term)));
+      }
+      std::map<ScalarId, TensorId> stored;
+      for (ScalarId id : kept[i]) stored[id] = store_in_scratch(stage, copy(id), place_in_tile(stage));
+      in_tile_.merge(stored);
+      add_stage(stage, map.results,
+                map.reductions.size() == 1 ? factors_of(whole_.reductions[map.reductions[0]].term)
+                                           : std::span<const ScalarId>());
+    }
+  }
+
+  void add_exponentials() {
+    const Fold& fold = plan_.folds[*plan_.maximum];
+    const Member& sink = chain_.sinks[fold.sink];
+    Stage top = stage_of(sink, chain_.sides(), sink.summed);
+    ir::Body& body = top.compute.body;
+    const ScalarId before = load_sum(*plan_.maximum, top);
+    const ScalarId after = body.apply(kMaximum, {before, top.compute.reduce(kMaximum, copier_for(top)(fold.term))});
+    top.compute.stores.push_back({sums_[*plan_.maximum], {place_of_sum(*plan_.maximum, top)}, {}, after});
+    const TensorId shifts = store_in_scratch(top, shift_for(body, after), top.within[chain_.rows]);
+    rescalings_ = store_in_scratch(top, rescaling(body, before, shift_for(body, after)), top.within[chain_.rows]);
+    add_stage(top, sink.results);
+
+    const Member& map = *std::ranges::find_if(chain_.maps, [&](const Member& candidate) {
+      const std::vector<ScalarId> needed = chain_.needed_by(Compute{.stores = candidate.stores}.store_roots());
+      return &candidate == &chain_.maps.back() || std::ranges::count(needed, *exponentials_.begin()) != 0;
+    });
+    Stage stage = stage_of(map, chain_.sides(), 0);
+    ir::Body& each = stage.compute.body;
+    const ElementType type = type_of(fold.term);
+    const ScalarId shift = each.load(shifts, type, {stage.within[chain_.rows]});
+    const ScalarId exponential = each.apply(kExp, {each.apply(kSubtract, {copier_for(stage)(fold.term), shift})});
+    const ScalarId scaled = each.apply(kMultiply, {exponential, each.number(type, 1 / headroom_of(chain_))});
+    const TensorId tensor = store_in_scratch(stage, scaled, place_in_tile(stage));
+    for (ScalarId id : exponentials_) in_tile_[id] = tensor;
+    add_stage(stage, map.results);
+  }
+
+  void add_fold(size_t number) {
+    const Fold& fold = plan_.folds[number];
+    const Member& sink = chain_.sinks[fold.sink];
+    Stage stage = stage_of(sink, chain_.sides() | sink.own_axes, sink.summed);
+    ir::Body& body = stage.compute.body;
+    ScalarId before = load_sum(number, stage);
+    if (fold.online)
+      before = body.apply(kMultiply, {before, body.load(rescalings_, type_of(fold.term), {stage.within[chain_.rows]})});
+    const ScalarId more = stage.compute.reduce(combiner_of(fold), copier_for(stage)(fold.term));
+    stage.compute.stores.push_back(
+        {sums_[number], {place_of_sum(number, stage)}, {}, body.apply(combiner_of(fold), {before, more})});
+    add_stage(stage, sink.results, factors_of(fold.term));
+  }
+
+  void add_finish(size_t number) {
+    const Member& sink = chain_.sinks[number];
+    Stage finish = whole_stage(sink, kept_by(sink));
+    const bool is_shared = grid_.is_shared(sink.summed, chain_);
+    const Expr part = finish.compute.add_axis(is_shared ? grid_.launch.parts : 1, true);
+    ir::Body& body = finish.compute.body;
+    std::map<int, ScalarId> totals;
+    for (size_t i = 0; i < plan_.folds.size(); ++i) {
+      const Fold& fold = plan_.folds[i];
+      if (fold.sink != number) continue;
+      ScalarId total = body.load(sums_[i], type_of(fold.term), {place_of_sum(sink, finish.axes, part).first});
+      if (is_shared) total = finish.compute.reduce(combiner_of(fold), total);
+      if (fold.online) total = body.apply(kMultiply, {total, scale_of(*fold.online, finish)});
+      totals[fold.reduction] = total;
+    }
+    ir::BodyCopier copy(whole_.body, body, finish.axes);
+    copy.replace_with([&](ScalarId id) {
+      const ir::Scalar& scalar = whole_.body[id];
+      return scalar.kind == ir::Scalar::Kind::kReduced ? std::optional(totals.at(scalar.source)) : std::nullopt;
+    });
+    copy_stores({.stores = sink.stores}, finish.compute, copy);
+    written_.finishes[number] = std::move(finish.compute);
+  }
+
+  ScalarId scale_of(const OnlineTerm& online, Stage& finish) const {
+    ir::Body& body = finish.compute.body;
+    ir::BodyCopier copy(whole_.body, body, finish.axes);
+    const ScalarId shift = copy(whole_.body[whole_.body[online.exponential].operands[0]].operands[1]);
+    const ScalarId rest = rescaling(body, load_sum(*plan_.maximum, finish), shift);
+    copy.replace(online.exponential, body.apply(kMultiply, {rest, body.number(body[rest].type, headroom_of(chain_))}));
+    return copy(online.scale);
+  }
+
+  ir::Graph& graph_;
+  const ProductChain& chain_;
+  const Compute& whole_;
+  const SweepPlan& plan_;
+  bool multiplies_pairs_;
+  TileGrid grid_;
+  WrittenSweep written_;
+  SlicedChain& tiles_;
+  std::set<ScalarId> exponentials_;        // of the online terms
+  std::vector<TensorId> sums_;             // by fold
+  std::map<ScalarId, TensorId> in_tile_;   // the values that stages have left there
+  std::map<ScalarId, TensorId> gathered_;  // the factors of the columns
+  TensorId rescalings_ = 0;
+};
+
+}  // namespace
+
+WrittenSweep write_sweep(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan,
+                         const kernel::CpuTarget& target, int64_t side) {
+  return SweepWriter(graph, chain, plan, target, side).run();
+}
+
+}  // namespace steppe::schedule

@@ -1,0 +1,38 @@
+// One pass over the tiles of a product chain, which adds up some of its sinks and stores no large tensor.
+#pragma once
+
+#include "kernel/target.h"
+#include "schedule/slices.h"
+#include "schedule/summary.h"
+#include "schedule/sweeps/online_softmax.h"
+
+namespace steppe::schedule {
+
+// One reduction of a sink.
+struct Fold {
+  size_t sink = 0;
+  int reduction = 0;
+  ir::ScalarId term = 0;
+  std::optional<OnlineTerm> online;
+};
+
+struct SweepPlan {
+  std::vector<Fold> folds;
+  std::optional<size_t> maximum;  // the fold that online terms follow
+};
+
+struct Sweep {
+  SlicedChain tiles;
+  std::vector<Summary> summaries;  // one for each of its computes
+};
+
+struct WrittenSweep {
+  std::vector<ir::Compute> before;  // which clear the sums and fill the tables
+  Sweep sweep;
+  std::map<size_t, ir::Compute> finishes;  // by sink: its stores, from those sums
+};
+
+WrittenSweep write_sweep(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan,
+                         const kernel::CpuTarget& target, int64_t side);
+
+}  // namespace steppe::schedule
