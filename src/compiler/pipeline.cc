@@ -125,8 +125,6 @@ CompiledProgram compile_legal(const stablehlo::Module& module, const Settings& s
 }  // namespace
 
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
-  if (const index::SizeSet varying = module.coverage.varying(); settings.gpu && varying != 0)
-    throw index::FixedSizesNeeded(varying, "a GPU's kernels need fixed sizes");
   module = run("legalize", legalize::legalize, std::move(module));
   try {
     return compile_legal(module, settings);

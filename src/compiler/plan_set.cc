@@ -45,7 +45,7 @@ CompiledProgram program_at(const CompiledProgram& plan, std::span<const int64_t>
   };
   for (schedule::KernelReport& kernel : program.kernels) {
     for (ir::Type& type : kernel.results) type = type.at(sizes);
-    if (const auto* launch = std::get_if<Launch>(&list.steps[kernel.pieces[0].step]))
+    if (const auto* launch = std::get_if<Launch>(&list.steps[kernel.pieces[0].step]); launch != nullptr && !plan.gpu)
       kernel.traits.threads = launch->threads;
     if (kernel.points.is_constant()) continue;
     kernel.operations *= growth_of(kernel.points);

@@ -20,6 +20,10 @@ struct Axis {
   // Where it ends, if that varies from call to call. `extent` is then the most that it can be. From `bind_sizes` on.
   std::optional<Expr> size;
 
+  static Axis of(const Expr& size, bool is_reduction = false) {
+    return {size.range().high, is_reduction, false, size.is_constant() ? std::nullopt : std::optional(size)};
+  }
+
   Expr end() const { return size.value_or(extent); }
   // What plans are priced at.
   int64_t typical() const { return size ? std::clamp<int64_t>(index::typical(*size), 2, extent) : extent; }

@@ -29,6 +29,12 @@ TensorId Graph::add_tensor(Type type) {
   return static_cast<TensorId>(tensors.size()) - 1;
 }
 
+TensorId Graph::add_flat_tensor(ElementType element, const Expr& count) {
+  Type type = Type::of(element, std::span(&count, 1));
+  type.shape = type.typical().shape;
+  return add_tensor(std::move(type));
+}
+
 void Graph::add(const Compute& compute) {
   const bool reduces = std::ranges::any_of(compute.body.needed_by(compute.store_roots()), [&](ScalarId id) {
     return compute.body[id].kind == Scalar::Kind::kReduced;

@@ -23,6 +23,8 @@ struct Tensor {
   Interval values;  // as far as they are proved
   // The same in every call: a frozen argument, or computed from such alone, once.
   bool is_fixed = false;
+  // An argument of a program that has more of them than the caches hold, so it comes from main memory in every call.
+  bool is_cold = false;
   std::optional<Type> shown_type;  // as the program has it, if its layout is another
 };
 
@@ -89,6 +91,8 @@ struct Graph {
 
   bool has_varying_sizes() const { return !typical_sizes.empty(); }
   TensorId add_tensor(Type type);
+  // Of one dimension. Needs: sizes bound.
+  TensorId add_flat_tensor(ElementType element, const Expr& count);
   const Type& type_of(TensorId tensor) const { return tensors[tensor].type; }
   std::vector<TensorId> storages_of(std::vector<TensorId> users) const {
     for (TensorId& tensor : users) tensor = tensors[tensor].storage;

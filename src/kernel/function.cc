@@ -102,4 +102,13 @@ std::string to_string(const Function& function) {
   return text;
 }
 
+int parameter_count(const Function& function) {
+  int count = 0;
+  for (const Instruction& instruction : function.code) {
+    if (instruction.opcode == Opcode::kParameter)
+      count = std::max(count, static_cast<int>(instruction.immediates[0]) + 1);
+  }
+  return count;
+}
+
 }  // namespace steppe::kernel

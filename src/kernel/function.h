@@ -132,4 +132,7 @@ uint64_t hash_of(const Function& function);
 
 std::string to_string(const Function& function);
 
+// One more than the last slot that it reads.
+int parameter_count(const Function& function);
+
 }  // namespace steppe::kernel

@@ -50,17 +50,22 @@ void run(const RawProgram& program, const Addresses& arguments, const Addresses&
                          nullptr, kept.memory);
 }
 
-void run_recorded(const RawProgram& program, compiler::Recording& recording, int section, const Addresses& arguments,
-                  const Addresses& results, const Kept& kept) {
+const std::shared_ptr<const compiler::CompiledProgram>& reported(const RawProgram& program) {
   if (!program.reported) {
     program.reported =
         program.sizes.empty()
             ? program.compiled
             : std::make_shared<const compiler::CompiledProgram>(compiler::program_at(*program.compiled, program.sizes));
   }
+  return program.reported;
+}
+
+void run_recorded(const RawProgram& program, compiler::Recording& recording, int section, const Addresses& arguments,
+                  const Addresses& results, const Kept& kept) {
+  const auto at_sizes = reported(program);
   const nb::gil_scoped_release released;
   const runtime::BorrowedTeam borrowed(program.team);
-  recording.time(section, program.reported, [&](runtime::Probe& probe) {
+  recording.time(section, at_sizes, [&](runtime::Probe& probe) {
     program.executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results), runtime::allocate_buffer,
                            &probe, kept.memory);
   });
@@ -92,6 +97,7 @@ void define_plan_set(nb::module_& module) {
 void run_on_stream(const RawProgram& program, const Addresses& arguments, const Addresses& results, uintptr_t arena,
                    uintptr_t stream, compiler::Recording* recording, int section) {
   using runtime::gpu::Pointer;
+  const auto at_sizes = recording == nullptr ? nullptr : reported(program);
   const nb::gil_scoped_release released;
   const auto on_device = [](const Addresses& addresses) {
     std::vector<Pointer> pointers(addresses.size());
@@ -104,7 +110,7 @@ void run_on_stream(const RawProgram& program, const Addresses& arguments, const 
   if (recording == nullptr) {
     launch(nullptr);
   } else {
-    recording->time(section, program.compiled, [&](runtime::Probe& probe) { launch(&probe); });
+    recording->time(section, at_sizes, [&](runtime::Probe& probe) { launch(&probe); });
   }
 }
 

@@ -52,6 +52,7 @@ struct Executable::State {
 Executable::Executable(LaunchList list, std::vector<LoadedFunction> functions, std::vector<RoutineFunction> routines) {
   auto state = std::make_shared<State>(State{std::move(list), std::move(functions), std::move(routines)});
   const auto exists = [&](const BufferRef& buffer) { return is_valid(buffer, state->list); };
+  state->steps.reserve(state->list.steps.size());
   for (const Step& step : state->list.steps) {
     if (const auto* launch = std::get_if<Launch>(&step)) {
       PreparedLaunch prepared(*launch, state->list, state->functions);
@@ -85,6 +86,9 @@ Executable::Executable(LaunchList list) {
 }
 
 Executable Executable::with(LaunchList list, std::vector<RoutineFunction> routines) const {
+  if (state_->on_gpu)
+    return Executable(std::make_shared<const gpu::Executable>(*state_->on_gpu, std::move(list), std::move(routines)));
+  if (state_->steps.size() != state_->list.steps.size()) return Executable(std::move(list));
   return {std::move(list), state_->functions, std::move(routines)};
 }
 

@@ -115,10 +115,24 @@ class Assembler {
   void add(PlannedGpuLaunch& planned) {
     Stage stage{.function = function_number(std::move(planned.function))};
     for (TensorId tensor : planned.tensors) stage.buffers.push_back(use(tensor));
+    stage.parameters.resize(planned.parameters.size());
+    if (!planned.blocks.is_constant() || !planned.parameters.empty()) {
+      Sizing::VaryingLaunch& varying = sizing_.launches.emplace_back();
+      varying.step = list_.steps.size();
+      varying.cuts = {{0, planned.blocks}};
+      if (planned.report && !planned.report->points.is_constant()) {
+        varying.points = planned.report->points;
+        varying.typical_points = static_cast<double>(typical(varying.points));
+        varying.typical_cycles = planned.report->cycles;
+      }
+      for (size_t slot = 0; slot < planned.parameters.size(); ++slot)
+        varying.parameters.push_back({0, slot, planned.parameters[slot]});
+    }
     const Job job = planned.report ? Job::kComputing : Job::kCombining;
     if (planned.report) add_report(*std::move(planned.report));
     schedule_.kernels.back().pieces.push_back({job, now()});
-    list_.steps.emplace_back(Launch{{{planned.blocks, 1, planned.blocks}}, 1, 1, 1, {std::move(stage)}});
+    const int64_t blocks = typical(planned.blocks);
+    list_.steps.emplace_back(Launch{{{blocks, 1, blocks}}, 1, 1, 1, {std::move(stage)}});
   }
 
   void add(PlannedCall& planned) {

@@ -43,7 +43,7 @@ PlanKey::PlanKey(const ir::Graph& graph, const ir::Compute& flat, std::vector<in
     append({tensor.type.element_count(), static_cast<int64_t>(tensor.type.element),
             std::bit_cast<int64_t>(static_cast<double>(tensor.values.low)),
             std::bit_cast<int64_t>(static_cast<double>(tensor.values.high)), int{tensor.values.may_be_nan},
-            int{tensor.is_fixed}, int{tensor.type.varies()}});
+            int{tensor.is_fixed}, int{tensor.is_cold}, int{tensor.type.varies()}});
     if (tensor.type.varies()) exprs_.push_back(tensor.type.count());
   }
   for (int64_t number : numbers_) hash_ = hash_combine(hash_, number);

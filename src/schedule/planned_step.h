@@ -18,7 +18,8 @@ struct PlannedLaunch {
 struct PlannedGpuLaunch {
   kernel::Function function;
   std::vector<ir::TensorId> tensors;  // one for each of its global buffers
-  int64_t blocks = 1;
+  std::vector<ir::Expr> parameters;
+  ir::Expr blocks = 1;
   std::optional<KernelReport> report;  // none if it finishes the kernel before it
 };
 

@@ -112,9 +112,8 @@ class Chain {
     for (TensorId tensor : written_) {
       if (inside[tensor] != accesses.at(tensor) || inside[tensor] == 1) continue;
       const Expr elements = row_of(tensor) * (varying_ ? varying_->most_rows() : slicing_.size);
-      ir::Type type = ir::Type::of(graph_.type_of(tensor).element, std::span(&elements, 1));
-      type.shape = type.typical().shape;
-      private_[tensor] = chain.private_tensors.emplace_back(graph_.add_tensor(std::move(type)));
+      private_[tensor] =
+          chain.private_tensors.emplace_back(graph_.add_flat_tensor(graph_.type_of(tensor).element, elements));
       graph_.tensors.back().values = graph_.tensors[tensor].values;
     }
     const Expr first_row = varying_ ? varying_->first_row() : number_along(chain.grid, 0, chain.grid.size());

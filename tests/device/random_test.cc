@@ -3,9 +3,11 @@
 
 #include <limits>
 
+#include "compiler/dynamic_program.h"
 #include "device/on_device.h"
 #include "stablehlo/read.h"
 #include "support/arrays.h"
+#include "support/dynamic_program.h"
 #include "support/network_text.h"
 #include "support/random_contractions.h"
 #include "support/random_program.h"
@@ -36,6 +38,22 @@ TEST_P(Random, Chain) {
 }
 
 TEST_P(Random, Network) { EXPECT_TRUE(agrees_on_device(random_network(GetParam()).text, device_trial(GetParam()))); }
+
+TEST_P(Random, VaryingSizes) {
+  const Trial trial = device_trial(GetParam());
+  const DynamicText text = random_dynamic_program(GetParam());
+  compiler::DynamicProgram program(stablehlo::read_maybe_dynamic(text.source), trial.settings, "random");
+  Dice dice(GetParam());
+  for (int call = 0; call < 4; ++call) {
+    const int64_t batch = call == 1   ? DynamicText::kLargestBatch
+                          : call == 2 ? 2
+                                      : dice.between(2, DynamicText::kLargestBatch);
+    const int64_t length = call == 1   ? DynamicText::kLargestLength
+                           : call == 2 ? 2
+                                       : dice.between(2, DynamicText::kLargestLength);
+    ASSERT_TRUE(agrees_with_reference(text.source, trial, program, text.arguments_at(batch, length)));
+  }
+}
 
 // Code that multiplies by zero in place of skipping a tap would spread these to outputs that never read them.
 TEST_P(Random, ConvolutionOfNonFiniteInput) {

@@ -172,6 +172,7 @@ std::string head(const kernel::GpuTarget& target, const Signature& signature, co
                                  : fmt::format("__global {0}* restrict {1}, ulong {1}_start", type, name));
     if (!is_cuda) start += fmt::format("  {0} += {0}_start / sizeof *{0};\n", name);
   }
+  for (int i = 0; i < signature.sizes; ++i) parameters.push_back(fmt::format("u64 p{}", i));
   std::string qualifiers = fmt::format("extern \"C\" __global__ void __launch_bounds__({})", signature.threads);
   if (!is_cuda) {
     const bool uses_subgroups = features.exchanges && target.has_subgroup_ops;

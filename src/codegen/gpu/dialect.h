@@ -16,6 +16,7 @@ struct Parameter {
 struct Signature {
   std::string name;
   int threads = 1;
+  int sizes = 0;  // int64s named p0, p1 and so on, which follow the buffers
   std::vector<Parameter> parameters;
 };
 

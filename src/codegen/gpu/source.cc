@@ -58,8 +58,8 @@ class Writer {
  public:
   Writer(const kernel::Function& function, const kernel::GpuTarget& target) : function_(function), target_(target) {}
 
-  std::string run(std::string name) && {
-    Signature signature{std::move(name), function_.threads};
+  std::string run(std::string name, int sizes) && {
+    Signature signature{std::move(name), function_.threads, sizes};
     for (size_t i = 0; i < function_.buffers.size(); ++i) {
       const kernel::Buffer& buffer = function_.buffers[i];
       const std::string type = stored_type(buffer.element);
@@ -106,6 +106,7 @@ class Writer {
     switch (instruction.opcode) {
       case Opcode::kConstant: return Lanes(type.lanes, literal(type.element, instruction.immediates[0]));
       case Opcode::kBlockValue: return {instruction.immediates[0] == kernel::kBlockNumberSlot ? "BLOCK" : "THREAD"};
+      case Opcode::kParameter: return {fmt::format("p{}", instruction.immediates[0])};
       case Opcode::kArithmetic: return arithmetic(instruction);
       case Opcode::kSplat: return Lanes(type.lanes, operand(instruction, 0));
       case Opcode::kShuffle: return shuffle(instruction);
@@ -268,7 +269,7 @@ std::string entry_name(const kernel::Function& function) {
 
 std::string source_of(const kernel::Function& function, const kernel::GpuTarget& target) {
   const Instructions available{.rounding = true, .float16_conversion = true, .float64 = target.float64_rate > 0};
-  return Writer(expand(function, available), target).run(entry_name(function));
+  return Writer(expand(function, available), target).run(entry_name(function), parameter_count(function));
 }
 
 }  // namespace steppe::codegen::gpu

@@ -96,12 +96,15 @@ class Parameters {
     addresses_.resize(launch.buffers.size());
     pointers_.resize(launch.buffers.size());
     for (size_t i = 0; i < addresses_.size(); ++i) pointers_[i] = &(addresses_[i] = address_of(launch.buffers[i]));
+    numbers_ = launch.parameters;
+    for (int64_t& number : numbers_) pointers_.push_back(&number);
     const auto& kernel = static_cast<const CudaKernel&>(*launch.kernel);
     return {kernel.function, {static_cast<unsigned>(launch.blocks), 1, 1}, {kernel.threads, 1, 1}, 0, pointers_.data()};
   }
 
  private:
   std::vector<Address> addresses_;
+  std::vector<int64_t> numbers_;
   std::vector<void*> pointers_;
 };
 

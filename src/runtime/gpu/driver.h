@@ -59,6 +59,7 @@ struct KernelLaunch {
   const Kernel* kernel = nullptr;
   std::int64_t blocks = 1;
   std::vector<Pointer> buffers;
+  std::vector<std::int64_t> parameters;
 };
 
 // Launches that the driver has recorded, and starts as one. For one thread at a time.

@@ -1,6 +1,7 @@
 #include "runtime/gpu/executable.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -39,6 +40,19 @@ Executable::Executable(Device& device, LaunchList list, std::vector<std::shared_
   }
 }
 
+Executable::Executable(const Executable& like, LaunchList list, std::vector<RoutineFunction> routines)
+    : device_(like.device_),
+      list_(std::move(list)),
+      kernels_(like.kernels_),
+      routines_(std::move(routines)),
+      constants_(like.constants_),
+      constant_offsets_(like.constant_offsets_) {
+  for (const Step& step : list_.steps) {
+    if (is_launch(step) && std::get<Launch>(step).grid[0].count > std::numeric_limits<std::int32_t>::max())
+      throw InputError("at these sizes an op needs more than 2^31 blocks of threads");
+  }
+}
+
 Pointer Executable::pointer_to(const BufferRef& buffer, const Memory& memory) const {
   switch (buffer.kind) {
     case BufferRef::Kind::kArgument: return memory.arguments[buffer.position];
@@ -54,7 +68,7 @@ Pointer Executable::pointer_to(const BufferRef& buffer, const Memory& memory) co
 KernelLaunch Executable::launch_of(const Launch& launch, const Memory& memory) const {
   const Stage& stage = launch.stages[0];
   KernelLaunch prepared{kernels_[stage.function].get(), launch.grid[0].count,
-                        std::vector<Pointer>(stage.buffers.size())};
+                        std::vector<Pointer>(stage.buffers.size()), stage.parameters};
   std::ranges::transform(stage.buffers, prepared.buffers.begin(),
                          [&](const BufferRef& buffer) { return pointer_to(buffer, memory); });
   return prepared;

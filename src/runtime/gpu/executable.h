@@ -11,6 +11,8 @@ class Executable {
  public:
   Executable(Device& device, LaunchList list, std::vector<std::shared_ptr<const Kernel>> kernels,
              std::vector<RoutineFunction> routines);
+  // The same kernels and constants with other numbers.
+  Executable(const Executable& like, LaunchList list, std::vector<RoutineFunction> routines);
 
   const LaunchList& list() const { return list_; }
   Device& device() const { return device_; }

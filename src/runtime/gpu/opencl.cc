@@ -219,6 +219,8 @@ class OpenClDriver final : public Driver {
             "pass a buffer");
       check(api().set_argument(kernel.kernel, position++, sizeof offset, &offset), "pass a buffer");
     }
+    for (const int64_t& number : launch.parameters)
+      check(api().set_argument(kernel.kernel, position++, sizeof number, &number), "pass a size");
     const size_t threads = launch.blocks * kernel.threads;
     check(api().launch(queue_, kernel.kernel, 1, nullptr, &threads, &kernel.threads, 0, nullptr, nullptr),
           "launch a kernel");

@@ -115,6 +115,7 @@ class ShapeReader {
     access.varies = place.sizes() != 0;
     access.tensor_bytes = is_scratch(tensor) ? 0 : static_cast<double>(graph_.type_of(tensor).byte_size());
     access.is_cold = access.tensor_bytes > kLeastColdBytes && graph_.tensors[tensor].is_fixed;
+    access.is_evicted = !is_scratch(tensor) && graph_.tensors[tensor].is_cold;
     access.strides = mean_strides(compute_, offset, divided);
     access.offset = offset.offset();
     access.tensor = tensor;

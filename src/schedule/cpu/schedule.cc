@@ -39,9 +39,23 @@ std::vector<TensorId*> tensors_of(PlannedStep& step) {
   return all;
 }
 
+// Only where the work is little more than reading them once. Then that decides which kernels are worth threads.
+void mark_cold_arguments(ir::Graph& graph, const kernel::CpuTarget& target) {
+  constexpr double kMostPointsPerByte = 2;
+  double bytes = 0;
+  for (TensorId argument : graph.arguments) bytes += static_cast<double>(graph.type_of(argument).byte_size());
+  double points = 0;
+  for (const ir::Node& node : graph.nodes) {
+    if (const auto* compute = std::get_if<ir::Compute>(&node)) points += compute->volume();
+  }
+  if (bytes < 2 * static_cast<double>(target.own_l3_bytes()) || points > kMostPointsPerByte * bytes) return;
+  for (TensorId argument : graph.arguments) graph.tensors[argument].is_cold = true;
+}
+
 class GraphPlanner {
  public:
   GraphPlanner(ir::Graph& graph, const Planning& planning) : graph_(graph), planning_(planning) {
+    mark_cold_arguments(graph_, planning.target);
     find_units(form_sweeps(graph_, planning.target, planning.forced_tile_side));
     plan_units();
   }

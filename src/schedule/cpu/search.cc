@@ -151,6 +151,11 @@ class Search {
       for (const RatedTiling& tile : group) ideal_cycles_ = std::min(ideal_cycles_, tile.cycles);
     }
     ideal_cycles_ += problem.bytes / 16;
+    for (const Access& access : shape_.accesses) {
+      if (!access.is_evicted) continue;
+      const double lines = std::min(access.tensor_bytes / kLineBytes, footprint(access, shape_.sizes).lines);
+      cold_cycles_ += lines * line_cycles(static_cast<double>(problem.target.l3_bytes), problem.target);
+    }
   }
 
   std::vector<Candidate> rank(size_t finalists = kFinalists) {
@@ -299,7 +304,7 @@ class Search {
     }
     if (resident && problem_.operands[*resident].axes != 0) plan.packs[*resident] = true;
     plan.is_staged = !problem_.operands.empty() && is_strided(shape_.accesses.back());
-    const int threads = ideal_cycles_ < kSmallCycles ? 1 : problem_.target.threads;
+    const int threads = std::max(ideal_cycles_, cold_cycles_) < kSmallCycles ? 1 : problem_.target.threads;
     plan.parts = splits_reduction ? threads : 1;
     const AxisSet shared_axes = splits_reduction ? shape_.reduction_axes : ~shape_.reduction_axes;
     // Packed blocks can be larger than they look, so try smaller ones until they fit.
@@ -429,6 +434,7 @@ class Search {
   bool may_split_;
   TileGroups groups_;
   double ideal_cycles_ = kInfinity;
+  double cold_cycles_ = 0;  // to fetch what is in no cache
   int trials_ = 0;
   std::vector<Candidate>* tried_ = nullptr;
 };

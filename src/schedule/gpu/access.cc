@@ -21,12 +21,12 @@ int64_t magnitude_of(const Scalar& constant) {
 }
 
 // Of the terms of a shift that vary with some axes, or of all terms if there are none.
-int64_t common_factor(const ir::Body& body, ScalarId id, AxisSet axes, int depth = 0) {
+int64_t factor_of_shift(const ir::Body& body, ScalarId id, AxisSet axes, int depth = 0) {
   const Scalar& scalar = body[id];
   if (axes != 0 && (scalar.axes & axes) == 0) return 0;
   if (!is_signed_integer(scalar.type) || size_of(scalar.type) < 4 || depth == kDeepestShift) return 1;
   if (scalar.kind == Scalar::Kind::kConstant) return magnitude_of(scalar);
-  const auto of_operand = [&](int i) { return common_factor(body, scalar.operands[i], axes, depth + 1); };
+  const auto of_operand = [&](int i) { return factor_of_shift(body, scalar.operands[i], axes, depth + 1); };
   if (scalar.is(ScalarOp::kConvert)) return of_operand(0);
   if (scalar.is(ScalarOp::kAdd)) return std::gcd(of_operand(0), of_operand(1));
   const bool is_scaled = scalar.is(ScalarOp::kMultiply) && body[scalar.operands[1]].kind == Scalar::Kind::kConstant;
@@ -56,17 +56,17 @@ Access describe(const ir::Graph& graph, const ir::Compute& flat, ir::TensorId te
   for (int axis = 0; axis < flat.axis_count(); ++axis) {
     if (!contains(access.axes, axis)) continue;
     access.by_stride.push_back(axis);
-    access.strides[axis] = stride_along(offset, axis, flat.axes[axis].extent);
+    access.strides[axis] = stride_along(at_typical_sizes(offset), axis, flat.axes[axis].typical());
     // Neighbours are guessed to read places that are near, as a resize's do.
-    if (contains(dynamic, axis)) access.strides[axis] += 2 * common_factor(flat.body, shifts.at(0), axis_bit(axis));
+    if (contains(dynamic, axis)) access.strides[axis] += 2 * factor_of_shift(flat.body, shifts.at(0), axis_bit(axis));
     if (offset.coefficient(axis) != 1 || contains(offset.nonlinear_axes() | dynamic | guard.axes(), axis)) continue;
-    int64_t width = std::gcd(kVectorBytes / access.element_bytes, std::gcd(offset.offset(), flat.axes[axis].extent));
     const Expr others = offset - index::axis(axis, flat.axes[axis].extent);
-    for (const index::Term& term : others.terms()) width = std::gcd(width, term.coefficient);
+    const int64_t width = std::gcd(kVectorBytes / access.element_bytes,
+                                   std::gcd(common_factor(others), common_factor(flat.axes[axis].end())));
     access.widest[axis] = shifts.empty() ? width : std::gcd(width, divisor_of(flat.body, shifts.at(0)));
   }
   std::ranges::sort(access.by_stride, {},
-                    [&](int axis) { return std::pair(access.strides[axis], -flat.axes[axis].extent); });
+                    [&](int axis) { return std::pair(access.strides[axis], -flat.axes[axis].typical()); });
   return access;
 }
 
@@ -74,7 +74,7 @@ Access describe(const ir::Graph& graph, const ir::Compute& flat, ir::TensorId te
 
 int64_t divisor_of(const ir::Body& body, ScalarId shift) {
   // Only a power of two survives arithmetic that wraps.
-  return std::gcd(common_factor(body, shift, 0), int64_t{kVectorBytes});
+  return std::gcd(factor_of_shift(body, shift, 0), int64_t{kVectorBytes});
 }
 
 double Access::pieces(const PerAxis& box, int unit, const PerAxis& spacing) const {

@@ -23,7 +23,7 @@ class BlockKernel {
         product_(product),
         plan_(plan),
         layout_(product, plan),
-        code_(flat, layout_.tiles[0] * layout_.tiles[1] * plan.batch.size() * plan.parts, plan.threads()),
+        code_(flat, layout_.tiles[0] * layout_.tiles[1] * plan.batch.exact_size() * plan.parts, plan.threads()),
         builder_(code_.builder()),
         word_type_(plan.uses_tensor_cores ? kWord : product.sum_type),
         shared_(code_.add_shared(word_type_, layout_.words)),
@@ -41,7 +41,7 @@ class BlockKernel {
     code_.loop(first_step_, end_step_, 0, [&](const Expr& step) {
       const Expr stage = remainder(step - first_step_, 2);
       std::deque<Copy> copies;
-      if (layout_.steps_in_part > 1) copies = start_copies(code_.at_most(step + 1, layout_.steps - 1));
+      if (layout_.steps_in_part != 1) copies = start_copies(code_.at_most(step + 1, layout_.steps - 1));
       if (plan_.uses_tensor_cores) {
         multiply_tiles(stage);
       } else {
@@ -72,10 +72,15 @@ class BlockKernel {
   // Neighbouring blocks share the tile of the longer side, which then comes from memory once.
   void place_block() {
     Expr rest = code_.block();
-    const auto take = [&](int64_t count) { return remainder(std::exchange(rest, quotient(rest, count)), count); };
-    const int first = layout_.tiles[0] < layout_.tiles[1] ? 0 : 1;
+    const auto take = [&](const Expr& count) {
+      const Code::Division parts = code_.divide(rest, count);
+      rest = parts.quotient;
+      return parts.remainder;
+    };
+    const int first = typical(layout_.tiles[0]) < typical(layout_.tiles[1]) ? 0 : 1;
     for (int side : {first, 1 - first}) tile_numbers_[side] = take(layout_.tiles[side]);
-    plan_.batch.place(take(plan_.batch.size()), origin_);
+    code_.place(plan_.batch, take(plan_.batch.exact_size()), origin_);
+    rest = code_.at_most(rest, plan_.parts - 1);
     if (plan_.parts > 1) code_.set_part(rest);
     first_step_ = rest * layout_.steps_in_part;
     end_step_ = code_.at_most(first_step_ + layout_.steps_in_part, layout_.steps);
@@ -88,8 +93,8 @@ class BlockKernel {
 
   // Places run `number`, or else the last. Gives where it is no other than the one that was asked for.
   Condition place_run(const Space& space, const Expr& number, int run, Axes& axes) {
-    const int64_t runs = space.size() / run;
-    space.place(code_.at_most(number, runs - 1) * run, axes);
+    const Expr runs = quotient(space.exact_size(), run);
+    code_.place(space, code_.at_most(number, runs - 1) * run, axes);
     return Condition::within(number, runs);
   }
 
@@ -309,9 +314,9 @@ class BlockKernel {
     const Value result = builder_.variable(sum);
     code_.when(builder_.apply(ScalarOp::kNotEqual, {sum, sum}), [&] {
       builder_.write(result, builder_.constant({product_.sum_type, 1}, 0));
-      code_.loop(first_step_ * plan_.step, code_.at_most(end_step_ * plan_.step, plan_.depth.size()), 0,
+      code_.loop(first_step_ * plan_.step, code_.at_most(end_step_ * plan_.step, plan_.depth.exact_size()), 0,
                  [&](const Expr& term) {
-                   plan_.depth.place(term, axes);
+                   code_.place(plan_.depth, term, axes);
                    Tile tile(code_, compute_, axes, sizes_of({}));
                    const Value so_far = builder_.read(result);
                    const auto& [left, right] = product_.factors;
@@ -348,8 +353,8 @@ class BlockKernel {
 BlockLayout::BlockLayout(const Product& product, const BlockPlan& plan)
     : word_bytes(size_of(product.sum_type)),
       vector_words(kVectorBytes / word_bytes),
-      steps(ceil_div(plan.depth.size(), plan.step)),
-      steps_in_part(ceil_div(steps, plan.parts)),
+      steps(ceil_quotient(plan.depth.exact_size(), plan.step)),
+      steps_in_part(ceil_quotient(steps, plan.parts)),
       sum_pitch(plan.tile[1] + (plan.uses_tensor_cores ? 8 : vector_words)) {
   for (int side : {0, 1}) {
     const int in_worker = plan.tile[side] / plan.workers[side];
@@ -357,7 +362,7 @@ BlockLayout::BlockLayout(const Product& product, const BlockPlan& plan)
     fragment[side] = plan.uses_tensor_cores ? 2 : std::min(in_worker, vector_words);
     stage_words[side] =
         plan.uses_tensor_cores ? plan.tile[side] * plan.step / 2 : (plan.tile[side] + vector_words) * plan.step;
-    tiles[side] = ceil_div(plan.sides[side].size(), plan.tile[side]);
+    tiles[side] = ceil_quotient(plan.sides[side].exact_size(), plan.tile[side]);
   }
   constexpr int kAffordableBytes = 20 << 10;
   const int staged = 2 * (stage_words[0] + stage_words[1]);

@@ -19,9 +19,9 @@ struct BlockLayout {
   std::array<int, 2> in_thread{};    // rows and columns of sums
   std::array<int, 2> fragment{};     // how many of those are neighbours
   std::array<int, 2> stage_words{};  // of each side. There are two stages, so that copying overlaps multiplying.
-  int64_t steps;
-  int64_t steps_in_part;
-  std::array<int64_t, 2> tiles{};
+  Expr steps;
+  Expr steps_in_part;
+  std::array<Expr, 2> tiles;
   // The sums leave through the same memory, some rows in each round.
   int rounds = 1;
   int sum_pitch;

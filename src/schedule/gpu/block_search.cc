@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "schedule/gpu/block_kernel.h"
@@ -83,7 +84,7 @@ class BlockSearch {
     plan.sides[0] = space_of(compute_, orders_[0], product_.side_axes[0]);
     std::vector<int> longest_first = orders_[0];
     std::ranges::sort(longest_first, std::greater(),
-                      [&](int axis) { return std::pair(compute_.axes[axis].extent, axis); });
+                      [&](int axis) { return std::pair(compute_.axes[axis].typical(), axis); });
     for (const std::vector<int>& columns : distinct({order_by(compute_, &store_), orders_[1]}, product_.side_axes[1])) {
       plan.sides[1] = space_of(compute_, columns, product_.side_axes[1]);
       plan.stored_run = columns.empty() ? 1 : static_cast<int>(store_.widest[columns[0]]);
@@ -106,13 +107,15 @@ class BlockSearch {
 
   // With the fastest axis padded to whole steps, all the terms of a step share their other indices.
   void try_paddings(BlockPlan& plan, const std::vector<int>& terms) {
-    const int64_t fastest = compute_.axes[terms[0]].extent;
     const bool pairs = plan.uses_tensor_cores;
-    for (const int64_t padded :
-         std::set{round_up(fastest, pairs ? 2 : 1), round_up(fastest, pairs ? 8 : 1), round_up(fastest, plan.step)}) {
-      if (terms.size() > 1 && 2 * padded > 3 * fastest + 2) continue;
+    const Expr fastest = compute_.axes[terms[0]].end();
+    std::optional<Expr> before;
+    for (const int unit : {pairs ? 2 : 1, pairs ? 8 : 1, plan.step}) {
+      const Expr padded = ceil_quotient(fastest, unit) * unit;
+      if (std::exchange(before, padded) == padded) continue;
+      if (terms.size() > 1 && 2 * typical(padded) > 3 * typical(fastest) + 2) continue;
       plan.depth = {};
-      for (int axis : terms) plan.depth.add({axis, axis == terms[0] ? padded : compute_.axes[axis].extent, 1});
+      for (int axis : terms) plan.depth.add({axis, axis == terms[0] ? padded : compute_.axes[axis].end(), 1});
       if (plan.step >= 2 * plan.depth.size() && plan.step > (pairs ? kPanelTerms : 8)) continue;
       for (const Shape& shape : pairs ? std::span<const Shape>(kTensorShapes) : std::span<const Shape>(kShapes)) {
         try_shape(plan, shape);
@@ -138,8 +141,8 @@ class BlockSearch {
     }
     plan.parts = 1;
     const BlockLayout whole(product_, plan);
-    const auto blocks = static_cast<double>(whole.tiles[0] * whole.tiles[1] * plan.batch.size());
-    for (int parts : part_counts(problem_, blocks, whole.steps)) {
+    const auto blocks = static_cast<double>(typical(whole.tiles[0] * whole.tiles[1]) * plan.batch.size());
+    for (int parts : part_counts(problem_, blocks, typical(whole.steps))) {
       plan.parts = parts;
       Demand demand = demand_of(plan, copies);
       demand.blocks = blocks * parts;
@@ -155,7 +158,7 @@ class BlockSearch {
     const bool has_vectors = across_axis != kNoAxis && !loads_[side].empty();
     const auto across =
         static_cast<int>(has_vectors ? std::min<int64_t>(loads_[side][0]->widest[across_axis], vector) : 1);
-    const auto deep = static_cast<int>(std::gcd(plan.depth.digits()[0].count, vector));
+    const auto deep = static_cast<int>(std::gcd(common_factor(plan.depth.digits()[0].exact), vector));
     const int least = pairs ? 2 : 1;
     std::optional<std::tuple<double, Staging, CopyCost>> best;
     for (const Staging& staging :
@@ -249,7 +252,7 @@ class BlockSearch {
       demand.line_visits = requests * plan.step * std::max<double>(loads, (rows + columns) * words / 2);
       registers += 1.5 * (rows + columns) * words;
     }
-    const auto steps = static_cast<double>(layout.steps_in_part);
+    const auto steps = static_cast<double>(typical(layout.steps_in_part));
     demand.instructions = (demand.instructions + 10) * steps;
     demand.line_visits *= steps;
     demand.tile_cycles *= steps;

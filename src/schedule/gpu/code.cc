@@ -11,6 +11,7 @@ namespace {
 using enum ScalarOp;
 using index::Atom;
 
+constexpr int64_t kMostBlocks = std::numeric_limits<std::int32_t>::max();
 constexpr ElementType kWord = ElementType::kUInt32;
 
 ElementType type_for(index::Range range) {
@@ -24,7 +25,8 @@ uint64_t bits_in(ElementType type, int64_t number) {
 
 // Later symbols belong to inner loops.
 int last_symbol(const Atom& atom) {
-  int last = atom.variable;
+  int last = atom.is_size ? 0 : atom.variable;
+  for (const auto& factor : atom.factors) last = std::max(last, last_symbol(*factor));
   for (const index::Term& term : atom.dividend.terms()) last = std::max(last, last_symbol(*term.atom));
   return last;
 }
@@ -33,12 +35,11 @@ int last_symbol(const Atom& atom) {
 
 Expr part_symbol(int parts) { return index::variable(index::kMaxAxes, {0, parts - 1}); }
 
-Code::Code(const ir::Compute& flat, int64_t blocks, int threads) : compute_(flat), threads_(threads) {
-  if (blocks > std::numeric_limits<std::int32_t>::max())
-    throw InputError("this op needs more than 2^31 blocks of threads");
+Code::Code(const ir::Compute& flat, const Expr& blocks, int threads) : compute_(flat), threads_(threads) {
+  if (typical(blocks) > kMostBlocks) throw InputError("this op needs more than 2^31 blocks of threads");
   result_.blocks = blocks;
   const auto read = [&](int slot) { return builder_.convert(builder_.block_value(slot), ElementType::kInt32); };
-  block_ = name(read(kernel::kBlockNumberSlot), {0, blocks - 1});
+  block_ = name(read(kernel::kBlockNumberSlot), {0, std::min(blocks.range().high, kMostBlocks) - 1});
   thread_ = name(read(kernel::kThreadNumberSlot), {0, threads - 1});
 }
 
@@ -48,6 +49,22 @@ Expr Code::name(Value number, index::Range range) {
 }
 
 Value Code::value_of(const Atom& atom) {
+  if (atom.kind == Atom::Kind::kProduct) {
+    const ElementType type = type_for(atom.range);
+    std::optional<Value> product;
+    for (const auto& factor : atom.factors) {
+      const Value next = builder_.convert(value_of(*factor), type);
+      product = product ? builder_.apply(kMultiply, {*product, next}) : next;
+    }
+    return *product;
+  }
+  if (atom.kind == Atom::Kind::kVariable && atom.is_size) {
+    std::vector<Expr>& parameters = result_.parameters;
+    const Expr size = index::size_symbol(atom.variable - index::kFirstSize, atom.range, atom.typical);
+    const int64_t slot = std::ranges::find(parameters, size) - parameters.begin();
+    if (slot == std::ssize(parameters)) parameters.push_back(size);
+    return builder_.append({.opcode = kernel::Opcode::kParameter, .type = kernel::kIndexType, .immediates = {slot}});
+  }
   if (atom.kind == Atom::Kind::kVariable) return symbols_.at(atom.variable - index::kMaxAxes);
   const index::Range range = atom.dividend.range();
   const ElementType type = type_for({range.low, std::max(range.high, atom.divisor)});
@@ -100,12 +117,43 @@ Mask Code::test(const Condition& condition) {
   return all;
 }
 
-Expr Code::at_most(const Expr& number, int64_t last) {
+Expr Code::at_most(const Expr& number, const Expr& last) {
+  if ((last - number).range().low >= 0) return number;
+  if ((number - last).range().low >= 0) return last;
   const index::Range range = number.range();
-  if (range.high <= last) return number;
-  if (range.low >= last) return last;
-  const Value given = value(number);
-  return name(builder_.apply(kMinimum, {given, builder_.constant(builder_.type_of(given), last)}), {range.low, last});
+  const index::Range limit = last.range();
+  const ElementType type = type_for({std::min(range.low, limit.low), std::max(range.high, limit.high)});
+  return name(builder_.apply(kMinimum, {value_in(type, number), value_in(type, last)}),
+              {std::min(range.low, std::max<int64_t>(0, limit.low)), std::min(range.high, limit.high)});
+}
+
+Code::Division Code::divide(const Expr& number, const Expr& size, std::optional<int64_t> bound) {
+  if (size.is_constant()) return {quotient(number, size.offset()), remainder(number, size.offset())};
+  const int64_t most = number.range().high;
+  if (bound == 1) return {0, number};
+  const ElementType type = type_for({0, std::max(most, size.range().high)});
+  const ElementType divided = type == ElementType::kInt32 ? kWord : ElementType::kUInt64;
+  const Value dividend = value_in(type, number);
+  const Value divisor = value_in(type, size);
+  const Value times = builder_.bitcast(
+      builder_.apply(kDivide, {builder_.bitcast(dividend, divided), builder_.bitcast(divisor, divided)}), type);
+  const Value left = builder_.apply(kSubtract, {dividend, builder_.apply(kMultiply, {times, divisor})});
+  return {name(times, {0, bound ? *bound - 1 : most / std::max<int64_t>(1, size.range().low)}),
+          name(left, {0, std::min(most, size.range().high - 1)})};
+}
+
+void Code::place(const Space& space, Expr number, std::vector<Expr>& axes) {
+  for (const Space::Digit& digit : space.digits()) {
+    const bool is_last = &digit == &space.digits().back();
+    if (is_last && !space.exact_size().is_constant()) {
+      // This only tells the ranges what is so, which keeps the indices narrow.
+      axes[digit.axis] += at_most(number, digit.exact.range().high - 1) * digit.step;
+      return;
+    }
+    const Division parts = divide(number, digit.exact);
+    axes[digit.axis] += parts.remainder * digit.step;
+    number = parts.quotient;
+  }
 }
 
 int Code::buffer_of(ir::TensorId tensor, ElementType type) {
@@ -203,6 +251,7 @@ std::vector<Value> Code::exchange(std::span<const Value> scalars, int distance) 
 
 Lowered Code::finish() && {
   result_.function = builder_.finish(threads_);
+  result_.parameters.resize(parameter_count(result_.function));
   return std::move(result_);
 }
 

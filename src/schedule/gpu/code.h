@@ -17,14 +17,15 @@ Expr part_symbol(int parts);
 struct Lowered {
   kernel::Function function;
   std::vector<ir::TensorId> tensors;
-  int64_t blocks = 1;
+  std::vector<Expr> parameters;  // the program's sizes that it takes
+  Expr blocks = 1;
   int index_bits = 32;
 };
 
 class Code {
  public:
   // Throws InputError if no GPU takes that many blocks.
-  Code(const ir::Compute& flat, int64_t blocks, int threads);
+  Code(const ir::Compute& flat, const Expr& blocks, int threads);
 
   kernel::Builder& builder() { return builder_; }
   const Expr& block() const { return block_; }
@@ -35,7 +36,15 @@ class Code {
   Value value(const Expr& expr);
   Mask test(const Condition& condition);
   // The lesser of the two, for a number that is not negative.
-  Expr at_most(const Expr& number, int64_t last);
+  Expr at_most(const Expr& number, const Expr& last);
+  struct Division {
+    Expr quotient;
+    Expr remainder;
+  };
+  // Of a number that is not negative, and less than `bound` times the size, if that is given.
+  Division divide(const Expr& number, const Expr& size, std::optional<int64_t> bound = {});
+  // Adds the place of a number below the space's size to each axis.
+  void place(const Space& space, Expr number, std::vector<Expr>& axes);
 
   int buffer_of(ir::TensorId tensor, ElementType type);
   int add_shared(ElementType type, int64_t elements);

@@ -31,7 +31,7 @@ double partial_bytes(const Problem& problem, int parts) {
 Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::GpuTarget& gpu)
     : compute(flat), target(gpu), accesses(accesses_of(graph, flat)) {
   PerAxis whole;
-  for (const ir::Axis& axis : flat.axes) whole.push_back(axis.extent);
+  for (const ir::Axis& axis : flat.axes) whole.push_back(axis.typical());
   std::map<ir::TensorId, double> loaded;
   for (const Access& access : accesses) {
     const double touched =

@@ -12,7 +12,7 @@ std::string axes_text(const ir::Compute& compute) {
   const auto list = [&](AxisSet axes) {
     std::vector<std::string> parts;
     for (int axis = 0; axis < compute.axis_count(); ++axis) {
-      if (contains(axes, axis)) parts.push_back(fmt::format("i{}={}", axis, compute.axes[axis].extent));
+      if (contains(axes, axis)) parts.push_back(fmt::format("i{}={}", axis, compute.axes[axis].typical()));
     }
     return parts.empty() ? "one element" : fmt::format("{}", fmt::join(parts, " "));
   };
@@ -95,7 +95,7 @@ KernelReport describe(const Problem& problem, std::span<const Candidate> ranking
                       const Lowered& lowered) {
   const Demand& demand = chosen.demand;
   std::string blocks =
-      fmt::format("{} of {} threads on {} cores", lowered.blocks, demand.threads, problem.target.cores);
+      fmt::format("{} of {} threads on {} cores", typical(lowered.blocks), demand.threads, problem.target.cores);
   if (demand.shared_bytes > 0) blocks += fmt::format(", each with {} bytes of shared memory", demand.shared_bytes);
   if (demand.parts > 1) blocks += fmt::format("; the reduction is split {} ways", demand.parts);
   return {.schedule = {{"axes", axes_text(problem.compute)},

@@ -62,20 +62,21 @@ ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const Access& 
   ir::Compute combine{.sources = flat.sources};
   std::vector<Expr> axes;
   axes.reserve(flat.axes.size());
-  for (const ir::Axis& axis : flat.axes) axes.push_back(axis.is_reduction ? 0 : combine.add_axis(axis.extent));
+  for (const ir::Axis& axis : flat.axes)
+    axes.push_back(axis.is_reduction ? 0 : combine.add_axis(ir::Axis::of(axis.end())));
   Expr offset;
-  int64_t outputs = 1;
+  Expr outputs = 1;
   for (int axis : order_by(flat, &first_store)) {
     if (flat.axes[axis].is_reduction) continue;
     offset += index::axis(axis, flat.axes[axis].extent) * outputs;
-    outputs *= flat.axes[axis].extent;
+    outputs = outputs * flat.axes[axis].end();
   }
   const Expr loaded = substitute(offset, axes) + combine.add_axis(parts, true) * outputs;
   std::vector<ir::Store> stores;
   std::vector<ir::ScalarId> sums;
   for (int i = 0; i < std::ssize(flat.reductions); ++i) {
     const ElementType type = flat.body[flat.reductions[i].term].type;
-    const ir::TensorId tensor = graph.add_tensor({type, {parts * outputs}});
+    const ir::TensorId tensor = graph.add_flat_tensor(type, outputs * parts);
     stores.push_back({tensor, {offset + part_symbol(parts) * outputs}, {}, flat.body.reduced(i, type)});
     sums.push_back(combine.reduce(*flat.reductions[i].combiner, combine.body.load(tensor, type, {loaded})));
   }
@@ -88,7 +89,7 @@ ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const Access& 
   flat.stores = std::move(stores);
   std::vector<Expr> sizes;
   sizes.reserve(combine.axes.size());
-  for (const ir::Axis& axis : combine.axes) sizes.emplace_back(axis.extent);
+  for (const ir::Axis& axis : combine.axes) sizes.push_back(axis.end());
   return merge_axes(std::move(combine), sizes);
 }
 
@@ -150,8 +151,8 @@ std::vector<PlannedStep> Planner::plan(const Summary& summary, size_t position) 
   KernelReport report = describe(seen, ranking(), chosen, lowered);
   add_summary(report, summary);
   std::vector<PlannedStep> steps;
-  steps.emplace_back(
-      PlannedGpuLaunch{std::move(lowered.function), std::move(lowered.tensors), lowered.blocks, std::move(report)});
+  steps.emplace_back(PlannedGpuLaunch{std::move(lowered.function), std::move(lowered.tensors),
+                                      std::move(lowered.parameters), lowered.blocks, std::move(report)});
   if (combination) {
     steps.push_back(std::move(Planner(graph_, planning_, *std::move(combination), false).plan({})[0]));
     std::get<PlannedGpuLaunch>(steps.back()).report.reset();

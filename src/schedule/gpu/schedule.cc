@@ -67,7 +67,8 @@ Schedule schedule_graph(ir::Graph graph, const Planning& planning) {
 }
 
 std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning) {
-  const auto tensors = std::make_shared<ir::Graph>(ir::Graph{.tensors = graph.tensors});
+  const auto tensors =
+      std::make_shared<ir::Graph>(ir::Graph{.tensors = graph.tensors, .typical_sizes = graph.typical_sizes});
   std::vector<Tunable> tunables;
   for (const ir::Node& node : graph.nodes) {
     const auto* compute = std::get_if<ir::Compute>(&node);

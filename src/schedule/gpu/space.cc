@@ -1,27 +1,28 @@
 #include "schedule/gpu/space.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/arithmetic.h"
 
 namespace steppe::schedule::gpu {
 
-void Space::add(Digit digit) {
-  if (digit.count == 1) return;
-  digits_.push_back(digit);
-  size_ *= digit.count;
+int64_t common_factor(const Expr& expr) {
+  int64_t factor = expr.offset();
+  for (const index::Term& term : expr.terms()) factor = std::gcd(factor, term.coefficient);
+  return factor;
 }
 
-void Space::place(const Expr& number, std::vector<Expr>& axes) const {
-  int64_t below = 1;
-  for (const auto& [axis, count, step] : digits_) {
-    axes[axis] += remainder(quotient(number, below), count) * step;
-    below *= count;
-  }
+void Space::add(Digit digit) {
+  if (digit.exact == 1) return;
+  digit.count = std::max<int64_t>(1, typical(digit.exact));
+  size_ *= digit.count;
+  exact_size_ = exact_size_ * digit.exact;
+  digits_.push_back(std::move(digit));
 }
 
 void Space::cover(int64_t numbers, PerAxis& box, bool in_elements) const {
-  for (const auto& [axis, count, step] : digits_) {
+  for (const auto& [axis, exact, step, count] : digits_) {
     box[axis] = std::min(numbers, count) * (in_elements ? step : 1);
     numbers = ceil_div(numbers, count);
   }
@@ -31,7 +32,7 @@ Space space_of(const ir::Compute& flat, std::span<const int> order, AxisSet axes
   Space space;
   for (int axis : order) {
     const int64_t step = tile.empty() ? 1 : tile[axis];
-    if (contains(axes, axis)) space.add({axis, ceil_div(flat.axes[axis].extent, step), step});
+    if (contains(axes, axis)) space.add({axis, ceil_quotient(flat.axes[axis].end(), step), step});
   }
   return space;
 }

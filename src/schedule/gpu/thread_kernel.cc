@@ -27,16 +27,18 @@ class ThreadKernel {
     const bool adjacent = plan_.sharers_are_adjacent;
     slot_ = adjacent ? quotient(thread, plan_.sharers) : remainder(thread, layout_.tiles_in_block);
     sharer_ = adjacent ? remainder(thread, plan_.sharers) : quotient(thread, layout_.tiles_in_block);
-    part_ = quotient(code_.block(), layout_.blocks_in_part);
+    const Code::Division block = code_.divide(code_.block(), layout_.blocks_in_part, plan_.parts);
+    part_ = block.quotient;
     if (plan_.parts > 1) code_.set_part(part_);
 
-    const int64_t tasks = layout_.outputs.size() * plan_.owners;
-    const Expr wanted = remainder(code_.block(), layout_.blocks_in_part) * layout_.tiles_in_block + slot_;
+    const Expr tasks = layout_.outputs.exact_size() * plan_.owners;
+    const Expr wanted = block.remainder * layout_.tiles_in_block + slot_;
     const Condition has_task = Condition::within(wanted, tasks);
     // Threads past the end repeat the last task, so that they reach every barrier and read only what exists.
-    const Expr task = code_.at_most(wanted, tasks - 1);
-    layout_.outputs.place(remainder(task, layout_.outputs.size()), origin_);
-    owner_ = quotient(task, layout_.outputs.size());
+    const Code::Division task =
+        code_.divide(code_.at_most(wanted, tasks - 1), layout_.outputs.exact_size(), plan_.owners);
+    code_.place(layout_.outputs, task.remainder, origin_);
+    owner_ = task.quotient;
     if (plan_.sharers == 1) {
       code_.when(code_.test(has_task), [&] { run_in_order(0); });
     } else {
@@ -73,7 +75,7 @@ class ThreadKernel {
     }
     const int axis = first_axis + static_cast<int>(found - later.begin());
     const bool is_innermost = compute_.sequential_axes() >> static_cast<unsigned>(axis) == 1;
-    code_.loop(0, found->extent, is_innermost ? kUnrolledUpdates : 0, [&](const Expr& counter) {
+    code_.loop(0, found->end(), is_innermost ? kUnrolledUpdates : 0, [&](const Expr& counter) {
       origin_[axis] = counter;
       run_in_order(axis + 1);
     });
@@ -113,8 +115,8 @@ class ThreadKernel {
     code_.loop(0, layout_.trips, unrolled, [&](const Expr& trip) {
       const Expr wanted = (part_ * layout_.trips + trip) * plan_.sharers + sharer_;
       Axes origin = origin_;
-      layout_.shared.place(code_.at_most(wanted, layout_.shared.size() - 1), origin);
-      loop_inside(layout_.inner.digits().size(), origin, Condition::within(wanted, layout_.shared.size()));
+      code_.place(layout_.shared, code_.at_most(wanted, layout_.shared.exact_size() - 1), origin);
+      loop_inside(layout_.inner.digits().size(), origin, Condition::within(wanted, layout_.shared.exact_size()));
     });
   }
 
@@ -123,8 +125,8 @@ class ThreadKernel {
       add_terms(origin, exists);
       return;
     }
-    const Space::Digit digit = layout_.inner.digits()[digits - 1];
-    code_.loop(0, digit.count, digits == 1 ? layout_.unrolled : 0, [&](const Expr& counter) {
+    const Space::Digit& digit = layout_.inner.digits()[digits - 1];
+    code_.loop(0, digit.exact, digits == 1 ? layout_.unrolled : 0, [&](const Expr& counter) {
       origin[digit.axis] = counter * digit.step;
       loop_inside(digits - 1, origin, exists);
     });
@@ -216,7 +218,7 @@ class ThreadKernel {
 ThreadLayout::ThreadLayout(const ir::Compute& flat, const ThreadPlan& plan, int subgroup)
     : outputs(space_of(flat, plan.output_order, flat.output_axes() & ~flat.sequential_axes(), plan.tile)),
       tiles_in_block(plan.threads / plan.sharers),
-      blocks_in_part(ceil_div(outputs.size() * plan.owners, tiles_in_block)),
+      blocks_in_part(ceil_quotient(outputs.exact_size() * plan.owners, tiles_in_block)),
       exchangers(plan.sharers_are_adjacent ? std::min(plan.sharers, subgroup) : 1) {
   // Several trips' loads are then under way at once.
   constexpr double kUnrolledTerms = 16;
@@ -224,8 +226,8 @@ ThreadLayout::ThreadLayout(const ir::Compute& flat, const ThreadPlan& plan, int 
   const Space reduction = space_of(flat, plan.reduction_order, flat.reduction_axes(), plan.tile);
   for (int i = 0; i < std::ssize(reduction.digits()); ++i)
     (i < plan.shared_digits ? shared : inner).add(reduction.digits()[i]);
-  trips = ceil_div(shared.size(), int64_t{plan.sharers} * plan.parts);
-  const int64_t innermost = inner.digits().empty() ? trips : inner.digits()[0].count;
+  trips = ceil_quotient(shared.exact_size(), int64_t{plan.sharers} * plan.parts);
+  const int64_t innermost = inner.digits().empty() ? typical(trips) : inner.digits()[0].count;
   if (flat.body.size() <= kMostUnrolledScalars) {
     unrolled = std::clamp<int64_t>(static_cast<int64_t>(kUnrolledTerms / volume(plan.tile)), 1,
                                    std::min<int64_t>(innermost, 8));

@@ -11,11 +11,11 @@ struct ThreadLayout {
   ThreadLayout(const ir::Compute& flat, const ThreadPlan& plan, int subgroup);
 
   Space outputs;
-  Space shared;       // the part of the reduction that is divided
-  Space inner;        // and the rest
-  int64_t trips = 1;  // of one thread through `shared`
+  Space shared;    // the part of the reduction that is divided
+  Space inner;     // and the rest
+  Expr trips = 1;  // of one thread through `shared`
   int tiles_in_block = 1;
-  int64_t blocks_in_part = 1;
+  Expr blocks_in_part = 1;
   int exchangers = 1;  // the sharers that combine their sums by exchanging registers
   int64_t unrolled = 1;
 };

@@ -86,7 +86,7 @@ class ThreadSearch {
     return phase;
   }
 
-  int64_t extent_of(int axis) const { return compute_.axes[axis].extent; }
+  int64_t extent_of(int axis) const { return compute_.axes[axis].typical(); }
 
   // Whether its values serve several points along the axis, so that a tile saves loads.
   bool has_reuse(int axis) const {
@@ -210,9 +210,10 @@ class ThreadSearch {
   void add(const ThreadPlan& plan) {
     const ThreadLayout layout(compute_, plan, problem_.target.subgroup);
     const auto outputs = static_cast<double>(points(plan.tile, compute_.output_axes()));
-    const double trips = compute_.reductions.empty() ? 0 : static_cast<double>(layout.trips * layout.inner.size());
+    const double trips =
+        compute_.reductions.empty() ? 0 : static_cast<double>(typical(layout.trips) * layout.inner.size());
     const double updates = compute_.volume(compute_.sequential_axes());
-    Demand demand{.blocks = static_cast<double>(layout.blocks_in_part) * plan.parts,
+    Demand demand{.blocks = static_cast<double>(typical(layout.blocks_in_part)) * plan.parts,
                   .threads = plan.threads,
                   .parts = plan.parts};
 
@@ -224,7 +225,7 @@ class ThreadSearch {
     layout.shared.cover(along_sum, lanes, false);
     PerAxis block = plan.tile;
     layout.outputs.cover(layout.tiles_in_block, block);
-    layout.shared.cover(layout.trips * plan.sharers, block);
+    layout.shared.cover(typical(layout.trips) * plan.sharers, block);
     layout.inner.cover(layout.inner.size(), block);
     const auto add_memory = [&](const Phase& phase, const TileWork& work, double repeats) {
       for (size_t i = 0; i < phase.accesses.size(); ++i) {
@@ -248,9 +249,9 @@ class ThreadSearch {
     const int groups = plan.sharers / layout.exchangers;
     const double words = outputs * std::max(1.0, problem_.sum_bytes / 4.0);
     const double sharing = words * 2 * (std::log2(layout.exchangers) + (groups - 1));
-    demand.instructions = digits(layout.outputs) + (static_cast<double>(layout.trips) * digits(layout.shared)) +
-                          (trips * (term_work_.instructions + 2)) + sharing + (stores * store_work_.instructions) +
-                          (8 * updates);
+    demand.instructions =
+        digits(layout.outputs) + (static_cast<double>(typical(layout.trips)) * digits(layout.shared)) +
+        (trips * (term_work_.instructions + 2)) + sharing + (stores * store_work_.instructions) + (8 * updates);
     demand.round_trips =
         (trips / static_cast<double>(layout.unrolled)) + (updates / plan.owners) + (groups > 1 ? 0.3 : 0);
     constexpr double kMostLiveWords = 64;

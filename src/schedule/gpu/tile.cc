@@ -12,11 +12,6 @@ namespace {
 using ir::Scalar;
 using ir::ScalarId;
 
-bool is_multiple(const Expr& expr, int64_t factor) {
-  return expr.offset() % factor == 0 &&
-         std::ranges::all_of(expr.terms(), [&](const index::Term& term) { return term.coefficient % factor == 0; });
-}
-
 std::optional<ScalarId> shift_of(const ir::Shifts& shifts) {
   return shifts.empty() ? std::nullopt : std::optional(shifts.at(0));
 }
@@ -47,7 +42,7 @@ Condition Tile::place(const Condition& condition, AxisSet axes, const Point& poi
   const std::vector<Expr> at = axes_at(point);
   Condition placed = substitute(condition, at);
   for (int axis = 0; axis < compute_.axis_count(); ++axis) {
-    if (contains(axes, axis)) placed.require(Expr(compute_.axes[axis].extent - 1) - at[axis]);
+    if (contains(axes, axis)) placed.require(compute_.axes[axis].end() - 1 - at[axis]);
   }
   return placed;
 }
@@ -125,7 +120,7 @@ Tile::Run Tile::run_around(const Reach& reach, const Point& point) const {
       Point next = point;
       next[axis] -= point[axis] % length;
       Run run{next, axis, length, reach.place(next)};
-      bool is_vector = is_multiple(run.placed.offset, length);
+      bool is_vector = common_factor(run.placed.offset) % length == 0;
       for (int i = 1; i < length && is_vector; ++i) {
         ++next[axis];
         const Placed placed = reach.place(next);

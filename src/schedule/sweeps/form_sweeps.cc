@@ -5,8 +5,6 @@
 #include <ranges>
 #include <utility>
 
-#include "schedule/sweeps/tile_grid.h"
-
 namespace steppe::schedule {
 namespace {
 
@@ -175,7 +173,7 @@ void copy_reused_operands(ir::Graph& graph, ProductChain& chain, const std::map<
       const ir::Type type = graph.type_of(tensor);
       ir::Compute copy{.sources = map.sources};
       std::vector<ir::Expr> indices;
-      for (const ir::Expr& size : type.sizes()) indices.push_back(copy.add_axis(axis_of(size)));
+      for (const ir::Expr& size : type.sizes()) indices.push_back(copy.add_axis(ir::Axis::of(size)));
       copy.stores.push_back({copied[tensor] = graph.add_tensor(type), indices, {}, graph.load(copy, tensor, indices)});
       graph.tensors.back().values = graph.tensors[tensor].values;
       copies.emplace(map.node, graph.nodes.size());

@@ -82,7 +82,7 @@ class SweepWriter {
     for (int axis = 0; axis < whole_.axis_count(); ++axis) {
       if (!contains(axes, axis)) continue;
       const Expr size = axis < chain_.shared_axes ? grid_.sizes[axis] : whole_.axes[axis].extent;
-      stage.axes[axis] += stage.within[axis] = stage.compute.add_axis(axis_of(size, contains(summed, axis)));
+      stage.axes[axis] += stage.within[axis] = stage.compute.add_axis(ir::Axis::of(size, contains(summed, axis)));
     }
     return stage;
   }
@@ -107,7 +107,7 @@ class SweepWriter {
 
   TensorId store_in_scratch(Stage& stage, ScalarId value, const Expr& place) {
     const ElementType type = stage.compute.body[value].type;
-    const TensorId tensor = tiles_.private_tensors.emplace_back(add_flat_tensor(graph_, type, place.range().high + 1));
+    const TensorId tensor = tiles_.private_tensors.emplace_back(graph_.add_flat_tensor(type, place.range().high + 1));
     stage.compute.stores.push_back({tensor, {place}, {}, value});
     return tensor;
   }
@@ -190,7 +190,7 @@ class SweepWriter {
         const auto [place, count] = place_among(scalar.axes, stage.axes);
         const ScalarId value = ir::BodyCopier(whole_.body, stage.compute.body, stage.axes)(factor);
         stage.compute.stores.push_back(
-            {gathered_[factor] = add_flat_tensor(graph_, scalar.type, count), {place}, {}, value});
+            {gathered_[factor] = graph_.add_flat_tensor(scalar.type, count), {place}, {}, value});
         written_.before.push_back(std::move(stage.compute));
       }
     }
@@ -209,8 +209,8 @@ class SweepWriter {
     const Expr count = place_of_sum(sink, whole_.variables(), 0).second;
     const ElementType type = type_of(fold.term);
     Compute& clear = written_.before.emplace_back(Compute{.sources = sink.sources});
-    clear.stores.push_back({sums_.emplace_back(add_flat_tensor(graph_, type, count)),
-                            {clear.add_axis(axis_of(count))},
+    clear.stores.push_back({sums_.emplace_back(graph_.add_flat_tensor(type, count)),
+                            {clear.add_axis(ir::Axis::of(count))},
                             {},
                             clear.body.constant(type, identity_bits(combiner_of(fold), type))});
   }

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "ir/ranges.h"
-#include "schedule/sweeps/tile_grid.h"
 
 namespace steppe::schedule {
 namespace {
@@ -216,7 +215,7 @@ Bounds TileBounds::from_table(ScalarId id) {
   Expr stored_at;
   Expr found_at;
   const auto add_dimension = [&](const Expr& size, const Expr& place) {
-    const Expr index = table.add_axis(axis_of(size));
+    const Expr index = table.add_axis(ir::Axis::of(size));
     count = count * size;
     stored_at = stored_at * size + index;
     found_at = found_at * size + place;
@@ -232,14 +231,14 @@ Bounds TileBounds::from_table(ScalarId id) {
   for (int axis = 0; axis < whole.axis_count(); ++axis) {
     if (!contains(scalar.axes, axis) || (axis == chain_.columns && !is_factor)) continue;
     axes[axis] = is_factor && !contains(chain_.outer_axes(), axis)
-                     ? table.add_axis(axis_of(whole.axes[axis].end(), true))
+                     ? table.add_axis(ir::Axis::of(whole.axes[axis].end(), true))
                      : add_dimension(whole.axes[axis].end(), row_.axes[axis]);
   }
   table.domain = exists;
   const ElementType type = computed_in(scalar.type);
   const ScalarId value = table.body.convert(ir::BodyCopier(from_, table.body, axes, exists)(id), type);
   const auto end = [&](ScalarOp op) {
-    const ir::TensorId tensor = add_flat_tensor(graph_, type, count);
+    const ir::TensorId tensor = graph_.add_flat_tensor(type, count);
     table.stores.push_back({tensor, {stored_at}, {}, table.reduce(op, value)});
     return body_.convert(body_.load(tensor, type, {found_at}), scalar.type);
   };

@@ -59,14 +59,4 @@ TileGrid tile_grid(const ProductChain& chain, ir::AxisSet summed, int64_t side, 
   return grid;
 }
 
-ir::Axis axis_of(const Expr& size, bool is_reduction) {
-  return {size.range().high, is_reduction, false, size.is_constant() ? std::nullopt : std::optional(size)};
-}
-
-ir::TensorId add_flat_tensor(ir::Graph& graph, ElementType element, const Expr& count) {
-  ir::Type type = ir::Type::of(element, std::span(&count, 1));
-  type.shape = type.typical().shape;
-  return graph.add_tensor(std::move(type));
-}
-
 }  // namespace steppe::schedule

@@ -23,7 +23,4 @@ struct TileGrid {
 // `summed` are the axes that any sink of the sweep reduces.
 TileGrid tile_grid(const ProductChain& chain, ir::AxisSet summed, int64_t side, int threads);
 
-ir::Axis axis_of(const ir::Expr& size, bool is_reduction = false);
-ir::TensorId add_flat_tensor(ir::Graph& graph, ElementType element, const ir::Expr& count);
-
 }  // namespace steppe::schedule
