@@ -11,6 +11,7 @@
 #include "compiler/environment.h"
 #include "compiler/explain/recording.h"
 #include "compiler/gpu_link.h"
+#include "compiler/saved/plan_files.h"
 #include "stablehlo/read.h"
 #include "stablehlo/verify.h"
 
@@ -28,7 +29,7 @@ kernel::GpuTarget absent_target(std::string_view name) {
 
 CompiledProgram compile_and_log(stablehlo::Module module, const Settings& settings, const std::string& name,
                                 Clock::time_point start) {
-  CompiledProgram compiled = compile_module(std::move(module), settings);
+  CompiledProgram compiled = saved::recall_or_compile(std::move(module), settings);
   const std::chrono::duration<double, std::milli> time = Clock::now() - start;
   const Statistics& counts = compiled.statistics;
   log(LogLevel::kInfo, "compiled {}{} in {:.1f} ms: {} kernels, {} functions, {} of them from the cache", name,

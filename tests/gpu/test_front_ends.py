@@ -101,3 +101,23 @@ def test_the_option_picks_the_device(monkeypatch):
     with launching():
         torch.testing.assert_close(function(x), x.softmax(1))
     assert "blocks" in steppe.torch.explain(function, x)
+
+
+def test_new_sizes_need_no_new_plan():
+    layer = torch.nn.Sequential(torch.nn.Linear(40, 24), torch.nn.LayerNorm(24)).to(TENSORS)
+
+    def function(x):
+        y = layer(x)
+        return (y @ y.mT).softmax(-1) @ y
+
+    def outcome(run, x):
+        y = run(x)
+        return y, torch.autograd.grad(y.sin().sum(), [x, layer[0].weight])
+
+    run = torch.compile(function, backend="steppe", dynamic=True, options={"fallback": "error"})
+    for rows, length in [(7, 34), (2, 2), (3, 65), (16, 31)]:
+        x = torch.randn(rows, length, 40, device=TENSORS, requires_grad=True)
+        with launching():
+            got = outcome(run, x)
+        torch.testing.assert_close(got, outcome(function, x), rtol=1e-3, atol=1e-3)
+    assert steppe.torch.explain(run, x).count("from 2 to 1024, priced at") == 2

@@ -1,12 +1,17 @@
 """One plan serves a range of sizes."""
 
 import ctypes
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
+import steppe.torch
 from against_eager import compiled, explanation, outcome
 
 # The first are distinct from each other and from the models' own, or Dynamo would take them to be equal.
@@ -53,6 +58,50 @@ def test_new_sizes_train_as_in_eager_on_few_plans(name, plans):
     for sizes in SIZES:
         assert_agree(run, function, torch.randn(shape_of(*sizes), requires_grad=True))
     assert len(plans) <= 4
+
+
+def test_another_process_finds_the_plans(tmp_path):
+    script = """
+import sys, torch
+from test_changing_sizes import CASES, assert_agree, compiled
+
+for name in ("encoder", "images", "order"):
+    make, shape_of = CASES[name]
+    function = make()
+    run = compiled(function, dynamic=True)
+    for sizes in [(7, int(sys.argv[1])), (5, 12)]:
+        assert_agree(run, function, torch.randn(shape_of(*sizes), requires_grad=True))
+"""
+    settings = {"STEPPE_CACHE_DIR": str(tmp_path), "STEPPE_LOG": "1", "PYTHONPATH": str(Path(__file__).parent)}
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", script, length],
+            env=os.environ | settings,
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stderr
+        for length in ("34", "42")
+    )
+    assert "comes from the cache" not in first
+    assert second.count("comes from the cache") == second.count("it serves") >= 6
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_long_attention_takes_any_length(is_causal, plans):
+    def attend(x):
+        return functional.scaled_dot_product_attention(
+            x, x[:, :2].cos(), x[:, 2:], is_causal=is_causal, enable_gqa=True
+        )
+
+    run = compiled(attend)
+    for rows, length in [(3, 1500), (2, 1024), (2, 1025), (5, 513), (2, 700)]:
+        x = torch.randn(rows, 4, length, 8, requires_grad=True)
+        for dimension in (0, 2):
+            torch._dynamo.mark_dynamic(x, dimension)
+        assert_agree(run, attend, x)
+    assert len(plans) == 2
+    assert ("which a mask rules out" in steppe.torch.explain(run, x)) == is_causal
 
 
 def pools(x):

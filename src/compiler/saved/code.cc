@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "schedule/sizing.h"
 #include "steppe/error.h"
 
 namespace steppe::compiler::saved {
@@ -36,22 +37,41 @@ STEPPE_FIELDS(schedule::ReportLine, a, b)
 STEPPE_FIELDS(schedule::Loser, a, b)
 STEPPE_FIELDS(schedule::Piece, a, b, c)
 STEPPE_FIELDS(schedule::Traits, a, b, c, d, e, f, g, h, i, j, k, l, m)
+STEPPE_FIELDS(schedule::KernelReport, a, b, c, d, e, f, g, h, i, j, k, l)
 STEPPE_FIELDS(Code, a, b, c, d, e)
+STEPPE_FIELDS(index::Range, a, b)
+STEPPE_FIELDS(index::Coverage, a, b)
+STEPPE_FIELDS(schedule::VaryingCut, a, b, c, d, e)
+STEPPE_FIELDS(schedule::VaryingLifetime, a, b, c)
+STEPPE_FIELDS(schedule::LaunchSizing, a, b, c, d, e, f)
+STEPPE_FIELDS(schedule::Sizing::Parameter, a, b, c)
+STEPPE_FIELDS(schedule::Sizing::VaryingRoutine, a, b)
+STEPPE_FIELDS(schedule::Sizing, a, b, c, d, e, f)
+STEPPE_FIELDS(Plan, a, b, c, d)
+STEPPE_FIELDS(stablehlo::Literal, a, b, c)
+STEPPE_FIELDS(stablehlo::Region, a, b, c)
+STEPPE_FIELDS(stablehlo::Op, a, b, c, d, e, f, g)
+STEPPE_FIELDS(stablehlo::Function, a, b, c, d, e, f)
+STEPPE_FIELDS(stablehlo::Module, a, b, c, d, e, f)
+STEPPE_FIELDS(kernel::CpuTarget, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+STEPPE_FIELDS(codegen::Fingerprint, a, b)
+STEPPE_FIELDS(Request, a, b, c, d, e, f)
 
 #undef STEPPE_FIELDS
 
-// Code is saved only for fixed sizes, so what says how they vary is left out.
-auto fields_of(ir::Type& type) { return fields_of(static_cast<TensorType&>(type)); }
-auto fields_of(schedule::KernelReport& report) {
-  auto& [a, b, c, d, e, f, g, h, i, j, points, varying_bytes] = report;
-  return std::tie(a, b, c, d, e, f, g, h, i, j);
+template <typename First, typename Second>
+auto fields_of(std::pair<First, Second>& pair) {
+  return std::tie(pair.first, pair.second);
+}
+auto fields_of(schedule::Sizing::VaryingLaunch& launch) {
+  return std::tie(static_cast<schedule::LaunchSizing&>(launch), launch.step, launch.parameters);
 }
 
 // Writes values, or reads into them, by one walk of their parts.
 class Archive {
  public:
-  Archive() = default;
-  explicit Archive(std::string_view unread) : is_reading_(true), unread_(unread) {}
+  explicit Archive(bool has_sizes) : has_sizes_(has_sizes) {}
+  Archive(bool has_sizes, std::string_view unread) : has_sizes_(has_sizes), is_reading_(true), unread_(unread) {}
 
   std::string written() && { return std::move(written_); }
 
@@ -87,14 +107,63 @@ class Archive {
     if (is_reading_) pointer = std::make_shared<const Value>(std::move(value));
   }
 
-  void transfer(Step& step) {
-    static_assert(std::variant_size_v<Step> == 3);
-    const size_t kind = transfer_number(step.index(), 2);
-    if (is_reading_) step = kind == 0 ? Step(Launch()) : kind == 1 ? Step(RoutineCall()) : Step(Jump());
-    std::visit([&](auto& alternative) { transfer(alternative); }, step);
+  template <typename Key, typename Value, typename Order>
+  void transfer(std::map<Key, Value, Order>& map) {
+    std::vector<std::pair<Key, Value>> items(map.begin(), map.end());
+    transfer(items);
+    if (is_reading_) map.insert(items.begin(), items.end());
+  }
+
+  template <typename... Kinds>
+  void transfer(std::variant<Kinds...>& value) {
+    const size_t kind = transfer_number(value.index(), sizeof...(Kinds) - 1);
+    if (is_reading_) value = std::array{std::variant<Kinds...>(Kinds())...}[kind];
+    std::visit([&](auto& alternative) { transfer(alternative); }, value);
+  }
+
+  void transfer(ir::Type& type) {
+    transfer(static_cast<TensorType&>(type));
+    if (!has_sizes_) return;
+    std::vector<index::Expr> sizes = type.varies() ? type.sizes() : std::vector<index::Expr>{};
+    transfer(sizes);
+    if (!is_reading_ || sizes.empty()) return;
+    std::vector<int64_t> typical = std::move(type.shape);
+    type = ir::Type::of(type.element, sizes);
+    type.shape = std::move(typical);
+  }
+
+  void transfer(index::Expr& expr) {
+    if (!has_sizes_) return;
+    int64_t offset = expr.offset();
+    transfer(offset);
+    index::Expr sum = offset;
+    const size_t count = transfer_number(expr.terms().size(), unread_.size());
+    for (size_t i = 0; i < count; ++i) {
+      int64_t coefficient = is_reading_ ? 0 : expr.terms()[i].coefficient;
+      transfer(coefficient);
+      const index::Expr atom = transfer_atom(is_reading_ ? index::Atom() : *expr.terms()[i].atom);
+      if (is_reading_) sum += atom * coefficient;
+    }
+    if (is_reading_) expr = std::move(sum);
   }
 
  private:
+  // Gives the one that it read.
+  index::Expr transfer_atom(index::Atom atom) {
+    using Kind = index::Atom::Kind;
+    std::vector<index::Expr> factors;
+    factors.reserve(atom.factors.size());
+    for (const auto& factor : atom.factors) factors.emplace_back(index::Term{factor});
+    std::apply(
+        [&](auto&... fields) { (transfer(fields), ...); },
+        std::tie(atom.kind, atom.variable, atom.range, atom.typical, atom.sizes, atom.dividend, atom.divisor, factors));
+    if (!is_reading_) return 0;
+    if (atom.kind == Kind::kProduct) return index::product(factors);
+    if (atom.kind != Kind::kVariable) return index::unsimplified_division(atom.kind, atom.dividend, atom.divisor);
+    return atom.sizes == 0 ? index::variable(atom.variable, atom.range)
+                           : index::varying_symbol(atom.variable, atom.range, atom.typical, atom.sizes);
+  }
+
   void check(bool holds) const {
     if (is_reading_ && !holds) throw InputError("the saved program's machine code is damaged");
   }
@@ -122,23 +191,41 @@ class Archive {
     transfer_bytes(block.data(), block.size());
   }
 
+  bool has_sizes_;
   bool is_reading_ = false;
   std::string_view unread_;
   std::string written_;
 };
 
-}  // namespace
-
-std::string encode(Code code) {
-  Archive archive;
-  archive.transfer(code);
+template <typename Value>
+std::string bytes_of(Value& value, bool has_sizes) {
+  Archive archive(has_sizes);
+  archive.transfer(value);
   return std::move(archive).written();
 }
 
-Code decode(std::string_view bytes) {
-  Code code;
-  Archive(bytes).transfer(code);
+template <typename Value>
+Value value_of(std::string_view bytes, bool has_sizes) {
+  Value value;
+  Archive(has_sizes, bytes).transfer(value);
+  return value;
+}
+
+}  // namespace
+
+Code code_of(const CompiledProgram& program) {
+  Code code{.list = program.executable.list(),
+            .statistics = program.statistics,
+            .kernels = program.kernels,
+            .name = program.name};
+  for (const ImageSource& image : program.images) code.images.push_back(image());
   return code;
 }
+
+std::string encode(Code code) { return bytes_of(code, false); }
+std::string encode(Request request) { return bytes_of(request, true); }
+std::string encode(Plan plan) { return bytes_of(plan, true); }
+Code decode(std::string_view bytes) { return value_of<Code>(bytes, false); }
+Plan decode_plan(std::string_view bytes) { return value_of<Plan>(bytes, true); }
 
 }  // namespace steppe::compiler::saved

@@ -118,17 +118,12 @@ std::shared_ptr<const CompiledProgram> compile(std::string_view source, const Co
 }
 
 void save(const CompiledProgram& program, const std::filesystem::path& path) {
-  Code code{.list = program.executable.list(),
-            .statistics = program.statistics,
-            .kernels = program.kernels,
-            .name = program.name};
-  for (const ImageSource& image : program.images) code.images.push_back(image());
   const Recipe& recipe = program.recipe.value();
   // Its folders are no business of whoever gets the file.
   const std::string name = std::filesystem::path(recipe.source_name).filename();
   // It has no code to keep, so no machine fits it.
   const std::string machine = program.dynamic ? "dynamic sizes" : recipe.machine;
-  write_sections(path, {recipe.source, name, recipe.device, recipe.algorithms, machine, encode(std::move(code))});
+  write_sections(path, {recipe.source, name, recipe.device, recipe.algorithms, machine, encode(code_of(program))});
 }
 
 std::shared_ptr<const CompiledProgram> load(std::string_view bytes, const CompileOptions& options) {

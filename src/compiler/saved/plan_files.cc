@@ -1,0 +1,76 @@
+#include "compiler/saved/plan_files.h"
+
+#include "base/log.h"
+#include "codegen/cpu/loader.h"
+#include "compiler/disk_cache.h"
+#include "compiler/link.h"
+#include "compiler/saved/code.h"
+
+namespace steppe::compiler::saved {
+namespace {
+
+// Drops the numbers of the one call that it was written from, wherever it has them as symbols too.
+void forget_example(stablehlo::Region& region, const stablehlo::Function& function) {
+  for (stablehlo::Op& op : region.ops) {
+    std::erase_if(op.attributes, [&](const auto& entry) { return op.varying_attributes.contains(entry.first); });
+    for (auto& [name, attribute] : op.attributes) {
+      auto* literal = std::get_if<stablehlo::Literal>(&attribute);
+      if (literal != nullptr && literal->splat && op.name == "constant" &&
+          function.varying_shapes.contains(op.results[0]))
+        literal->type.shape.clear();
+    }
+    for (stablehlo::Region& inner : op.regions) forget_example(inner, function);
+  }
+}
+
+codegen::Fingerprint key_of(stablehlo::Module module, const Settings& settings) {
+  for (stablehlo::Function& function : module.functions) {
+    for (const auto& [value, sizes] : function.varying_shapes) function.value_types[value].shape.clear();
+    forget_example(function.body, function);
+  }
+  return codegen::fingerprint(
+      encode(Request{std::move(module), codegen::fingerprint(kernel::Function{}, settings.target.isa), settings.target,
+                     settings.may_transform, settings.frozen_arguments, settings.free_results}));
+}
+
+CompiledProgram program_of(Plan plan, const Settings& settings) {
+  Linked linked = link_images(std::move(plan.code.list), plan.code.images, settings.target);
+  plan.code.statistics.cached_functions = plan.code.statistics.functions;
+  return {.executable = std::move(linked.executable),
+          .statistics = plan.code.statistics,
+          .target = settings.target,
+          .kernels = std::move(plan.code.kernels),
+          .spills = std::move(linked.spills),
+          .name = std::move(plan.code.name),
+          .result_orders = std::move(plan.result_orders),
+          .images = std::move(linked.images),
+          .coverage = std::move(plan.coverage),
+          .sizing = std::move(plan.sizing)};
+}
+
+}  // namespace
+
+CompiledProgram recall_or_compile(stablehlo::Module module, const Settings& settings) {
+  const DiskCache* disk = settings.cache.disk.get();
+  const bool is_by_model = settings.tuning.seconds == 0 && !settings.schedule_seed && !settings.forced_algorithm &&
+                           !settings.forced_tile_side;
+  if (disk == nullptr || module.coverage.varying() == 0 || settings.gpu || !is_by_model)
+    return compile_module(std::move(module), settings);
+  const codegen::Fingerprint key = key_of(module, settings);
+  if (const std::optional<std::string> stored = disk->load(key)) {
+    try {
+      CompiledProgram program = program_of(decode_plan(*stored), settings);
+      log(LogLevel::kInfo, "the plan of {} comes from the cache", module.name);
+      return program;
+    } catch (const codegen::MatricesRefused& refusal) {
+      log(LogLevel::kInfo, "{}, so the cache's plan is of no use", refusal.what());
+    }
+  }
+  CompiledProgram program = compile_module(std::move(module), settings);
+  // Such a plan is not the one that a process with those registers wants.
+  if (program.target.matrix_products == settings.target.matrix_products)
+    disk->store(key, encode(Plan{code_of(program), program.result_orders, program.coverage, program.sizing}));
+  return program;
+}
+
+}  // namespace steppe::compiler::saved
