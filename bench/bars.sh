@@ -60,6 +60,8 @@ case $group in
   pretrained)
     race "pretrained/* --cases bench/networks.py --subject steppe-torch --peers eager,inductor" 'each * lead 1'
     race "flax/* --cases bench/networks.py --subject steppe-jax --peers xla" 'each * lead 1.5' ;;
+  sizes)
+    for job in attention images padded; do "${RACE_PYTHON:-.venv/bin/python}" -B "$here/sizes.py" $job || status=1; done ;;
   opencl)
     race "core/* --subject steppe --device opencl"
     race "bicubic/16x* bicubic/scale* --subject steppe-torch --peers eager --device opencl"
@@ -72,7 +74,7 @@ case $group in
     race_gpu "model/densenet121_${group##*-} --subject steppe-torch --peers eager,eager-tf32,inductor-graphs --timeout 300" \
       'each * lead:inductor-graphs 1' ;;
   *)
-    echo "usage: $0 core|jax|torch|convolutions|products|tuning|networks|pretrained|opencl [race.py options]" >&2
+    echo "usage: $0 core|jax|torch|convolutions|products|tuning|networks|pretrained|sizes|opencl [race.py options]" >&2
     echo "       $0 gpu-core|gpu-bicubic|gpu-densenet-{infer,batch_stats,train} [race.py options]" >&2
     exit 2 ;;
 esac

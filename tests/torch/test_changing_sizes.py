@@ -81,7 +81,7 @@ for name in ("encoder", "images", "order"):
             text=True,
             check=True,
         ).stderr
-        for length in ("34", "42")
+        for length in ("42", "44")
     )
     assert "comes from the cache" not in first
     assert second.count("comes from the cache") == second.count("it serves") >= 6

@@ -9,24 +9,32 @@
 namespace steppe::compiler::saved {
 namespace {
 
+void adopt(std::vector<index::Expr>& sizes, const index::Coverage& coverage) {
+  for (index::Expr& size : sizes) size = coverage.adopt(size);
+}
+
 // Drops the numbers of the one call that it was written from, wherever it has them as symbols too.
-void forget_example(stablehlo::Region& region, const stablehlo::Function& function) {
+void forget_example(stablehlo::Region& region, const stablehlo::Function& function, const index::Coverage& coverage) {
   for (stablehlo::Op& op : region.ops) {
     std::erase_if(op.attributes, [&](const auto& entry) { return op.varying_attributes.contains(entry.first); });
+    for (auto& [name, sizes] : op.varying_attributes) adopt(sizes, coverage);
     for (auto& [name, attribute] : op.attributes) {
       auto* literal = std::get_if<stablehlo::Literal>(&attribute);
       if (literal != nullptr && literal->splat && op.name == "constant" &&
           function.varying_shapes.contains(op.results[0]))
         literal->type.shape.clear();
     }
-    for (stablehlo::Region& inner : op.regions) forget_example(inner, function);
+    for (stablehlo::Region& inner : op.regions) forget_example(inner, function, coverage);
   }
 }
 
 codegen::Fingerprint key_of(stablehlo::Module module, const Settings& settings) {
   for (stablehlo::Function& function : module.functions) {
-    for (const auto& [value, sizes] : function.varying_shapes) function.value_types[value].shape.clear();
-    forget_example(function.body, function);
+    for (auto& [value, sizes] : function.varying_shapes) {
+      function.value_types[value].shape.clear();
+      adopt(sizes, module.coverage);
+    }
+    forget_example(function.body, function, module.coverage);
   }
   return codegen::fingerprint(
       encode(Request{std::move(module), codegen::fingerprint(kernel::Function{}, settings.target.isa), settings.target,

@@ -270,12 +270,12 @@ std::vector<NodeOrSweep> form_sweeps(ir::Graph& graph, const kernel::CpuTarget& 
   for (ProductChain& chain : paying) copy_reused_operands(graph, chain, writers, copies);
 
   std::vector<NodeOrSweep> all;
-  std::map<std::pair<size_t, size_t>, ir::Compute> finishes;
+  std::map<std::pair<size_t, size_t>, std::optional<ir::Compute>> finishes;
   for (const Item& item : Arranger(graph, paying).run(nodes, copies)) {
     if (item.kind == Item::Kind::kNode) {
       all.emplace_back(std::move(graph.nodes[item.number]));
     } else if (item.kind == Item::Kind::kFinish) {
-      all.emplace_back(ir::Node(std::move(finishes.at({item.chain, item.number}))));
+      if (auto& finish = finishes.at({item.chain, item.number})) all.emplace_back(ir::Node(*std::move(finish)));
     } else {
       WrittenSweep written = write_sweep(graph, paying[item.chain], item.plan, target, side);
       for (ir::Compute& compute : written.before) all.emplace_back(ir::Node(std::move(compute)));

@@ -204,12 +204,31 @@ class SweepWriter {
   }
   ScalarOp combiner_of(const Fold& fold) const { return *whole_.reductions[fold.reduction].combiner; }
 
+  // Whether the sink only stores this sum, as it lies, to memory that nothing else uses.
+  bool sums_in_place(const Fold& fold) const {
+    const Member& sink = chain_.sinks[fold.sink];
+    const ir::Store& store = sink.stores[0];
+    if (fold.online || sink.reductions.size() > 1 || sink.stores.size() > 1 || !store.is_plain() ||
+        !store.guard.always())
+      return false;
+    const ir::Tensor& tensor = graph_.tensors[store.tensor];
+    return whole_.body[store.value].kind == ir::Scalar::Kind::kReduced &&
+           place_of_sum(sink, whole_.variables(), 0) ==
+               std::pair(tensor.type.offset_of(store.indices), tensor.type.count()) &&
+           std::ranges::count(graph_.tensors, tensor.storage, &ir::Tensor::storage) == 1;
+  }
+
   void add_sums(const Fold& fold) {
     const Member& sink = chain_.sinks[fold.sink];
     const Expr count = place_of_sum(sink, whole_.variables(), 0).second;
     const ElementType type = type_of(fold.term);
+    const TensorId tensor = sums_.emplace_back(graph_.add_flat_tensor(type, count));
+    if (sums_in_place(fold)) {
+      graph_.tensors[tensor].storage = graph_.tensors[sink.stores[0].tensor].storage;
+      written_.finishes[fold.sink] = std::nullopt;
+    }
     Compute& clear = written_.before.emplace_back(Compute{.sources = sink.sources});
-    clear.stores.push_back({sums_.emplace_back(graph_.add_flat_tensor(type, count)),
+    clear.stores.push_back({tensor,
                             {clear.add_axis(ir::Axis::of(count))},
                             {},
                             clear.body.constant(type, identity_bits(combiner_of(fold), type))});

@@ -29,7 +29,8 @@ struct Sweep {
 struct WrittenSweep {
   std::vector<ir::Compute> before;  // which clear the sums and fill the tables
   Sweep sweep;
-  std::map<size_t, ir::Compute> finishes;  // by sink: its stores, from those sums
+  // By sink: its stores, from those sums, unless they are made in place.
+  std::map<size_t, std::optional<ir::Compute>> finishes;
 };
 
 WrittenSweep write_sweep(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan,
