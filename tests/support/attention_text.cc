@@ -131,7 +131,7 @@ class Writer {
     const Value column = line(square_, "i32", "iota dim = 3 :");
     const Value reach = whole(a_.reach, square_);
     const Value number = spread(numbers, square_, {0});
-    const Value causal = compare("LE", column, apply("add", {row, reach}));
+    Value causal = compare("LE", column, apply("add", {row, reach}));
     switch (a_.mask) {
       case Mask::kBand:
         return apply("and", {compare("LE", column, row), compare("LT", apply("subtract", {row, column}), reach)});

@@ -91,9 +91,10 @@ class SweepWriter {
   ir::BodyCopier copier_for(Stage& stage) const {
     ir::BodyCopier copy(whole_.body, stage.compute.body, stage.axes);
     copy.replace_with([this, &stage](ScalarId id) -> std::optional<ScalarId> {
-      if (gathered_.contains(id))
+      if (gathered_.contains(id)) {
         return stage.compute.body.load(gathered_.at(id), type_of(id),
                                        {place_among(whole_.body[id].axes, stage.axes).first});
+      }
       if (!in_tile_.contains(id)) return std::nullopt;
       return stage.compute.body.load(in_tile_.at(id), type_of(id), {place_in_tile(stage)});
     });
