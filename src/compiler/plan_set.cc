@@ -29,7 +29,7 @@ double cycles_to_plan(const Statistics& like) {
 
 runtime::Executable executable_at(const CompiledProgram& plan, std::span<const int64_t> sizes) {
   if (!plan.sizing) return plan.executable;
-  LaunchList list = plan.sizing->list_at(sizes);
+  LaunchList list = plan.sizing->list_at(sizes, plan.executable.take_spare_list());
   std::vector<RoutineFunction> routines = prepare_routines(list, plan.target.threads);
   return plan.executable.with(std::move(list), std::move(routines));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <utility>
 
 #include "base/error.h"
@@ -37,39 +38,59 @@ void run_routine(const RoutineFunction& routine, const RoutineCall& call, const 
   routine(operands, results);
 }
 
+class SpareList {
+ public:
+  LaunchList exchange(LaunchList list) {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(list_, std::move(list));
+  }
+
+ private:
+  std::mutex mutex_;
+  LaunchList list_;
+};
+
 }  // namespace
 
 struct Executable::State {
   LaunchList list;
-  std::vector<LoadedFunction> functions;
+  std::shared_ptr<const std::vector<LoadedFunction>> functions;
   std::vector<RoutineFunction> routines;
   std::vector<std::variant<PreparedLaunch, const RoutineCall*, const Jump*>> steps;
   std::vector<std::optional<size_t>> argument_in_result;
   int threads = 1;
   std::shared_ptr<const gpu::Executable> on_gpu;
+  std::shared_ptr<SpareList> spare = std::make_shared<SpareList>();
+
+  void prepare_steps();
 };
 
-Executable::Executable(LaunchList list, std::vector<LoadedFunction> functions, std::vector<RoutineFunction> routines) {
-  auto state = std::make_shared<State>(State{std::move(list), std::move(functions), std::move(routines)});
-  const auto exists = [&](const BufferRef& buffer) { return is_valid(buffer, state->list); };
-  state->steps.reserve(state->list.steps.size());
-  for (const Step& step : state->list.steps) {
+void Executable::State::prepare_steps() {
+  const auto exists = [&](const BufferRef& buffer) { return is_valid(buffer, list); };
+  steps.reserve(list.steps.size());
+  for (const Step& step : list.steps) {
     if (const auto* launch = std::get_if<Launch>(&step)) {
-      PreparedLaunch prepared(*launch, state->list, state->functions);
-      state->threads = std::max(state->threads, prepared.threads());
-      state->steps.emplace_back(std::move(prepared));
+      const PreparedLaunch prepared(*launch, list, *functions);
+      threads = std::max(threads, prepared.threads());
+      steps.emplace_back(prepared);
     } else if (const auto* call = std::get_if<RoutineCall>(&step)) {
-      STEPPE_INVARIANT(std::cmp_less(call->routine, state->routines.size()));
+      STEPPE_INVARIANT(std::cmp_less(call->routine, routines.size()));
       STEPPE_INVARIANT(std::ranges::all_of(call->operands, exists) && std::ranges::all_of(call->results, exists));
-      state->steps.emplace_back(call);
+      steps.emplace_back(call);
     } else {
       const Jump& jump = std::get<Jump>(step);
       STEPPE_INVARIANT(!jump.targets.empty() && (!jump.selector || exists(*jump.selector)));
-      state->steps.emplace_back(&jump);
+      steps.emplace_back(&jump);
     }
   }
-  state->argument_in_result.resize(state->list.results.size());
-  for (const auto& [argument, result] : state->list.in_place) state->argument_in_result.at(result) = argument;
+  argument_in_result.resize(list.results.size());
+  for (const auto& [argument, result] : list.in_place) argument_in_result.at(result) = argument;
+}
+
+Executable::Executable(LaunchList list, std::vector<LoadedFunction> functions, std::vector<RoutineFunction> routines) {
+  auto state = std::make_shared<State>(
+      State{std::move(list), std::make_shared<std::vector<LoadedFunction>>(std::move(functions)), std::move(routines)});
+  state->prepare_steps();
   state_ = std::move(state);
 }
 
@@ -89,8 +110,17 @@ Executable Executable::with(LaunchList list, std::vector<RoutineFunction> routin
   if (state_->on_gpu)
     return Executable(std::make_shared<const gpu::Executable>(*state_->on_gpu, std::move(list), std::move(routines)));
   if (state_->steps.size() != state_->list.steps.size()) return Executable(std::move(list));
-  return {std::move(list), state_->functions, std::move(routines)};
+  const auto leave_list = [spare = state_->spare](State* gone) {
+    spare->exchange(std::move(std::unique_ptr<State>(gone)->list));
+  };
+  const std::shared_ptr<State> state(new State{std::move(list), state_->functions, std::move(routines)}, leave_list);
+  state->prepare_steps();
+  Executable result = *this;
+  result.state_ = state;
+  return result;
 }
+
+LaunchList Executable::take_spare_list() const { return state_->spare->exchange({}); }
 
 const LaunchList& Executable::list() const { return state_->on_gpu ? state_->on_gpu->list() : state_->list; }
 

@@ -38,6 +38,8 @@ class Executable {
 
   // The same code with other numbers.
   Executable with(LaunchList list, std::vector<RoutineFunction> routines) const;
+  // That of such an executable which is gone, or an empty one. Copying into it saves thousands of allocations.
+  LaunchList take_spare_list() const;
 
   const LaunchList& list() const;
   const gpu::Executable* on_gpu() const;

@@ -56,19 +56,21 @@ void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scra
 class PreparedLaunch::Runner {
  public:
   Runner(const PreparedLaunch& launch, CallBuffers& buffers, int worker, Probe* probe)
-      : launch_(launch), stages_(launch.stages_), cursor_(*launch.launch_, launch.steps_), probe_(probe) {
+      : launch_(launch), stages_(launch.launch_->stages), cursor_(*launch.launch_, launch.steps_), probe_(probe) {
     if (probe != nullptr) stage_seconds_.resize(stages_.size());
     addresses_ = few_addresses_.data();
-    if (launch.buffers_.size() > kBuffersOnStack) {
+    if (launch.buffers_ > kBuffersOnStack) {
       std::vector<void*>& many = launch.threads_ == 1 ? buffers.addresses[launch.launch_] : many_addresses_;
       const bool are_known = !many.empty();
-      many.resize(launch.buffers_.size());
+      many.resize(launch.buffers_);
       addresses_ = many.data();
       if (are_known) return;
     }
     void* scratch = buffers.scratch.empty() ? nullptr : buffers.scratch[static_cast<size_t>(worker)].get();
-    std::ranges::transform(launch.buffers_, addresses_,
-                           [&](const BufferRef& buffer) { return address_of(buffer, buffers, scratch); });
+    void** address = addresses_;
+    for (const Stage& stage : stages_) {
+      for (const BufferRef& buffer : stage.buffers) *address++ = address_of(buffer, buffers, scratch);
+    }
   }
 
   void run_tasks(int64_t begin, int64_t end) {
@@ -83,10 +85,10 @@ class PreparedLaunch::Runner {
         continue;
       }
       for (int64_t left = cursor_.steps_in_task(); left > 1 && !is_late(); --left) {
-        run_step(stages_, false);
+        run_step(stages_, addresses_, false);
         cursor_.next_step();
       }
-      if (!is_late()) run_step(stages_, true);
+      if (!is_late()) run_step(stages_, addresses_, true);
     }
   }
 
@@ -113,37 +115,40 @@ class PreparedLaunch::Runner {
       const int64_t diagonal = std::min(cursor_.block()[origin_slot(rows)] / columns.block, columns.count - 1);
       for (int64_t i = 0; i < columns.count && !is_late(); ++i, ++tiles_) {
         cursor_.seek_step((run * columns.count) + ((diagonal + i) % columns.count));
-        run_stages(gate, true, 0, false);
+        void** rest = run_stages(gate, addresses_, true, 0, false);
         const bool is_needed =
             gate.empty() ||
-            *static_cast<const int32_t*>(addresses_[gate.back().first_buffer + launch.sweep->gate_buffer]) != 0;
-        if (is_needed) run_step(stages_.subspan(gate.size()), true);
+            *static_cast<const int32_t*>(rest[launch.sweep->gate_buffer - std::ssize(gate.back().buffers)]) != 0;
+        if (is_needed) run_step(stages_.subspan(gate.size()), rest, true);
         skipped_tiles_ += is_needed ? 0 : 1;
       }
     }
   }
 
-  void run_step(std::span<const PreparedStage> stages, bool is_last) {
-    run_stages(stages, is_last, cursor_.take_moved_axes(), std::exchange(started_, true));
+  void run_step(std::span<const Stage> stages, void** addresses, bool is_last) {
+    run_stages(stages, addresses, is_last, cursor_.take_moved_axes(), std::exchange(started_, true));
   }
 
   // A kOnChange stage is up to date after every step, so it is due when a watched axis moved since the step before.
-  void run_stages(std::span<const PreparedStage> stages, bool is_last, uint64_t moved, bool started) {
+  // Gives the addresses of the stage after these.
+  void** run_stages(std::span<const Stage> stages, void** addresses, bool is_last, uint64_t moved, bool started) {
     double now = probe_ == nullptr ? 0 : probe_->clock();
-    for (const PreparedStage& stage : stages) {
+    for (const Stage& stage : stages) {
+      void** own = std::exchange(addresses, addresses + stage.buffers.size());
       if (stage.when == Stage::When::kOnChange && started && (moved & stage.watched_axes) == 0) continue;
       if (stage.when == Stage::When::kLastStep && !is_last) continue;
-      stage.entry(addresses_ + stage.first_buffer, cursor_.block(), stage.parameters);
+      launch_.functions_[stage.function].entry(own, cursor_.block(), stage.parameters.data());
       if (probe_ == nullptr) continue;
       const double start = std::exchange(now, probe_->clock());
       stage_seconds_[&stage - stages_.data()] += now - start;
       if (now > probe_->deadline) probe_->is_late = true;
     }
+    return addresses;
   }
 
   [[maybe_unused]] DefaultFloatMode float_mode_;
   const PreparedLaunch& launch_;
-  std::span<const PreparedStage> stages_;
+  std::span<const Stage> stages_;
   GridCursor cursor_;
   Probe* probe_;
   std::vector<double> stage_seconds_;
@@ -157,7 +162,7 @@ class PreparedLaunch::Runner {
 };
 
 PreparedLaunch::PreparedLaunch(const Launch& launch, const LaunchList& list, std::span<const LoadedFunction> functions)
-    : launch_(&launch), tasks_(launch.parts) {
+    : launch_(&launch), functions_(functions.data()), tasks_(launch.parts) {
   STEPPE_INVARIANT(launch.grid.size() <= kMaxGridAxes && launch.parts > 0 && launch.threads > 0);
   STEPPE_INVARIANT(launch.parallel_axes >= 0 && std::cmp_less_equal(launch.parallel_axes, launch.grid.size()));
   for (size_t axis = 0; axis < launch.grid.size(); ++axis) {
@@ -181,9 +186,7 @@ PreparedLaunch::PreparedLaunch(const Launch& launch, const LaunchList& list, std
     const auto function = static_cast<size_t>(stage.function);
     STEPPE_INVARIANT(function < functions.size() && functions[function].entry != nullptr);
     for (const BufferRef& buffer : stage.buffers) STEPPE_INVARIANT(is_valid(buffer, list));
-    stages_.push_back(
-        {functions[function].entry, stage.when, stage.watched_axes, buffers_.size(), stage.parameters.data()});
-    buffers_.insert(buffers_.end(), stage.buffers.begin(), stage.buffers.end());
+    buffers_ += stage.buffers.size();
   }
 }
 

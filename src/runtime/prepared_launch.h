@@ -28,7 +28,8 @@ bool is_valid(const BufferRef& buffer, const LaunchList& list);
 // Functions take one table for what they read and what they write, so this is never a pointer to const.
 void* address_of(const BufferRef& buffer, const CallBuffers& buffers, void* scratch = nullptr);
 
-// A launch, checked, with all that does not depend on the call worked out. It points into the launch.
+// A launch, checked, with all that does not depend on the call worked out. It points into the launch and the
+// functions.
 class PreparedLaunch {
  public:
   PreparedLaunch(const Launch& launch, const LaunchList& list, std::span<const LoadedFunction> functions);
@@ -41,17 +42,9 @@ class PreparedLaunch {
  private:
   class Runner;
 
-  struct PreparedStage {
-    decltype(LoadedFunction::entry) entry;
-    Stage::When when;
-    uint64_t watched_axes;
-    size_t first_buffer;
-    const int64_t* parameters;
-  };
-
   const Launch* launch_;
-  std::vector<PreparedStage> stages_;
-  std::vector<BufferRef> buffers_;  // of all stages
+  const LoadedFunction* functions_;
+  size_t buffers_ = 0;  // of all stages
   int64_t tasks_ = 1;
   int64_t steps_ = 1;
   int64_t tasks_per_item_ = 1;  // of the work queue

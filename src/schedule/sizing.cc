@@ -87,8 +87,8 @@ void for_each_buffer(Step& step, BufferRef::Kind kind, const std::function<void(
   }
 }
 
-LaunchList Sizing::list_at(Values sizes) const {
-  LaunchList sized = list;
+LaunchList Sizing::list_at(Values sizes, LaunchList sized) const {
+  sized = list;
   for (const auto& [types, at_sizes] : {std::pair(&arguments, &sized.arguments), {&results, &sized.results}}) {
     for (size_t i = 0; i < types->size(); ++i) {
       if ((*types)[i].varies()) (*at_sizes)[i] = (*types)[i].at(sizes);

@@ -56,7 +56,8 @@ struct Sizing {
   std::vector<VaryingLaunch> launches;
   std::vector<VaryingRoutine> routines;
 
-  LaunchList list_at(std::span<const int64_t> sizes) const;
+  // It takes over the memory of `sized`.
+  LaunchList list_at(std::span<const int64_t> sizes, LaunchList sized = {}) const;
   // The predicted time of the launches whose sizes vary.
   double cycles_at(std::span<const int64_t> sizes) const;
   // What the code takes for granted of the sizes, as margins.

@@ -201,7 +201,7 @@ Term on_floats(ScalarOp op, std::span<const Argument> arguments, Instructions av
     case kTanh: return tanh(a);
     case kAsinh:
     case kAcosh: return inverse_hyperbolic(op, a);
-    case kErf: return a.is_double() ? a.apply(op) : erf(a, available);
+    case kErf: return a.is_double() ? a.apply(op) : erf(a);
     case kErfInv: return erf_inv(a);
     case kLgamma: return lgamma(a);
     case kRemainder: return remainder(a, b);

@@ -188,10 +188,12 @@ Term log1p(Term x) {
   return select(equal(sum, 1), x, with_log_limits(sum, log_of_normal(sum, x.like(0)) + lost / sum));
 }
 
-Term erf(Term x, Instructions available) {
+Term erf(Term x) {
   const Term magnitude = abs(x);
   const Term center = multiply_add(polynomial(x * x, kErfCenter32), magnitude, magnitude);
-  const Term tail = x.like(1) - exp_of_bounded(polynomial(at_most(magnitude, 4) - 1, kErfTail32), available);
+  const Term fourth_root = polynomial(at_most(magnitude, 4) - 1, kErfTail32);
+  const Term root = fourth_root * fourth_root;
+  const Term tail = multiply_add(-root, root, 1);
   return with_sign_of(select(magnitude >= 1, tail, center), x);
 }
 

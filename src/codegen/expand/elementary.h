@@ -16,7 +16,7 @@ Term cosh(Term x);
 Term log(Term x);
 Term log1p(Term x);
 // For float32 only.
-Term erf(Term x, Instructions available);
+Term erf(Term x);
 // Within 4 ulp.
 Term erf_inv(Term x);
 

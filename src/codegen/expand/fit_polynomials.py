@@ -6,7 +6,7 @@ import mpmath  # type: ignore[import-untyped]
 from mpmath import mpf
 
 HEADER = """\
-// Written by fit_polynomials.py: Chebyshev fits, highest power first.
+// Written by fit_polynomials.py: fits, highest power first.
 #pragma once
 
 #include <array>
@@ -27,8 +27,8 @@ def erf_rest(square: mpf) -> mpf:
     return mpmath.hyp1f1(0.5, 1.5, -square) * 2 / mpmath.sqrt(mpmath.pi) - 1
 
 
-def log_erfc(x: mpf) -> mpf:
-    return mpmath.log(mpmath.erfc(x))
+def erfc_root(x: mpf) -> mpf:
+    return mpmath.root(mpmath.erfc(x), 4)
 
 
 def erf_inv_ratio(w: mpf) -> mpf:
@@ -42,6 +42,20 @@ def erf_inv_tail(root: mpf) -> mpf:
 
 def fit(name: str, function: Callable[[mpf], mpf], low: float, high: float, terms: int, origin: float = 0) -> None:
     coefficients, error = mpmath.chebyfit(lambda t: function(t + origin), [low - origin, high - origin], terms, True)
+    show(name, coefficients, error, low, high, origin)
+
+
+def fit_root(name: str, root: Callable[[mpf], mpf], low: float, high: float, terms: int) -> None:
+    """By least squares, for the absolute error of the fourth power."""
+    places = [(high - low) * (1 - mpmath.cospi(mpf(i) / 200)) / 2 for i in range(201)]
+    roots = [root(low + t) for t in places]
+    rows = [[y**2.5 * t**power for power in reversed(range(terms))] for t, y in zip(places, roots, strict=True)]
+    coefficients = list(mpmath.lu_solve(mpmath.matrix(rows), mpmath.matrix([y**3.5 for y in roots])))
+    error = max(abs(mpmath.polyval(coefficients, t) ** 4 - y**4) for t, y in zip(places, roots, strict=True))
+    show(name, coefficients, error, low, high, low)
+
+
+def show(name: str, coefficients: list[mpf], error: mpf, low: float, high: float, origin: float) -> None:
     variable = f", in powers of the distance from {origin}" if origin else ""
     print(f"// On [{low}, {high}]{variable}; off by {float(error):.1e}.")
     digits = 9 if name.endswith("32") else 17
@@ -59,8 +73,8 @@ def main() -> None:
     fit("kLog64", log_rest, 0, 0.02944, 7)
     print("\n// erf(x) / x - 1, of x^2")
     fit("kErfCenter32", erf_rest, 0, 1, 7)
-    print("\n// log(erfc(x))")
-    fit("kErfTail32", log_erfc, 1, 4, 9, origin=1)
+    print("\n// The fourth root of erfc(x)")
+    fit_root("kErfTail32", erfc_root, 1, 4, 10)
     print("\n// erf_inv(x) / x, of w = -log(1 - x^2)")
     fit("kErfInvCenter32", erf_inv_ratio, 0, 4, 9, origin=2)
     fit("kErfInvCenter64", erf_inv_ratio, 0, 4, 21, origin=2)

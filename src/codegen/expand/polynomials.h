@@ -1,4 +1,4 @@
-// Written by fit_polynomials.py: Chebyshev fits, highest power first.
+// Written by fit_polynomials.py: fits, highest power first.
 #pragma once
 
 #include <array>
@@ -27,10 +27,10 @@ constexpr std::array kLog64{1.4616576421644387e-01, 1.5331711346672997e-01, 1.81
 constexpr std::array kErfCenter32{7.87587506e-05, -8.01686429e-04, 5.18908742e-03, -2.68542120e-02,
                                   1.12835947e-01, -3.76126267e-01, 1.28379166e-01};
 
-// log(erfc(x))
-// On [1, 4], in powers of the distance from 1; off by 1.7e-08.
-constexpr std::array kErfTail32{1.63715141e-06,  -3.29608314e-05, 3.20239566e-04,  -2.05430096e-03, 1.00778080e-02,
-                                -4.15757404e-02, -8.43104742e-01, -2.63896770e+00, -1.84960551e+00};
+// The fourth root of erfc(x)
+// On [1, 4], in powers of the distance from 1; off by 9.5e-10.
+constexpr std::array kErfTail32{1.08532138e-05,  -1.17786942e-04, 3.37714191e-04, 7.77463748e-04,  -4.96669279e-03,
+                                -3.99995697e-03, 5.08791500e-02,  4.31756399e-03, -4.15485426e-01, 6.29769515e-01};
 
 // erf_inv(x) / x, of w = -log(1 - x^2)
 // On [0, 4], in powers of the distance from 2; off by 2.1e-08.

@@ -39,6 +39,7 @@ constexpr Coefficients kIntel{
     .prefetched_short_start = 0.55,
     .prefetched_load = 0.74,
     .prefetched_store = 0.71,
+    .parallel_rows = 0.65,
     .memory_overlap = 0.55,
     .reused_overlap = 0.87,
     .preload_overlap = 0.23,

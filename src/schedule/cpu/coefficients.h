@@ -63,6 +63,7 @@ struct Coefficients {
   double prefetched_short_start = 0.7;
   double prefetched_load = 1;
   double prefetched_store = 1;
+  double parallel_rows = 0.85;  // what reading several long rows at once leaves of each line's time
   double memory_overlap = 0.7;
   double reused_overlap = 0.8;  // data that is used many times arrives in a burst, with little work to hide it
   double step = 60;

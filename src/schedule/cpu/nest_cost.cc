@@ -18,6 +18,9 @@ using Role = Access::Role;
 
 // Hardware prefetchers follow about this many runs at once.
 constexpr double kPrefetchedRuns = 24;
+// Each run keeps a few lines in flight, and this many runs all that a core can have.
+constexpr double kRowsInFlight = 8;
+constexpr int64_t kLeastStreamedBytes = 2048;
 
 // Instructions, by the unit that runs them.
 struct Mix {
@@ -54,7 +57,7 @@ class NestModel {
         costs_(coefficients_for(target)),
         rates_(rates_of(target, tiling.lanes * shape.widest_bytes)) {
     for (int axis : tiling.order) {
-      const auto trips = static_cast<double>(ceil_div(shape.sizes[axis], tiling.tile[axis]));
+      const double trips = expected_trips(shape, tiling, axis);
       if (trips == 1) continue;
       if (shape.is_reduction(axis)) {
         loop_entries_ += steps_;
@@ -339,6 +342,15 @@ Rates rates_of(const CpuTarget& target, int vector_bytes) {
   return {multiply_adds, multiply_adds * coefficients_for(target).arithmetic_per_multiply_add, loads, loads / 2};
 }
 
+double expected_trips(const NestShape& shape, const Tiling& tiling, int axis) {
+  const auto tile = static_cast<double>(tiling.tile[axis]);
+  const double trips = std::ceil(static_cast<double>(shape.sizes[axis]) / tile);
+  if (axis != tiling.vector_axis || !contains(shape.varying_axes, axis)) return trips;
+  // Over a range of sizes the last tile is half empty, however well it fits the typical one.
+  const auto extent = static_cast<double>(shape.extents[axis]);
+  return std::max(trips, (extent + (tile / 2)) / tile * static_cast<double>(shape.sizes[axis]) / extent);
+}
+
 int64_t distinct_values(const Access& access, const Tiling& tiling) {
   int64_t count = 1;
   int64_t step = 0;
@@ -393,6 +405,15 @@ double preload_cycles(const Footprint& block, const CpuTarget& target, double ke
   return (block.lines * level.line * costs.preload_line) + (block.runs * level.start * costs.preload_start);
 }
 
+bool streams_rows(const NestShape& shape, const Tiling& tiling, const Access& access) {
+  const int along = tiling.vector_axis;
+  if (along == kNoAxis || !shape.is_reduction(along) || access.operand < 0 || access.strides[along] != 1) return false;
+  for (int axis = 0; axis < shape.axis_count(); ++axis) {
+    if (!contains(access.axes, axis) && shape.sizes[axis] > tiling.tile[axis]) return false;
+  }
+  return shape.sizes[along] * access.bytes >= kLeastStreamedBytes;
+}
+
 double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access& access, const CpuTarget& target,
                      double kernel_bytes) {
   if (access.tensor_bytes == 0) return 0;
@@ -421,6 +442,10 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
   if (tiling.prefetches && is_far(access.tensor_bytes, target)) {
     start *= block.run_bytes > kShortRunBytes ? costs.prefetched_start : costs.prefetched_short_start;
     line *= is_store ? costs.prefetched_store : costs.prefetched_load;
+  }
+  if (is_far(access.tensor_bytes, target) && streams_rows(shape, tiling, access)) {
+    const double rows = std::min(kRowsInFlight, footprint(access, tiling.tile).runs);
+    line = std::min(line, level.line * std::lerp(1, costs.parallel_rows, std::log(rows) / std::log(kRowsInFlight)));
   }
   return block.lines * (line + (start / run_lines)) * (is_store ? costs.far_store : 1);
 }

@@ -62,6 +62,12 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
 // For each line of a long run to reach one core, when this much data passes through the caches.
 double line_cycles(double bytes, const CpuTarget& target);
 
+// How many tiles a block has along an axis.
+double expected_trips(const NestShape& shape, const Tiling& tiling, int axis);
+
+// Whether an operand is read once, in place, with the lanes along the long rows that are summed.
+bool streams_rows(const NestShape& shape, const Tiling& tiling, const Access& access);
+
 // What `memory_cycles` is for a block that is prefetched.
 double preload_cycles(const Footprint& block, const CpuTarget& target, double kernel_bytes);
 

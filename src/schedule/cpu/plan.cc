@@ -93,7 +93,8 @@ std::vector<const Access*> preloaded_accesses(const Problem& problem, const Plan
       continue;
     // The hardware follows such rows, and prefetches of a second block only compete with their loads.
     if (access.operand >= 0 && !plan.packs[access.operand] &&
-        axis_of_streamed_rows(problem, plan.tiling, access.operand) != kNoAxis)
+        (axis_of_streamed_rows(problem, plan.tiling, access.operand) != kNoAxis ||
+         streams_rows(problem.shape, plan.tiling, access)))
       continue;
     accesses.push_back(&access);
   }

@@ -226,8 +226,8 @@ class ProductTiles {
     double longest = 1;
 
     for (int axis = 0; axis < shape_.axis_count(); ++axis) {
-      const auto trips = static_cast<double>(
-          tiling_.tile[axis] == 1 ? shape_.sizes[axis] : ceil_div(shape_.sizes[axis], tiling_.tile[axis]));
+      const double trips =
+          tiling_.tile[axis] == 1 ? static_cast<double>(shape_.sizes[axis]) : expected_trips(shape_, tiling_, axis);
       (shape_.is_reduction(axis) ? steps : tiles) *= trips;
       if (shape_.is_reduction(axis)) longest = std::max(longest, trips);
     }
