@@ -38,7 +38,7 @@ class CpuBackEnd final : public BackEnd {
  public:
   explicit CpuBackEnd(const Settings& settings) : settings_(settings), planning_(planning_for(settings)) {}
 
-  ir::Needs needs() const override { return {}; }
+  ir::Needs needs() const override { return {.scatter_parts = settings_.target.threads}; }
 
   ir::Graph lay_out(ir::Graph graph) const override {
     graph = run("choose_layouts", schedule::choose_layouts, std::move(graph), settings_.target.vector_bytes);

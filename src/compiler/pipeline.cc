@@ -98,6 +98,7 @@ CompiledProgram compile_legal(const stablehlo::Module& module, const Settings& s
   graph = run("add_sparsely", optimize::add_sparsely, std::move(graph));
   graph = run("order_updates", optimize::order_updates, std::move(graph));
   graph = run("prove_ranges", optimize::prove_ranges, std::move(graph));
+  graph = run("index_rotations", optimize::index_rotations, std::move(graph));
   graph = run("add_in_place", optimize::add_in_place, std::move(graph));
   graph = run("grow_concatenations", optimize::grow_concatenations, std::move(graph));
   graph = run("fuse_producers", optimize::fuse_producers, std::move(graph));

@@ -8,6 +8,7 @@
 
 #include "ops/call.h"
 #include "ops/elementwise.h"
+#include "ops/small_matrices.h"
 
 namespace steppe::import {
 namespace {
@@ -213,9 +214,15 @@ std::vector<TypedTensor> call_matrix_routine(const RoutineOp& source, std::strin
   for (const std::string_view pattern : signature.results) results.push_back({.type = binding.type_of(pattern)});
   results.push_back({.type = binding.type_of("I")});
   for (const TypedTensor& result : results) routine.results.push_back(widened(result.type));
-  const std::vector<ir::TensorId> tensors = ops::call(source.builder, std::move(routine), operands);
-  for (size_t i = 0; i < results.size(); ++i)
-    results[i].tensor = converted(source.builder, tensors[i], results[i].type);
+  // Without room for the vectors, it finds only the values.
+  const bool skips_vectors = name == "eigh" && !source.op.results.empty() && !source.needs_result(0);
+  if (skips_vectors) routine.results[0].shape.back() = 0;
+  const auto unrolled = ops::unroll_routine(source.builder, routine, operands);
+  const auto tensors = unrolled ? *unrolled : ops::call(source.builder, std::move(routine), operands);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i].tensor =
+        skips_vectors && i == 0 ? source.blank_result(0) : converted(source.builder, tensors[i], results[i].type);
+  }
   return results;
 }
 

@@ -69,6 +69,7 @@ struct Needs {
   int64_t long_scan = 4608;
   int64_t parallel_scans = 8;
   bool has_sort_routine = true;
+  int scatter_parts = 0;  // the most threads that may each sum a share of the updates apart
   int most_loaded_tensors = std::numeric_limits<int>::max();  // that fusion gives one compute
 };
 

@@ -37,7 +37,8 @@ struct Scatter {
   bool accumulates = false;
 };
 
-// `combine` takes the old values followed by the updates. Updates to one element come in row-major order.
+// `combine` takes the old values followed by the updates. Updates to one element come in row-major order, unless
+// it is one addition, minimum or maximum.
 std::vector<TensorId> scatter(const Builder& builder, const Scatter& op, const RegionFunction& combine);
 
 }  // namespace steppe::ops

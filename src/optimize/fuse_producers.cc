@@ -119,7 +119,9 @@ class ProducerFuser {
     for (position_ = graph_.nodes.size(); position_-- > 0;) {
       ir::Node& node = graph_.nodes[position_];
       if (!is_needed(node)) continue;
-      const auto* compute = std::get_if<Compute>(&node);
+      auto* compute = std::get_if<Compute>(&node);
+      if (compute != nullptr && compute->stores.size() > 1 && !compute->reads_what_it_stores())
+        std::erase_if(compute->stores, [&](const ir::Store& store) { return !is_needed(store.tensor); });
       if (compute == nullptr) {
         for (TensorId tensor : reads_of(node)) facts_[tensor].must_be_stored = true;
         groups_.push_back({std::move(node), position_});
@@ -150,10 +152,10 @@ class ProducerFuser {
   bool is_needed(const ir::Node& node) const {
     const auto* call = std::get_if<ir::Call>(&node);
     return std::holds_alternative<ir::Control>(node) || (call != nullptr && call->routine.has_effect) ||
-           std::ranges::any_of(writes_of(node), [&](TensorId tensor) {
-             return facts_[tensor].must_be_stored || !uses_[tensor].empty();
-           });
+           std::ranges::any_of(writes_of(node), [&](TensorId tensor) { return is_needed(tensor); });
   }
+
+  bool is_needed(TensorId tensor) const { return facts_[tensor].must_be_stored || !uses_[tensor].empty(); }
 
   // Whether an element of the compute's tensor is its stored value, with the indices put in for the axes.
   bool is_pointwise(const Compute& compute) const {

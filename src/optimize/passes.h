@@ -22,6 +22,9 @@ ir::Graph grow_concatenations(ir::Graph graph);
 // adds the whole to that other in place. Needs: concatenations not yet grown.
 ir::Graph add_in_place(ir::Graph graph);
 
+// Makes a concatenation that only rotates a tensor, as `roll` writes it, one elementwise op that arithmetic can fuse.
+ir::Graph index_rotations(ir::Graph graph);
+
 // Computes views, and elementwise ops that are cheap or needed once, inside their readers. Drops dead nodes.
 ir::Graph fuse_producers(ir::Graph graph);
 

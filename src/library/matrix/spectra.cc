@@ -30,6 +30,7 @@ int eigh(Problem& problem) {
   const char triangle = problem.flag(0) ? 'L' : 'U';
   if (n == 0) return 0;
   if (!is_finite(a, triangle)) return kNotFinite;
+  const bool has_vectors = problem.result_size(0, 1) != 0;
   // The sizes that LAPACK documents.
   const int real_size = kIsComplex<T> ? 1 + (5 * n) + (2 * n * n) : 0;
   const int integer_size = 3 + (5 * n);
@@ -37,10 +38,10 @@ int eigh(Problem& problem) {
   int* integers = problem.scratch<int>(integer_size);
   int info = 0;
   problem.with_workspace<T>([&](T* work, int size) {
-    call<T>(lapack::kSyevd, 'V', triangle, n, a.data, a.pitch, problem.result<Real<T>>(1), work, size,
-            only_if<kIsComplex<T>>(reals), only_if<kIsComplex<T>>(real_size), integers, integer_size, &info);
+    call<T>(lapack::kSyevd, has_vectors ? 'V' : 'N', triangle, n, a.data, a.pitch, problem.result<Real<T>>(1), work,
+            size, only_if<kIsComplex<T>>(reals), only_if<kIsComplex<T>>(real_size), integers, integer_size, &info);
   });
-  problem.store(0, a);
+  if (has_vectors) problem.store(0, a);
   return info;
 }
 
