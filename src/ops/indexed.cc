@@ -133,8 +133,6 @@ std::optional<ScalarOp> combiner_of(const RegionFunction& combine, ElementType t
 std::optional<PrivateCopies> plan_private_copies(const Builder& builder, const Scatter& op,
                                                  const RegionFunction& combine) {
   constexpr int64_t kLeastUpdatesEach = 8192;
-  // To clear an element and read it back costs about as much as an update of it.
-  constexpr int64_t kUpdatesPerElement = 2;
   constexpr int64_t kLineBytes = 64;
   const Type& result = op.results[0];
   const Type& updates = builder.graph.type_of(op.updates[0]);
@@ -147,9 +145,10 @@ std::optional<PrivateCopies> plan_private_copies(const Builder& builder, const S
     if (is_shareable && updates.shape[i] > std::exchange(length, std::max(length, updates.shape[i])))
       copies.shared_dimension = i;
   }
+  // To clear an element and read it back costs less than an update of it.
   copies.count =
       std::min({int64_t{builder.graph.needs.scatter_parts}, length / 2, updates.element_count() / kLeastUpdatesEach,
-                updates.element_count() / (kUpdatesPerElement * result.element_count())});
+                updates.element_count() / result.element_count()});
   const ElementType element = op.accumulates ? widened(result.element) : result.element;
   if (copies.count < 1 || is_narrow_float(element) || element == ElementType::kBool) return std::nullopt;
   const std::optional<ScalarOp> combiner = combiner_of(combine, element);

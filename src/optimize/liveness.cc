@@ -18,8 +18,13 @@ struct Scope {
 };
 
 // Whether the tensor's memory could take any of the compute's results.
-bool is_read_in_place(const ir::Graph& graph, const ir::Compute& compute, const ir::Scalar& load) {
-  if (!compute.reductions.empty() || compute.sequential_axes() != 0 || !load.is_plain_load()) return false;
+bool is_read_in_place(const ir::Graph& graph, const ir::Compute& compute, ir::ScalarId id) {
+  const ir::Scalar& load = compute.body[id];
+  if (compute.sequential_axes() != 0 || !load.is_plain_load()) return false;
+  // What is added to a sum is read only as that is stored. The tiles of a transform may overlap.
+  if (!compute.reductions.empty() && (compute.is_ordered() || compute.is_convolution ||
+                                      std::ranges::count(compute.loads_for(compute.term_roots()), id) != 0))
+    return false;
   const ir::Expr offset = index::flatten(load.indices, graph.type_of(load.source).shape);
   return std::ranges::all_of(compute.stores, [&](const ir::Store& store) {
     return store.is_plain() && index::flatten(store.indices, graph.type_of(store.tensor).shape) == offset;
@@ -56,7 +61,7 @@ class Liveness {
       if (const auto* compute = std::get_if<ir::Compute>(&node)) {
         for (ir::ScalarId id : compute->loads()) {
           const ir::Scalar& load = compute->body[id];
-          use(load.source, scope_of_[i], is_read_in_place(graph_, *compute, load) ? now : now + 1);
+          use(load.source, scope_of_[i], is_read_in_place(graph_, *compute, id) ? now : now + 1);
         }
       } else {
         const int64_t until = std::holds_alternative<ir::Call>(node) ? now + 1 : now;

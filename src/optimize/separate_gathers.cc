@@ -265,7 +265,9 @@ class Separation {
 
   std::optional<double> work() const {
     if (!value_) return std::nullopt;
-    const double per_row = work_of(compute_, std::span(rows_).first(1)) - (kStoreCost * compute_.volume());
+    // Finding the row is work that stays, and may itself take gathers, as in a binary search.
+    const double per_row =
+        work_of(compute_, std::span(rows_).first(1)) - work_of(compute_, std::array{dependences_[rows_[0]].shift});
     const double lookup = (axis_ == compute_.axis_count() - 1 ? kPickCost : 1) * compute_.volume();
     return work_of(table_, std::array{*value_}) + work_of(compute_, compute_.roots()) -
            ((per_row - lookup) * static_cast<double>(rows_.size()));

@@ -49,19 +49,23 @@ class OpListWriter {
     return values;
   }
 
-  void open_region() { open_.emplace_back(); }
+  void open_region() {
+    open_.emplace_back();
+    closed_.emplace_back();
+  }
 
-  // The next op takes it.
+  // The next op around it takes it.
   void close_region(Values results) {
     STEPPE_INVARIANT(open_.size() > 1);
     open_.back().results = checked(std::move(results));
-    closed_.push_back(std::move(open_.back()));
+    closed_.pop_back();
+    closed_.back().push_back(std::move(open_.back()));
     open_.pop_back();
   }
 
   Values add(std::string name, Values operands, const Types& results, const nb::dict& attributes) {
     stablehlo::Op op{std::move(name), location_, checked(std::move(operands)), add_values(results),
-                     std::exchange(closed_, {})};
+                     std::exchange(closed_.back(), {})};
     for (const auto& [key, value] : attributes) {
       auto attribute_name = nb::cast<std::string>(key);
       op.attributes.emplace(attribute_name, attribute(attribute_name, value, op));
@@ -162,8 +166,8 @@ class OpListWriter {
   std::shared_ptr<index::Assumptions> assumptions_;
   std::vector<TensorType> types_;
   std::map<ValueId, std::vector<index::Expr>> varying_shapes_;
-  std::vector<stablehlo::Region> open_;  // the function's body first
-  std::vector<stablehlo::Region> closed_;
+  std::vector<stablehlo::Region> open_;                    // the function's body first
+  std::vector<std::vector<stablehlo::Region>> closed_{1};  // within each open one
   Location location_;
   std::map<std::string, std::shared_ptr<const std::string>> texts_;
 };

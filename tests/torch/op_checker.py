@@ -14,8 +14,12 @@ from steppe.torch._stages import Stages
 
 TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 5e-5, torch.float64: 1e-9}
 WITHOUT_VALUES = ("aten::empty", "aten::new_empty", "aten::_conj", "aten::_neg_view")
-# Equal elements may come in any order.
-UNSPECIFIED_RESULTS = {"aten::topk": 1, "aten::kthvalue": 1}
+# How many results count. Equal elements may come in any order, and eager does not fill all that it saves of a bag.
+UNSPECIFIED_RESULTS = dict.fromkeys(
+    ["aten::topk", "aten::kthvalue", "aten::mode", "aten::_embedding_bag", "aten::_embedding_bag_forward_only"], 1
+)
+# Each of their vectors may have either sign.
+UP_TO_SIGNS = ("aten::_linalg_eigh", "aten::_linalg_svd")
 
 
 def single_op_graph(op, args, kwargs, result):
@@ -98,5 +102,6 @@ class OpChecker(TorchDispatchMode):
             described = tree_map_only(torch.Tensor, lambda x: (x.dtype, tuple(x.shape), x.stride()), (args, kwargs))
             wanted = [x for x in tree_leaves(result) if x is not None][: UNSPECIFIED_RESULTS.get(name)]
             for i, (got, want) in enumerate(zip(compiled(inputs), wanted, strict=False)):
-                assert_close(got, want, f"result {i} of {name}{described}")
+                pair = (got.abs(), want.abs()) if name in UP_TO_SIGNS and want.dim() == args[0].dim() else (got, want)
+                assert_close(*pair, f"result {i} of {name}{described}")
         return result

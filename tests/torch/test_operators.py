@@ -34,17 +34,13 @@ LEFT_OUT = (
 # The ops that fall back, by their reasons. A lowering that is lost, or that refuses more, is not among them.
 FALLBACKS = {
     "Steppe lacks": """
-        _ctc_loss _ctc_loss_backward _embedding_bag _embedding_bag_backward _embedding_bag_forward_only
-        _embedding_bag_per_sample_weights_backward _histogramdd_bin_edges _histogramdd_from_bin_cts
-        _histogramdd_from_bin_tensors _linalg_det _linalg_eigh _linalg_slogdet _linalg_solve_ex _linalg_svd
-        _linear_cross_entropy_batch_chunked _linear_cross_entropy_batch_chunked_no_reduction _pdist_backward
-        _pdist_forward _segment_reduce_backward _sparse_mm_reduce_impl _sparse_mm_reduce_impl_backward _to_sparse
-        _unique _unique2 allclose bincount cholesky_inverse equal fractional_max_pool2d fractional_max_pool3d frexp gcd
-        geqrf hash_tensor histc histogram i0 igamma igammac lcm linalg_cholesky_ex linalg_householder_product
-        linalg_ldl_factor_ex linalg_ldl_solve linalg_lstsq linalg_matrix_exp linalg_matrix_sqrth linalg_pinv
-        linalg_polar linalg_qr masked_scatter_backward masked_select mode multi_margin_loss multi_margin_loss_backward
-        multilabel_margin_loss_backward multilabel_margin_loss_forward nonzero nonzero_static ormqr repeat_interleave
-        segment_reduce sparse_sampled_addmm special_i1 tril_indices triu_indices unique_consecutive unique_dim
+        _ctc_loss _ctc_loss_backward _histogramdd_bin_edges _histogramdd_from_bin_cts _histogramdd_from_bin_tensors
+        _linear_cross_entropy_batch_chunked _linear_cross_entropy_batch_chunked_no_reduction _sparse_mm_reduce_impl
+        _sparse_mm_reduce_impl_backward _to_sparse _unique _unique2 allclose bincount equal fractional_max_pool2d
+        fractional_max_pool3d gcd hash_tensor igamma igammac lcm linalg_ldl_factor_ex linalg_ldl_solve linalg_lstsq
+        masked_select multi_margin_loss multi_margin_loss_backward multilabel_margin_loss_backward
+        multilabel_margin_loss_forward nonzero repeat_interleave sparse_sampled_addmm tril_indices triu_indices
+        unique_consecutive unique_dim
     """,
     "Steppe lacks for sparse and nested tensors": "clone",
     "Steppe lacks for torch.complex32": "_to_copy",
@@ -85,7 +81,7 @@ def test_sorting_is_stable_and_takes_nan_as_the_greatest(descending):
     assert {"aten::sort.stable", "aten::topk"} <= checker.checked
 
 
-@pytest.mark.parametrize("function", [torch.special.erfcx, lambda x: x[x > 0], lambda x: x.to(torch.float8_e5m2)])
+@pytest.mark.parametrize("function", [torch.special.airy_ai, lambda x: x[x > 0], lambda x: x.to(torch.float8_e5m2)])
 def test_the_checker_fails_on_a_fallback_that_it_does_not_expect(function):
     x = torch.randn(5)
     with pytest.raises(AssertionError, match="falls back to eager"), OpChecker():

@@ -113,6 +113,31 @@ class Writer:
         ids = self._native.add(name, [x.id for x in operands], types, attributes)
         return [Tensor(self, value, *type_) for value, type_ in zip(ids, results, strict=True)]
 
+    def repeat(
+        self,
+        counts: Tensor,
+        values: Sequence[Tensor],
+        step: Callable[..., Sequence[Tensor]],
+        goes_on: Callable[..., Tensor] | None = None,
+    ) -> list[Tensor]:
+        """Steps each element as often as its count says, or until it fails `goes_on`. `step` takes the turn first."""
+
+        def is_active(turn: Tensor, now: Sequence[Tensor]) -> Tensor:
+            return (turn < counts) & goes_on(*now) if goes_on else turn < counts
+
+        carried = [self.full((), 0, counts.dtype), *values]
+        types = [(x.dtype, x.shape) for x in carried]
+        self._native.open_region()
+        turn, *now = self._arguments(types)
+        active = is_active(turn, now)
+        test = active.reduce("or", False, range(active.rank))
+        self._native.close_region([test.id])
+        self._native.open_region()
+        turn, *now = self._arguments(types)
+        later = [is_active(turn, now).where(new, old) for new, old in zip(step(turn, *now), now, strict=True)]
+        self._native.close_region([x.id for x in (turn + 1, *later)])
+        return self.variadic("while", carried, types)[1:]
+
     def full(self, shape: Sequence[int], value: Number | Tensor, dtype: DType) -> Tensor:
         if isinstance(value, Tensor):
             return value.to(dtype).expand(shape)

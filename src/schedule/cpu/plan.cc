@@ -119,6 +119,7 @@ class PlanModel {
                loads_of(axes) * fullness(axes, false) * problem_.packing_shares[i], layout_.preloads(i));
     }
     if (layout_.sums) add_epilogue();
+    cycles_ += contention_cycles();
 
     const double tasks = layout_.tasks * plan_.parts;
     const double threads = std::min<double>(target_.threads, tasks);
@@ -159,6 +160,13 @@ class PlanModel {
                static_cast<double>(layout_.grid[axis].count * ceil_div(layout_.sizes[axis], unit));
     }
     return share;
+  }
+
+  double contention_cycles() const {
+    constexpr double kCyclesPerRow = 40;
+    const auto contends = [&](int axis) { return cuts_updated_rows(problem_.shape, axis, layout_.sizes[axis]); };
+    if (std::ranges::none_of(layout_.grid_order, contends)) return 0;
+    return layout_.tasks * problem_.compute.volume(problem_.shape.sequential_axes) * kCyclesPerRow;
   }
 
   // Each thread fetches for itself even what never changes.
@@ -285,6 +293,12 @@ GridAxis cut_axis(int64_t extent, int64_t tile, int64_t blocks) {
   // Less than a tile joins the block before it, so that the last tile can shift back.
   const int64_t count = std::max<int64_t>(1, ceil_div(extent - (tile - 1), block));
   return {extent, count == 1 ? extent : block, count};
+}
+
+bool cuts_updated_rows(const NestShape& shape, int axis, int64_t block) {
+  constexpr int64_t kPrefetchedBytes = 1024;
+  const Access& store = shape.accesses.back();
+  return shape.sequential_axes != 0 && std::abs(store.strides[axis]) * block * store.bytes < kPrefetchedBytes;
 }
 
 bool is_worth_threads(double cycles) { return cycles > 2.5 * kParallelCycles; }

@@ -65,6 +65,9 @@ struct PlanCost {
 
 PlanCost plan_cost(const Problem& problem, const Plan& plan, const Layout& layout);
 
+// Threads that each update a short piece of the same rows take lines from each other, as prefetchers run past the cut.
+bool cuts_updated_rows(const NestShape& shape, int axis, int64_t block);
+
 // For a launch whose tasks together take this long.
 bool is_worth_threads(double cycles);
 

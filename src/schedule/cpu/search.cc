@@ -117,7 +117,8 @@ class BlockCutter {
     double least = kInfinity;
     int best = kNoAxis;
     for (int axis = 0; axis < shape_.axis_count(); ++axis) {
-      if (!contains(axes, axis) || halved(axis) >= sizes_[axis]) continue;
+      if (!contains(axes, axis) || halved(axis) >= sizes_[axis] || cuts_updated_rows(shape_, axis, halved(axis)))
+        continue;
       const int64_t size = std::exchange(sizes_[axis], halved(axis));
       const Measure after = measure();
       sizes_[axis] = size;

@@ -11,7 +11,7 @@ from steppe.torch._lowering.pointwise import scaled
 from steppe.torch._lowering.reductions import running
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.whole_numbers import fitting
-from steppe.torch._tensor import Operand, Tensor, broadcast_shapes, extremes, inverse
+from steppe.torch._tensor import Operand, Tensor, broadcast_shapes, extremes, inverse, stack_last
 
 _MASKS = (torch.bool, torch.uint8)
 _REDUCTIONS = {
@@ -208,3 +208,24 @@ def _masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tens
     ends = running(chosen.to(torch.int64), 0, "add", 0)
     call.writer.refuse(ends > source.count, ends, RuntimeError, "Number of elements of source < number of ones in mask")
     return mask.where(gather(source.reshape([source.count]), {0: ends - 1}).reshape(shape), x)
+
+
+def _packed(values: Tensor, chosen: Tensor, size: int, fill: int) -> Tensor:
+    """The chosen elements of a vector, side by side."""
+    places = chosen.where(running(chosen.to(torch.int64), 0, "add", 0) - 1, -1)
+    return scatter(values.writer.full([size], fill, values.dtype), {0: places}, values)
+
+
+@lowers("masked_scatter_backward", takes_complex=True)
+def _masked_scatter_backward(call: Call, grad: Tensor, mask: Tensor, _sizes: list[int]) -> Tensor:
+    grad, chosen = [x.reshape([grad.count]) for x in (grad, mask.expand(grad.shape))]
+    return _packed(grad, chosen, math.prod(call.shape), 0).reshape(call.shape)
+
+
+@lowers("nonzero_static", takes_complex=True)
+def _nonzero_static(call: Call, x: Tensor, size: int, fill: int) -> Tensor:
+    if x.rank == 0 or x.count == 0:
+        return call.writer.full(call.shape, fill, torch.int64)
+    places = _packed(call.writer.iota([x.count]), x.reshape([x.count]).to(torch.bool), size, -1)
+    indices = [(places / math.prod(x.shape[d + 1 :])).fmod(x.shape[d]) for d in range(x.rank)]
+    return stack_last([(places < 0).where(fill, index) for index in indices])

@@ -257,6 +257,17 @@ def _nextafter(call: Call, a: Tensor, b: Tensor) -> Tensor:
     return a.apply("chlo.next_after", b)
 
 
+@lowers("frexp.Tensor")
+def _frexp(_: Call, given: Tensor) -> list[Tensor]:
+    x = given.to(torch.float64)
+    is_subnormal = x.abs() < 2.0**-1022
+    bits = signed_bits(is_subnormal.where(x * 2.0**54, x))
+    field = bits & (0x7FF << 52)
+    exponent = _shift(field, field.like(52), False) - is_subnormal.where(field.like(1022 + 54), 1022)
+    is_regular = x.ne(0) & (x.abs() < math.inf)
+    return [is_regular.where((bits - field + (1022 << 52)).bitcast(torch.float64), x), is_regular.where(exponent, 0)]
+
+
 @pointwise("hypot", 2)
 def _hypot(a: Tensor, b: Tensor) -> Tensor:
     return a.with_imaginary(b).abs()

@@ -6,6 +6,7 @@ import torch
 
 from steppe.torch._lowering.gathers import gather, gather_along
 from steppe.torch._lowering.pointwise import common_type, signed_bits
+from steppe.torch._lowering.reductions import running
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._tensor import Operand, Tensor, extremes
 
@@ -75,6 +76,29 @@ _medians("median", False)
 _medians("nanmedian", True)
 
 
+@lowers("mode")
+def _mode(call: Call, x: Tensor, dimension: int, _keepdim: bool) -> list[Tensor]:
+    """The least of the most frequent values, and its last place."""
+    values, places = (y.movedim(dimension, -1) for y in _sorted(x, dimension, False))
+    positions = call.writer.iota(values.shape, -1)
+    starts = running(values.eq(values.pad(-1, 1, -1)).where(0, positions), -1, "maximum", 0)
+    lengths = positions - starts
+    end = lengths.eq(lengths.amax([-1], keepdim=True)).where(positions, values.shape[-1]).amin([-1], keepdim=True)
+    return _shaped(call, [gather_along(y, -1, end) for y in (values, places)])
+
+
+def search(sequence: Tensor, values: Tensor, right: bool) -> Tensor:
+    size, batch = sequence.shape[-1], sequence.rank - 1
+    dtype = torch.int32 if size < 1 << 30 else torch.int64
+    low, high = (values.writer.full(values.shape, end, dtype) for end in (0, size))
+    for _ in range(next(bits for bits in range(64) if size < 1 << bits)):
+        middle = (low + high).apply("shift_right_logical", low.like(1))
+        element = gather(sequence, {batch: middle}, batch)
+        is_after = (low < high) & ~(element > values if right else element >= values)
+        low, high = is_after.where(middle + 1, low), is_after.where(high, middle)
+    return low
+
+
 @lowers("searchsorted.Tensor searchsorted.Scalar", takes_scalars=True)
 def _searchsorted(
     call: Call, sequence: Tensor, given: Operand, _narrow: Any, right: bool, side: str | None, sorter: Tensor | None
@@ -82,14 +106,7 @@ def _searchsorted(
     dtype = common_type(sequence, given)
     values = call.writer.full(call.shape, given, dtype)
     sequence = sequence.to(dtype) if sorter is None else gather_along(sequence.to(dtype), -1, sorter)
-    size, batch = sequence.shape[-1], sequence.rank - 1
-    low, high = (call.writer.full(call.shape, end, torch.int64) for end in (0, size))
-    for _ in range(next(bits for bits in range(64) if size < 1 << bits)):
-        middle = (low + high).apply("shift_right_logical", low.like(1))
-        element = gather(sequence, {batch: middle}, batch)
-        is_after = (low < high) & ~(element > values if right or side == "right" else element >= values)
-        low, high = is_after.where(middle + 1, low), is_after.where(high, middle)
-    return low
+    return search(sequence, values, right or side == "right")
 
 
 @lowers("bucketize.Tensor bucketize.Scalar", takes_scalars=True)

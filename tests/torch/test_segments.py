@@ -1,0 +1,55 @@
+"""Bags of embeddings, segments and histograms, with empty runs, ties and values on the edges."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+from against_eager import assert_matches_eager, compiled, leaf
+
+LENGTHS = torch.tensor([3, 0, 1, 40, 0, 700, 2, 0])
+OFFSETS = functional.pad(LENGTHS.cumsum(0), (1, 0))
+ROWS = int(LENGTHS.sum())
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize(("padding", "has_last"), [(None, False), (2, True)])
+def test_bags(mode, padding, has_last):
+    def bags(weight, indices, offsets, factors):
+        options = {"mode": mode, "padding_idx": padding, "include_last_offset": has_last}
+        return functional.embedding_bag(indices, weight, offsets, per_sample_weights=factors, **options)
+
+    weight = torch.randn(9, 50).round().requires_grad_()
+    offsets = OFFSETS if has_last else OFFSETS[:-1]
+    assert_matches_eager(bags, weight, torch.randint(9, (ROWS,)), offsets, leaf(ROWS) if mode == "sum" else None)
+
+
+@pytest.mark.parametrize(("indices", "offsets"), [([0, 9], [0]), ([0, 1], [1]), ([0, 1], [0, 3])])
+def test_bad_bags_raise(indices, offsets):
+    for engine in (functional.embedding_bag, compiled(functional.embedding_bag)):
+        with pytest.raises(RuntimeError):
+            engine(torch.tensor(indices), torch.ones(9, 2), torch.tensor(offsets))
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "prod"])
+@pytest.mark.parametrize("initial", [None, 1])
+def test_segments(reduce, initial):
+    data = torch.tensor([1, -1, 1, 0.5, 2])[torch.randint(5, (ROWS, 3))].double()
+    data[1, 0] = data[5, 1] = data[6, 1] = 0
+    assert_matches_eager(
+        lambda data, lengths: torch.segment_reduce(data, reduce, lengths=lengths, initial=initial, unsafe=True),
+        data.requires_grad_(),
+        LENGTHS,
+    )
+
+
+@pytest.mark.parametrize("x", [torch.arange(-20, 121) / 10, torch.full((5,), 3.0), torch.randn(50_000)])
+def test_histograms_put_each_value_in_eagers_bin(x):
+    def histograms(x, edges):
+        return [
+            torch.histc(x, 30),
+            torch.histc(x, 100, 0, 10),
+            *torch.histogram(x, 20, range=(0.0, 10.0)),
+            torch.histogram(x, edges).hist,
+        ]
+
+    assert_matches_eager(histograms, x, torch.tensor([-1, 0, 0.5, 3, 7]), tolerance=1e-6)
