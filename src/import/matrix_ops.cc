@@ -59,7 +59,8 @@ std::optional<TypedTensor> only_if(bool wanted, const std::optional<TypedTensor>
 Results getrf(const RoutineOp& source) {
   Results results = with_status(source, "lu");
   TypedTensor& pivots = *results[1];
-  pivots.tensor = ops::map(source.builder, pivots.type, std::array{pivots.tensor}, [](ir::Body& body, const auto& x) {
+  const ir::Type type = source.builder.graph.type_of(pivots.tensor);
+  pivots.tensor = ops::map(source.builder, type, std::array{pivots.tensor}, [](ir::Body& body, const auto& x) {
     return body.apply(ScalarOp::kAdd, {x[0], body.constant(ElementType::kInt32, 1)});
   });
   return {results[0], pivots, results[3]};

@@ -174,10 +174,36 @@ class Binding {
 
 TensorType widened(TensorType type) { return {ops::widened(type.element), std::move(type.shape)}; }
 
-ir::TensorId converted(const ops::Builder& builder, ir::TensorId tensor, const TensorType& type) {
-  if (builder.graph.type_of(tensor) == ir::Type(storage_type(type))) return tensor;
-  return ops::map(builder, type, std::array{tensor},
-                  [&](ir::Body& body, const auto& x) { return body.convert(x[0], type.element); });
+ir::TensorId converted(const ops::Builder& builder, ir::TensorId tensor, ElementType element) {
+  const ir::Type type = builder.graph.type_of(tensor);
+  if (is_complex(element) || type.element == element) return tensor;
+  return ops::map(builder, type.with(element), std::array{tensor},
+                  [&](ir::Body& body, const auto& x) { return body.convert(x[0], element); });
+}
+
+// Those of the results' tensors. Only the batch of real matrices may vary.
+std::vector<ir::Type> result_types(const RoutineOp& source, const Routine& routine) {
+  const auto holds_complex = [](const TensorType& type) { return is_complex(type.element); };
+  if (std::ranges::any_of(routine.results, holds_complex) || holds_complex(routine.operands[0]))
+    source.require_fixed_sizes();
+  const size_t batch_rank = routine.results.back().shape.size();
+  for (ir::TensorId operand : source.operands) {
+    for (size_t i = batch_rank; i < source.builder.shape_of(operand).size(); ++i)
+      source.builder.fixed(source.builder.size_of(operand, i), "the sizes of its matrices");
+  }
+  std::vector<ir::Type> types(routine.results.size());
+  std::ranges::transform(routine.results, types.begin(), storage_type);
+  for (ir::Type& type : types) {
+    for (size_t i = 0; i < batch_rank; ++i) type = type.with_size(i, source.builder.size_of(source.operands[0], i));
+  }
+  return types;
+}
+
+std::vector<ir::TensorId> add_work(const RoutineOp& source, Routine routine, std::span<const ir::TensorId> operands) {
+  const std::vector<ir::Type> types = result_types(source, routine);
+  if (auto unrolled = ops::unroll_routine(source.builder, routine, operands, types)) return *std::move(unrolled);
+  if (!types.back().varies()) return ops::call(source.builder, std::move(routine), operands);
+  return ops::call(source.builder, {.name = routine.name, .parameters = routine.parameters}, operands, types);
 }
 
 }  // namespace
@@ -200,7 +226,7 @@ std::vector<TypedTensor> call_matrix_routine(const RoutineOp& source, std::strin
   for (size_t i = 0; i < signature.operands.size(); ++i) {
     binding.bind_operand(i, signature.operands[i]);
     routine.operands.push_back(widened(source.operand_type(i)));
-    operands.push_back(converted(source.builder, source.operands[i], routine.operands[i]));
+    operands.push_back(converted(source.builder, source.operands[i], routine.operands[i].element));
     described.push_back(to_string(source.operand_type(i)));
   }
   Sizes& size = binding.sizes();
@@ -217,11 +243,10 @@ std::vector<TypedTensor> call_matrix_routine(const RoutineOp& source, std::strin
   // Without room for the vectors, it finds only the values.
   const bool skips_vectors = name == "eigh" && !source.op.results.empty() && !source.needs_result(0);
   if (skips_vectors) routine.results[0].shape.back() = 0;
-  const auto unrolled = ops::unroll_routine(source.builder, routine, operands);
-  const auto tensors = unrolled ? *unrolled : ops::call(source.builder, std::move(routine), operands);
+  const std::vector<ir::TensorId> tensors = add_work(source, std::move(routine), operands);
   for (size_t i = 0; i < results.size(); ++i) {
-    results[i].tensor =
-        skips_vectors && i == 0 ? source.blank_result(0) : converted(source.builder, tensors[i], results[i].type);
+    results[i].tensor = skips_vectors && i == 0 ? source.blank_result(0)
+                                                : converted(source.builder, tensors[i], results[i].type.element);
   }
   return results;
 }

@@ -48,12 +48,13 @@ std::optional<std::vector<ir::TensorId>> import_routine(const RoutineOp& source)
     return std::vector{import_strided_view(source)};
   }
   if (!is_routine(op)) return std::nullopt;
+  if (auto results = import_matrix_op(source)) return results;
   source.require_fixed_sizes();
   if (op.name == "fft") return import_fft(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "ApproxTopK") return import_approximate_top_k(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "dce_sink") return import_sink(source);
   if (op.name == "custom_call" && op.text("call_target_name") == "steppe_next_seed") return import_next_seed(source);
-  return import_matrix_op(source);
+  return std::nullopt;
 }
 
 }  // namespace steppe::import

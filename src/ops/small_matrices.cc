@@ -264,7 +264,7 @@ bool is_small(const Routine& routine) {
 }  // namespace
 
 std::optional<std::vector<TensorId>> unroll_routine(const Builder& builder, const Routine& routine,
-                                                    std::span<const TensorId> operands) {
+                                                    std::span<const TensorId> operands, std::span<const Type> results) {
   static const std::map<std::string_view, void (*)(Unrolled&)> kWriters = {
       {"cholesky", cholesky},
       {"eigh", eigenvalues},
@@ -278,7 +278,7 @@ std::optional<std::vector<TensorId>> unroll_routine(const Builder& builder, cons
   const auto is_unfit = [](const TensorType& type) { return is_complex(type.element) || type.element_count() == 0; };
   if (writer == kWriters.end() || std::ranges::any_of(routine.operands, is_unfit) || !is_small(routine))
     return std::nullopt;
-  Unrolled code(builder, routine, operands);
+  Unrolled code(builder, routine, operands, results);
   writer->second(code);
   return std::move(code).finish();
 }

@@ -7,6 +7,6 @@ namespace steppe::ops {
 
 // The results that `call` would give, or nothing where the routine is the better choice.
 std::optional<std::vector<TensorId>> unroll_routine(const Builder& builder, const Routine& routine,
-                                                    std::span<const TensorId> operands);
+                                                    std::span<const TensorId> operands, std::span<const Type> results);
 
 }  // namespace steppe::ops

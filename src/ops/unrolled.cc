@@ -4,15 +4,15 @@
 
 namespace steppe::ops {
 
-Unrolled::Unrolled(const Builder& builder, const Routine& routine, std::span<const TensorId> operands)
+Unrolled::Unrolled(const Builder& builder, const Routine& routine, std::span<const TensorId> operands,
+                   std::span<const Type> results)
     : builder_(builder),
       routine_(routine),
       operands_(operands),
       compute_(builder.start()),
-      batch_(compute_.add_axes(routine.results.back().shape)) {
-  for (const TensorType& type : std::span(routine.results).first(routine.results.size() - 1))
-    results_.push_back(builder.graph.add_tensor(type));
-}
+      status_type_(results.back()),
+      batch_(compute_.add_axes(status_type_.shape)),
+      results_(builder.add_tensors(results.first(results.size() - 1))) {}
 
 std::vector<Expr> Unrolled::in_batch(const std::vector<Expr>& place) const {
   std::vector<Expr> indices = batch_;
@@ -57,7 +57,7 @@ void Unrolled::store(int result, const Rows& matrix, bool is_transposed) {
 void Unrolled::set_status(Entry status) { status_ = status; }
 
 std::vector<TensorId> Unrolled::finish() && {
-  const TensorType& type = routine_.results.back();
+  const Type& type = status_type_;
   const auto zero = [&](Compute& compute, const auto&) { return compute.body.constant(type.element, 0); };
   results_.push_back(status_ ? builder_.graph.add_tensor(type) : builder_.define(type, zero));
   if (status_) compute_.stores.push_back({results_.back(), batch_, {}, status_->id()});

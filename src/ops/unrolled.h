@@ -47,7 +47,8 @@ using Rows = std::vector<Entries>;
 // A routine's last result has one status for each matrix, so its shape is the batch's.
 class Unrolled {
  public:
-  Unrolled(const Builder& builder, const Routine& routine, std::span<const TensorId> operands);
+  Unrolled(const Builder& builder, const Routine& routine, std::span<const TensorId> operands,
+           std::span<const Type> results);
 
   Compute& compute() { return compute_; }
   int64_t parameter(int i) const { return routine_.parameters[i]; }
@@ -73,6 +74,7 @@ class Unrolled {
   const Routine& routine_;
   std::span<const TensorId> operands_;
   Compute compute_;
+  Type status_type_;
   std::vector<Expr> batch_;
   std::vector<TensorId> results_;
   std::optional<Entry> status_;

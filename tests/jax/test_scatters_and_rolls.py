@@ -28,6 +28,15 @@ def test_many_updates_of_few_rows_are_exact_and_skip_what_lies_outside(kind, row
     assert_same_as_cpu(function, table, whole_numbers(-400, 400, 20_011), updates, roundings=0)
 
 
+@pytest.mark.parametrize("kind", ["max", "min"])
+def test_extremes_of_long_runs_keep_nans_and_the_signs_of_zeros(kind):
+    at, updates = np.arange(40_000) % 4, normal(40_000)
+    updates[::4], updates[20_000], updates[1001] = (-0.0, 0.0, np.nan) if kind == "max" else (0.0, -0.0, np.nan)
+    (got,) = run_on("steppe", jax.jit(lambda at, x: getattr(jax.ops, f"segment_{kind}")(x, at, 4)), at, updates)
+    np.testing.assert_array_equal(got, getattr(updates.reshape(-1, 4), kind)(0))
+    assert np.signbit(got[0]) == (kind == "min")
+
+
 def test_batched_and_windowed_updates():
     def scatter(table, at, updates):
         numbers = lax.ScatterDimensionNumbers((1,), (), (0,))

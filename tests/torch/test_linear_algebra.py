@@ -89,3 +89,19 @@ def test_singular_and_indefinite_matrices_have_eagers_statuses(side):
     assert_matches_eager(
         lambda a: (linalg.cholesky_ex(a).info, linalg.inv_ex(a).info, linalg.det(a), *linalg.slogdet(a)), a
     )
+
+
+@pytest.mark.parametrize("side", [3, 11])
+@pytest.mark.parametrize("function", [systems, factors, spectra])
+def test_a_batch_that_varies_is_planned_once(function, side, plans):
+    def of_batch(a, b):
+        torch._check(a.shape[1:] == (side, side) and b.shape[1:] == (side, 2))
+        return function(a, b)
+
+    run = compiled(of_batch, dynamic=True)
+    for batch in (20, 33, 17):
+        a, b = (torch.randn(batch, side, columns, dtype=torch.float64) for columns in (side, 2))
+        torch.testing.assert_close(run(a, b), function(a, b), rtol=1e-8, atol=1e-8)
+        if batch == 20:
+            plans.clear()
+    assert not plans

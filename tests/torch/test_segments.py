@@ -53,3 +53,25 @@ def test_histograms_put_each_value_in_eagers_bin(x):
         ]
 
     assert_matches_eager(histograms, x, torch.tensor([-1, 0, 0.5, 3, 7]), tolerance=1e-6)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "amax", "mean"])
+def test_an_expanded_index_moves_whole_rows(reduce):
+    def pass_messages(x, index):
+        rows = index[:, None].expand(-1, x.shape[1])
+        return torch.zeros_like(x).scatter_reduce(
+            0, index.flip(0)[:, None].expand_as(rows), x.gather(0, rows), reduce, include_self=False
+        )
+
+    assert_matches_eager(pass_messages, leaf(50, 20), torch.randint(50, (3000,)))
+
+
+def test_sizes_that_vary():
+    def function(weight, indices, offsets):
+        bags = functional.embedding_bag(indices, weight, offsets, mode="max")
+        return bags, bags.histc(7), bags.round().mode(0).values, torch.special.legendre_polynomial_p(bags, 3)
+
+    run, weight = compiled(function, dynamic=True), torch.randn(9, 5)
+    for count in (20, 31, 12):
+        arguments = weight, torch.randint(9, (count,)), torch.arange(0, count, 3)
+        torch.testing.assert_close(run(*arguments), function(*arguments))

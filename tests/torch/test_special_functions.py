@@ -49,3 +49,12 @@ def test_frexp_is_exact(dtype):
     tiny = torch.finfo(dtype).tiny
     x = torch.cat([SIZES.to(dtype), torch.tensor([-0.0, -3, tiny, tiny / 64], dtype=dtype)])
     torch.testing.assert_close(compiled(torch.frexp)(x), torch.frexp(x), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_powers_of_two_are_exact_and_take_sizes_that_vary(dtype, plans):
+    run = compiled(lambda n: (n.exp2(), n.exp2().log2()), dynamic=True)
+    for count in (1200, 1100):
+        n = torch.arange(-count, count).to(dtype)
+        torch.testing.assert_close(run(n), (n.exp2(), n.exp2().log2()), rtol=0, atol=0)
+    assert len(plans) == 1

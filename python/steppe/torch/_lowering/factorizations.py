@@ -122,7 +122,7 @@ def _pseudo_inverse(_: Call, a: Tensor, absolute: Any, relative: Any, is_symmetr
         right = transposed(right)
     absolute = a.writer.full((), 0, torch.float64) if absolute is None else absolute.to(torch.float64)
     if relative is None:
-        relative = (absolute > 0).where(absolute.like(0), torch.finfo(a.dtype).eps * int(max(a.shape[-2:])))
+        relative = (absolute > 0).where(absolute.like(0), absolute.like(max(a.shape[-2:])) * torch.finfo(a.dtype).eps)
     least = (values.abs().amax([-1]).to(torch.float64) * relative).maximum(absolute)
     is_kept = values.abs().to(torch.float64) > least.reshape((*least.shape, 1))
     return product(right * _as_rows(is_kept.where(1 / values, 0)), transposed(left))
@@ -152,8 +152,8 @@ def _exponential(call: Call, a: Tensor) -> Tensor:
         return a.exp()
     norm = a.abs().sum([-2], keepdim=True).amax([-1], keepdim=True)
     is_finite = norm < math.inf
-    halvings = is_finite.where(norm, 1).maximum(1).apply("log2").apply("ceil")
-    powers = [is_diagonal(a).to(a.dtype), a * (-halvings).apply("exp2")]
+    halvings = (is_finite.where(norm, 1).maximum(1).log() / math.log(2)).apply("ceil")
+    powers = [is_diagonal(a).to(a.dtype), a * halvings.like(0.5).apply("power", halvings)]
     for _ in range(3):
         powers.append(product(powers[-1], powers[1]))
     firsts = range(0, 20 if a.dtype == torch.float64 else 12, 4)

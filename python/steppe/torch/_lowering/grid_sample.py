@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -74,11 +74,9 @@ def _taps(values: Tensor, size: int, mode: int, padding: int, aligns: bool) -> l
     return [tap(x.floor(), 1 - fraction, slope * -half), tap(x.floor() + 1, fraction, slope * half)]
 
 
-def _corners(x: Tensor, grid: Tensor, *settings: int) -> Iterator[tuple[_Tap, ...]]:
+def _all_taps(x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool) -> list[list[_Tap]]:
     """The grid's last dimension lists the coordinates from the innermost."""
-    mode, padding, aligns = settings
-    taps = [_taps(grid.select(-1, x.rank - 1 - d), x.shape[d], mode, padding, bool(aligns)) for d in range(2, x.rank)]
-    return itertools.product(*taps)
+    return [_taps(grid.select(-1, x.rank - 1 - d), x.shape[d], mode, padding, aligns) for d in range(2, x.rank)]
 
 
 def _product(factors: Iterable[Tensor]) -> Tensor:
@@ -88,7 +86,9 @@ def _product(factors: Iterable[Tensor]) -> Tensor:
 
 
 def _inside(corner: tuple[_Tap, ...], values: Tensor) -> Tensor:
-    return _product(tap.is_inside for tap in corner).where(values, 0)
+    for tap in corner:
+        values = _product([tap.is_inside]).where(values, 0)
+    return values
 
 
 def _read(x: Tensor, corner: tuple[_Tap, ...]) -> Tensor:
@@ -106,9 +106,17 @@ def _sum(terms: Iterable[Tensor]) -> Tensor:
 
 
 @lowers("grid_sampler_2d grid_sampler_3d")
-def _grid_sample(_: Call, x: Tensor, grid: Tensor, *settings: int) -> Tensor:
-    corners = _corners(x, grid, *settings)
-    return _sum(_term(corner, _read(x, corner) * _product(tap.weight for tap in corner)) for corner in corners)
+def _grid_sample(_: Call, x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool) -> Tensor:
+    taps = _all_taps(x, grid, mode, padding, aligns)
+
+    # One dimension at a time, so that no corner needs a weight of its own.
+    def interpolate(chosen: tuple[_Tap, ...]) -> Tensor:
+        if len(chosen) == len(taps):
+            return _read(x, chosen)
+        terms = ((tap, interpolate((*chosen, tap)) * _product([tap.weight])) for tap in taps[len(chosen)])
+        return _sum(_inside((tap,), term) if len(taps) == 3 else term for tap, term in terms)
+
+    return interpolate(())
 
 
 @lowers("grid_sampler_2d_backward grid_sampler_3d_backward")
@@ -116,7 +124,7 @@ def _grid_sample_backward(
     _: Call, grad: Tensor, x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool, _mask: list[bool]
 ) -> list[Tensor]:
     grad = grad.widen()
-    corners = list(_corners(x, grid, mode, padding, aligns))
+    corners = list(itertools.product(*_all_taps(x, grid, mode, padding, aligns)))
     of_input = x.widen().like(0)
     for corner in corners:
         indices = {d: tap.is_inside.where(tap.index, -1) for d, tap in enumerate(corner, 2)}

@@ -11,6 +11,7 @@ from steppe.torch._lowering.pointwise import scaled
 from steppe.torch._lowering.reductions import running
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.whole_numbers import fitting
+from steppe.torch._sizes import is_same
 from steppe.torch._tensor import Operand, Tensor, broadcast_shapes, extremes, inverse, stack_last
 
 _MASKS = (torch.bool, torch.uint8)
@@ -117,11 +118,24 @@ def _cropped(x: Tensor, shape: tuple[int, ...], but: int | None = None) -> Tenso
     return x
 
 
+def _as_vector(index: Tensor, x: Tensor, dimension: int) -> Tensor | None:
+    """The one that an index was expanded from, if it so picks whole slices of the tensor."""
+    others = [d for d in range(x.rank) if d != dimension]
+    layout = index.layout
+    if not layout or not all(is_same([layout.strides[d]], [0]) and index.shape[d] == x.shape[d] > 0 for d in others):
+        return None
+    for d in reversed(others):
+        index = index.select(d, 0)
+    return index
+
+
 @lowers("gather", takes_complex=True)
 def _gather(call: Call, x: Tensor, dimension: int, index: Tensor, _sparse_grad: bool) -> Tensor:
     if index.count == 0:
         return call.writer.full(call.shape, 0, x.dtype)
     x, index = _at_least_1d(x), _at_least_1d(index)
+    if (vector := _as_vector(index, x, dimension % x.rank)) is not None:
+        return gather(x, {dimension % x.rank: _bounded(vector, x, dimension, RuntimeError)}).reshape(call.shape)
     places = _bounded(index, x, dimension, RuntimeError)
     return gather_along(_cropped(x, index.shape, dimension % x.rank), dimension, places).reshape(call.shape)
 
@@ -158,6 +172,9 @@ def _scatter(
     dimension %= x.rank
     values = _cropped(source, index.shape) if isinstance(source, Tensor) and source.rank > 0 else source
     values = call.writer.full(index.shape, fitting(call, values), x.dtype)
+    if (vector := _as_vector(index, x, dimension)) is not None:
+        rows = {dimension: _bounded(vector, x, dimension, RuntimeError)}
+        return _reduce_into(x, rows, values, reduce, include_self).reshape(call.shape)
     places = _bounded(index, x, dimension, RuntimeError)
     if index.with_size(dimension) != x.with_size(dimension):
         indices = {d: places if d == dimension else call.writer.iota(index.shape, d) for d in range(x.rank)}

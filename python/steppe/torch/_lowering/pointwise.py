@@ -130,8 +130,6 @@ for _name in ("asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh",
     _alias(f"{_name} prims::{_name}", f"chlo.{_name}")
 _alias("erfinv", "chlo.erf_inv")
 _alias("sigmoid", "logistic")
-_alias("exp2", "exp2")
-_alias("log2", "log2")
 _alias("special_i1e", "chlo.bessel_i1e")
 _alias("bitwise_not", "not")
 _alias("atan2", "atan2", 2)
@@ -157,6 +155,33 @@ pointwise("clamp_max clamp_max.Tensor", 2, limits=[upper_bound])(Tensor.minimum)
 pointwise("fmax", 2)(lambda a, b: (b.isnan() | (a > b)).where(a, b))
 pointwise("fmin", 2)(lambda a, b: (b.isnan() | (a < b)).where(a, b))
 pointwise("conj_physical _conj_physical", takes_complex=True)(Tensor.conj)
+
+
+def _exponent_limit(x: Tensor) -> int:
+    """The largest n for which 2^n and 2^-n are both normal."""
+    return 1022 if x.dtype == torch.float64 else 126
+
+
+def _power_of_two(n: Tensor) -> Tensor:
+    """Of whole numbers within that limit."""
+    integer, fraction_bits = (torch.int64, 52) if n.dtype == torch.float64 else (torch.int32, 23)
+    field = n.to(integer) + (_exponent_limit(n) + 1)
+    return field.apply("shift_left", field.like(fraction_bits)).bitcast(n.dtype)
+
+
+# Whole exponents are split off, so that powers of two are exact. StableHLO's own ops for these two need fixed sizes.
+@pointwise("exp2")
+def _exp2(x: Tensor) -> Tensor:
+    x = x.clamp(-2 * _exponent_limit(x), 2 * _exponent_limit(x))
+    n = x.apply("round_nearest_even")
+    half = (n * 0.5).floor()
+    return ((x - n) * math.log(2)).exp() * _power_of_two(half) * _power_of_two(n - half)
+
+
+@pointwise("log2")
+def _log2(x: Tensor) -> Tensor:
+    n = (x.log() * math.log2(math.e)).apply("round_nearest_even").clamp(-_exponent_limit(x), _exponent_limit(x))
+    return n + (x * _power_of_two(-n)).log() * math.log2(math.e)
 
 
 def _of_floats(formula: _Formula) -> _Formula:

@@ -95,7 +95,7 @@ _logical("any any.dim any.dims", "or", False)
 _logical("all all.dim all.dims", "and", True)
 
 
-def _extreme_and_place(x: Tensor, dimension: int, is_largest: bool) -> tuple[Tensor, Tensor]:
+def extreme_and_place(x: Tensor, dimension: int, is_largest: bool) -> tuple[Tensor, Tensor]:
     """The first of equal elements wins, and a NaN beats all others."""
     best = x.amax([dimension], keepdim=True) if is_largest else x.amin([dimension], keepdim=True)
     dtype = torch.int32 if x.shape[dimension] < 1 << 31 else torch.int64
@@ -108,7 +108,7 @@ def _extremes(name: str, is_largest: bool) -> None:
     def with_places(call: Call, x: Tensor, dimension: int | None, _keepdim: bool) -> list[Tensor]:
         if dimension is None or x.rank == 0:
             x, dimension = x.reshape([x.count]), 0
-        return [result.reshape(call.shape) for result in _extreme_and_place(x, dimension, is_largest)]
+        return [result.reshape(call.shape) for result in extreme_and_place(x, dimension, is_largest)]
 
     lowers(f"arg{name}")(lambda *arguments: with_places(*arguments)[1])
 

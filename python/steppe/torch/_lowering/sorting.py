@@ -6,7 +6,7 @@ import torch
 
 from steppe.torch._lowering.gathers import gather, gather_along
 from steppe.torch._lowering.pointwise import common_type, signed_bits
-from steppe.torch._lowering.reductions import running
+from steppe.torch._lowering.reductions import extreme_and_place, running
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._tensor import Operand, Tensor, extremes
 
@@ -48,7 +48,10 @@ lowers("sort.stable")(lambda call, x, _stable, *arguments: _shaped(call, _sorted
 def _topk(call: Call, x: Tensor, count: int, dimension: int, is_largest: bool, _is_sorted: bool) -> list[Tensor]:
     rows = x.reshape(x.shape or [1]).movedim(dimension, -1)
     key, shape = _key(rows, not is_largest), rows.with_size(-1, count if x.rank else 1)
-    places = call.writer.variadic("chlo.top_k", [key], [(key.dtype, shape), (torch.int32, shape)], k=shape[-1])[1]
+    if shape[-1] == 1:
+        places = extreme_and_place(key, -1, True)[1]
+    else:
+        places = call.writer.variadic("chlo.top_k", [key], [(key.dtype, shape), (torch.int32, shape)], k=shape[-1])[1]
     return _shaped(call, [result.movedim(-1, dimension) for result in (gather_along(rows, -1, places), places)])
 
 
