@@ -52,14 +52,14 @@ def test_explain_times_each_kernel_on_the_device(chain):
 
 def test_a_factorization_runs_on_the_host_and_says_so(tmp_path):
     source = tmp_path / "cholesky.mlir"
-    source.write_text("""func.func @main(%a: tensor<4x4xf32>) -> tensor<4x4xf32> {
-      %b = stablehlo.add %a, %a : tensor<4x4xf32>
-      %l = stablehlo.cholesky %b, lower = true : tensor<4x4xf32>
-      return %l : tensor<4x4xf32>
+    source.write_text("""func.func @main(%a: tensor<9x9xf32>) -> tensor<9x9xf32> {
+      %b = stablehlo.add %a, %a : tensor<9x9xf32>
+      %l = stablehlo.cholesky %b, lower = true : tensor<9x9xf32>
+      return %l : tensor<9x9xf32>
     }""")
     with launching(on_host=1):
         np.testing.assert_array_equal(
-            np.tril(steppe.compile(source)(2 * np.eye(4, dtype=np.float32))[0]), 2 * np.eye(4)
+            np.tril(steppe.compile(source)(2 * np.eye(9, dtype=np.float32))[0]), 2 * np.eye(9)
         )
     output = run_steppe("compile", source, STEPPE_LOG="1")
     assert "the routine cholesky runs on the host" in output

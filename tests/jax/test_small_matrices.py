@@ -87,3 +87,15 @@ def test_a_loop_around_factorizations_is_one_function():
     a, b = normal(3, 3) + 3 * np.eye(3, dtype=np.float32), normal(3, 4)[:, 1:]
     assert_same_as_cpu(iterate, a, b)
     assert "and their loop in one function" in str(steppe.jax.explain(iterate, a, b))
+
+
+@pytest.mark.parametrize("side", [3, 7, 40, 300])
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_nan_reaches_all_that_follows_from_it_at_any_size(side, place, dtype):
+    def function(a):
+        q, r = jnp.linalg.qr(a)
+        return jnp.linalg.solve(a, a[-1]), jnp.linalg.det(a), linalg.cholesky(a)[-1], q[:, place:], r[place:, -1]
+
+    a = (np.eye(side) * side + 1).astype(dtype)
+    a[place, place] = np.nan
+    assert [np.isnan(result).all() for result in run_on("steppe", jax.jit(function), a)] == [True] * 5

@@ -140,8 +140,8 @@ def test_an_update_reads_an_overlapping_argument_first():
 
 def test_a_mutation_waits_for_an_eager_reader():
     def function(x):
-        y = torch.special.bessel_y0(x.abs() + 1) + x
-        z = torch.special.bessel_y0(y.abs() * x.abs())
+        y = torch.special.airy_ai(x.abs() + 1) + x
+        z = torch.special.airy_ai(y.abs() * x.abs())
         x.zero_()
         return z
 
@@ -150,7 +150,7 @@ def test_a_mutation_waits_for_an_eager_reader():
 
 
 def twice_lacking(x):
-    return torch.special.bessel_y0(torch.special.bessel_y0(x * 2).abs()) + 1
+    return torch.special.airy_ai(torch.special.airy_ai(x * 2).abs()) + 1
 
 
 def test_warns_once_of_an_op_that_it_lacks_and_explains_it():
@@ -159,13 +159,13 @@ def test_warns_once_of_an_op_that_it_lacks_and_explains_it():
         for size in (5, 5, 4):
             torch.testing.assert_close(function(x[:size]), twice_lacking(x[:size]))
     line = f"{__file__}:{twice_lacking.__code__.co_firstlineno + 1}"
-    expected = f"aten.special_bessel_y0 at {line} (twice_lacking), which Steppe lacks, runs in eager PyTorch"
+    expected = f"aten.special_airy_ai at {line} (twice_lacking), which Steppe lacks, runs in eager PyTorch"
     assert [str(warning.message) for warning in caught if warning.category is FallbackWarning] == [expected]
     assert steppe.torch.explain(function, x).count(f"fallback: {expected}") == 2
 
 
 def test_a_fallback_can_be_an_error():
-    with pytest.raises(Exception, match=r'aten.special_bessel_y0 at .* which fallback="error" forbids'):
+    with pytest.raises(Exception, match=r'aten.special_airy_ai at .* which fallback="error" forbids'):
         compiled(twice_lacking)(torch.rand(5))
 
 
@@ -357,7 +357,7 @@ def test_explain_gives_the_line_of_each_kernel_forward_and_backward():
 def test_explain_charges_time_to_lines_and_to_fallbacks():
     def function(x):
         y = x @ x
-        return torch.special.bessel_y0(y[0, :3].abs())
+        return torch.special.airy_ai(y[0, :3].abs())
 
     run, x = lenient(function), torch.rand(700, 700)
     with pytest.warns(FallbackWarning):
@@ -366,7 +366,7 @@ def test_explain_charges_time_to_lines_and_to_fallbacks():
     first = function.__code__.co_firstlineno
     assert {spot["place"] for spot in report["hotspots"]} == {f"{__file__}:{first + i} (function)" for i in (1, 2)}
     (outside,) = report["outside"]
-    assert "bessel_y0" in outside["text"]
+    assert "airy_ai" in outside["text"]
     assert outside["seconds"] > 0
 
 

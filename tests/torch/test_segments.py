@@ -42,17 +42,26 @@ def test_segments(reduce, initial):
     )
 
 
-@pytest.mark.parametrize("x", [torch.arange(-20, 121) / 10, torch.full((5,), 3.0), torch.randn(50_000)])
+@pytest.mark.parametrize(
+    "x",
+    [
+        torch.arange(-20, 121) / 10,
+        torch.arange(101).double() / 10,
+        torch.full((5,), 3.0),
+        torch.full((5,), 2e7),
+        torch.randn(50_000),
+    ],
+)
 def test_histograms_put_each_value_in_eagers_bin(x):
     def histograms(x, edges):
         return [
             torch.histc(x, 30),
             torch.histc(x, 100, 0, 10),
-            *torch.histogram(x, 20, range=(0.0, 10.0)),
+            *torch.histogram(x, 100, range=(0.0, 10.0)),
             torch.histogram(x, edges).hist,
         ]
 
-    assert_matches_eager(histograms, x, torch.tensor([-1, 0, 0.5, 3, 7]), tolerance=1e-6)
+    assert_matches_eager(histograms, x, torch.tensor([-1, 0, 0.5, 3, 7], dtype=x.dtype), tolerance=1e-6)
 
 
 @pytest.mark.parametrize("reduce", ["sum", "amax", "mean"])

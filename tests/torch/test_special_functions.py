@@ -58,3 +58,12 @@ def test_powers_of_two_are_exact_and_take_sizes_that_vary(dtype, plans):
         n = torch.arange(-count, count).to(dtype)
         torch.testing.assert_close(run(n), (n.exp2(), n.exp2().log2()), rtol=0, atol=0)
     assert len(plans) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "points"),
+    [("legendre_polynomial_p", [1, -1]), ("laguerre_polynomial_l", [0]), ("chebyshev_polynomial_t", [1, -1])],
+)
+def test_a_huge_degree_takes_no_steps_where_eager_takes_none(name, points):
+    degrees = torch.tensor([[1e12], [1e12 + 1]], dtype=torch.float64)
+    assert_accurate(getattr(special, name), torch.tensor(points).double(), degrees)

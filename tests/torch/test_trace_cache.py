@@ -144,12 +144,12 @@ def test_a_graph_with_a_custom_op_is_not_kept(folder):
 
 def test_a_graph_that_is_found_takes_the_options_of_its_new_caller(traces):
     def function(x):
-        return torch.special.erfcx(x.sin())
+        return torch.special.airy_ai(x.sin())
 
     for _ in range(2):
         torch.compiler.reset()
         _backend.backend.reset()
-        with pytest.warns(steppe.torch.FallbackWarning, match="erfcx"):
+        with pytest.warns(steppe.torch.FallbackWarning, match="airy_ai"):
             torch.compile(function, backend="steppe")(torch.ones(3))
     torch.compiler.reset()
     with pytest.raises(Exception, match='fallback="error" forbids'):

@@ -34,6 +34,9 @@ int cholesky(Problem& problem) {
     T* diagonal = a.at(panel.first, panel.first);
     int info = 0;
     call<T>(lapack::kPotrf, 'L', panel.count, diagonal, a.pitch, &info);
+    // OpenBLAS takes a NaN for positive.
+    const int checked = info == 0 ? panel.count : info;
+    if (const int nan = first_nan(diagonal, checked, a.pitch + 1); nan < checked) info = nan + 1;
     if (info != 0 && status == 0) status = panel.first + info;
     if (panel.end() < n) {
       call<T>(lapack::kTrsm, 'R', 'L', lapack::kAdjoint<T>, 'N', n - panel.end(), panel.count, T{1}, diagonal, a.pitch,
@@ -96,6 +99,7 @@ int lu(Problem& problem) {
     panels.factor(std::cref(start), std::cref(update), std::cref(finish));
     panels.for_each(std::cref(store));
   }
+  if (const int nan = first_nan(a.data, rank, a.pitch + 1); nan < rank) problem.spread_nan<T>(0, nan + 1, nan);
   for (int i = 0; i < rank; ++i) --pivots[i];
   apply_swaps(std::span(pivots, rank), std::span(problem.result<int>(2), a.rows));
   return 0;

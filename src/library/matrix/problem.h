@@ -23,6 +23,14 @@ struct Matrix {
   T* at(int64_t row, int64_t column) const { return data + row + (column * pitch); }
 };
 
+// Of some elements that lie `step` apart, or else their count.
+template <typename T>
+int first_nan(const T* values, int count, int64_t step = 1) {
+  int i = 0;
+  while (i < count && !std::isnan(std::real(values[i * step])) && !std::isnan(std::imag(values[i * step]))) ++i;
+  return i;
+}
+
 // to[j, i] = from[i, j], for elements of `size` bytes.
 void transpose(const void* from, int64_t from_pitch, void* to, int64_t to_pitch, int64_t rows, int64_t columns,
                int size);
@@ -83,6 +91,16 @@ class Problem {
   template <typename T>
   void store(int i, const Matrix<T>& from) const {
     store_columns(i, from, 0, from.columns);
+  }
+
+  // OpenBLAS scales by a NaN as if by zero, so a step that meets one leaves finite numbers. This fills the part of a
+  // matrix result that they stand in.
+  template <typename T>
+  void spread_nan(int i, int first_row, int first_column) const {
+    const int64_t columns = result_size(i, 1);
+    const T nan = std::numeric_limits<lapack::Real<T>>::quiet_NaN();
+    for (int64_t row = first_row; row < result_size(i, 0); ++row)
+      std::fill(result<T>(i) + (row * columns) + first_column, result<T>(i) + ((row + 1) * columns), nan);
   }
 
   // Calls `use(work, size)` with the workspace that it asks for when the size is -1, as LAPACK's routines do.

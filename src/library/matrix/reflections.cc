@@ -49,6 +49,14 @@ class BlockReflections {
 };
 
 template <typename T>
+void spread_nan_of_reflections(Problem& problem, T* scales, int count) {
+  const int nan = first_nan(scales, count);
+  if (nan == count) return;
+  problem.spread_nan<T>(0, nan, nan);
+  std::fill(scales + nan, scales + count, scales[nan]);
+}
+
+template <typename T>
 int qr(Problem& problem) {
   const Matrix<T> a = problem.matrix<T>(problem.operand_size(0, 0), problem.operand_size(0, 1));
   const int rank = std::min(a.rows, a.columns);
@@ -65,6 +73,7 @@ int qr(Problem& problem) {
     load({0, a.columns});
     problem.with_workspace<T>([&](T* work, int size) { reduce({0, a.columns}, work, size); });
     problem.store(0, a);
+    spread_nan_of_reflections(problem, scales, rank);
     return 0;
   }
   const BlockReflections<T> blocks(problem, a, scales, rank, panels.width());
@@ -75,6 +84,7 @@ int qr(Problem& problem) {
         blocks.prepare(panel);
         problem.store_columns(0, a, panel.first, panel.count);
       });
+  spread_nan_of_reflections(problem, scales, rank);
   return 0;
 }
 
@@ -94,6 +104,7 @@ int pivoted_qr(Problem& problem) {
             lapack::only_if<lapack::kIsComplex<T>>(norms), &info);
   });
   problem.store(0, a);
+  spread_nan_of_reflections(problem, problem.result<T>(2), std::min(a.rows, a.columns));
   return info;
 }
 
@@ -110,6 +121,7 @@ int householder_product(Problem& problem) {
       call<T>(lapack::kOrgqr, a.rows, a.columns, count, a.data, a.pitch, scales, work, size, &info);
     });
     problem.store(0, a);
+    if (const int nan = first_nan(scales, count); nan < count) problem.spread_nan<T>(0, 0, nan);
     return info;
   }
   const BlockReflections<T> blocks(problem, a, scales, count, panels.width());

@@ -5,9 +5,16 @@ from typing import Any
 
 import torch
 
-from steppe.torch._lowering.linear_systems import cholesky_solve, diagonal_of, is_diagonal, routine, transposed
+from steppe.torch._lowering.linear_systems import (
+    cholesky_solve,
+    diagonal_of,
+    is_diagonal,
+    lowers_factoring,
+    routine,
+    transposed,
+)
 from steppe.torch._lowering.products import product
-from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._lowering.registry import Call
 from steppe.torch._tensor import Tensor
 
 
@@ -20,22 +27,15 @@ def _refuse_unless_finite(a: Tensor, error: type[Exception], message: str) -> No
     a.writer.refuse(~(a.abs() < math.inf), a.writer.full((), 0, torch.int64), error, message)
 
 
-@lowers("linalg_cholesky_ex", when=lambda _a, _is_upper, checks: not checks)
+@lowers_factoring("linalg_cholesky_ex", when=lambda _a, _is_upper, checks: not checks)
 def _cholesky(_: Call, a: Tensor, is_upper: bool, _checks: bool) -> list[Tensor]:
-    factor, status = a.writer.variadic(
-        "custom_call",
-        [a],
-        [(a.dtype, a.shape), (torch.int32, a.shape[:-2])],
-        call_target_name="lapack_spotrf_ffi",
-        uplo=ord("U" if is_upper else "L"),
-    )
-    # OpenBLAS takes a NaN for positive.
-    size = a.shape[-1]
-    first = diagonal_of(factor).isnan().where(a.writer.iota([size], 0, torch.int32) + 1, size + 1).amin([-1])
-    return [factor, (status.eq(0) & (first <= size)).where(first, status)]
+    results = [(a.dtype, a.shape), (torch.int32, a.shape[:-2])]
+    # Unlike Steppe's own call, LAPACK's gives the status.
+    uplo = ord("U" if is_upper else "L")
+    return a.writer.variadic("custom_call", [a], results, call_target_name="lapack_spotrf_ffi", uplo=uplo)
 
 
-@lowers("cholesky_inverse")
+@lowers_factoring("cholesky_inverse")
 def _cholesky_inverse(call: Call, factor: Tensor, is_upper: bool) -> Tensor:
     is_singular = diagonal_of(factor).eq(0)
     place = call.writer.iota(is_singular.shape, -1) + 1
@@ -44,22 +44,22 @@ def _cholesky_inverse(call: Call, factor: Tensor, is_upper: bool) -> Tensor:
     return cholesky_solve(call, is_diagonal(factor).to(factor.dtype), factor, is_upper)
 
 
-@lowers("geqrf")
+@lowers_factoring("geqrf")
 def _reflections(_: Call, a: Tensor) -> list[Tensor]:
     return routine("qr", [a], [(a.dtype, a.shape), (a.dtype, (*a.shape[:-2], min(a.shape[-2:])))])
 
 
-@lowers("linalg_householder_product")
+@lowers_factoring("linalg_householder_product")
 def _householder_product(_: Call, vectors: Tensor, scales: Tensor) -> Tensor:
     return routine("householder_product", [vectors, scales], [(vectors.dtype, vectors.shape)])[0]
 
 
-@lowers("ormqr", when=lambda vectors, scales, *_: scales.shape[-1] <= min(vectors.shape[-2:]))
+@lowers_factoring("ormqr", when=lambda vectors, scales, *_: scales.shape[-1] <= min(vectors.shape[-2:]))
 def _householder_multiply(_: Call, vectors: Tensor, scales: Tensor, x: Tensor, is_left: bool, flips: bool) -> Tensor:
     return routine("householder_multiply", [vectors, scales, x], [(x.dtype, x.shape)], is_left, flips)[0]
 
 
-@lowers("linalg_qr")
+@lowers_factoring("linalg_qr")
 def _qr(call: Call, a: Tensor, mode: str) -> list[Tensor]:
     vectors, scales = _reflections(call, a)
     rows, columns = (call.writer.iota(a.shape[-2:], d) for d in (0, 1))
@@ -75,7 +75,7 @@ def _eigenpairs(a: Tensor, is_lower: bool = True) -> list[Tensor]:
     return routine("eigh", [a], [(a.dtype, a.shape), (a.dtype, a.shape[:-1])], is_lower)
 
 
-@lowers("_linalg_eigh")
+@lowers_factoring("_linalg_eigh")
 def _eigh(call: Call, a: Tensor, triangle: str, has_vectors: bool) -> list[Tensor]:
     vectors, values = _eigenpairs(a, triangle.upper() == "L")
     return [values, vectors if has_vectors else call.writer.full(call.layouts[1].shape, 0, a.dtype)]
@@ -87,8 +87,8 @@ def _general_eigenpairs(a: Tensor, has_vectors: bool) -> list[Tensor]:
     return routine("eig", [a], [(a.dtype.to_complex(), shape) for shape in shapes], False, has_vectors)[::2]
 
 
-lowers("linalg_eig", takes_complex=True)(lambda call, a: _general_eigenpairs(a, 1 in call.used))
-lowers("_linalg_eigvals", takes_complex=True)(lambda _, a: _general_eigenpairs(a, False)[0])
+lowers_factoring("linalg_eig", takes_complex=True)(lambda call, a: _general_eigenpairs(a, 1 in call.used))
+lowers_factoring("_linalg_eigvals", takes_complex=True)(lambda _, a: _general_eigenpairs(a, False)[0])
 
 
 def _singular(a: Tensor, is_full: bool = False, has_vectors: bool = True) -> list[Tensor]:
@@ -102,7 +102,7 @@ def _singular(a: Tensor, is_full: bool = False, has_vectors: bool = True) -> lis
     return routine("svd", [a], [(a.dtype, shape) for shape in shapes], has_vectors * (1 + is_full), False)
 
 
-@lowers("_linalg_svd", when=lambda _a, _is_full, _has_vectors, driver: driver is None)
+@lowers_factoring("_linalg_svd", when=lambda _a, _is_full, _has_vectors, driver: driver is None)
 def _svd(call: Call, a: Tensor, is_full: bool, has_vectors: bool, _driver: None) -> list[Tensor]:
     values, left, right = _singular(a, is_full, has_vectors and call.used != {1})
     if not has_vectors:
@@ -110,7 +110,7 @@ def _svd(call: Call, a: Tensor, is_full: bool, has_vectors: bool, _driver: None)
     return [left, values, right]
 
 
-@lowers("linalg_pinv.atol_rtol_tensor")
+@lowers_factoring("linalg_pinv.atol_rtol_tensor")
 def _pseudo_inverse(_: Call, a: Tensor, absolute: Any, relative: Any, is_symmetric: bool) -> Tensor:
     if a.count == 0:
         return transposed(a)
@@ -133,19 +133,19 @@ def _symmetric(vectors: Tensor, values: Tensor) -> Tensor:
     return (x + transposed(x)) * 0.5
 
 
-@lowers("linalg_matrix_sqrth")
+@lowers_factoring("linalg_matrix_sqrth")
 def _square_root(_: Call, a: Tensor) -> Tensor:
     vectors, values = _eigenpairs(a)
     return _symmetric(vectors, values.maximum(0).sqrt())
 
 
-@lowers("linalg_polar")
+@lowers_factoring("linalg_polar")
 def _polar(_: Call, a: Tensor) -> list[Tensor]:
     values, left, right = _singular(a)
     return [product(left, right), _symmetric(transposed(right), values)]
 
 
-@lowers("linalg_matrix_exp", when=lambda a: a.dtype in (torch.float32, torch.float64))
+@lowers_factoring("linalg_matrix_exp")
 def _exponential(call: Call, a: Tensor) -> Tensor:
     """Halves the matrix until its norm is at most 1, sums the series four terms at a time, and squares back."""
     if a.count == 0 or a.shape[-1] == 1:

@@ -12,7 +12,7 @@ from steppe.torch._tensor import Tensor
 
 
 def _range(x: Tensor, given: Any, margin: float, name: str) -> tuple[Tensor, Tensor]:
-    """In float64. One that is empty grows by the margin to each side."""
+    """One that is empty grows by the margin to each side, and for `histc` at least to the next numbers."""
     if given is None and x.count > 0:
         low, high = (extreme(x, range(x.rank)).to(torch.float64) for extreme in (Tensor.amin, Tensor.amax))
     else:
@@ -20,7 +20,14 @@ def _range(x: Tensor, given: Any, margin: float, name: str) -> tuple[Tensor, Ten
     is_bad = ~(low.abs().maximum(high.abs()) < math.inf) | (low > high)
     x.writer.refuse(is_bad, is_bad, RuntimeError, f"torch.{name}: the range is not finite, or does not rise")
     is_empty = low.eq(high)
-    return is_empty.where(low - margin, low), is_empty.where(high + margin, high)
+
+    def moved(end: Tensor, sign: int) -> Tensor:
+        far, end = (end + sign * margin).to(x.dtype), end.to(x.dtype)
+        if name == "histc":
+            far = far.eq(end).where(end.apply("chlo.next_after", end.like(sign * math.inf)), far)
+        return is_empty.where(far, end)
+
+    return moved(low, -1), moved(high, 1)
 
 
 def _tally(x: Tensor, places: Tensor, ends: tuple[Tensor, Tensor], bins: int, weights: Tensor | None) -> Tensor:
@@ -32,7 +39,7 @@ def _tally(x: Tensor, places: Tensor, ends: tuple[Tensor, Tensor], bins: int, we
 
 @lowers("histc", when=lambda x, *_: x.dtype in (torch.float32, torch.float64))
 def _histc(_: Call, x: Tensor, bins: int, least: float, most: float) -> Tensor:
-    low, high = (end.to(x.dtype) for end in _range(x, None if least == most and x.count else (least, most), 1, "histc"))
+    low, high = _range(x, None if least == most and x.count else (least, most), 1, "histc")
     return _tally(x, ((x - low) * bins / (high - low)).to(torch.int32), (low, high), bins, None)
 
 
@@ -47,8 +54,10 @@ def _histogram(_: Call, x: Tensor, edges: Tensor, weights: Tensor | None, is_den
 
 @lowers("histogram.bin_ct")
 def _even_histogram(call: Call, x: Tensor, bins: int, given: Any, *rest: Any) -> list[Tensor]:
-    low, high = (end.to(x.dtype) for end in _range(x, given, 0.5, "histogram"))
+    low, high = _range(x, given, 0.5, "histogram")
     # As `linspace` does it: from the nearer end, with one rounding.
-    step, numbers = ((high - low) / bins).to(torch.float64), call.writer.iota([bins + 1])
-    edges = (numbers < (bins + 1) // 2).where(step * numbers + low, step * (numbers - bins) + high)
-    return _histogram(call, x, edges.to(x.dtype), *rest)
+    numbers = call.writer.iota([bins + 1])
+    is_low = numbers < (bins + 1) // 2
+    counts, step = is_low.where(numbers, numbers - bins).to(x.dtype).aligned_with((high - low) / bins)
+    edges = counts.apply("fma", step, is_low.where(low, high))
+    return _histogram(call, x, edges, *rest)

@@ -1,6 +1,7 @@
 """Triangular systems, and the systems and determinants that an LU factorization gives."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,6 +9,14 @@ import torch
 from steppe.torch._lowering.gathers import gather_along
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._tensor import Shape, Tensor, broadcast_shapes
+
+
+def lowers_factoring(
+    names: str, when: Callable[..., bool] = lambda *_: True, **properties: Any
+) -> Callable[[Any], Any]:
+    """For the types that LAPACK has. Eager has its own error for the others."""
+    types = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+    return lowers(names, when=lambda a, *rest: a.dtype in types and when(a, *rest), **properties)
 
 
 def transposed(x: Tensor) -> Tensor:
@@ -126,7 +135,7 @@ def _lu(call: Call, a: Tensor, _pivots: bool) -> list[Tensor]:
     return _unpacked(call, factors, permutation)
 
 
-@lowers("_linalg_solve_ex", when=lambda *arguments: not arguments[3], takes_complex=True)
+@lowers_factoring("_linalg_solve_ex", when=lambda *arguments: not arguments[3], takes_complex=True)
 def _solve_any(call: Call, a: Tensor, b: Tensor, is_left: bool, _checks: bool) -> list[Tensor]:
     factors, pivots, permutation, status = _factor(a)
     if not is_left:
@@ -156,13 +165,13 @@ def _for_determinant(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return pivots.eq(a.writer.iota(pivots.shape, -1)).where(diagonal, -diagonal), factors, pivots + 1
 
 
-@lowers("_linalg_det")
+@lowers_factoring("_linalg_det")
 def _determinant(_: Call, a: Tensor) -> list[Tensor]:
     terms, *factored = _for_determinant(a)
     return [terms.reduce("multiply", 1, [-1]), *factored]
 
 
-@lowers("_linalg_slogdet")
+@lowers_factoring("_linalg_slogdet")
 def _log_determinant(_: Call, a: Tensor) -> list[Tensor]:
     terms, *factored = _for_determinant(a)
     signs = (terms > 0).to(a.dtype) - (terms < 0)

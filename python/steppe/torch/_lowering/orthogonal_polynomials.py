@@ -67,11 +67,17 @@ def _hermite(name: str, factor: int) -> None:
 
 _hermite("hermite_polynomial_h", 2)
 _hermite("hermite_polynomial_he", 1)
-_polynomial(
-    "laguerre_polynomial_l",
-    lambda x, n: _recur(x, n, 1 - x, lambda x, k, now, before: ((2 * k + 1 - x) * now - k * before) / (k + 1)),
-)
-_polynomial(
-    "legendre_polynomial_p",
-    lambda x, n: _recur(x, n, x, lambda x, k, now, before: ((2 * k + 1) * x * now - k * before) / (k + 1)),
-)
+
+
+def _laguerre(x: Tensor, degree: Tensor) -> Tensor:
+    steps = x.eq(0).where(degree.minimum(0), degree)
+    return _recur(x, steps, 1 - x, lambda x, k, now, before: ((2 * k + 1 - x) * now - k * before) / (k + 1))
+
+
+def _legendre(x: Tensor, degree: Tensor) -> Tensor:
+    steps = (x.abs().eq(1) & (degree > 0)).where(degree.fmod(2), degree)
+    return _recur(x, steps, x, lambda x, k, now, before: ((2 * k + 1) * x * now - k * before) / (k + 1))
+
+
+_polynomial("laguerre_polynomial_l", _laguerre)
+_polynomial("legendre_polynomial_p", _legendre)
