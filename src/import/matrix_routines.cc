@@ -9,6 +9,7 @@
 #include "ops/call.h"
 #include "ops/elementwise.h"
 #include "ops/small_matrices.h"
+#include "ops/tridiagonal.h"
 
 namespace steppe::import {
 namespace {
@@ -202,6 +203,7 @@ std::vector<ir::Type> result_types(const RoutineOp& source, const Routine& routi
 std::vector<ir::TensorId> add_work(const RoutineOp& source, Routine routine, std::span<const ir::TensorId> operands) {
   const std::vector<ir::Type> types = result_types(source, routine);
   if (auto unrolled = ops::unroll_routine(source.builder, routine, operands, types)) return *std::move(unrolled);
+  if (auto solved = ops::solve_tridiagonal(source.builder, routine, operands)) return *std::move(solved);
   if (!types.back().varies()) return ops::call(source.builder, std::move(routine), operands);
   return ops::call(source.builder, {.name = routine.name, .parameters = routine.parameters}, operands, types);
 }

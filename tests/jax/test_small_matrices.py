@@ -99,3 +99,20 @@ def test_a_nan_reaches_all_that_follows_from_it_at_any_size(side, place, dtype):
     a = (np.eye(side) * side + 1).astype(dtype)
     a[place, place] = np.nan
     assert [np.isnan(result).all() for result in run_on("steppe", jax.jit(function), a)] == [True] * 5
+
+
+@pytest.mark.parametrize("shape", [(8, 2), (3, 7, 19), (37, 130)])
+def test_tridiagonal_systems_side_by_side_pivot_and_fail_alone(shape, dtype):
+    below, diagonal, above, sides = normal(4, *shape).astype(dtype)
+    below, above = 2 + abs(below), -2 - abs(above)
+    diagonal = abs(diagonal)
+    diagonal[..., 0] = 0
+    # The corners are no part of the matrix.
+    below[..., 0] = above[..., -1] = np.nan
+    singular = (0,) * (len(shape) - 1)
+    below[(*singular, 1)] = 0
+    arguments = below, diagonal, above, sides[..., None]
+    assert_same_as_cpu(jax.jit(linalg.tridiagonal_solve), *arguments, roundings=2000)
+    (x,) = run_on("steppe", jax.jit(linalg.tridiagonal_solve), *arguments)
+    assert np.isnan(x[singular]).all()
+    assert np.isnan(x).sum() == shape[-1]

@@ -42,7 +42,7 @@ class _Series:
         now = later = x.like(0)
         for coefficient in reversed(rest):
             now, later = twice * now + (coefficient - later), now
-        return twice * 0.5 * now + (first - later)
+        return twice * 0.5 * now - (later - first)
 
 
 def _function(names: str) -> Callable[[Callable[[Tensor, Any], Tensor]], Callable[[Tensor, Any], Tensor]]:
