@@ -37,7 +37,7 @@ class _Series:
 
     def __call__(self, x: Tensor, precision: Any) -> Tensor:
         least = _NEGLIGIBLE[precision] * abs(self._coefficients).max()
-        first, *rest = np.polynomial.chebyshev.chebtrim(self._coefficients, least).tolist()
+        first, *rest = map(float, np.polynomial.chebyshev.chebtrim(self._coefficients, least))
         twice = x * (4 / self._end) - 2
         now = later = x.like(0)
         for coefficient in reversed(rest):

@@ -1,0 +1,236 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "ops/elementwise.h"
+#include "ops/indexed.h"
+#include "ops/placement.h"
+
+namespace steppe::ops {
+namespace {
+
+using enum ScalarOp;
+
+// Whether two updates can meet along each of their dimensions.
+std::vector<bool> find_sequential_dimensions(const Builder& builder, const Scatter& op) {
+  const WindowMap& map = op.map;
+  const std::vector<int64_t>& shape = builder.shape_of(op.updates[0]);
+  std::vector<bool> is_sequential(shape.size());
+  bool may_meet = false;
+  for (int64_t i = 0, in_indices = 0; i < std::ssize(shape); ++i) {
+    if (has(map.window_dimensions, i)) continue;
+    in_indices += in_indices == map.index_vector_dimension ? 1 : 0;
+    is_sequential[i] = !has(map.indices_batch, in_indices++) && !op.has_unique_indices;
+    may_meet = may_meet || (is_sequential[i] && shape[i] > 1);
+  }
+  for (int64_t i = 0, window = 0; i < std::ssize(op.results[0].shape); ++i) {
+    if (has(map.operand_batch, i) || has(map.dropped_dimensions, i)) continue;
+    is_sequential[map.window_dimensions[window++]] = may_meet && has(map.indexed_dimensions, i);
+  }
+  return is_sequential;
+}
+
+// Copies of a scatter's result, each of which takes a share of the updates.
+struct PrivateCopies {
+  ScalarOp combiner = kAdd;
+  int64_t count = 1;
+  size_t shared_dimension = 0;  // of the updates
+  int64_t spacing = 1;          // along the first dimension of `type`, so that two copies share no cache line
+  // Whole rows are padded to whole vectors, since a load must wait for an earlier masked store to its line.
+  bool pads_rows = false;
+  Type type;
+};
+
+std::optional<ScalarOp> combiner_of(const RegionFunction& combine, ElementType type) {
+  Compute trial;
+  const std::vector arguments = {trial.body.reduced(0, type), trial.body.reduced(1, type)};
+  const ir::Scalar& result = trial.body[combine(trial, arguments)[0]];
+  const bool is_any_order = result.is(kAdd) || result.is(kMinimum) || result.is(kMaximum);
+  return is_any_order && std::ranges::is_permutation(result.operands, arguments) ? std::optional(result.op)
+                                                                                 : std::nullopt;
+}
+
+std::optional<PrivateCopies> plan_private_copies(const Builder& builder, const Scatter& op,
+                                                 const RegionFunction& combine) {
+  constexpr int64_t kLeastUpdatesEach = 8192;
+  constexpr int64_t kLineBytes = 64;
+  const Type& result = op.results[0];
+  const Type& updates = builder.graph.type_of(op.updates[0]);
+  if (op.results.size() > 1 || result.varies() || updates.varies() || result.shape.empty()) return std::nullopt;
+  const std::vector<bool> is_sequential = find_sequential_dimensions(builder, op);
+  PrivateCopies copies;
+  int64_t length = 1;
+  for (size_t i = 0; i < is_sequential.size(); ++i) {
+    const bool is_shareable = is_sequential[i] && !has(op.map.window_dimensions, static_cast<int64_t>(i));
+    if (is_shareable && updates.shape[i] > std::exchange(length, std::max(length, updates.shape[i])))
+      copies.shared_dimension = i;
+  }
+  // To clear an element and read it back costs less than an update of it.
+  copies.count =
+      std::min({int64_t{builder.graph.needs.scatter_parts}, length / 2, updates.element_count() / kLeastUpdatesEach,
+                updates.element_count() / result.element_count()});
+  const ElementType element = op.accumulates ? widened(result.element) : result.element;
+  if (copies.count < 1 || is_narrow_float(element) || element == ElementType::kBool) return std::nullopt;
+  const std::optional<ScalarOp> combiner = combiner_of(combine, element);
+  if (!combiner) return std::nullopt;
+  copies.combiner = *combiner;
+
+  std::vector<int64_t> shape = result.shape;
+  const int64_t last = std::ssize(shape) - 1;
+  const int64_t line = kLineBytes / size_of(element);
+  copies.pads_rows = has(op.map.window_dimensions, std::ssize(updates.shape) - 1) &&
+                     updates.shape.back() == shape.back() && !has(op.map.indexed_dimensions, last) &&
+                     !has(op.map.dropped_dimensions, last) && !has(op.map.operand_batch, last);
+  if (copies.pads_rows)
+    shape.back() = round_up(shape.back(), std::min<int64_t>(line, std::bit_ceil(static_cast<uint64_t>(shape.back()))));
+  if (copies.count == 1 && shape == result.shape) return std::nullopt;
+  // A prefetcher runs on past the end of a small copy.
+  constexpr int64_t kPageBytes = 4096;
+  const int64_t bytes = TensorType{element, shape}.byte_size();
+  copies.spacing = bytes < kPageBytes ? ceil_div(kPageBytes, bytes) + 1 : 1;
+  shape.insert(shape.begin(), ((copies.count - 1) * copies.spacing) + 1);
+  copies.type = {element, shape};
+  return copies;
+}
+
+TensorId converted(const Builder& builder, TensorId tensor, ElementType type) {
+  return map(builder, builder.graph.type_of(tensor).with(type), std::array{tensor},
+             [&](Body& body, const auto& old) { return body.convert(old[0], type); });
+}
+
+// One compute over a scatter's updates, which stores where they land.
+class ScatterPass {
+ public:
+  ScatterPass(const Builder& builder, const Scatter& op, const std::optional<PrivateCopies>& copies = {})
+      : graph_(builder.graph), op_(op), compute_(builder.start()) {
+    Body& body = compute_.body;
+    const std::vector<Expr> shape = op.results[0].sizes();
+    const Type& updates = graph_.type_of(op.updates[0]);
+    const std::vector<bool> is_sequential = find_sequential_dimensions(builder, op);
+    const Expr copy = compute_.add_axis(copies ? copies->count : 1);
+    for (size_t i = 0; i < updates.shape.size(); ++i) {
+      const bool is_shared = copies && i == copies->shared_dimension;
+      const bool is_padded = copies && copies->pads_rows && i + 1 == updates.shape.size();
+      const int64_t extent =
+          is_padded ? copies->type.shape.back() : ceil_div(updates.shape[i], is_shared ? copies->count : 1);
+      element_.push_back(compute_.add_axis(ir::Axis{.extent = extent, .is_sequential = is_sequential[i]}));
+      if (is_shared) store_.guard = Condition::within(element_.back() += copy * extent, updates.shape[i]);
+      if (is_padded) in_row_ = Condition::within(element_.back(), updates.shape[i]);
+    }
+    exists_ = store_.guard;
+    store_.guard &= within(element_, updates);
+    if (copies) store_.indices.push_back(copy * copies->spacing);
+    const size_t first = store_.indices.size();
+    for (const auto& [index, window, start] :
+         place(builder, compute_, op.map, element_, updates, shape.size(), exists_)) {
+      const int dimension = static_cast<int>(store_.indices.size());
+      const bool moves_whole = !start || op.drops_whole_windows;
+      store_.indices.push_back(moves_whole ? index : 0);
+      if (!start) continue;
+      const auto [shift, is_inside] = moves_whole ? clamp(body, *start, shape[dimension - first] - window)
+                                                  : clamp(body, *start, shape[dimension - first] - 1, index);
+      store_.shifts[dimension] = shift;
+      store_.predicate = store_.predicate ? body.apply(kAnd, {*store_.predicate, is_inside}) : is_inside;
+    }
+  }
+
+  bool updates_may_meet() const { return compute_.sequential_axes() != 0; }
+
+  void update(std::span<const TensorId> tensors, const RegionFunction& combine) && {
+    std::vector<ScalarId> arguments;
+    arguments.reserve(2 * tensors.size());
+    for (TensorId tensor : tensors) arguments.push_back(load(tensor));
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const ScalarId given = graph_.load(compute_, op_.updates[i], element_, exists_ & in_row_);
+      arguments.push_back(compute_.body.convert(given, graph_.type_of(tensors[i]).element));
+    }
+    finish(tensors, combine(compute_, arguments));
+  }
+
+  void convert(TensorId from, TensorId to) && {
+    finish(std::array{to}, {compute_.body.convert(load(from), graph_.type_of(to).element)});
+  }
+
+ private:
+  ScalarId load(TensorId tensor) { return graph_.load(compute_, tensor, store_.indices, {}, store_.shifts); }
+
+  void finish(std::span<const TensorId> tensors, const std::vector<ScalarId>& values) {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      store_.tensor = tensors[i];
+      store_.value = values[i];
+      compute_.stores.push_back(store_);
+    }
+    graph_.add(compute_);
+  }
+
+  ir::Graph& graph_;
+  const Scatter& op_;
+  Compute compute_;
+  std::vector<Expr> element_;
+  Condition exists_;  // false past the end of the last share
+  Condition in_row_;
+  ir::Store store_;
+};
+
+TensorId scatter_into_copies(const Builder& builder, const Scatter& op, const PrivateCopies& copies,
+                             const RegionFunction& combine) {
+  const ElementType element = copies.type.element;
+  // Only -0 leaves a -0 as it is.
+  const uint64_t identity =
+      copies.combiner == kAdd && is_float(element) ? bits_of(element, -0.0) : identity_bits(copies.combiner, element);
+  const TensorId partial = builder.define(
+      copies.type, [&](Compute& compute, const auto&) { return compute.body.constant(element, identity); });
+  ScatterPass(builder, op, copies).update(std::array{partial}, combine);
+  return builder.define(op.results[0], [&](Compute& compute, std::vector<Expr> indices) {
+    Body& body = compute.body;
+    const ScalarId given = body.convert(builder.graph.load(compute, op.operands[0], indices), op.results[0].element);
+    ScalarId total = body.convert(given, element);
+    indices.insert(indices.begin(), 0);
+    for (int64_t copy = 0; copy < copies.count; ++copy) {
+      indices[0] = copy * copies.spacing;
+      total = body.apply(copies.combiner, {total, builder.graph.load(compute, partial, indices)});
+    }
+    return body.convert(total, op.results[0].element);
+  });
+}
+
+// `result` starts as the operand. Where updates are few, only the elements that they reach are widened, so that a
+// large tensor is still updated in place.
+TensorId accumulate_in_float32(const Builder& builder, const Scatter& op, TensorId result,
+                               const RegionFunction& combine) {
+  // Converting an element by its index costs about as much as converting this many in a row.
+  constexpr int64_t kIndexedCost = 8;
+  const Type& narrow = op.results[0];
+  if (typical(builder.graph.type_of(op.updates[0]).count()) >= typical(narrow.count()) / kIndexedCost) {
+    const TensorId sums = converted(builder, result, ElementType::kFloat32);
+    ScatterPass(builder, op).update(std::array{sums}, combine);
+    return converted(builder, sums, narrow.element);
+  }
+  const TensorId sums = builder.graph.add_tensor(narrow.with(ElementType::kFloat32));
+  ScatterPass(builder, op).convert(op.operands[0], sums);
+  ScatterPass(builder, op).update(std::array{sums}, combine);
+  ScatterPass(builder, op).convert(sums, result);
+  return result;
+}
+
+}  // namespace
+
+std::vector<TensorId> scatter(const Builder& builder, const Scatter& op, const RegionFunction& combine) {
+  std::vector<TensorId> results;
+  results.reserve(op.results.size());
+  for (size_t i = 0; i < op.results.size(); ++i)
+    results.push_back(converted(builder, op.operands[i], op.results[i].element));
+  if (op.results[0].element_count() == 0 || builder.graph.type_of(op.updates[0]).element_count() == 0) return results;
+
+  if (const std::optional<PrivateCopies> copies = plan_private_copies(builder, op, combine))
+    return {scatter_into_copies(builder, op, *copies, combine)};
+  ScatterPass pass(builder, op);
+  if (op.accumulates && is_narrow_float(op.results[0].element) && pass.updates_may_meet())
+    return {accumulate_in_float32(builder, op, results[0], combine)};
+  std::move(pass).update(results, combine);
+  return results;
+}
+
+}  // namespace steppe::ops
