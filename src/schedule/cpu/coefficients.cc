@@ -7,7 +7,7 @@ namespace {
 constexpr Coefficients kAmd;
 
 // Fitted to the times of about 11 plans for each of some 400 convolutions and products on Skylake, with AVX-512 and
-// AVX2. Those of preloading are estimates within the range of two fits.
+// AVX2. Those of preloading are estimates within the range of two fits, and that of parallel rows is one too.
 constexpr Coefficients kIntel{
     .friction = 1,
     .straddling = 1.1,

@@ -18,7 +18,7 @@ struct Eviction {
 };
 
 // The defaults are AMD's. They are fitted to the times of about 18 plans for each of 114 random convolutions on Zen 4,
-// with AVX2 and with AVX-512, but for those of eviction, refetching and preloading, which are estimates.
+// with AVX2 and with AVX-512, but for the estimates of eviction, refetching, preloading and parallel rows.
 struct Coefficients {
   // The core.
   double issue_width = 4;
