@@ -455,3 +455,22 @@ def test_without_freezing_a_silent_update_is_seen():
     run(x)
     module.weight.data.neg_()
     torch.testing.assert_close(run(x), module(x))
+
+
+@pytest.mark.parametrize("scaling", [{}, {"grad_scale": torch.tensor(4.0), "found_inf": torch.tensor(0.0)}])
+@pytest.mark.parametrize("rate", [0.1, torch.tensor(0.1)])
+def test_the_fused_steps_of_optimizers(rate, scaling):
+    shared = {"lr": rate, "weight_decay": 0.1, "maximize": bool(scaling), **scaling}
+    adam = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-6, **shared}
+
+    def step(x, gradients, means, squares, largest, counts):
+        torch._fused_adam_(x, gradients, means, squares, largest, counts, amsgrad=True, **adam)
+        torch._fused_adamw_(x, gradients, means, squares, [], counts, amsgrad=False, **adam)
+        torch._fused_adagrad_(x, gradients, squares, counts, lr_decay=0.1, eps=1e-6, **shared)
+        torch._fused_sgd_(x, gradients, means, momentum=0.9, dampening=0, nesterov=True, is_first_step=False, **shared)
+        torch._fused_adamw_(
+            x, gradients, means, squares, [], counts, amsgrad=False, **adam | {"found_inf": torch.ones(())}
+        )
+
+    lists = [[torch.rand(3, 40), torch.rand(7)] for _ in range(5)]
+    assert_matches_eager(step, *lists, [torch.tensor(3.0), torch.tensor(1.0)])

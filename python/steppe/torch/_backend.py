@@ -8,10 +8,12 @@ from steppe import InputError
 from steppe.torch import FallbackWarning, _private
 from steppe.torch._compiled_call import compiled_call
 from steppe.torch._decompositions import decompositions
+from steppe.torch._fused_optimizers import replace_fused_steps
 from steppe.torch._graph import CompiledGraph
 from steppe.torch._options import Options
 from steppe.torch._partition import partition
 from steppe.torch._plain import attributes_of, trace_if_plain
+from steppe.torch._recurrent_layers import replace_recurrent_layers
 from steppe.torch._rejoin import rejoin_scaled_updates
 from steppe.torch._stages import Fallback
 
@@ -54,6 +56,8 @@ class _Backend:
             return lambda module, _: build(kind, module, _private.parameter_positions() if freezes else ())
 
         rejoin_scaled_updates(graph)
+        replace_recurrent_layers(graph)
+        replace_fused_steps(graph)
         if traced := trace_if_plain(graph, example_inputs):
             return compiled_call(traced, attributes_of(graph), build)
         settings = {"decompositions": decompositions(), "partition_fn": partition}

@@ -9,6 +9,9 @@ import torch
 from steppe.torch import _private
 from steppe.torch._tensor import rounded, widened
 
+aten = torch.ops.aten
+
+_MOST_SORTS = 16
 # Not PyTorch's whole table, which splits ops that are better lowered whole and makes tracing slower.
 _FROM_PYTORCH = """
     _addmm_activation _chunk_cat _euclidean_dist _fused_rms_norm_backward _prelu_kernel _prelu_kernel_backward
@@ -54,8 +57,33 @@ def _dropout(x: Any, p: float, train: bool | None) -> tuple[Any, Any]:
     return x * (kept.to(x.dtype) / (1 - p)), kept
 
 
+def _unique(x: Any, _is_sorted: bool = True, has_inverse: bool = False, has_counts: bool = False) -> Any:
+    values, order = x.flatten().sort(stable=True)
+    values, inverse, counts = aten.unique_consecutive(values, has_inverse, has_counts)
+    return values, inverse.scatter(0, order, inverse).view(x.shape) if has_inverse else inverse, counts
+
+
+def _unique_slices(x: Any, dimension: int, *_: Any) -> Any:
+    """One stable sort for each element of a slice, so only for small ones, such as the edges of a graph."""
+    rows = x.movedim(dimension, 0)
+    width = rows.shape[1:].numel()
+    if not isinstance(width, int) or not 0 < width <= _MOST_SORTS or rows.numel() == 0:
+        return NotImplemented
+    order = torch.arange(rows.shape[0], device=x.device)
+    for column in reversed(rows.reshape(-1, width).unbind(1)):
+        order = order[column[order].sort(stable=True).indices]
+    values, inverse, counts = aten.unique_consecutive(rows[order], True, True, 0)
+    return values.movedim(0, dimension), inverse.scatter(0, order, inverse), counts
+
+
 @functools.cache
 def decompositions() -> dict[Any, Any]:
     table = _private.torch_decompositions(_FROM_PYTORCH.split())
     table |= {op: _with_rounded_numbers(table[op]) for op in _private.torch_decompositions(_ROUNDING.split())}
-    return table | {torch.ops.aten.native_dropout.default: _dropout}
+    own = {
+        aten.native_dropout.default: _dropout,
+        aten._unique.default: lambda *arguments: _unique(*arguments)[:2],
+        aten._unique2.default: _unique,
+        aten.unique_dim.default: _unique_slices,
+    }
+    return table | own

@@ -20,6 +20,10 @@ ONLY_SAVED = "steppe_only_saved"
 # What `origin_of` and `called_name` give for the call that the node is a step of.
 ORIGIN = "steppe_origin"
 CALLED_NAME = "steppe_called_name"
+# The node gives how many results its op will have, in place of those.
+COUNTS = "steppe_counts"
+# A keyword of such an op: the node that gives that number.
+SIZED_BY = "steppe_sized_by"
 _FRAME = re.compile(r'File "(.*)", line (\d+), in (\S+)')
 _TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 _ALIASES = {"aten::_unsafe_view", "aten::unsafe_split.Tensor", "aten::unsafe_split_with_sizes"}

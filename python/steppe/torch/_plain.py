@@ -12,9 +12,11 @@ import torch
 from steppe import Error
 from steppe.torch import _private, _trace_cache
 from steppe.torch._aten_graph import remove_dead_nodes
+from steppe.torch._fused_optimizers import run_step
 from steppe.torch._gradients import differentiate
 from steppe.torch._nodes import Node, float_in, input_nodes, name_of
 from steppe.torch._recorder import NotPlainError, Recorder
+from steppe.torch._recurrent_layers import run_layers
 from steppe.torch._symbols import Formula
 from steppe.torch._tracer import Tensor, Tracer, Value
 
@@ -126,7 +128,12 @@ def _is_plain_call(node: Node) -> bool:
     target = node.target
     if node.op not in ("call_function", "call_method") or name_of(node) in _REBINDING:
         return False
-    if node.op == "call_method" or _private.is_operator(target) or target in _private.mode_switches():
+    if (
+        node.op == "call_method"
+        or target in (run_layers, run_step)
+        or _private.is_operator(target)
+        or target in _private.mode_switches()
+    ):
         return True
     if target is getattr:
         return node.args[1] in _VIEW_ATTRIBUTES

@@ -8,14 +8,16 @@ import enum
 import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from steppe.torch import _private
+from steppe.torch._counts import counted_size, insert_count
 from steppe.torch._lowering import Lowering, find_lowering
 from steppe.torch._nodes import (
+    COUNTS,
     Node,
     inner_name,
     is_random,
@@ -53,6 +55,8 @@ _DRAWS = re.compile(
     r"aten::(rand_like|randn_like|randint_like|bernoulli\.p|uniform|normal_functional|exponential|cauchy|geometric"
     r"|log_normal|random)\b"
 )
+# These count as random for their dropout, but do far more than draw.
+_LAYERS = re.compile("attention|rnn|lstm|gru")
 CONTROL_FLOW = {"cond", "while_loop", "invoke_subgraph"}
 
 
@@ -67,7 +71,7 @@ class Fallback:
 
 
 def is_compilable(node: Node) -> bool:
-    return _why_not(node, find_lowering(name_of(node))) is None
+    return not _has_unbacked_size(node) and _why_not(node, find_lowering(name_of(node))) is None
 
 
 def is_draw(node: Node) -> bool:
@@ -92,7 +96,7 @@ def _obstacle(example: Any, takes_complex: bool = True) -> str | None:
 def _why_not(node: Node, lowering: Lowering | None) -> str | None:
     if lowering is None or "val" not in node.meta:
         return "Steppe lacks"
-    if _has_unbacked_size(node):
+    if _has_unbacked_size(node) and (lowering.count is None or counted_size(node) is None):
         return "Steppe lacks where data decides the size"
     examples = [node.meta["val"], *(source.meta.get("val") for source in node.all_input_nodes)]
     return _obstacle(examples, lowering.takes_complex) or (
@@ -115,8 +119,12 @@ class Stages:
             if node.op == "output":
                 self.output = node
             elif node.op != "call_function" or name_of(node) not in _IGNORED:
-                self.nodes.append(node)
-                self.kinds[node] = self._classify(node)
+                is_counted = _has_unbacked_size(node) and self._classify(node) is Kind.COMPILED
+                for added in (
+                    [*insert_count(node), node] if is_counted and node.target is not operator.getitem else [node]
+                ):
+                    self.nodes.append(added)
+                    self.kinds[added] = self._classify(added)
         self.positions = {node: position for position, node in enumerate(self.nodes)}
         self.python_floats = python_floats(self.nodes)
         self._place_early()
@@ -147,11 +155,12 @@ class Stages:
                 return Kind.EAGER
             reason = f"is on {strays[0].device} in a graph for {self.device}"
         if lowering and not reason and self._knows_storage(node, name):
-            self.lowerings[node] = lowering
+            self.lowerings[node] = replace(lowering, function=lowering.count) if COUNTS in node.meta else lowering  # type: ignore[arg-type]
             return Kind.VIEW if is_alias else Kind.MUTATION if name == "aten::copy_" else Kind.COMPILED
         if is_alias:
             return Kind.PURE
-        if not (is_random(node) or name in CONTROL_FLOW or _BOOKKEEPING.match(inner_name(node))):
+        is_sampler = is_random(node) and not _LAYERS.search(inner_name(node))
+        if not (is_sampler or name in CONTROL_FLOW or _BOOKKEEPING.match(inner_name(node))):
             self.fallbacks[node] = Fallback(title_of(node), origin_of(node), reason or "Steppe lacks")
         return Kind.EAGER
 

@@ -138,6 +138,31 @@ class Writer:
         self._native.close_region([x.id for x in (turn + 1, *later)])
         return self.variadic("while", carried, types)[1:]
 
+    def scan(
+        self,
+        count: int,
+        values: Sequence[Tensor],
+        step: Callable[..., tuple[Sequence[Tensor], Sequence[Tensor]]],
+        is_reversed: bool = False,
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """`step` takes the turn and the values, and gives the next ones and some rows. Gives the last, and the stacks."""
+        end = self.full((), count, torch.int32)
+        first_turn = end - 1 if is_reversed else end.like(0)
+        # This step only shows the types of the rows, and is dropped with all else that nothing reads.
+        stacks = [self.full((count, *row.shape), 0, row.dtype) for row in step(first_turn, *values)[1]]
+        carried = [first_turn, *values, *stacks]
+        types = [(x.dtype, x.shape) for x in carried]
+        self._native.open_region()
+        turn = self._arguments(types)[0]
+        self._native.close_region([(turn >= 0 if is_reversed else turn < end).id])
+        self._native.open_region()
+        turn, *now = self._arguments(types)
+        later, rows = step(turn, *now[: len(values)])
+        stacks = [stack.with_row(turn, row) for stack, row in zip(now[len(values) :], rows, strict=True)]
+        self._native.close_region([x.id for x in (turn + (-1 if is_reversed else 1), *later, *stacks)])
+        last = self.variadic("while", carried, types)[1:]
+        return last[: len(values)], last[len(values) :]
+
     def full(self, shape: Sequence[int], value: Number | Tensor, dtype: DType) -> Tensor:
         if isinstance(value, Tensor):
             return value.to(dtype).expand(shape)
@@ -396,6 +421,14 @@ class Tensor:
 
     def select(self, dimension: int, index: int) -> Tensor:
         return self.narrow(dimension, index, 1).reshape(self.with_size(dimension))
+
+    def row(self, index: Tensor) -> Tensor:
+        shape, starts = self.with_size(0, 1), [index, *[index.like(0)] * (self.rank - 1)]
+        return self._move("dynamic_slice", shape, *starts, slice_sizes=shape).reshape(shape[1:])
+
+    def with_row(self, index: Tensor, row: Tensor) -> Tensor:
+        starts = [index, *[index.like(0)] * row.rank]
+        return self._move("dynamic_update_slice", self.shape, row.reshape((1, *row.shape)), *starts)
 
     def strided(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Tensor:
         """A view of its elements in row-major order."""

@@ -108,7 +108,7 @@ def _name_of(target: Any) -> str:
     if isinstance(target, str):
         return f".{target}"
     if _private.is_operator(target):
-        if str(target).startswith(("aten.", "prims.")):
+        if str(target).startswith(("aten.", "prims.", "steppe.")):
             return str(target)
     else:
         name = target.__name__

@@ -1,18 +1,17 @@
 """Indexing, embeddings and scatters, with eager's errors for indices that are out of range."""
 
 import functools
-import math
 from typing import Any
 
 import torch
 
 from steppe.torch._lowering.gathers import checked, gather, gather_along, gathered_shape, scatter
 from steppe.torch._lowering.pointwise import scaled
-from steppe.torch._lowering.reductions import running
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._lowering.selection import count_of, places_of, ranks_of
 from steppe.torch._lowering.whole_numbers import fitting
 from steppe.torch._sizes import is_same
-from steppe.torch._tensor import Operand, Tensor, broadcast_shapes, extremes, inverse, stack_last
+from steppe.torch._tensor import Operand, Tensor, extremes, inverse
 
 _MASKS = (torch.bool, torch.uint8)
 _REDUCTIONS = {
@@ -36,8 +35,12 @@ def _at_least_1d(x: Tensor) -> Tensor:
     return x.reshape(x.shape or [1])
 
 
-def _has_no_mask(_x: Any, indices: list[Any], *_: Any) -> bool:
-    return all(index is None or index.dtype not in _MASKS for index in indices)
+def _masks_in(indices: list[Any]) -> list[int]:
+    return [i for i, index in enumerate(indices) if index is not None and index.dtype in _MASKS]
+
+
+def _has_lone_mask_at_most(_x: Any, indices: list[Any], *_: Any) -> bool:
+    return not _masks_in(indices) or sum(index is not None for index in indices) == 1
 
 
 def _advanced(x: Tensor, given: list[Tensor | None]) -> tuple[list[int], dict[int, Tensor]]:
@@ -48,25 +51,39 @@ def _advanced(x: Tensor, given: list[Tensor | None]) -> tuple[list[int], dict[in
     return [*indices, *(d for d in range(x.rank) if d not in indices)], dict(enumerate(indices.values()))
 
 
-@lowers("index.Tensor _unsafe_index.Tensor", when=_has_no_mask, takes_complex=True)
-def _index(_: Call, x: Tensor, given: list[Tensor | None]) -> Tensor:
+def _count_of_mask(_: Call, _x: Tensor, given: list[Any]) -> Tensor:
+    return count_of(given[_masks_in(given)[0]])
+
+
+@lowers("index.Tensor _unsafe_index.Tensor", when=_has_lone_mask_at_most, takes_complex=True, count=_count_of_mask)
+def _index(call: Call, x: Tensor, given: list[Any]) -> Tensor:
+    for first in _masks_in(given):
+        mask = given[first]
+        rows = x.reshape((*x.shape[:first], mask.count, *x.shape[first + mask.rank :]))
+        return gather(rows, {first: places_of(mask, call.shape[first])})
     order, indices = _advanced(x, given)
     return gather(x.permute(order), indices)
 
 
-def _is_plain_put(x: Any, indices: list[Any], values: Any, _accumulate: bool) -> bool:
-    """With a mask, only one value for all its elements has a place that is known before the count of them."""
-    given = [index for index in indices if index is not None]
-    return _has_no_mask(x, indices) or (len(given) == 1 and all(isinstance(n, int) and n == 1 for n in values.shape))
+def _spread_over_mask(values: Tensor, x: Tensor, first: int, mask: Tensor) -> Tensor:
+    """Each chosen element gets its own value, and the others any."""
+    rank = x.rank - mask.rank + 1
+    values = values.reshape(((1,) * rank + values.shape)[-rank:])
+    size = values.shape[first]
+    if size == 1:
+        return values.reshape(values.with_size(first, *[1] * mask.rank))
+    count = count_of(mask)
+    message = "shape mismatch: {size} values cannot be broadcast to the {value} elements of a mask"
+    x.writer.refuse(count.ne(size), count, RuntimeError, message, size)
+    return gather(values, {first: ranks_of(mask.reshape([mask.count])).reshape(mask.shape)})
 
 
-@lowers("index_put _unsafe_index_put", when=_is_plain_put, takes_complex=True)
-def _index_put(_: Call, x: Tensor, given: list[Tensor | None], values: Tensor, accumulate: bool) -> Tensor:
-    for first, mask in enumerate(given):
-        if mask is not None and mask.dtype in _MASKS:
-            value = values.to(x.dtype).reshape(())
-            chosen = mask.to(torch.bool).along(x.rank, *range(first, first + mask.rank))
-            return chosen.where(x + value if accumulate else value, x)
+@lowers("index_put _unsafe_index_put", when=_has_lone_mask_at_most, takes_complex=True)
+def _index_put(_: Call, x: Tensor, given: list[Any], values: Tensor, accumulate: bool) -> Tensor:
+    for first in _masks_in(given):
+        mask = given[first].to(torch.bool)
+        values = _spread_over_mask(values.to(x.dtype), x, first, mask)
+        return mask.along(x.rank, *range(first, first + mask.rank)).where(x + values if accumulate else values, x)
     order, indices = _advanced(x, given)
     extra = max(0, values.rank - len(gathered_shape(x.permute(order), indices)))
     result = scatter(x.permute(order), indices, values.reshape(values.shape[extra:]), "add" if accumulate else None)
@@ -216,33 +233,3 @@ def _index_fill(call: Call, x: Tensor, dimension: int, index: Tensor, value: Ope
     return scatter(x, {dimension % x.rank: places}, call.writer.full((), fitting(call, value), x.dtype)).reshape(
         call.shape
     )
-
-
-@lowers("masked_scatter", takes_complex=True)
-def _masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    shape = broadcast_shapes(x.shape, mask.shape)
-    chosen = mask.expand(shape).reshape([math.prod(shape)])
-    ends = running(chosen.to(torch.int64), 0, "add", 0)
-    call.writer.refuse(ends > source.count, ends, RuntimeError, "Number of elements of source < number of ones in mask")
-    return mask.where(gather(source.reshape([source.count]), {0: ends - 1}).reshape(shape), x)
-
-
-def _packed(values: Tensor, chosen: Tensor, size: int, fill: int) -> Tensor:
-    """The chosen elements of a vector, side by side."""
-    places = chosen.where(running(chosen.to(torch.int64), 0, "add", 0) - 1, -1)
-    return scatter(values.writer.full([size], fill, values.dtype), {0: places}, values)
-
-
-@lowers("masked_scatter_backward", takes_complex=True)
-def _masked_scatter_backward(call: Call, grad: Tensor, mask: Tensor, _sizes: list[int]) -> Tensor:
-    grad, chosen = [x.reshape([grad.count]) for x in (grad, mask.expand(grad.shape))]
-    return _packed(grad, chosen, math.prod(call.shape), 0).reshape(call.shape)
-
-
-@lowers("nonzero_static", takes_complex=True)
-def _nonzero_static(call: Call, x: Tensor, size: int, fill: int) -> Tensor:
-    if x.rank == 0 or x.count == 0:
-        return call.writer.full(call.shape, fill, torch.int64)
-    places = _packed(call.writer.iota([x.count]), x.reshape([x.count]).to(torch.bool), size, -1)
-    indices = [(places / math.prod(x.shape[d + 1 :])).fmod(x.shape[d]) for d in range(x.rank)]
-    return stack_last([(places < 0).where(fill, index) for index in indices])

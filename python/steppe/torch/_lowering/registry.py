@@ -41,6 +41,8 @@ class Lowering:
     takes_complex: bool = False
     # Whether a scalar that varies from call to call comes as a tensor. Otherwise each value gets its own program.
     takes_scalars: bool = False
+    # Where data decides a size of the result: takes the same arguments, and gives that size.
+    count: Callable[..., Any] | None = None
 
     @staticmethod
     def arguments(node: Any) -> list[Any]:

@@ -1,0 +1,140 @@
+"""Ops whose results have a size that data decides: masks, distinct values, counts and repeats.
+
+Each has two functions. One counts, in a part of its own. The other then sees that count as a size that varies.
+"""
+
+import math
+from typing import Any
+
+import torch
+
+from steppe.torch._lowering.gathers import gather, scatter
+from steppe.torch._lowering.reductions import running
+from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._tensor import DType, Tensor, broadcast_shapes, stack_last
+
+
+def _flat(x: Tensor) -> Tensor:
+    return x.reshape([x.count])
+
+
+def _counter_type(largest: int) -> DType:
+    return torch.int32 if largest < 1 << 30 else torch.int64
+
+
+def count_of(chosen: Tensor) -> Tensor:
+    return _flat(chosen).to(torch.bool).to(_counter_type(chosen.count)).sum([0])
+
+
+def ranks_of(chosen: Tensor) -> Tensor:
+    """For each element of a vector, how many are chosen up to it, less one."""
+    return running(chosen.to(_counter_type(chosen.count)), 0, "add", 0) - 1
+
+
+def _packed(values: Tensor, chosen: Tensor, size: int, fill: int = 0) -> Tensor:
+    """The chosen elements of a vector, side by side."""
+    return scatter(values.writer.full([size], fill, values.dtype), {0: chosen.where(ranks_of(chosen), -1)}, values)
+
+
+def places_of(chosen: Tensor, size: int) -> Tensor:
+    """In row-major order, and -1 after the last."""
+    numbers = chosen.writer.iota([chosen.count], dtype=_counter_type(chosen.count))
+    return _packed(numbers, _flat(chosen).to(torch.bool), size, -1)
+
+
+def _coordinates_of(places: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
+    coordinates = []
+    for size in reversed(shape[1:]):
+        rest = places / size
+        coordinates.append(places - rest * size)
+        places = rest
+    return [places, *reversed(coordinates)]
+
+
+@lowers("nonzero_static", takes_complex=True)
+@lowers("nonzero", takes_complex=True, count=lambda _, x: count_of(x))
+def _nonzero(call: Call, x: Tensor, _size: int = 0, fill: int = 0) -> Tensor:
+    if x.rank == 0 or x.count == 0:
+        return call.writer.full(call.shape, fill, torch.int64)
+    places = places_of(x, call.shape[0])
+    return stack_last([(places < 0).where(fill, i.to(torch.int64)) for i in _coordinates_of(places, x.shape)])
+
+
+def _broadcast(x: Tensor, mask: Tensor) -> list[Tensor]:
+    return [_flat(y.expand(broadcast_shapes(x.shape, mask.shape))) for y in (x, mask)]
+
+
+@lowers("masked_select", takes_complex=True, count=lambda _, x, mask: count_of(_broadcast(x, mask)[1]))
+def _masked_select(call: Call, x: Tensor, mask: Tensor) -> Tensor:
+    values, chosen = _broadcast(x, mask)
+    return _packed(values, chosen, call.shape[0])
+
+
+@lowers("masked_scatter_backward", takes_complex=True)
+def _masked_scatter_backward(call: Call, grad: Tensor, mask: Tensor, _sizes: list[int]) -> Tensor:
+    values, chosen = _broadcast(grad, mask)
+    return _packed(values, chosen, math.prod(call.shape)).reshape(call.shape)
+
+
+@lowers("masked_scatter", takes_complex=True)
+def _masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    ranks = ranks_of(_broadcast(x, mask)[1])
+    message = "Number of elements of source < number of ones in mask"
+    call.writer.refuse(ranks >= source.count, ranks, RuntimeError, message)
+    return mask.where(gather(_flat(source), {0: ranks}).reshape(call.shape), x)
+
+
+def _runs(x: Tensor, dimension: int | None) -> tuple[Tensor, int, Tensor]:
+    """The tensor and the dimension that is walked, and whether each slice along it starts a run of equal ones."""
+    x, dimension = (_flat(x), 0) if dimension is None else (x, dimension % x.rank)
+    differs = x.ne(x.pad(dimension, 1, -1)) if x.count else x.ne(x)
+    starts = differs.reduce("or", False, [d for d in range(x.rank) if d != dimension])
+    return x, dimension, starts | x.writer.iota(starts.shape).eq(0)
+
+
+def _has_slices(x: Any, _inverse: bool, _counts: bool, dimension: int | None) -> bool:
+    return dimension is None or all(not isinstance(size, int) or size > 0 for size in x.shape)
+
+
+@lowers("unique_consecutive", when=_has_slices, count=lambda _, x, *rest: count_of(_runs(x, rest[-1])[2]))
+def _unique_consecutive(
+    call: Call, x: Tensor, has_inverse: bool, has_counts: bool, given: int | None
+) -> list[Tensor | None]:
+    x, dimension, starts = _runs(x, given)
+    size = call.shape[dimension]
+    places = places_of(starts, size)
+    inverse, counts = (call.writer.full(layout.shape, 0, torch.int64) for layout in call.layouts[1:])
+    if x.count and (has_inverse or given is not None):
+        inverse = ranks_of(starts).reshape(inverse.shape)
+    if x.count and (has_counts or given is not None):
+        counts = places.pad(0, -1, 1, x.shape[dimension]) - places
+    return [gather(x, {dimension: places}), inverse, counts]
+
+
+def _bins(call: Call, x: Tensor, _weights: Tensor | None, least: int) -> Tensor:
+    call.writer.refuse(x < 0, x, RuntimeError, "bincount only supports 1-d non-negative integral inputs")
+    return (x.to(torch.int64).reduce("maximum", -1, [0]) + 1).maximum(least)
+
+
+@lowers("bincount", count=_bins)
+def _bincount(call: Call, x: Tensor, weights: Tensor | None, _least: int) -> Tensor:
+    terms = call.writer.full((), 1, call.dtype) if weights is None else weights
+    return scatter(call.writer.full(call.shape, 0, call.dtype), {0: x}, terms, "add")
+
+
+def _total(call: Call, repeats: Tensor, _size: int | None = None) -> Tensor:
+    call.writer.refuse(repeats < 0, repeats, RuntimeError, "repeats can not be negative")
+    return repeats.to(torch.int64).sum([0])
+
+
+@lowers("repeat_interleave.Tensor", count=_total)
+def _repeat_interleave(call: Call, repeats: Tensor, given_size: int | None) -> Tensor:
+    if given_size is not None:
+        total = _total(call, repeats)
+        message = "Invalid input! In `repeat_interleave`, the `output_size` argument ({size}) must be the sum ({value})"
+        call.writer.refuse(total.ne(given_size), total, RuntimeError, message, given_size)
+    if repeats.count == 0:
+        return call.writer.full(call.shape, 0, call.dtype)
+    ends = running(repeats.to(torch.int64), 0, "add", 0)
+    steps = scatter(call.writer.full(call.shape, 0, call.dtype), {0: ends}, repeats.like(1), "add")
+    return running(steps, 0, "add", 0)
