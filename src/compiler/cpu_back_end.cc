@@ -6,6 +6,7 @@
 #include "runtime/thread_pool.h"
 #include "schedule/fixed_work.h"
 #include "schedule/layouts.h"
+#include "schedule/pack_weights.h"
 #include "schedule/plan_cache.h"
 
 namespace steppe::compiler {
@@ -42,7 +43,8 @@ class CpuBackEnd final : public BackEnd {
 
   ir::Graph lay_out(ir::Graph graph) const override {
     graph = run("choose_layouts", schedule::choose_layouts, std::move(graph), settings_.target.vector_bytes);
-    return run("separate_fixed_work", schedule::separate_fixed_work, std::move(graph), settings_.target);
+    graph = run("separate_fixed_work", schedule::separate_fixed_work, std::move(graph), settings_.target);
+    return run("pack_weights_of_loops", schedule::pack_weights_of_loops, std::move(graph), settings_.target);
   }
 
   schedule::Schedule schedule(const ir::Graph& graph) const override { return schedule_graph(graph, planning_); }

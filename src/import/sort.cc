@@ -6,6 +6,7 @@
 #include "ops/call.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/ranks.h"
 
 namespace steppe::import {
 namespace {
@@ -47,7 +48,23 @@ Tensors sort(const RoutineOp& source, std::span<const TensorId> inputs, int64_t 
   }
   if (std::ranges::count(is_needed, true) == 0) return results;
 
-  Tensors arguments = builder.graph.needs.has_sort_routine ? sort_keys(builder, inputs, comparator) : Tensors{};
+  const auto is_positions = [&](size_t i) {
+    return i >= inputs.size() || holds_positions(source, op.operands[i], dimension);
+  };
+  const ir::Expr length = builder.size_of(inputs[0], dimension);
+  const bool is_short =
+      length.is_constant() && length.offset() <= ops::longest_counted_row(builder.graph.type_of(inputs[0]).element);
+  Tensors arguments =
+      is_short || builder.graph.needs.has_sort_routine ? sort_keys(builder, inputs, comparator) : Tensors{};
+  if (is_short && !arguments.empty()) {
+    const TensorId ranks = ops::rank_by(builder, arguments, dimension);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!is_needed[i]) continue;
+      results[i] = ops::take_by_rank(builder, types[i], ranks,
+                                     is_positions(i) ? std::nullopt : std::optional(inputs[i]), dimension);
+    }
+    return results;
+  }
   if (arguments.empty()) {
     source.require_fixed_sizes();
     const Tensors sorted = sort_by_network(builder, inputs, dimension, comparator);
@@ -65,10 +82,9 @@ Tensors sort(const RoutineOp& source, std::span<const TensorId> inputs, int64_t 
   std::vector<ir::Type> needed;
   for (size_t i = 0; i < results.size(); ++i) {
     if (!is_needed[i]) continue;
-    const bool is_positions = i >= inputs.size() || holds_positions(source, op.operands[i], dimension);
     needed.push_back(types[i]);
-    routine.parameters.push_back(is_positions ? kPositions : std::ssize(arguments));
-    if (!is_positions) arguments.push_back(inputs[i]);
+    routine.parameters.push_back(is_positions(i) ? kPositions : std::ssize(arguments));
+    if (!is_positions(i)) arguments.push_back(inputs[i]);
   }
   const Tensors sorted = ops::call(builder, std::move(routine), arguments, needed);
   for (size_t i = 0, next = 0; i < results.size(); ++i) {

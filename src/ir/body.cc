@@ -1,6 +1,9 @@
 #include "ir/body.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
 #include <utility>
 
 #include "base/error.h"
@@ -21,6 +24,18 @@ uint64_t hash_of(const Scalar& scalar) {
 }
 
 bool is_zero(const Scalar& scalar) { return scalar.kind == Kind::kConstant && scalar.bits == 0; }
+
+// Of a float32 or float64 that is a constant power of two.
+std::optional<double> exact_inverse(const Scalar& scalar) {
+  if (scalar.kind != Kind::kConstant) return std::nullopt;
+  const double value = scalar.type == ElementType::kFloat64
+                           ? std::bit_cast<double>(scalar.bits)
+                           : std::bit_cast<float>(static_cast<std::uint32_t>(scalar.bits));
+  int exponent = 0;
+  const bool is_power = std::abs(std::frexp(value, &exponent)) == 0.5;
+  return is_power && std::abs(exponent) < std::numeric_limits<float>::max_exponent - 2 ? std::optional(1 / value)
+                                                                                       : std::nullopt;
+}
 
 }  // namespace
 
@@ -105,6 +120,11 @@ std::optional<ScalarId> Body::simplify(const Scalar& scalar) {
     return constant(ElementType::kBool, scalar.guard.always() ? 1 : 0);
   }
   if (scalar.is(ScalarOp::kSelect)) return simplify_select(scalar.operands[0], scalar.operands[1], scalar.operands[2]);
+  if (scalar.is(ScalarOp::kDivide) && (scalar.type == ElementType::kFloat32 || scalar.type == ElementType::kFloat64)) {
+    if (const std::optional<double> inverse = exact_inverse(scalars_[scalar.operands[1]]))
+      return inverse == 1 ? scalar.operands[0]
+                          : apply(ScalarOp::kMultiply, {scalar.operands[0], number(scalar.type, *inverse)});
+  }
   if (scalar.is(ScalarOp::kConvert) || scalar.is(ScalarOp::kBitcast)) {
     const Scalar& operand = scalars_[scalar.operands[0]];
     if (operand.type == scalar.type) return scalar.operands[0];

@@ -54,6 +54,7 @@ struct Control {
 
   bool opens() const { return kind == Kind::kLoop || kind == Kind::kCase; }
   bool closes() const { return kind == Kind::kRepeat || kind == Kind::kEnd; }
+  int loop_change() const { return int{kind == Kind::kLoop} - int{kind == Kind::kRepeat}; }
   int depth_change() const { return int{opens()} - int{closes()}; }
 };
 

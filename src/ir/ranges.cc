@@ -29,6 +29,13 @@ Interval at_corners(Operands x, Function function) {
 
 template <typename Real>
 Interval of_arithmetic(ScalarOp op, Operands x) {
+  // A finite factor other than zero makes no NaN of an infinity.
+  const auto scales = [](const Interval& y) { return is_finite(y) && (y.low > 0 || y.high < 0); };
+  if (op == kMultiply && (scales(x[0]) || scales(x[1]))) {
+    Interval product = at_corners<Real>(x, std::multiplies());
+    product.may_be_nan = x[0].may_be_nan || x[1].may_be_nan;
+    return product;
+  }
   if (!is_finite(x[0]) || !is_finite(x[1])) return {};
   if (op == kAdd) return at_corners<Real>(x, std::plus());
   if (op == kSubtract) return at_corners<Real>(x, std::minus());
@@ -182,6 +189,11 @@ Interval Ranges::infer(const Scalar& scalar) {
   }
   std::array<Interval, 3> operands;
   for (size_t i = 0; i < scalar.operands.size(); ++i) operands[i] = (*this)[scalar.operands[i]];
+  if (scalar.is(kConvert) && is_integer(scalar.type) && is_float(compute_.body[scalar.operands[0]].type)) {
+    // A float saturates, where an integer would wrap.
+    const Interval whole = whole_range(scalar.type);
+    operands[0] = at_ends(operands[0], [&](Number value) { return std::clamp(value, whole.low, whole.high); });
+  }
   return range_of(scalar.op, scalar.type, std::span(operands).first(scalar.operands.size()));
 }
 

@@ -60,8 +60,10 @@ Value Builder::block_value(int slot) {
 }
 
 Value Builder::apply(ScalarOp op, std::vector<Value> operands) {
-  STEPPE_INVARIANT(std::cmp_equal(operands.size(), operand_count(op)));
   Type type = type_of(operands.back());
+  // The least or greatest of many floats takes fewer instructions than they do in pairs.
+  const bool takes_more = (op == ScalarOp::kMinimum || op == ScalarOp::kMaximum) && is_float(type.element);
+  STEPPE_INVARIANT(std::cmp_equal(operands.size(), operand_count(op)) || (takes_more && operands.size() > 2));
   for (size_t i = 0; i < operands.size(); ++i) {
     const bool is_predicate = op == ScalarOp::kSelect && i == 0;
     STEPPE_INVARIANT(type_of(operands[i]) == (is_predicate ? Type{ElementType::kBool, type.lanes} : type));

@@ -58,40 +58,40 @@ std::optional<PrivateCopies> plan_private_copies(const Builder& builder, const S
   constexpr int64_t kLineBytes = 64;
   const Type& result = op.results[0];
   const Type& updates = builder.graph.type_of(op.updates[0]);
-  if (op.results.size() > 1 || result.varies() || updates.varies() || result.shape.empty()) return std::nullopt;
+  if (op.results.size() > 1 || result.shape.empty()) return std::nullopt;
   const std::vector<bool> is_sequential = find_sequential_dimensions(builder, op);
   PrivateCopies copies;
   int64_t length = 1;
   for (size_t i = 0; i < is_sequential.size(); ++i) {
     const bool is_shareable = is_sequential[i] && !has(op.map.window_dimensions, static_cast<int64_t>(i));
-    if (is_shareable && updates.shape[i] > std::exchange(length, std::max(length, updates.shape[i])))
-      copies.shared_dimension = i;
+    const int64_t size = typical(updates.size(i));
+    if (is_shareable && size > std::exchange(length, std::max(length, size))) copies.shared_dimension = i;
   }
   // To clear an element and read it back costs less than an update of it.
-  copies.count =
-      std::min({int64_t{builder.graph.needs.scatter_parts}, length / 2, updates.element_count() / kLeastUpdatesEach,
-                updates.element_count() / result.element_count()});
+  const int64_t update_count = typical(updates.count());
+  copies.count = std::min({int64_t{builder.graph.needs.scatter_parts}, length / 2, update_count / kLeastUpdatesEach,
+                           update_count / std::max<int64_t>(1, typical(result.count()))});
   const ElementType element = op.accumulates ? widened(result.element) : result.element;
   if (copies.count < 1 || is_narrow_float(element) || element == ElementType::kBool) return std::nullopt;
   const std::optional<ScalarOp> combiner = combiner_of(combine, element);
   if (!combiner) return std::nullopt;
   copies.combiner = *combiner;
 
-  std::vector<int64_t> shape = result.shape;
-  const int64_t last = std::ssize(shape) - 1;
+  std::vector<Expr> sizes = result.sizes();
+  const int64_t last = std::ssize(sizes) - 1;
   const int64_t line = kLineBytes / size_of(element);
-  copies.pads_rows = has(op.map.window_dimensions, std::ssize(updates.shape) - 1) &&
-                     updates.shape.back() == shape.back() && !has(op.map.indexed_dimensions, last) &&
+  const auto row = static_cast<uint64_t>(result.shape.back());
+  copies.pads_rows = has(op.map.window_dimensions, std::ssize(updates.shape) - 1) && sizes.back().is_constant() &&
+                     updates.sizes().back() == sizes.back() && !has(op.map.indexed_dimensions, last) &&
                      !has(op.map.dropped_dimensions, last) && !has(op.map.operand_batch, last);
-  if (copies.pads_rows)
-    shape.back() = round_up(shape.back(), std::min<int64_t>(line, std::bit_ceil(static_cast<uint64_t>(shape.back()))));
-  if (copies.count == 1 && shape == result.shape) return std::nullopt;
+  if (copies.pads_rows) sizes.back() = round_up(result.shape.back(), std::min<int64_t>(line, std::bit_ceil(row)));
+  if (copies.count == 1 && sizes == result.sizes()) return std::nullopt;
   // A prefetcher runs on past the end of a small copy.
   constexpr int64_t kPageBytes = 4096;
-  const int64_t bytes = TensorType{element, shape}.byte_size();
+  const int64_t bytes = Type::of(element, sizes).typical().byte_size();
   copies.spacing = bytes < kPageBytes ? ceil_div(kPageBytes, bytes) + 1 : 1;
-  shape.insert(shape.begin(), ((copies.count - 1) * copies.spacing) + 1);
-  copies.type = {element, shape};
+  sizes.insert(sizes.begin(), ((copies.count - 1) * copies.spacing) + 1);
+  copies.type = Type::of(element, sizes);
   return copies;
 }
 
@@ -113,14 +113,25 @@ class ScatterPass {
     for (size_t i = 0; i < updates.shape.size(); ++i) {
       const bool is_shared = copies && i == copies->shared_dimension;
       const bool is_padded = copies && copies->pads_rows && i + 1 == updates.shape.size();
-      const int64_t extent =
-          is_padded ? copies->type.shape.back() : ceil_div(updates.shape[i], is_shared ? copies->count : 1);
-      element_.push_back(compute_.add_axis(ir::Axis{.extent = extent, .is_sequential = is_sequential[i]}));
-      if (is_shared) store_.guard = Condition::within(element_.back() += copy * extent, updates.shape[i]);
+      const auto add_axis = [&](int64_t extent) {
+        return compute_.add_axis(ir::Axis{.extent = extent, .is_sequential = is_sequential[i]});
+      };
+      if (is_shared) {
+        // Where their number varies, the copies take runs of updates in turn.
+        constexpr int64_t kRun = 512;
+        const int64_t run = updates.size(i).is_constant() ? ceil_div(updates.shape[i], copies->count) : kRun;
+        const Expr round = add_axis(ceil_div(updates.shape[i], run * copies->count));
+        element_.push_back((round * copies->count + copy) * run + add_axis(run));
+        store_.guard = Condition::within(element_.back(), updates.size(i));
+      } else {
+        element_.push_back(add_axis(is_padded ? copies->type.shape.back() : updates.shape[i]));
+      }
       if (is_padded) in_row_ = Condition::within(element_.back(), updates.shape[i]);
     }
     exists_ = store_.guard;
-    store_.guard &= within(element_, updates);
+    for (size_t i = 0; i < element_.size(); ++i) {
+      if (!updates.size(i).is_constant()) store_.guard &= Condition::within(element_[i], updates.size(i));
+    }
     if (copies) store_.indices.push_back(copy * copies->spacing);
     const size_t first = store_.indices.size();
     for (const auto& [index, window, start] :
@@ -196,6 +207,57 @@ TensorId scatter_into_copies(const Builder& builder, const Scatter& op, const Pr
   });
 }
 
+// Where the result is tiny, each of its elements is a reduction over all updates that keeps those that name it. Then
+// the updates fill the lanes, and none waits for the one before it.
+std::optional<TensorId> scatter_by_comparing(const Builder& builder, const Scatter& op, const RegionFunction& combine) {
+  constexpr int64_t kMostElements = 48;
+  constexpr int64_t kLeastUpdates = 1024;
+  const Type& result = op.results[0];
+  const Type updates = builder.graph.type_of(op.updates[0]);
+  const WindowMap& map = op.map;
+  const auto is_dropped = [&](int64_t dimension) { return has(map.dropped_dimensions, dimension); };
+  if (op.results.size() > 1 || result.varies() || result.element_count() > kMostElements ||
+      typical(updates.count()) < kLeastUpdates || !map.operand_batch.empty() ||
+      !std::ranges::is_permutation(map.indexed_dimensions, map.dropped_dimensions))
+    return std::nullopt;
+  const ElementType element = op.accumulates ? widened(result.element) : result.element;
+  const std::optional<ScalarOp> combiner = is_narrow_float(element) ? std::nullopt : combiner_of(combine, element);
+  std::vector<size_t> windowed;
+  for (size_t i = 0; i < result.shape.size(); ++i) {
+    if (is_dropped(static_cast<int64_t>(i))) continue;
+    if (updates.size(map.window_dimensions[windowed.size()]) != result.shape[i]) return std::nullopt;
+    windowed.push_back(i);
+  }
+  if (!combiner) return std::nullopt;
+  return builder.define(result, [&](Compute& compute, const std::vector<Expr>& own) {
+    Body& body = compute.body;
+    std::vector<Expr> update;
+    for (size_t i = 0, window = 0; i < updates.shape.size(); ++i) {
+      const bool is_window = has(map.window_dimensions, static_cast<int64_t>(i));
+      update.push_back(is_window ? own[windowed[window++]] : compute.add_axis(updates.shape[i], true));
+      if (!is_window) compute.domain &= Condition::within(update.back(), updates.size(i));
+    }
+    const ScalarId identity = body.constant(element, identity_bits(*combiner, element));
+    ScalarId term =
+        body.convert(body.convert(builder.graph.load(compute, op.updates[0], update), result.element), element);
+    const std::vector<Placement> placements = place(builder, compute, map, update, updates, own.size());
+    for (int64_t dimension : map.indexed_dimensions) {
+      const ScalarId start = *placements[dimension].start;
+      const ScalarId is_here =
+          body.apply(kEqual, {start, body.convert(body.index_value(own[dimension]), body[start].type)});
+      term = body.apply(kSelect, {is_here, term, identity});
+    }
+    const ScalarId given = body.convert(builder.graph.load(compute, op.operands[0], own), result.element);
+    const ScalarId old = body.convert(given, element);
+    const ScalarId total = compute.reduce(*combiner, term);
+    // To subtract 0 leaves a -0 as it is.
+    return body.convert(combiner == kAdd && is_float(element)
+                            ? body.apply(kSubtract, {old, body.apply(kSubtract, {identity, total})})
+                            : body.apply(*combiner, {old, total}),
+                        result.element);
+  });
+}
+
 // `result` starts as the operand. Where updates are few, only the elements that they reach are widened, so that a
 // large tensor is still updated in place.
 TensorId accumulate_in_float32(const Builder& builder, const Scatter& op, TensorId result,
@@ -224,6 +286,7 @@ std::vector<TensorId> scatter(const Builder& builder, const Scatter& op, const R
     results.push_back(converted(builder, op.operands[i], op.results[i].element));
   if (op.results[0].element_count() == 0 || builder.graph.type_of(op.updates[0]).element_count() == 0) return results;
 
+  if (const std::optional<TensorId> compared = scatter_by_comparing(builder, op, combine)) return {*compared};
   if (const std::optional<PrivateCopies> copies = plan_private_copies(builder, op, combine))
     return {scatter_into_copies(builder, op, *copies, combine)};
   ScatterPass pass(builder, op);

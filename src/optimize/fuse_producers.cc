@@ -102,8 +102,7 @@ class ProducerFuser {
     int depth = 0;
     for (size_t i = 0; i < graph_.nodes.size(); ++i) {
       const auto* control = std::get_if<ir::Control>(&graph_.nodes[i]);
-      if (control != nullptr && control->kind == ir::Control::Kind::kLoop) ++depth;
-      if (control != nullptr && control->kind == ir::Control::Kind::kRepeat) --depth;
+      depth += control == nullptr ? 0 : control->loop_change();
       loop_depths_.push_back(depth);
       for (TensorId tensor : writes_of(graph_.nodes[i])) ++facts_[tensor].writers;
       for (TensorId tensor : reads_of(graph_.nodes[i])) ++facts_[tensor].loads;
@@ -265,6 +264,13 @@ class ProducerFuser {
            reader.body[load].axes == reader.output_axes() >> 1U;
   }
 
+  // Whether a scatter takes whole rows of the producer, along which the lanes can run.
+  static bool updates_rows(const Compute& reader, const Compute& producer) {
+    constexpr int64_t kLeastRow = 8;
+    return !reader.axes.back().is_sequential && producer.axis_count() > 1 && producer.axes.back().extent >= kLeastRow &&
+           reader.axes.back().extent >= producer.axes.back().extent;
+  }
+
   bool should_inline(const Compute& producer) const {
     const TensorFacts& facts = facts_[producer.stores[0].tensor];
     if (!facts.full_cost || facts.must_be_stored || !is_pointwise(producer)) return false;
@@ -280,12 +286,17 @@ class ProducerFuser {
     if (is_single) return uses.size() == 1;
     if (facts.ends_contraction && (uses.size() > 1 || !groups_[uses[0].group].compute().reductions.empty()))
       return false;
-    const bool is_large_stream = facts.streams == 1 && producer.volume() >= kLargeVolume;
+    const auto repeats_it = [&](const Use& use) {
+      const Compute& reader = groups_[use.group].compute();
+      return reader.volume() > kMaxInterleaved * producer.volume() && reader.factors().empty();
+    };
+    const bool is_large_stream =
+        facts.streams == 1 && producer.volume() >= kLargeVolume && std::ranges::none_of(uses, repeats_it);
     if (facts.full_cost <= (is_large_stream ? kCheapCostIfLarge : kCheapCost)) return true;
     if (uses.size() > 1) return false;
     const Compute& reader = groups_[uses[0].group].compute();
     // Sequential axes cannot fill the lanes, and a shifted load may become a gather for each of the producer's.
-    if (reader.sequential_axes() != 0 || reader.is_scan()) return false;
+    if ((reader.sequential_axes() != 0 && !updates_rows(reader, producer)) || reader.is_scan()) return false;
     const double repeats = reader.volume() / producer.volume();
     if (!reader.body[uses[0].load].operands.empty()) return repeats <= 1.0 / kLoadCost;
     if (producer.axis_count() == 1 && repeats >= kManyRepeats) return false;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -75,6 +76,8 @@ class Simplifier {
     }
     if (scalar.kind != Scalar::Kind::kArithmetic) return std::nullopt;
     if (const auto operand = unchanged_operand(scalar)) return copy_(*operand);
+    if (const auto mask = mask_of_remainder(scalar))
+      return to_.body.apply(kAnd, {copy_(scalar.operands[0]), constant(*mask, scalar.type)});
     return narrowed(id);
   }
 
@@ -93,6 +96,13 @@ class Simplifier {
         return scalar.operands[scalar.op == kMinimum ? lesser : 1 - lesser];
     }
     return std::nullopt;
+  }
+
+  std::optional<Interval::Number> mask_of_remainder(const Scalar& scalar) {
+    if (scalar.op != kRemainder || is_float(scalar.type) || ranges_[scalar.operands[0]].low < 0) return std::nullopt;
+    const auto [low, high, may_be_nan] = ranges_[scalar.operands[1]];
+    const bool is_power = low == high && low > 0 && std::has_single_bit(static_cast<uint64_t>(low));
+    return is_power ? std::optional(low - 1) : std::nullopt;
   }
 
   bool can_narrow(ScalarId id) { return from_.body[id].type != kWide || fits(ranges_[id], kNarrow); }
@@ -133,7 +143,9 @@ bool has_bounds(const Compute& compute, ir::Ranges& ranges) {
     const bool clamps = scalar.kind == Scalar::Kind::kArithmetic && (scalar.op == kMinimum || scalar.op == kMaximum);
     if (clamps && !ranges[id].may_be_nan) return true;
     if (is_float(scalar.type) || scalar.kind == Scalar::Kind::kConstant) continue;
-    if (ranges[id].low == ranges[id].high || (scalar.type == kWide && fits(ranges[id], kNarrow))) return true;
+    if (scalar.is(kRemainder) || ranges[id].low == ranges[id].high ||
+        (scalar.type == kWide && fits(ranges[id], kNarrow)))
+      return true;
   }
   return false;
 }

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -48,6 +49,20 @@ void run(const RawProgram& program, const Addresses& arguments, const Addresses&
   const runtime::BorrowedTeam borrowed(program.team);
   program.executable.run(to_pointers<const void*>(arguments), to_pointers<void*>(results), runtime::allocate_buffer,
                          nullptr, kept.memory);
+}
+
+// Takes no addresses for the results of checks. False if one of them fails, or an argument has no memory.
+bool try_run(const RawProgram& program, const Addresses& arguments, Addresses results) {
+  const LaunchList& list = program.executable.list();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i] == 0 && list.arguments.at(i).byte_size() > 0) return false;
+  }
+  std::array<int64_t, 2> failure{};
+  for (int64_t& word : failure) {
+    if (results.size() < list.results.size()) results.push_back(std::bit_cast<uintptr_t>(&word));
+  }
+  run(program, arguments, results, {});
+  return failure[0] == 0;
 }
 
 const std::shared_ptr<const compiler::CompiledProgram>& reported(const RawProgram& program) {
@@ -184,6 +199,7 @@ void define_raw_program(nb::module_& module) {
       .def("set_up", set_up)
       .def("result_orders", [](const RawProgram& program) { return program.compiled->result_orders; })
       .def("run", run)
+      .def("try_run", try_run)
       .def("run_on_stream", run_on_stream, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("arena_bytes", [](const RawProgram& program) { return program.executable.list().arena_bytes; })
       .def("describe", [](const RawProgram& program) { return compiler::describe(*program.compiled); })

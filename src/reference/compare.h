@@ -38,7 +38,7 @@ struct Comparison {
 // Each element's tolerance is what rounding can explain: sums in any order, fused multiply-adds, extra precision for
 // narrow floats, and math functions a few units in the last place off, carried through the ops that follow. So NaN,
 // infinities, integers and bools must match exactly, unless they derive from a float that is too close to call.
-// A scatter must apply its updates in row-major order, and a sort must be stable.
+// A scatter must apply its updates in row-major order unless it sums them, and a sort must be stable.
 // Needs dense arguments. Throws InputError for arguments or results of the wrong number or type.
 Comparison check_results(const stablehlo::Module& module, std::span<const ArrayView> arguments,
                          std::span<const Array> results);

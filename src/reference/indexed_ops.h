@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -58,10 +59,26 @@ class IndexedOps {
       const std::vector<Element> updated = update(arguments);
       for (size_t k = 0; k < count; ++k) results[k].elements[positions[i]] = updated[k];
     }
+    if (Arithmetic::kHasChoices && update.is_sum() && is_float(part_type(results[0].type.element)))
+      allow_any_order(results[0], *operands[0], *updates[0], positions, update);
     return results;
   }
 
  private:
+  static void allow_any_order(Tensor<Element>& result, const Tensor<Element>& input, const Tensor<Element>& updates,
+                              const std::vector<int64_t>& positions, const ScalarRegion<Arithmetic>& sum) {
+    std::map<int64_t, std::vector<Element>> received;
+    for (size_t i = 0; i < positions.size(); ++i) {
+      if (positions[i] != kOutside) received[positions[i]].push_back(updates.elements[i]);
+    }
+    for (auto& [position, terms] : received) {
+      if (terms.size() == 1) continue;
+      terms.push_back(input.elements[position]);
+      result.elements[position] =
+          Arithmetic::either(result.type.element, result.elements[position], sum.fold({terms})[0]);
+    }
+  }
+
   static bool has_unknown(const std::vector<int64_t>& positions) {
     return std::ranges::find(positions, kUnknown) != positions.end();
   }

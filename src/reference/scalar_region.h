@@ -40,9 +40,8 @@ class ScalarRegion {
     return truth_of(Arithmetic::bounds(ElementType::kBool, (*this)(arguments)[0]));
   }
 
-  bool is_sum_or_product() const {
-    return combiner_ != nullptr && (combiner_->name == "add" || combiner_->name == "multiply");
-  }
+  bool is_sum() const { return combiner_ != nullptr && combiner_->name == "add"; }
+  bool is_sum_or_product() const { return is_sum() || (combiner_ != nullptr && combiner_->name == "multiply"); }
 
   // Gives an element for each input, from a slice of each that is not empty.
   Elements fold_in_order(const std::vector<Elements>& slices) const {

@@ -289,7 +289,7 @@ std::vector<PlannedStep> join_small_steps(const ir::Graph& graph, std::vector<Pl
     if (run.steps > 1) {
       joined.emplace_back(Joiner(graph, rest.first(run.steps), accesses).run());
     } else if (const auto* control = std::get_if<ir::Control>(&joined.emplace_back(std::move(rest[0])))) {
-      open_loops += control->kind == Kind::kLoop ? 1 : control->kind == Kind::kRepeat ? -1 : 0;
+      open_loops += control->loop_change();
     }
     rest = rest.subspan(std::max<size_t>(1, run.steps));
   }

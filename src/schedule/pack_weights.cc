@@ -1,7 +1,9 @@
 #include "schedule/pack_weights.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "ir/axis_sizes.h"
@@ -56,6 +58,20 @@ class WeightPacker {
       return std::ranges::any_of(body()[id].indices, &Expr::sizes) ||
              std::ranges::any_of(body()[id].guard.margins(), &Expr::sizes);
     });
+  }
+
+  // Whether each turn of a loop would gain: its few rows would not pay for packing, and the weights lie badly.
+  bool serves_turns(const kernel::CpuTarget& target) const {
+    constexpr double kMostRows = 128;
+    constexpr double kLeastWeights = 1024;
+    const ir::AxisSet axes = body()[weights()].axes;
+    if (compute_.volume(~axes) > kMostRows || compute_.volume(axes) < kLeastWeights) return false;
+    WeightPacker trial = *this;
+    const std::optional<int> lane_axis = trial.cut_panels(target);
+    if (!lane_axis || trial.compute_.axes[*lane_axis].extent * size_of(body()[weights()].type) < target.vector_bytes)
+      return false;
+    return trial.compute_.axis_count() > compute_.axis_count() ||
+           main_offset(graph_, compute_, weights()).coefficient(*lane_axis) != 1;
   }
 
   Compute run(const kernel::CpuTarget& target) && {
@@ -133,7 +149,7 @@ class WeightPacker {
     return order;
   }
 
-  // Adds a fixed table of a value, and gives its element in `reader`.
+  // Adds a table of a value, and gives its element in `reader`.
   ScalarId tabulate(ScalarId value, const std::vector<int>& order, Compute& reader) {
     Compute table{.sources = compute_.sources};
     std::vector<Expr> axes(compute_.axes.size());
@@ -146,9 +162,7 @@ class WeightPacker {
       indices.push_back(index::axis(axis, extent));
     }
     const ScalarId element = ir::BodyCopier(body(), table.body, axes)(value);
-    const ir::TensorId tensor = graph_.define(type, table, table.variables(), element);
-    graph_.tensors[tensor].is_fixed = true;
-    return graph_.load(reader, tensor, indices);
+    return graph_.load(reader, graph_.define(type, table, table.variables(), element), indices);
   }
 
   ir::Graph& graph_;
@@ -163,9 +177,49 @@ void pack_weights(ir::Graph& graph, Compute& contraction, const kernel::CpuTarge
   for (int operand = 1; operand >= 0; --operand) {
     if (!needs_only_fixed(graph, tensors_for(contraction, factors[operand]))) continue;
     WeightPacker packer(graph, contraction, operand);
-    if (!packer.varies() && packer.is_affordable()) contraction = std::move(packer).run(target);
+    if (packer.varies() || !packer.is_affordable()) return;
+    contraction = std::move(packer).run(target);
+    graph.tensors.back().is_fixed = true;
     return;
   }
+}
+
+ir::Graph pack_weights_of_loops(ir::Graph graph, const kernel::CpuTarget& target) {
+  // Of all tables together. Larger weights come from memory in each turn, however they lie.
+  double room = 16 << 20;
+  std::vector<size_t> loops;                           // where the open ones start
+  std::vector<size_t> finished(graph.tensors.size());  // one past the last node that wrote it
+  std::multimap<size_t, ir::Node> tables;
+  std::vector<ir::Node> nodes = std::exchange(graph.nodes, {});
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (ir::TensorId tensor : writes_of(nodes[i])) finished[tensor] = i + 1;
+    if (const auto* control = std::get_if<ir::Control>(&nodes[i])) {
+      if (control->loop_change() > 0) loops.push_back(i);
+      if (control->loop_change() < 0) loops.pop_back();
+    }
+    auto* compute = std::get_if<Compute>(&nodes[i]);
+    if (loops.empty() || compute == nullptr || !compute->is_contraction() || compute->is_convolution) continue;
+    for (int operand : {1, 0}) {
+      const Scalar weights = compute->body[compute->factors()[operand]];
+      if (!weights.is_plain_load() || graph.tensors[weights.source].is_fixed) continue;
+      const auto loop = std::ranges::lower_bound(loops, finished[weights.source]);
+      const double bytes = compute->volume(weights.axes) * size_of(weights.type);
+      WeightPacker packer(graph, *compute, operand);
+      if (loop == loops.end() || bytes > room || packer.varies() || !packer.is_affordable() ||
+          !packer.serves_turns(target))
+        continue;
+      room -= bytes;
+      *compute = std::move(packer).run(target);
+      tables.emplace(*loop, std::move(std::exchange(graph.nodes, {}).at(0)));
+      break;
+    }
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (auto [table, end] = tables.equal_range(i); table != end; ++table)
+      graph.nodes.push_back(std::move(table->second));
+    graph.nodes.push_back(std::move(nodes[i]));
+  }
+  return graph;
 }
 
 }  // namespace steppe::schedule

@@ -9,4 +9,7 @@ namespace steppe::schedule {
 // that follow the sum stay out of it, where they would round in every term. Adds the table's compute to the graph.
 void pack_weights(ir::Graph& graph, ir::Compute& contraction, const kernel::CpuTarget& target);
 
+// The same for a product in a loop whose factor is the same in all turns. Its table is made in front of that loop.
+ir::Graph pack_weights_of_loops(ir::Graph graph, const kernel::CpuTarget& target);
+
 }  // namespace steppe::schedule

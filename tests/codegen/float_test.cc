@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <iomanip>
 #include <numbers>
@@ -201,6 +202,53 @@ TEST_P(Floats, InlineFunctionsAtTheirEdges) {
   std::vector<Shape> shapes;
   for (kernel::Isa isa : host_isas()) shapes.push_back({isa, 4});
   expect_within(inline_bounds(), {in}, shapes);
+}
+
+// Beside multiples of a quarter turn, on both sides of each change of formula, and up to where the library takes over.
+TEST_P(Floats, FastPathsAtTheirEdges) {
+  const ElementType element = GetParam();
+  const bool is_double = element == ElementType::kFloat64;
+  std::mt19937_64 random(static_cast<uint64_t>(element));
+  const auto between = [&](double low, double high) { return std::uniform_real_distribution(low, high)(random); };
+  std::vector<Column> in{{element}, {element}};
+  for (int i = 0; i < 4096; ++i) {
+    const auto turns = [](Exact count) { return static_cast<double>(count * std::numbers::pi_v<Exact> / 2); };
+    const double many = std::round(std::exp2(between(0, is_double ? 31 : 17)));
+    const double other = between(-4, 4);
+    for (double x : {between(0, 4), turns(i + 1), turns(many), turns(many + 0.5), other * between(0.42, 0.45),
+                     other * between(0.67, 0.7), other * many, other * between(0, 0.3)}) {
+      in[0].bits.push_back(bits_of(element, i % 2 == 0 ? x : -x));
+      in[1].bits.push_back(bits_of(element, other));
+    }
+  }
+  std::vector<Bound> bounds = bounds_of(kLibraryUlps, {kSin, kCos, kAtan, kAtan2, kPower});
+  bounds.push_back({kRemainder, kExactly});
+  expect_within(bounds, in, {{host_isas().back(), 8}});
+}
+
+TEST_P(Floats, ExtremesOfManyKeepNansAndTheSignsOfZeros) {
+  const ElementType element = GetParam();
+  constexpr std::array<double, 5> kValues{0.0, -0.0, 1, -1, NAN};
+  std::vector<Column> in(4, {element});
+  for (size_t i = 0; i < 640; ++i) {
+    for (size_t k = 0, rest = i; k < in.size(); ++k, rest /= kValues.size())
+      in[k].bits.push_back(bits_of(element, kValues[rest % kValues.size()]));
+  }
+  for (Shape shape : usual_shapes(element)) {
+    const std::vector<Column> out = map_columns(shape, in, [](Builder& builder, const Values& x) {
+      return Values{builder.apply(kMinimum, x), builder.apply(kMaximum, x)};
+    });
+    for (size_t i = 0; i < in[0].bits.size(); ++i) {
+      Exact least = INFINITY;
+      Exact most = -INFINITY;
+      for (const Column& column : in) {
+        least = minimum(least, value_of(element, column.bits[i]));
+        most = maximum(most, value_of(element, column.bits[i]));
+      }
+      EXPECT_LE(ulps_off(element, value_of(element, out[0].bits[i]), least), kExactly) << i << " on " << shape;
+      EXPECT_LE(ulps_off(element, value_of(element, out[1].bits[i]), most), kExactly) << i << " on " << shape;
+    }
+  }
 }
 
 TEST_P(Floats, UnusualLaneCounts) {

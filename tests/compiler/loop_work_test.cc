@@ -107,6 +107,13 @@ TEST_P(Work, AFunctionHoldsFewOfALoopsManyCarries) {
   }
 }
 
+TEST_P(Work, TheWeightsOfALoopArePackedOnce) {
+  const std::string text = loop("%next = stablehlo.dot_general %v, %w, contracting_dims = [1] x [1] : ($V, $W) -> $V",
+                                "tensor<6x128xf32>", "tensor<128x128xf32>");
+  EXPECT_THAT(describe(compile(text)), testing::Not(HasSubstr("packs the")));
+  EXPECT_TRUE(is_right(text));
+}
+
 TEST_P(Work, AProductInALoopIsPlannedLikeAnyOther) {
   const std::string product = "%next = stablehlo.dot_general %v, %w, contracting_dims = [1] x [0] : ($V, $V) -> $V";
   const std::string type = "tensor<200x200xf32>";

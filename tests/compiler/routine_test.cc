@@ -62,21 +62,29 @@ void expect_agreement(const std::string& source, int routines) {
   EXPECT_EQ(routine_count(source), routines) << source;
 }
 
-TEST(Routines, SortsEachTypeByItsKey) {
+void sort_each_type(int length, int routines) {
+  const auto shape = [&](std::string_view pattern) { return fmt::format(fmt::runtime(pattern), length); };
   for (const char* type : {"i1", "i8", "ui16", "i32", "ui32", "i64", "ui64"}) {
-    expect_agreement(sort("9x30", 1, type, "f32", "%less = stablehlo.compare LT, %a, %b : (A, A) -> P"), 1);
-    expect_agreement(sort("30x2", 0, "i8", type, "%less = stablehlo.compare GT, %c, %d : (C, C) -> P"), 1);
+    expect_agreement(sort(shape("9x{}"), 1, type, "f32", "%less = stablehlo.compare LT, %a, %b : (A, A) -> P"),
+                     routines);
+    expect_agreement(sort(shape("{}x2"), 0, "i8", type, "%less = stablehlo.compare GT, %c, %d : (C, C) -> P"),
+                     routines);
   }
   for (const char* type : {"bf16", "f16", "f32", "f64"}) {
-    expect_agreement(sort("2x30x5", 1, type, "i8", "%less = stablehlo.compare LT, %b, %a, TOTALORDER : (A, A) -> P"),
-                     1);
-    expect_agreement(sort("100", 0, type, "i64", R"(
+    expect_agreement(
+        sort(shape("2x{}x5"), 1, type, "i8", "%less = stablehlo.compare LT, %b, %a, TOTALORDER : (A, A) -> P"),
+        routines);
+    expect_agreement(sort(shape("{}"), 0, type, "i64", R"(
       %x = stablehlo.round_nearest_even %a : A
       %y = stablehlo.round_nearest_even %b : A
       %less = stablehlo.compare GT, %x, %y : (A, A) -> P)"),
-                     1);
+                     routines);
   }
 }
+
+TEST(Routines, SortsEachTypeByItsKey) { sort_each_type(100, 1); }
+
+TEST(Routines, ShortRowsAreSortedByGeneratedCode) { sort_each_type(13, 0); }
 
 TEST(Routines, FindsChainsOfKeys) {
   expect_agreement(sort("3x50", 1, "i1", "i16", R"(

@@ -28,16 +28,16 @@ std::string reduce(const std::string& op, const std::string& type, int rows, int
 }
 
 constexpr const char* kSegmentSum =
-    R"(func.func @main(%sums: tensor<7x4xf32>, %given: tensor<300x1xui8>, %rows: tensor<300x4xf32>) -> tensor<7x4xf32> {
-  %seven = stablehlo.constant dense<7> : tensor<300x1xui8>
-  %at = stablehlo.and %given, %seven : tensor<300x1xui8>
+    R"(func.func @main(%sums: tensor<15x4xf32>, %given: tensor<300x1xui8>, %rows: tensor<300x4xf32>) -> tensor<15x4xf32> {
+  %mask = stablehlo.constant dense<15> : tensor<300x1xui8>
+  %at = stablehlo.and %given, %mask : tensor<300x1xui8>
   %y = "stablehlo.scatter"(%sums, %at, %rows) ({
   ^bb0(%a: tensor<f32>, %b: tensor<f32>):
     %c = stablehlo.add %a, %b : tensor<f32>
     stablehlo.return %c : tensor<f32>
   }) {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1], inserted_window_dims = [0],
-      scatter_dims_to_operand_dims = [0], index_vector_dim = 1>} : (tensor<7x4xf32>, tensor<300x1xui8>, tensor<300x4xf32>) -> tensor<7x4xf32>
-  return %y : tensor<7x4xf32>
+      scatter_dims_to_operand_dims = [0], index_vector_dim = 1>} : (tensor<15x4xf32>, tensor<300x1xui8>, tensor<300x4xf32>) -> tensor<15x4xf32>
+  return %y : tensor<15x4xf32>
 })";
 
 constexpr const char* kScan = R"(func.func @main(%x: tensor<2x700xi32>) -> tensor<2x700xi32> {

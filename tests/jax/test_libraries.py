@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pytest
 from jax import lax
 from jax.example_libraries import stax
@@ -76,3 +77,18 @@ def test_a_diffrax_solve_and_its_gradient() -> None:
     with jax.enable_x64():
         # The step sizes follow an error estimate that has lost half of its digits.
         assert_same_as_cpu(jax.jit(jax.value_and_grad(final_position)), np.float64(0.3), roundings=1e5)
+
+
+def test_numpyro_samples_a_regression_by_nuts() -> None:
+    def model(x: Any, y: Any) -> None:
+        weights = numpyro.sample("weights", numpyro.distributions.Normal().expand([3]))
+        numpyro.sample("y", numpyro.distributions.Normal(x @ weights), obs=y)
+
+    def sample(x: Any, y: Any) -> Any:
+        sampler = numpyro.infer.NUTS(model, step_size=0.05)
+        chain = numpyro.infer.MCMC(sampler, num_warmup=0, num_samples=20, progress_bar=False)
+        chain.run(jax.random.key(0), x, y)
+        return chain.get_samples()
+
+    with jax.enable_x64():
+        assert_same_as_cpu(sample, normal(50, 3).astype(np.float64), normal(50).astype(np.float64), roundings=1e5)

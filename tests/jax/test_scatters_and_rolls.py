@@ -28,6 +28,32 @@ def test_many_updates_of_few_rows_are_exact_and_skip_what_lies_outside(kind, row
     assert_same_as_cpu(function, table, whole_numbers(-400, 400, 20_011), updates, roundings=0)
 
 
+@pytest.mark.parametrize("kind", ["add", "max"])
+@pytest.mark.parametrize("shape", [(10,), (9, 3), (4, 5)])
+def test_updates_of_a_tiny_table_fill_the_lanes(kind, shape):
+    function = jax.jit(lambda table, at, updates: getattr(table.at[at], kind)(updates))
+    table, updates = (whole_numbers(-99, 99, rows, *shape[1:]).astype(np.float32) for rows in (shape[0], 5003))
+    arguments = table, whole_numbers(-12, 12, 5003), updates
+    assert_same_as_cpu(function, *arguments, roundings=0)
+    assert "updating in order" not in str(steppe.jax.explain(function, *arguments))
+
+
+def test_runs_of_updates_to_one_element():
+    function = jax.jit(lambda x: jax.ops.segment_sum(x, jnp.arange(len(x)) // 6, len(x) // 6 - 1))
+    assert_same_as_cpu(function, whole_numbers(-99, 99, 60_000).astype(np.float32), roundings=0)
+
+
+@pytest.mark.parametrize("rows", [3, 16, 30, 300])
+def test_lookups_in_small_tables_and_along_rows(rows):
+    def look_up(table, x, noise):
+        at = (abs(noise) * 1000).astype(jnp.int32) % rows
+        return table[at], table[at - 2], jnp.take_along_axis(x, at, 1)
+
+    noise = normal(50, 70)
+    noise[0, :3] = np.nan, np.inf, -1e30
+    assert_same_as_cpu(jax.jit(look_up), normal(rows), normal(50, rows), noise, roundings=0)
+
+
 @pytest.mark.parametrize("kind", ["max", "min"])
 def test_extremes_of_long_runs_keep_nans_and_the_signs_of_zeros(kind):
     at, updates = np.arange(40_000) % 4, normal(40_000)
@@ -86,3 +112,15 @@ def test_a_loop_adds_products_to_its_variable_in_place():
     assert_same_as_cpu(accumulate, *arguments)
     # The copy of the argument, and the product.
     assert [kernel["results"] for kernel in kernels(accumulate, *arguments)].count(["float32[173, 301]"]) == 2
+
+
+def test_messages_are_gathered_and_weighted_inside_their_scatter():
+    @jax.jit
+    def propagate(nodes, senders, receivers, weights):
+        messages = jnp.maximum(nodes[senders] - nodes[receivers], 0) * weights[:, None]
+        return nodes.at[receivers].add(messages)
+
+    edges = whole_numbers(0, 200, 2, 5000)
+    arguments = whole_numbers(-9, 9, 200, 20).astype(np.float32), *edges, whole_numbers(-3, 3, 5000).astype(np.float32)
+    assert_same_as_cpu(propagate, *arguments, roundings=0)
+    assert not any("float32[5000, 20]" in kernel["results"] for kernel in kernels(propagate, *arguments))

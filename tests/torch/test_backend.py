@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 import steppe
 from against_eager import assert_matches_eager, compiled, explanation, kernel_count, leaf
-from steppe.torch import FallbackWarning
+from steppe.torch import FallbackWarning, _part
 
 
 def lenient(function):
@@ -190,10 +190,8 @@ def test_sizes_that_depend_on_data():
         chosen = (x * 2)[x > 0]
         return chosen.cumsum(0) / chosen.shape[0], x * x.sum().item()
 
-    run, inputs = torch.compile(function, backend="steppe", fullgraph=True), torch.randn(3, 20)
-    with pytest.warns(FallbackWarning):
-        results = [run(x) for x in inputs]
-    torch.testing.assert_close(results, [function(x) for x in inputs])
+    run, inputs = compiled(function), torch.randn(3, 20)
+    torch.testing.assert_close([run(x) for x in inputs], [function(x) for x in inputs])
 
 
 def test_views_whose_sizes_depend_on_data():
@@ -455,6 +453,20 @@ def test_without_freezing_a_silent_update_is_seen():
     run(x)
     module.weight.data.neg_()
     torch.testing.assert_close(run(x), module(x))
+
+
+def test_a_repeated_call_skips_the_general_path_until_something_changes(monkeypatch):
+    general, run = [], _part.Part._run
+    monkeypatch.setattr(_part.Part, "_run", lambda *arguments: general.append(1) or run(*arguments))
+    function, x, index = compiled(lambda x, index: x[index] * 2), torch.randn(9), torch.tensor([1, 8])
+    results = [function(x + i, index) for i in range(3)]
+    torch.testing.assert_close(results, [(x + i)[index] * 2 for i in range(3)])
+    assert len(general) == 1
+    with pytest.raises(IndexError, match="index 9"):
+        function(x, index + 1)
+    x.untyped_storage().resize_(0)
+    with pytest.raises(steppe.InputError, match="freed"):
+        function(x, index)
 
 
 @pytest.mark.parametrize("scaling", [{}, {"grad_scale": torch.tensor(4.0), "found_inf": torch.tensor(0.0)}])

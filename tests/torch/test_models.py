@@ -2,6 +2,7 @@
 
 import copy
 
+import diffusers
 import pytest
 import torch
 import torchvision
@@ -131,3 +132,11 @@ def test_a_new_batch_size_or_scalar_needs_no_new_trace():
         torch.testing.assert_close(
             [got["results"], got["gradients"]], [want["results"], want["gradients"]], atol=1e-3, rtol=1e-3
         )
+
+
+def test_a_diffusion_unet():
+    blocks = {"down_block_types": ("DownBlock2D", "AttnDownBlock2D"), "up_block_types": ("AttnUpBlock2D", "UpBlock2D")}
+    unet = diffusers.UNet2DModel(block_out_channels=(8, 16), layers_per_block=1, norm_num_groups=4, **blocks).eval()
+    arguments = torch.randn(2, 3, 8, 8), torch.tensor([3, 700])
+    with torch.no_grad():
+        assert_agree(compiled(unet)(*arguments).sample, unet(*arguments).sample, 1e-4)

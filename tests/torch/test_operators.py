@@ -36,15 +36,14 @@ FALLBACKS = {
     "Steppe lacks": """
         _ctc_loss _ctc_loss_backward _histogramdd_bin_edges _histogramdd_from_bin_cts _histogramdd_from_bin_tensors
         _linear_cross_entropy_batch_chunked _linear_cross_entropy_batch_chunked_no_reduction _sparse_mm_reduce_impl
-        _sparse_mm_reduce_impl_backward _to_sparse _unique _unique2 allclose bincount equal fractional_max_pool2d
-        fractional_max_pool3d gcd hash_tensor igamma igammac lcm linalg_ldl_factor_ex linalg_ldl_solve linalg_lstsq
-        masked_select multi_margin_loss multi_margin_loss_backward multilabel_margin_loss_backward
-        multilabel_margin_loss_forward nonzero repeat_interleave sparse_sampled_addmm tril_indices triu_indices
-        unique_consecutive unique_dim
+        _sparse_mm_reduce_impl_backward _to_sparse allclose equal fractional_max_pool2d fractional_max_pool3d gcd
+        hash_tensor igamma igammac lcm linalg_ldl_factor_ex linalg_ldl_solve linalg_lstsq multi_margin_loss
+        multi_margin_loss_backward multilabel_margin_loss_backward multilabel_margin_loss_forward sparse_sampled_addmm
+        tril_indices triu_indices
     """,
     "Steppe lacks for sparse and nested tensors": "clone",
     "Steppe lacks for torch.complex32": "_to_copy",
-    "Steppe lacks with these arguments": "index index_put",
+    "Steppe lacks with these arguments": "index index_put unique_consecutive",
 }
 
 
@@ -81,7 +80,9 @@ def test_sorting_is_stable_and_takes_nan_as_the_greatest(descending):
     assert {"aten::sort.stable", "aten::topk"} <= checker.checked
 
 
-@pytest.mark.parametrize("function", [torch.special.airy_ai, lambda x: x[x > 0], lambda x: x.to(torch.float8_e5m2)])
+@pytest.mark.parametrize(
+    "function", [torch.special.airy_ai, lambda x: x.diag()[x > 0, x > 0], lambda x: x.to(torch.float8_e5m2)]
+)
 def test_the_checker_fails_on_a_fallback_that_it_does_not_expect(function):
     x = torch.randn(5)
     with pytest.raises(AssertionError, match="falls back to eager"), OpChecker():

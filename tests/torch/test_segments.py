@@ -84,3 +84,14 @@ def test_sizes_that_vary():
     for count in (20, 31, 12):
         arguments = weight, torch.randint(9, (count,)), torch.arange(0, count, 3)
         torch.testing.assert_close(run(*arguments), function(*arguments))
+
+
+def test_threads_share_a_scatter_whose_sizes_vary(plans):
+    def function(x, index, rows):
+        return rows.index_add(0, index, x), rows[:, 0].scatter_reduce(0, index, x[:, 0], "amax")
+
+    run = compiled(function, dynamic=True)
+    for edges, nodes in ((40_000, 300), (52_001, 411), (33_333, 250)):
+        arguments = torch.randn(edges, 3).round(), torch.randint(nodes, (edges,)), torch.randn(nodes, 3).round()
+        torch.testing.assert_close(run(*arguments), function(*arguments), rtol=0, atol=0)
+    assert len(plans) == 1

@@ -48,13 +48,16 @@ def test_one_plan_serves_many_counts_and_others_none_or_one(name, plans):
         torch.testing.assert_close(run(edge), function(edge))
 
 
-def test_the_input_may_vary_too():
+def test_the_input_may_vary_too(plans):
     def function(x):
         return x[x.sum(1) > 0], x.nonzero(), x.round().unique(return_counts=True)
 
     run = compiled(function, dynamic=True)
-    for rows in (9, 40, 23):
+    made = []
+    for rows in (90, 100, 83):
         torch.testing.assert_close(run(x := torch.randn(rows, 4).relu() - 0.3), function(x))
+        made.append(len(plans))
+    assert made[0] == made[-1]
 
 
 @pytest.mark.parametrize("function", [torch.unique, torch.unique_consecutive])

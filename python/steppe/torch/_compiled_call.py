@@ -8,14 +8,13 @@ import torch
 
 from steppe.torch import _memory, _private
 from steppe.torch._gradients import Passes
+from steppe.torch._graph import CompiledGraph
 from steppe.torch._plain import Traced
 
-Graph = Callable[[list[Any]], Any]
 
-
-def compiled_call(traced: Traced, attributes: list[Any], build: Callable[..., Graph]) -> Callable[..., Any]:
+def compiled_call(traced: Traced, attributes: list[Any], build: Callable[..., CompiledGraph]) -> Callable[..., Any]:
     """`build` takes the kind of a graph, its module, and the positions of the parameters that may be frozen."""
-    run: Graph
+    run: Callable[[list[Any]], Any]
     if isinstance(traced.graphs, Passes):
         run = _WithGradients(traced.graphs, build)
     else:
@@ -33,8 +32,10 @@ def compiled_call(traced: Traced, attributes: list[Any], build: Callable[..., Gr
     return call
 
 
-def _run_outside_autograd(graph: Graph, inputs: list[Any]) -> Any:
+def _run_outside_autograd(graph: CompiledGraph, inputs: list[Any]) -> Any:
     """The graph has its casts for autocast already."""
+    if not graph.runs_ops_of_pytorch:
+        return graph(inputs)
     was_enabled = torch.is_grad_enabled()
     try:
         if was_enabled:
@@ -47,7 +48,7 @@ def _run_outside_autograd(graph: Graph, inputs: list[Any]) -> Any:
 
 
 class _WithGradients:
-    def __init__(self, passes: Passes, build: Callable[..., Graph]) -> None:
+    def __init__(self, passes: Passes, build: Callable[..., CompiledGraph]) -> None:
         self.passes = passes
         self.forward = build("forward", passes.forward)
         # The backward pass reports its fallbacks only if it runs.

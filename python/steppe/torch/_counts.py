@@ -6,6 +6,8 @@ import torch
 
 from steppe.torch._nodes import COUNTS, SIZED_BY, Node
 
+aten = torch.ops.aten
+
 
 def counted_size(node: Node) -> Any:
     """The one size that the op decides, as a SymInt. None if it decides several, or anything else."""
@@ -22,7 +24,7 @@ def insert_count(node: Node) -> list[Node]:
     example = example[0] if isinstance(example, list | tuple) else example
     with node.graph.inserting_before(node):
         count = node.graph.call_function(node.target, node.args, node.kwargs)
-        reading = node.graph.call_function(torch.ops.aten._local_scalar_dense.default, (count,))
+        reading = node.graph.call_function(aten._local_scalar_dense.default, (count,))
     bindings = node.meta.pop("unbacked_bindings")
     count.meta = node.meta | {COUNTS: True, "val": example.new_empty((), dtype=torch.int64)}
     reading.meta = node.meta | {"unbacked_bindings": bindings, "val": size}

@@ -45,8 +45,14 @@ class CompiledGraph:
             node: Layout.of(node.meta["val"]) for node in self._placeholders if node in real and ANY_LAYOUT in node.meta
         }
         self._last_uses = _last_uses(self._steps, {*self._output.all_input_nodes, *stages.frozen})
+        self.runs_ops_of_pytorch = not all(isinstance(step, Part) for step in self._steps)
+        self._whole = _whole_part(self._steps, self._placeholders, self._output.args[0])
 
     def __call__(self, arguments: list[Any]) -> Any:
+        if self._whole and not _report.is_recording():
+            part, inputs, outputs = self._whole
+            if part.repeat and (results := part.repeat([arguments[i] for i in inputs])) is not None:
+                return [results[i] for i in outputs]
         values: Values = dict(zip(self._placeholders, arguments, strict=True))
         arguments.clear()
         values.update(self._constants)
@@ -155,6 +161,18 @@ def _plan_steps(stages: Stages, title: str, options: Options, known: set[Any]) -
             steps.append(Part(stages, stage, Results(outputs, mutations, free, hidden), title, options.sharing(share)))
             needed.update(steps[-1].reads)
     return steps[::-1]
+
+
+def _whole_part(steps: list[_Step], inputs: list[Node], outputs: Any) -> tuple[Part, list[int], list[int]] | None:
+    """If one part does all: where the graph's arguments have what it reads, and its results what the graph gives."""
+    if len(steps) != 1 or not isinstance(part := steps[0], Part) or not isinstance(outputs, list | tuple):
+        return None
+    given, made = ({node: i for i, node in enumerate(nodes)} for nodes in (inputs, part.outputs))
+    if not all(node in given for node in part.reads) or not all(
+        isinstance(x, torch.fx.Node) and x in made for x in outputs
+    ):
+        return None
+    return part, [given[node] for node in part.reads], [made[node] for node in outputs]
 
 
 def _weight_of(nodes: Sequence[Node], stages: Stages) -> int:

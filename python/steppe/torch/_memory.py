@@ -1,6 +1,8 @@
 """Real tensors on their way into and out of compiled parts."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,13 +17,18 @@ _CPU = torch.device("cpu")
 _pool = StoragePool()
 
 
-def allocate(layout: Layout, is_roomy: bool = False) -> Any:
+def allocator(layout: Layout, is_roomy: bool = False) -> Callable[[], Any]:
     """Needs: strides that leave no gaps. A roomy storage can serve similar sizes later."""
-    size = math.prod(layout.shape) * layout.dtype.itemsize
+    shape, strides, dtype = layout.shape, layout.strides, layout.dtype
+    size = math.prod(shape) * dtype.itemsize
     if size < _SMALLEST_POOLED_BYTES:
-        return torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=_CPU)
-    storage = _pool.take(1 << (size - 1).bit_length() if is_roomy else size)
-    return torch.empty(0, dtype=layout.dtype, device=_CPU).set_(storage, 0, layout.shape, layout.strides)
+        return functools.partial(torch.empty_strided, shape, strides, dtype=dtype, device=_CPU)
+    size = 1 << (size - 1).bit_length() if is_roomy else size
+    return lambda: torch.empty(0, dtype=dtype, device=_CPU).set_(_pool.take(size), 0, shape, strides)
+
+
+def allocate(layout: Layout, is_roomy: bool = False) -> Any:
+    return allocator(layout, is_roomy)()
 
 
 def empty_like(layout: Layout, device: Any) -> Any:

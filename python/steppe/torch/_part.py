@@ -1,6 +1,7 @@
 """Consecutive nodes that become one native program, which is planned once for each range of sizes."""
 
 import functools
+import operator
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -16,6 +17,7 @@ from steppe.torch._lowering import Call
 from steppe.torch._nodes import Node, called_name, name_of, origin_of, title_of
 from steppe.torch._options import Options
 from steppe.torch._plan import Plan, Program
+from steppe.torch._repeat import Repeat
 from steppe.torch._sizes import Size, Sizes, Variables, formulas_in
 from steppe.torch._stages import Kind, Stages
 from steppe.torch._symbols import SYMBOLIC, Bindings, Formula, Layout, dense_order, formula_of, resolve
@@ -58,7 +60,7 @@ class Part:
         self._options = options
         self._place = _places.place_for(stages.device, options.device)
         self._title = title
-        self._outputs = results.outputs
+        self.outputs = results.outputs
         self._mutations = results.mutations
         self._free = results.free
         self._hidden = results.hidden
@@ -66,7 +68,7 @@ class Part:
         self._runs_once = stage < 0
         self._calls: dict[Node, _Node] = {}
         inputs: dict[Node, None] = {}
-        pending = [*self._outputs, *self._mutations]
+        pending = [*self.outputs, *self._mutations]
         while pending:
             node = pending.pop()
             kind = stages.kinds[node]
@@ -91,15 +93,19 @@ class Part:
         self._variants: OrderedDict[Hashable, _Variant] = OrderedDict()
         self._is_planned = False
         self._lock = threading.Lock()
+        self.repeat: Repeat | None = None
 
     def __call__(self, values: dict[Node, Any], bindings: Bindings, run: _report.Run | None) -> None:
         given = [values[node] for node in self.reads]
+        if run is None and self.repeat and (results := self.repeat(given)) is not None:
+            values.update(zip(self.outputs, results, strict=True))
+            return
         frozen = self._frozen_states.of(given[: self._frozen_count]) if self._frozen_count else _NOTHING_FROZEN
         if not self._runs_once:
             results = self._run(given, frozen, bindings, run)
         elif (results := frozen.kept) is None:
             results = frozen.kept = self._run(given, frozen, bindings, run)
-        values.update(zip(self._outputs, results, strict=True))
+        values.update(zip(self.outputs, results, strict=True))
         for node in self._mutations:
             values[node] = values[node.args[0]]
 
@@ -125,6 +131,9 @@ class Part:
             if first and not self._runs_once:
                 frozen.kept = frozen.kept or OrderedDict()
                 kept = _recent(frozen.kept, plan, _MOST_FROZEN_PLANS, lambda: program.native.set_up(addresses))
+            is_fixed = not (first or variables.integers or variables.others)
+            if is_fixed and all(map(operator.is_, given, tensors)):
+                self.repeat = Repeat.of(program, given)
         return program(given, tensors, addresses, kept, run)
 
     def _find_variables(self, bindings: Bindings) -> Variables:
@@ -172,13 +181,13 @@ class Part:
 
         positions = {node: position for position, node in enumerate(self.reads)}
         targets = [positions[node.args[0]] for node in self._mutations]
-        wanted = [self._calls[node].layouts(sizes)[0] for node in self._outputs] + [layouts[i] for i in targets]
+        wanted = [self._calls[node].layouts(sizes)[0] for node in self.outputs] + [layouts[i] for i in targets]
         results: list[Tensor] = []
         stored, spread, donations, free = [], {}, {}, []
-        for i, (node, layout) in enumerate(zip([*self._outputs, *self._mutations], wanted, strict=True)):
+        for i, (node, layout) in enumerate(zip([*self.outputs, *self._mutations], wanted, strict=True)):
             self._calls[node].locate(writer)
             order = dense_order(layout.shape, layout.strides)
-            is_output = i < len(self._outputs)
+            is_output = i < len(self.outputs)
             if order is not None and not is_output:
                 donations[positions[node.args[0]]] = i
             # A convolution's result has no layout yet. Any other follows its operands, as the traced one does.
@@ -198,7 +207,7 @@ class Part:
         for i, order in native.result_orders().items():
             stored[i] = _dense(stored[i], order)
         roomy = {
-            i for i, node in enumerate(self._outputs) if node in self._hidden and Size in map(type, stored[i].shape)
+            i for i, node in enumerate(self.outputs) if node in self._hidden and Size in map(type, stored[i].shape)
         }
         return Plan(native, self._place, stored, spread, targets, writer.checks, roomy)
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from steppe import _native
 from steppe.torch import _memory, _places, _report
 from steppe.torch._symbols import Bindings, Layout
@@ -62,7 +64,8 @@ class Program:
         outputs = len(results) - len(targets)
         for target, result in zip(targets, results[outputs:], strict=True):
             if result is not given[target]:
-                given[target].copy_(result)
+                with torch.no_grad():
+                    given[target].copy_(result)
         if failure and failure[0] != 0:
             raise plan.checks[failure[0] - 1].error_for(failure[2], self.sizes)
         results = place.deliver(results[:outputs])

@@ -29,6 +29,9 @@ def recording() -> Iterator[_native.Recording]:
         _recording.reset(token)
 
 
+is_recording = _recording.get
+
+
 def start_run(graph: object, title: str) -> Run | None:
     """None unless something is recording."""
     current = _recording.get()

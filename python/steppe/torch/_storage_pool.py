@@ -4,9 +4,11 @@ PyTorch's allocator maps fresh pages for each large tensor, and faulting them in
 Steppe's own would do too, but PyTorch could not resize it.
 """
 
+import itertools
 import os
 import sys
 import threading
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,27 +49,28 @@ class StoragePool:
 
     def _start(self) -> None:
         self._lock = threading.Lock()
-        self._by_age: dict[_Entry, None] = {}
-        self._by_size: dict[int, dict[_Entry, None]] = {}
+        self._by_age: OrderedDict[_Entry, None] = OrderedDict()
+        self._by_size: dict[int, OrderedDict[_Entry, None]] = {}
         self._bytes = 0
 
     def take(self, size: int) -> Any:
         with self._lock:
-            entry = self._take_idle(size) or _allocate(size)
-            storage = entry.storage
+            for entry in itertools.islice(self._by_size.get(size, ()), _MOST_TRIES):
+                if not entry.is_idle():
+                    continue
+                if entry.is_unchanged():
+                    self._by_age.move_to_end(entry)
+                    self._by_size[size].move_to_end(entry)
+                    return entry.storage
+                self._remove(entry)
+                break
+            entry = _allocate(size)
             if size <= _MOST_BYTES:
-                self._by_age[entry] = self._by_size.setdefault(size, {})[entry] = None
+                self._by_age[entry] = self._by_size.setdefault(size, OrderedDict())[entry] = None
                 self._bytes += size
             while self._bytes > _MOST_BYTES:
                 self._remove(next(iter(self._by_age)))
-            return storage
-
-    def _take_idle(self, size: int) -> _Entry | None:
-        for _, entry in zip(range(_MOST_TRIES), self._by_size.get(size, ()), strict=False):
-            if entry.is_idle():
-                self._remove(entry)
-                return entry if entry.is_unchanged() else None
-        return None
+            return entry.storage
 
     def _remove(self, entry: _Entry) -> None:
         del self._by_age[entry], self._by_size[entry.size][entry]

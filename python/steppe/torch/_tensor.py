@@ -145,7 +145,7 @@ class Writer:
         step: Callable[..., tuple[Sequence[Tensor], Sequence[Tensor]]],
         is_reversed: bool = False,
     ) -> tuple[list[Tensor], list[Tensor]]:
-        """`step` takes the turn and the values, and gives the next ones and some rows. Gives the last, and the stacks."""
+        """`step` takes the turn and the values, and gives the next ones and some rows. Stacks those rows."""
         end = self.full((), count, torch.int32)
         first_turn = end - 1 if is_reversed else end.like(0)
         # This step only shows the types of the rows, and is dropped with all else that nothing reads.

@@ -20,7 +20,8 @@ MachineCode generate(const kernel::Function& function, kernel::Isa isa, Output o
                               .float16_conversion = has_avx2,
                               .pair_products = has_pairs,
                               .matrices = has_pairs && kernel::host_has_matrix_products(),
-                              .scaling = isa == kernel::Isa::kAvx512}),
+                              .scaling = isa == kernel::Isa::kAvx512,
+                              .fast_paths = has_avx2}),
             emitter);
   return run_backend(emitter.module(), isa, output);
 }

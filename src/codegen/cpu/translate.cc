@@ -64,6 +64,7 @@ class Translator {
       case Opcode::kPermute: return permute(instruction);
       case Opcode::kAddPairProducts: return add_pair_products(instruction);
       case Opcode::kScale: return scale(instruction);
+      case Opcode::kReduceLanes: return reduce_bools(instruction);
       case Opcode::kLoad: return memory_.load(access(instruction, 1));
       case Opcode::kGather: return memory_.gather(access(instruction, 2), operand(instruction, 1));
       case Opcode::kVariable: return variable(instruction);
@@ -88,8 +89,7 @@ class Translator {
       case Opcode::kIf: begin_branch(instruction); break;
       case Opcode::kElse: begin_else(); break;
       case Opcode::kEnd: end_region(); break;
-      case Opcode::kFloorDivide:
-      case Opcode::kReduceLanes: STEPPE_BUG("a function that was not expanded");
+      case Opcode::kFloorDivide: STEPPE_BUG("a function that was not expanded");
       case Opcode::kExchange:
       case Opcode::kMultiplyTiles:
       case Opcode::kBarrier: STEPPE_BUG("a function for a GPU");
@@ -154,6 +154,13 @@ class Translator {
     if (bits == 512) arguments.push_back(LLVMConstInt(emitter_.integer_type(32), kCurrentRounding, 0));
     const std::string form = element == ElementType::kFloat32 ? "ps." : "pd.";
     return emitter_.intrinsic("llvm.x86.avx512.mask.scalef." + form + std::to_string(bits), {}, arguments);
+  }
+
+  LLVMValueRef reduce_bools(const Instruction& instruction) const {
+    LLVMTypeRef word = emitter_.integer_type(type_of(instruction.operands[0]).lanes);
+    LLVMValueRef bits = LLVMBuildBitCast(ir_, operand(instruction, 0), word, "");
+    return instruction.op == ScalarOp::kOr ? LLVMBuildIsNotNull(ir_, bits, "")
+                                           : LLVMBuildICmp(ir_, LLVMIntEQ, bits, LLVMConstAllOnes(word), "");
   }
 
   LLVMValueRef variable(const Instruction& instruction) const {

@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cmath>
+#include <deque>
+#include <functional>
 #include <limits>
 #include <numbers>
 #include <numeric>
@@ -11,6 +13,7 @@
 
 #include "base/error.h"
 #include "codegen/expand/elementary.h"
+#include "codegen/expand/fast_paths.h"
 
 namespace steppe::codegen {
 namespace {
@@ -42,15 +45,34 @@ Term on_bools(ScalarOp op, std::span<const Argument> arguments) {
   }
 }
 
-Term divide_integers(ScalarOp op, Term a, const Argument& divisor) {
+// No lane's result may depend on its neighbours.
+Term mended(const FastPath& fast, const std::function<Term()>& in_general) {
+  kernel::Builder& builder = fast.value.builder();
+  const kernel::Value result = builder.variable(fast.value.value());
+  const auto mend = [&] { builder.write(result, select(fast.is_right, fast.value, in_general()).value()); };
+  builder.branch(reduce_lanes(kAnd, fast.is_right).value(), [] {}, mend, /*mostly_true=*/true);
+  return fast.value.with(builder.read(result));
+}
+
+// Vectors divide only as floats, which is exact after truncation if both fit in the fraction.
+Term quotient_of(Term a, Term b, std::optional<uint64_t> constant, Instructions available) {
+  const auto as_floats = [&] {
+    const ElementType wide = a.width() >= 32 ? ElementType::kFloat64 : ElementType::kFloat32;
+    return (a.to(wide) / b.to(wide)).to(a.element());
+  };
+  if (a.type().lanes == 1) return a / b;
+  if (a.width() <= 32) return constant ? a / b : as_floats();
+  if (constant && (std::has_single_bit(*constant) || !available.scaling)) return a / b;
+  const auto size = [](Term x) { return (is_signed_integer(x.element()) ? abs(x) : x).bits(); };
+  return mended({as_floats(), (size(a) | size(b)) < uint64_t{1} << 52U}, [&] { return a / b; });
+}
+
+Term divide_integers(ScalarOp op, Term a, const Argument& divisor, Instructions available) {
   const Term b = divisor.term;
   const Term by_zero = equal(b, 0);
   const Term traps = is_signed_integer(a.element()) ? by_zero | (equal(a, a.sign_bit()) & equal(b, -1)) : by_zero;
   const Term safe = select(traps, 1, b);
-  // Vectors divide only as floats, which is exact after truncation given twice the bits.
-  const bool as_floats = a.type().lanes > 1 && a.width() <= 32 && !divisor.constant;
-  const ElementType wide = a.width() == 32 ? ElementType::kFloat64 : ElementType::kFloat32;
-  const Term quotient = as_floats ? (a.to(wide) / safe.to(wide)).to(a.element()) : a / safe;
+  const Term quotient = quotient_of(a, safe, divisor.constant, available);
   return op == kDivide ? select(by_zero, -1, quotient) : select(by_zero, a, a - quotient * safe);
 }
 
@@ -75,7 +97,7 @@ Term integer_power(Term base, Term exponent) {
   return is_signed ? select((exponent < 0) & unequal(abs(base), 1), 0, result) : result;
 }
 
-Term on_integers(ScalarOp op, std::span<const Argument> arguments) {
+Term on_integers(ScalarOp op, std::span<const Argument> arguments, Instructions available) {
   const Term a = arguments[0].term;
   const Term b = arguments.back().term;
   const bool is_signed = is_signed_integer(a.element());
@@ -88,7 +110,7 @@ Term on_integers(ScalarOp op, std::span<const Argument> arguments) {
     case kCountLeadingZeros: return a.apply(op);
     case kPower: return integer_power(a, b);
     case kDivide:
-    case kRemainder: return divide_integers(op, a, arguments[1]);
+    case kRemainder: return divide_integers(op, a, arguments[1], available);
     case kShiftLeft:
     case kShiftRightLogical: return select(b.bits() >= a.width(), 0, a.apply(op, b));
     case kShiftRightArithmetic: return a.apply(op, at_most(b.bits(), a.width() - 1).as(a.element()));
@@ -136,6 +158,22 @@ Term extreme(ScalarOp op, Argument first, Argument second) {
   return (one | other).as(a.element()) - (one ^ other).as(a.element());
 }
 
+// NaNs and the sign of a zero are followed apart, at half an instruction for each value.
+Term extreme_of_many(ScalarOp op, std::span<const Argument> arguments) {
+  std::deque<Term> values;
+  Term signs = arguments[0].term.bits();
+  for (const Argument& argument : arguments) values.push_back(argument.term);
+  for (const auto& [x, constant] : arguments.subspan(1)) signs = op == kMinimum ? signs | x.bits() : signs & x.bits();
+  Term has_nan = is_nan(values.back());
+  // One comparison tests two values.
+  for (size_t i = 0; i + 1 < values.size(); i += 2) has_nan = has_nan | (is_nan(values[i]) | is_nan(values[i + 1]));
+  for (; values.size() > 1; values.erase(values.begin(), values.begin() + 2))
+    values.push_back(op == kMinimum ? at_most(values[0], values[1]) : at_least(values[0], values[1]));
+  const Term bits = values[0].bits();
+  const Term signed_bits = op == kMinimum ? bits | (signs & bits.sign_bit()) : bits & (signs | ~bits.sign_bit());
+  return select(has_nan, std::numeric_limits<double>::quiet_NaN(), signed_bits.as(values[0].element()));
+}
+
 Term next_after(Term from, Term towards) {
   const Term bits = from.bits();
   const Term grows = (from < towards) ^ (from < 0);
@@ -181,7 +219,8 @@ Term remainder(Term a, Term b) {
   return a.with(builder.read(reduced)).apply(kRemainder, b);
 }
 
-Term on_floats(ScalarOp op, std::span<const Argument> arguments, Instructions available) {
+// Right for all arguments.
+Term in_general(ScalarOp op, std::span<const Argument> arguments, Instructions available) {
   const Term a = arguments[0].term;
   const Term b = arguments.back().term;
   switch (op) {
@@ -205,15 +244,25 @@ Term on_floats(ScalarOp op, std::span<const Argument> arguments, Instructions av
     case kErfInv: return erf_inv(a);
     case kLgamma: return lgamma(a);
     case kRemainder: return remainder(a, b);
-    case kPower: return arguments[1].constant == bits_of(a.element(), 2) ? a * a : power(a, b);
+    case kPower: return power(a, b);
     case kMinimum:
-    case kMaximum: return extreme(op, arguments[0], arguments[1]);
+    case kMaximum:
+      return arguments.size() > 2 ? extreme_of_many(op, arguments) : extreme(op, arguments[0], arguments[1]);
     case kNextAfter: return next_after(a, b);
     case kMultiplyAdd: return multiply_add(a, arguments[1].term, b);
     default:
       if ((op >= kNot && op <= kCountLeadingZeros) || (op >= kAnd && op <= kShiftRightLogical)) reject(op, a);
       return arguments.size() == 1 ? a.apply(op) : a.apply(op, b);
   }
+}
+
+Term on_floats(ScalarOp op, std::span<const Argument> arguments, Instructions available) {
+  const Term a = arguments[0].term;
+  if (op == kPower && arguments[1].constant == bits_of(a.element(), 2)) return a * a;
+  const std::optional<FastPath> fast =
+      available.fast_paths ? fast_path(op, a, arguments.back().term, available) : std::nullopt;
+  if (!fast) return in_general(op, arguments, available);
+  return mended(*fast, [&] { return in_general(op, arguments, available); });
 }
 
 }  // namespace
@@ -223,7 +272,7 @@ Term arithmetic(ScalarOp op, std::span<const Argument> arguments, Instructions a
   if (op == kSelect) return select(first, arguments[1].term, arguments[2].term);
   if (is_narrow_float(first.element())) reject(op, first);
   if (is_float(first.element())) return on_floats(op, arguments, available);
-  return is_integer(first.element()) ? on_integers(op, arguments) : on_bools(op, arguments);
+  return is_integer(first.element()) ? on_integers(op, arguments, available) : on_bools(op, arguments);
 }
 
 Term floor_divide(Term x, int64_t divisor) {
@@ -238,6 +287,8 @@ Term floor_divide(Term x, int64_t divisor) {
 }
 
 Term reduce_lanes(ScalarOp op, Term x) {
+  if (x.element() == ElementType::kBool && (op == kAnd || op == kOr))
+    return x.with(x.builder().reduce_lanes(op, x.value()));
   while (x.type().lanes > 1) {
     const int count = x.type().lanes / 2;
     const auto half = [&](int first) {

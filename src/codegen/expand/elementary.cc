@@ -35,12 +35,6 @@ const Format& format_of(Term x) {
   return x.is_double() ? kDouble : kSingle;
 }
 
-Term polynomial(Term x, std::span<const double> coefficients) {
-  Term sum = x.like(coefficients[0]);
-  for (double coefficient : coefficients.subspan(1)) sum = multiply_add(sum, x, coefficient);
-  return sum;
-}
-
 // The power of two whose biased exponent is in the low bits of `exponent`.
 Term power_of_two(Term exponent, Term like) { return (exponent << format_of(like).fraction_bits).as(like.element()); }
 
@@ -109,7 +103,7 @@ Hyperbolic hyperbolic_parts(Term x) {
 }
 
 // Needs a positive, finite, normal x. Gives log(x) + exponent_offset * ln 2.
-Term log_of_normal(Term x, Term exponent_offset) {
+Term log_of_scaled(Term x, Term exponent_offset) {
   const Format& format = format_of(x);
   // x = 2^e (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
   const Term low = x.like(std::numbers::sqrt2 / 2).bits();
@@ -179,13 +173,15 @@ Term log(Term x) {
   const Format& format = format_of(x);
   const Term is_subnormal = x < std::ldexp(1, 1 - format.bias);
   const Term normal = select(is_subnormal, x * std::ldexp(1, format.fraction_bits), x);
-  return with_log_limits(x, log_of_normal(normal, select(is_subnormal, -format.fraction_bits, x.like(0))));
+  return with_log_limits(x, log_of_scaled(normal, select(is_subnormal, -format.fraction_bits, x.like(0))));
 }
+
+Term log_of_normal(Term x) { return log_of_scaled(x, x.like(0)); }
 
 Term log1p(Term x) {
   const Term sum = x + 1;
   const Term lost = x - (sum - 1);
-  return select(equal(sum, 1), x, with_log_limits(sum, log_of_normal(sum, x.like(0)) + lost / sum));
+  return select(equal(sum, 1), x, with_log_limits(sum, log_of_normal(sum) + lost / sum));
 }
 
 Term erf(Term x) {
@@ -200,7 +196,7 @@ Term erf(Term x) {
 Term erf_inv(Term x) {
   const Term magnitude = abs(x);
   const Term gap = (x.like(1) - magnitude) * (magnitude + 1);
-  const Term w = abs(log_of_normal(gap, x.like(0)));
+  const Term w = abs(log_of_normal(gap));
   const Term root = sqrt(w);
   const auto piece = [&](Term offset, std::span<const double> single, std::span<const double> wide) {
     return polynomial(offset, x.is_double() ? wide : single);

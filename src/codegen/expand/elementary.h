@@ -14,6 +14,8 @@ Term tanh(Term x);
 Term sinh(Term x);
 Term cosh(Term x);
 Term log(Term x);
+// Needs a positive, finite, normal x.
+Term log_of_normal(Term x);
 Term log1p(Term x);
 // For float32 only.
 Term erf(Term x);

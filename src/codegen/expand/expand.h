@@ -10,13 +10,15 @@ struct Instructions {
   bool float16_conversion = false;  // to and from float32
   bool pair_products = false;       // for 4, 8 or 16 sums
   bool matrices = false;
-  bool scaling = false;  // by powers of two, for vectors of 16 to 64 bytes
+  bool scaling = false;     // by powers of two, for vectors of 16 to 64 bytes; these also convert 64-bit integers
+  bool fast_paths = false;  // branches are cheap and multiply-adds are fused, as `fast_paths.h` needs
   bool float64 = true;
 };
 
 // Rewrites arithmetic into primitive ops, each about one machine instruction or one library call. In the result:
-// - kFloorDivide, kReduceLanes, kSign, kRoundAway, kRsqrt, kNextAfter, integer kPower and float kMinimum and kMaximum
+// - kFloorDivide, kSign, kRoundAway, kRsqrt, kNextAfter, integer kPower and float kMinimum and kMaximum
 //   are gone, and so are the functions of elementary.h.
+// - kReduceLanes is left only as kAnd or kOr of bools.
 // - A shift that is too long, a division that would trap and a conversion out of range are undefined.
 // - Bool takes only logic, kSelect and kConvert to an integer. bfloat16 is not converted, and float16 only as
 //   `available` allows.

@@ -23,6 +23,18 @@ def log_rest(z: mpf) -> mpf:
     return mpmath.hyp2f1(1, 1.5, 2.5, z) * 2 / 3
 
 
+def sin_rest(square: mpf) -> mpf:
+    return -mpmath.hyp1f2(1, 2, 2.5, -square / 4) / 6
+
+
+def cos_rest(square: mpf) -> mpf:
+    return mpmath.hyp1f2(1, 2.5, 3, -square / 4) / 24
+
+
+def atan_rest(square: mpf) -> mpf:
+    return -mpmath.hyp2f1(1, 1.5, 2.5, -square) / 3
+
+
 def erf_rest(square: mpf) -> mpf:
     return mpmath.hyp1f1(0.5, 1.5, -square) * 2 / mpmath.sqrt(mpmath.pi) - 1
 
@@ -59,7 +71,8 @@ def show(name: str, coefficients: list[mpf], error: mpf, low: float, high: float
     variable = f", in powers of the distance from {origin}" if origin else ""
     print(f"// On [{low}, {high}]{variable}; off by {float(error):.1e}.")
     digits = 9 if name.endswith("32") else 17
-    print(f"constexpr std::array {name}{{{', '.join(f'{float(c):.{digits - 1}e}' for c in coefficients)}}};")
+    numbers = ", ".join(f"{float(c):.{digits - 1}e}" for c in coefficients)
+    print(f"inline constexpr std::array {name}{{{numbers}}};")
 
 
 def main() -> None:
@@ -71,6 +84,15 @@ def main() -> None:
     print("\n// (2 atanh(s) - 2 s) / s^3, of s^2")
     fit("kLog32", log_rest, 0, 0.02944, 3)
     fit("kLog64", log_rest, 0, 0.02944, 7)
+    print("\n// (sin(r) - r) / r^3, of r^2")
+    fit("kSin32", sin_rest, 0, 0.63, 4)
+    fit("kSin64", sin_rest, 0, 0.63, 7)
+    print("\n// (cos(r) - 1 + r^2 / 2) / r^4, of r^2")
+    fit("kCos32", cos_rest, 0, 0.63, 3)
+    fit("kCos64", cos_rest, 0, 0.63, 6)
+    print("\n// (atan(t) - t) / t^3, of t^2")
+    fit("kAtan32", atan_rest, 0, 0.192, 6)
+    fit("kAtan64", atan_rest, 0, 0.192, 12)
     print("\n// erf(x) / x - 1, of x^2")
     fit("kErfCenter32", erf_rest, 0, 1, 7)
     print("\n// The fourth root of erfc(x)")

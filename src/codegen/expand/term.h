@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <concepts>
+#include <span>
 #include <type_traits>
 
 #include "kernel/builder.h"
@@ -78,6 +79,13 @@ Term multiply_add(Term a, Operand auto b, Operand auto c) {
 Term select(Term condition, Operand auto if_true, Term if_false) {
   const kernel::Value chosen = if_false.like(if_true).value();
   return condition.with(condition.builder().apply(ScalarOp::kSelect, {condition.value(), chosen, if_false.value()}));
+}
+
+// The highest power comes first.
+inline Term polynomial(Term x, std::span<const double> coefficients) {
+  Term sum = x.like(coefficients[0]);
+  for (double coefficient : coefficients.subspan(1)) sum = multiply_add(sum, x, coefficient);
+  return sum;
 }
 
 inline Term abs(Term x) { return x.apply(ScalarOp::kAbs); }

@@ -28,16 +28,13 @@ std::vector<ShiftTerm> shift_terms(const ir::Graph& graph, const ir::Compute& co
   for (ir::ScalarId value : values) {
     const auto [low, high, may_be_nan] = ranges[value];
     const bool is_narrow = std::max(-low, high) < kLargestTerm;
-    terms.push_back({value, compute.body[value].axes,
-                     is_narrow ? static_cast<double>(high - low) : std::numeric_limits<double>::infinity()});
+    const auto counts = [&](ir::ScalarId id) { return compute.body[id].kind == ir::Scalar::Kind::kIndex; };
+    terms.push_back({value, compute.body[value].axes, static_cast<double>(low),
+                     is_narrow ? static_cast<double>(high - low) : std::numeric_limits<double>::infinity(),
+                     compute.body[value].axes == load.axes &&
+                         std::ranges::none_of(compute.body.needed_by(std::span(&value, 1)), counts)});
   }
   return terms;
-}
-
-double drift_along(std::span<const ShiftTerm> terms, int axis, int64_t extent) {
-  double span = 0;
-  for (const ShiftTerm& term : terms) span += index::contains(term.axes, axis) ? term.span : 0;
-  return span / static_cast<double>(std::max<int64_t>(1, extent - 1));
 }
 
 index::AxisSet picking_axes(std::span<const ShiftTerm> terms, int vector_axis) {
@@ -46,14 +43,30 @@ index::AxisSet picking_axes(std::span<const ShiftTerm> terms, int vector_axis) {
   return axes;
 }
 
-int window_vectors(double drift, int lanes, int element_bytes, const kernel::CpuTarget& target) {
+WindowSize window_size(std::span<const ShiftTerm> terms, int axis, int64_t extent, int64_t stride, int lanes,
+                       int element_bytes, const kernel::CpuTarget& target) {
   constexpr int kMaxVectors = 4;
   // Narrower vectors have no permute that crosses all their lanes.
   constexpr int kNarrowestBytes = 32;
-  if (std::min(target.vector_bytes, lanes * std::max(element_bytes, 4)) < kNarrowestBytes) return 0;
-  // The slack is for a drift that is just over a whole number, where few vectors need one element more.
-  const double vectors = std::ceil((std::ceil((drift * (lanes - 1)) - 0.05) + 1) / lanes);
-  return vectors <= kMaxVectors ? static_cast<int>(vectors) : 0;
+  if (std::min(target.vector_bytes, lanes * std::max(element_bytes, 4)) < kNarrowestBytes) return {};
+  const auto steps = static_cast<double>(stride * (lanes - 1));
+  double least = std::min(0.0, steps);
+  double span = 0;
+  bool is_stray = false;
+  for (const ShiftTerm& term : terms) {
+    if (!index::contains(term.axes, axis)) continue;
+    least += term.least;
+    span += term.span;
+    is_stray = is_stray || term.is_stray;
+  }
+  const double certain = std::ceil((span + std::abs(steps) + 1) / lanes);
+  // The terms are taken to sweep their ranges evenly. The slack is for a drift that is just over a whole number, where
+  // few vectors need one element more.
+  const double drift = span / static_cast<double>(std::max<int64_t>(1, extent - 1)) * (lanes - 1);
+  const double likely = std::ceil((std::ceil(drift + std::abs(steps) - 0.05) + 1) / lanes);
+  if (certain <= kMaxVectors && (is_stray || certain <= likely + 1))
+    return {static_cast<int>(certain), static_cast<int64_t>(least)};
+  return {likely <= kMaxVectors && !is_stray ? static_cast<int>(likely) : 0};
 }
 
 }  // namespace steppe::schedule::cpu

@@ -11,23 +11,28 @@ namespace steppe::schedule::cpu {
 struct ShiftTerm {
   ir::ScalarId value = 0;
   index::AxisSet axes = 0;
-  double span = 0;  // from its least value to its greatest; infinite if a sum of such might pass 32 bits
+  double least = 0;
+  double span = 0;        // from that to its greatest value; infinite if a sum of such might pass 32 bits
+  bool is_stray = false;  // only data decides it, anew for each element that is loaded
 };
 
 std::vector<ShiftTerm> shift_terms(const ir::Graph& graph, const ir::Compute& compute, const ir::Scalar& load);
 
-// How far the terms move in one step along an axis, if they sweep their ranges evenly.
-double drift_along(std::span<const ShiftTerm> terms, int axis, int64_t extent);
-
 // Those of the terms that vary along the lanes. Points that agree on them pick the same lanes.
 index::AxisSet picking_axes(std::span<const ShiftTerm> terms, int vector_axis);
 
-// How many vectors cover lanes that lie `drift` elements apart; 0 if a gather is better.
-int window_vectors(double drift, int lanes, int element_bytes, const kernel::CpuTarget& target);
+struct WindowSize {
+  int vectors = 0;               // 0 if a gather is better
+  std::optional<int64_t> start;  // the lanes' least offset, if the ranges prove that they all lie within it
+};
+
+// For lanes along an axis of this extent, whose addresses lie `stride` apart before their shifts.
+WindowSize window_size(std::span<const ShiftTerm> terms, int axis, int64_t extent, int64_t stride, int lanes,
+                       int element_bytes, const kernel::CpuTarget& target);
 
 struct GatherWindow {
   std::vector<ShiftTerm> terms;
-  int vectors = 1;
+  WindowSize size;
   ir::Expr tensor_elements = 0;
 };
 

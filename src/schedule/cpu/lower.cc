@@ -245,10 +245,10 @@ class Lowering {
       if (along == kNoAxis || !contains(dynamic_axes(nest.compute, load), along)) continue;
       if (!may_have_window(nest.compute, load)) continue;
       std::vector<ShiftTerm> terms = shift_terms(graph_, nest.compute, load);
-      const double drift = drift_along(terms, along, problem_.shape.extents[along]) +
-                           static_cast<double>(std::abs(load.indices[0].coefficient(along)));
-      const int vectors = window_vectors(drift, nest.tiling.lanes, size_of(load.type), problem_.target);
-      if (vectors > 0) nest.gather_windows[id] = {std::move(terms), vectors, graph_.type_of(load.source).count()};
+      const WindowSize size =
+          window_size(terms, along, problem_.shape.extents[along], load.indices[0].coefficient(along),
+                      nest.tiling.lanes, size_of(load.type), problem_.target);
+      if (size.vectors > 0) nest.gather_windows[id] = {std::move(terms), size, graph_.type_of(load.source).count()};
     }
   }
 

@@ -2,6 +2,7 @@
 #include "schedule/cpu/nest.h"
 
 #include <algorithm>
+#include <deque>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -31,7 +32,9 @@ class NestEmitter {
         is_scan_(compute_.is_scan()),
         updates_(compute_.reads_what_it_stores()),
         splits_borders_(tiling_.splits_borders),
-        accumulator_axes_(tiling_.accumulator_axes(compute_.reduction_axes())) {
+        adds_trees_(adds_terms_as_trees(compute_)),
+        accumulator_axes_(adds_trees_ ? ~compute_.reduction_axes()
+                                      : tiling_.accumulator_axes(compute_.reduction_axes())) {
     for (int axis = 0; axis < compute_.axis_count(); ++axis) {
       if (has_whole_tiles(axis) || (shifts_last_tile(axis) && fills_a_tile(axis))) continue;
       splits_borders_ = splits_borders_ || nest.sizes[axis].sizes() != 0;
@@ -72,6 +75,16 @@ class NestEmitter {
     context_.assumed.resize(context_.assumed.size() - margins.size());
   }
 
+  bool is_short_run_of_updates(int axis) const {
+    constexpr int64_t kLongestRun = 16;
+    const auto moves = [&](const ir::Store& store) {
+      const auto shifts = [&](const auto& shift) { return contains(compute_.body[shift.second].axes, axis); };
+      return contains(store.indices[0].axes(), axis) || std::ranges::any_of(store.shifts, shifts);
+    };
+    return compute_.axes[axis].is_sequential && axis == tiling_.order.back() && nest_.sizes[axis].is_constant() &&
+           nest_.sizes[axis].offset() <= kLongestRun && std::ranges::none_of(compute_.stores, moves);
+  }
+
   void output_loops(size_t level) {
     if (level == tiling_.order.size() || compute_.axes[tiling_.order[level]].is_reduction) {
       tile(level);
@@ -80,6 +93,14 @@ class NestEmitter {
     const int axis = tiling_.order[level];
     if (!indexer_.has_loop(axis)) {
       output_loops(level + 1);
+      return;
+    }
+    // Updates of one element then pass it on in a register.
+    if (is_short_run_of_updates(axis)) {
+      for (int64_t i = 0; i < nest_.sizes[axis].offset(); ++i) {
+        indexer_.set_position(axis, builder_.index(i));
+        output_loops(level + 1);
+      }
       return;
     }
     const Value size = indexer_.scalar(nest_.sizes[axis]);
@@ -115,7 +136,8 @@ class NestEmitter {
   }
 
   std::vector<Expr> store_margins() const {
-    std::vector<Expr> margins = margins_of(compute_.store_roots());
+    std::vector<Expr> margins;
+    for (const Expr& margin : margins_of(compute_.store_roots())) add_to(margins, {usual_side(margin)});
     for (const ir::Store& store : compute_.stores) {
       add_to(margins, context_.open_margins(store.guard, compute_.output_axes()));
     }
@@ -340,9 +362,37 @@ class NestEmitter {
     for (int i = 0; i < reduction_count(); ++i) builder_.write(accumulator(i, point), next[i]);
   }
 
+  void add_terms_as_trees(TileBody& body, const std::vector<Expr>& margins) {
+    for (int i = 0; i < reduction_count(); ++i) {
+      const auto [combiner, term, initial] = compute_.reductions[i];
+      std::map<Value, std::deque<Value>> by_accumulator;
+      for (const Point& point : context_.points(~AxisSet{0})) {
+        const Lanes on = indexer_.test(margins, point);
+        if (on.none || is_all_padding(point)) continue;
+        const Value value = body.value_of(term, point);
+        by_accumulator[accumulator(i, point)].push_back(
+            on.mask ? body.apply(kSelect, {*on.mask, value, body.value_of(initial, point)}) : value);
+      }
+      for (auto& [variable, values] : by_accumulator) {
+        if ((combiner == kMinimum || combiner == kMaximum) && is_float(compute_.body[term].type)) {
+          values.push_back(builder_.read(variable));
+          builder_.write(variable, body.apply(*combiner, {values.begin(), values.end()}));
+          continue;
+        }
+        for (; values.size() > 1; values.erase(values.begin(), values.begin() + 2))
+          values.push_back(body.apply(*combiner, {values[0], values[1]}));
+        builder_.write(variable, body.apply(*combiner, {builder_.read(variable), values[0]}));
+      }
+    }
+  }
+
   void add_terms() {
     TileBody body = make_body();
     const std::vector<Expr> margins = context_.open_margins(compute_.domain, compute_.reduction_axes());
+    if (adds_trees_) {
+      add_terms_as_trees(body, margins);
+      return;
+    }
     std::map<std::pair<int, Point>, Value> running;
     for (const Point& point : term_points()) {
       add_term(body, point, indexer_.test(margins, point));
@@ -407,12 +457,25 @@ class NestEmitter {
   bool is_scan_;
   bool updates_;  // in place, so no element may be visited twice
   bool splits_borders_;
+  bool adds_trees_;
   AxisSet accumulator_axes_;
   std::map<std::pair<int, int64_t>, Value> accumulators_;
   std::map<int, Value> repeated_;  // by axis, how many elements a shifted tile shares with the one before
 };
 
 }  // namespace
+
+bool adds_terms_as_trees(const ir::Compute& compute) {
+  return !compute.is_ordered() && std::ranges::none_of(compute.reductions, [&](const ir::Reduction& reduction) {
+    return reduction.combiner == kAdd && compute.body[reduction.term].is(kMultiply);
+  });
+}
+
+Expr usual_side(const Expr& margin) {
+  constexpr int64_t kSliver = 8;
+  const auto [low, high] = margin.range();
+  return margin.sizes() == 0 && high >= 0 && high < -(low / kSliver) ? -margin - 1 : margin;
+}
 
 // A shift that a reduction gives claims all axes. But only a scan uses it before the reduction's loops have ended.
 AxisSet dynamic_axes(const ir::Compute& compute, const Scalar& load) {

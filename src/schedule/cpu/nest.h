@@ -55,6 +55,13 @@ inline Expr varying_block_symbol(int slot, index::Range range, int64_t typical, 
 // Negative tensors are a thread's scratch.
 constexpr bool is_scratch(ir::TensorId tensor) { return tensor < 0; }
 
+// Whether a tile's terms for one result meet in pairs first, so that only one step waits for the trip before. A fold
+// keeps its order instead, and a product is fused into its sum.
+bool adds_terms_as_trees(const ir::Compute& compute);
+
+// A margin, or its opposite if it holds only in a sliver, as where a rotation wraps. The interior is where this holds.
+Expr usual_side(const Expr& margin);
+
 // The axes along which data, and not only its index, moves a flat load or store or switches it off.
 AxisSet dynamic_axes(const ir::Compute& compute, const ir::Scalar& load);
 AxisSet dynamic_axes(const ir::Compute& compute, const ir::Store& store);

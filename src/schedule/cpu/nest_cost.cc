@@ -20,6 +20,7 @@ using Role = Access::Role;
 constexpr double kPrefetchedRuns = 24;
 // Each run keeps a few lines in flight, and this many runs all that a core can have.
 constexpr double kRowsInFlight = 8;
+constexpr double kOverlappedTiles = 3;
 constexpr int64_t kLeastStreamedBytes = 2048;
 
 // Instructions, by the unit that runs them.
@@ -75,13 +76,15 @@ class NestModel {
     if (shape_.uses_matrices()) return with_matrices();
     const AxisSet vector_axis = tiling_.vector_axis == kNoAxis ? 0 : axis_bit(tiling_.vector_axis);
     const double outputs = copies(tiling_, ~shape_.reduction_axes);
-    const double accumulators = copies(tiling_, tiling_.accumulator_axes(shape_.reduction_axes));
+    const double accumulators =
+        shape_.adds_trees ? outputs : copies(tiling_, tiling_.accumulator_axes(shape_.reduction_axes));
     const double points = copies(tiling_, ~AxisSet{0});
 
     const BorderShare share = border_share(shape_, tiling_, true);
     Mix tile{.arithmetic = accumulators * shape_.reductions / 2, .scalar = 3};
     Mix step{.scalar = 3};
     (shape_.multiplies ? step.multiply_adds : step.arithmetic) = points * shape_.reductions * share.emitted;
+    if (shape_.takes_float_extremes) step.arithmetic += points + (3 * accumulators);
     for (const Access& access : shape_.accesses)
       add(access, access.role == Role::kTerm || shape_.is_scan ? step : tile);
     for (const Work& work : shape_.work) {
@@ -100,7 +103,10 @@ class NestModel {
     step.stores += spills * costs_.spill / 3;
     step.loads += spills * costs_.spill / 3;
 
-    const double latency = kArithmeticLatency * points / accumulators * (shape_.is_ordered ? 2 : 1);
+    const double chained =
+        (shape_.adds_trees ? 1 : points / accumulators) * (shape_.is_ordered || shape_.takes_float_extremes ? 2 : 1);
+    // Without a loop over the reduction, the core works on a few tiles at once.
+    const double latency = kArithmeticLatency * chained / (steps_ == 1 && !shape_.multiplies ? kOverlappedTiles : 1);
     NestCost step_cost = with_borders(step, true, share);
     step_cost.cycles = std::max(step_cost.cycles, latency) + page_crossing_cycles();
     const NestCost tile_cost = with_borders(tile, false, border_share(shape_, tiling_, false));
@@ -208,14 +214,14 @@ class NestModel {
   bool add_through_window(const Access& access, Mix& mix) const {
     const int along = tiling_.vector_axis;
     if (access.shifts.empty() || along == kNoAxis || !contains(access.divided, along)) return false;
-    const double drift = drift_along(access.shifts, along, shape_.extents[along]) +
-                         static_cast<double>(std::abs(access.fixed_strides[along]));
-    const int vectors = window_vectors(drift, tiling_.lanes, access.bytes, target_);
+    const auto [vectors, start] = window_size(access.shifts, along, shape_.extents[along], access.fixed_strides[along],
+                                              tiling_.lanes, access.bytes, target_);
     if (vectors == 0 || shape_.sizes[along] < tiling_.tile[along]) return false;
     const double values = copies(tiling_, access.axes);
     mix.loads += values * vectors * (1 + (costs_.straddling * tiling_.lanes * access.bytes / kLineBytes));
     mix.arithmetic +=
         values * costs_.shuffle * (target_.mask_registers ? vectors - (vectors > 1 ? 1 : 0) : (2 * vectors) - 1);
+    if (start) return true;
     // Finding the window moves out of an innermost loop that picks the same lanes in each trip.
     const AxisSet picking = picking_axes(access.shifts, along);
     const int inner = inner_reduction_ != kNoAxis ? inner_reduction_ : inner_output_;

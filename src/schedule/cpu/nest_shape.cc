@@ -39,6 +39,11 @@ class ShapeReader {
     shape_.extents = shape_.sizes;
     shape_.reduction_axes = compute.reduction_axes();
     shape_.reductions = static_cast<int>(compute.reductions.size());
+    for (const auto& [combiner, term, initial] : compute.reductions) {
+      const bool is_extreme = combiner == ScalarOp::kMinimum || combiner == ScalarOp::kMaximum;
+      shape_.takes_float_extremes |= is_extreme && is_float(compute.body[term].type);
+    }
+    shape_.adds_trees = adds_terms_as_trees(compute);
     shape_.is_ordered = compute.is_ordered();
     shape_.is_scan = compute.is_scan();
     shape_.sequential_axes = compute.sequential_axes();
@@ -150,7 +155,7 @@ class ShapeReader {
   }
 
   Border& add_border(const Expr& given, bool is_in_term) {
-    const Expr margin = priced(given);
+    const Expr margin = priced(is_in_term ? given : usual_side(given));
     const auto known = std::ranges::find(margins_, margin);
     if (known != margins_.end()) return shape_.borders[known - margins_.begin()];
     margins_.push_back(margin);

@@ -60,6 +60,8 @@ struct NestShape {
   AxisSet sequential_axes = 0;
   AxisSet varying_axes = 0;  // whose sizes are the typical ones
   int reductions = 0;
+  bool adds_trees = false;
+  bool takes_float_extremes = false;  // whose NaNs and zeros take some more instructions
   bool is_ordered = false;
   bool is_scan = false;
   bool is_one_block = false;

@@ -103,14 +103,14 @@ double cycles_of(std::span<const PlannedStep> steps) {
   return cycles;
 }
 
-std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Summary& summary) {
+std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Summary& summary, int64_t runs) {
   const auto settled = planning_.settled.empty() ? planning_.settled.end() : planning_.settled.find(key_of(flat));
   if (settled != planning_.settled.end()) {
     std::vector<PlannedStep> steps = plan(flat, summary, decode_choice(settled->second.choice));
     main_report(steps).schedule.push_back({"chosen", settled->second.reason});
     return steps;
   }
-  std::vector<PlannedStep> steps = steps_of(launch_of(flat, {}), flat, summary);
+  std::vector<PlannedStep> steps = steps_of(launch_of(flat, {.runs = runs}), flat, summary);
   if (planning_.may_transform) {
     weigh_algorithms(flat, steps);
   } else {
@@ -207,7 +207,7 @@ Algorithms ComputePlanner::algorithms_of(const ir::Compute& flat) const {
 
 PlanKey ComputePlanner::key_of(const ir::Compute& flat, const Role& role) const {
   std::vector<int64_t> settings{static_cast<int64_t>(planning_.target.isa), planning_.target.threads,
-                                static_cast<int64_t>(role.kind), role.slices, role.passing_bytes};
+                                static_cast<int64_t>(role.kind), role.runs, role.passing_bytes};
   for (size_t i = 0; i < 2; ++i)
     settings.insert(settings.end(), {static_cast<int64_t>(role.watched_axes[i]), role.packings[i]});
   for (const cpu::PerAxis& tile : role.spilling_tiles) settings.insert(settings.end(), tile.begin(), tile.end());
@@ -220,7 +220,7 @@ std::vector<cpu::Problem> ComputePlanner::problems_of(const ir::Compute& flat, c
   if (role.kind == Role::Kind::kSlice && problems.back().shape.uses_matrices()) problems.pop_back();
   for (cpu::Problem& problem : problems) {
     problem.spilling_tiles = role.spilling_tiles;
-    problem.runs = static_cast<double>(role.slices);
+    problem.runs = static_cast<double>(role.runs);
     if (role.kind != Role::Kind::kSlice) continue;
     problem.shape.is_one_block = true;
     problem.watched_axes = role.watched_axes;

@@ -16,8 +16,8 @@ class ComputePlanner {
  public:
   ComputePlanner(ir::Graph& graph, const Planning& planning) : graph_(graph), planning_(planning) {}
 
-  // By the choice that is settled for it, or else by the one that the cost model likes best.
-  std::vector<PlannedStep> plan(const ir::Compute& flat, const Summary& summary);
+  // By the choice that is settled for it, or else by the one that the cost model likes best for so many runs.
+  std::vector<PlannedStep> plan(const ir::Compute& flat, const Summary& summary, int64_t runs = 1);
   std::vector<PlannedStep> plan(const ir::Compute& flat, const Summary& summary, const Choice& choice);
   // Each slice is a task, and each compute gives it some stages.
   PlannedLaunch plan(const SlicedChain& chain, std::span<const Summary> summaries);
@@ -33,7 +33,7 @@ class ComputePlanner {
   struct Role {
     enum class Kind : std::uint8_t { kKernel, kCombination, kSlice };
     Kind kind = Kind::kKernel;
-    int64_t slices = 1;
+    int64_t runs = 1;  // one for each slice, or each turn of a loop
     int64_t passing_bytes = 0;
     std::array<uint64_t, 2> watched_axes{~uint64_t{0}, ~uint64_t{0}};  // as in Problem
     std::array<int64_t, 2> packings{1, 1};                             // how many of the slices pack each operand

@@ -15,10 +15,20 @@ namespace {
 
 using ir::TensorId;
 
+// How often a kernel in a loop is taken to run, when its code is weighed against its time. That tips the choice only
+// for a small reduction.
+int64_t runs_in_loop(const ir::Compute& flat) {
+  constexpr double kTypicalTurns = 32;
+  constexpr double kAmpleVolume = 4e6;
+  return flat.reductions.empty() ? 1
+                                 : static_cast<int64_t>(std::clamp(kAmpleVolume / flat.volume(), 1.0, kTypicalTurns));
+}
+
 // What one thread plans at a time: a compute or a chain. Other nodes have their one step from the start.
 struct Unit {
   std::optional<size_t> first_compute;
   std::optional<SlicedChain> chain;
+  bool is_in_loop = false;
   std::vector<PlannedStep> steps;
   // The temporaries that its plan added, and the number that the first had then.
   std::vector<ir::Tensor> temporaries;
@@ -117,6 +127,8 @@ class GraphPlanner {
       }
       add_units_up_to(computes);
       if (node != nullptr) {
+        const auto* control = std::get_if<ir::Control>(node);
+        open_loops_ += control == nullptr ? 0 : control->loop_change();
         units_.emplace_back().steps.push_back(step_of(graph_, std::move(*node)));
       } else {
         const Unit& unit = units_.emplace_back(Unit{next_, std::move(std::get<Sweep>(work).tiles)});
@@ -133,7 +145,8 @@ class GraphPlanner {
       // A slice sums its terms as they stand.
       if (planning_.forced_algorithm)
         computes = {computes.begin(), std::ranges::find_if(computes, &ir::Compute::may_transform)};
-      const Unit& unit = units_.emplace_back(Unit{next_, slice_chain(graph_, computes, accesses_, limits)});
+      const Unit& unit =
+          units_.emplace_back(Unit{next_, slice_chain(graph_, computes, accesses_, limits), open_loops_ > 0});
       next_ += unit.chain ? unit.chain->computes.size() : 1;
     }
   }
@@ -152,7 +165,8 @@ class GraphPlanner {
         if (unit.chain) {
           unit.steps.emplace_back(planner.plan(*unit.chain, summaries));
         } else {
-          unit.steps = planner.plan(flat_[*unit.first_compute], summaries[0]);
+          const ir::Compute& flat = flat_[*unit.first_compute];
+          unit.steps = planner.plan(flat, summaries[0], unit.is_in_loop ? runs_in_loop(flat) : 1);
         }
         unit.first_temporary = static_cast<TensorId>(graph_.tensors.size());
         unit.temporaries.assign(own.tensors.begin() + unit.first_temporary, own.tensors.end());
@@ -172,6 +186,7 @@ class GraphPlanner {
   std::vector<ir::Compute> flat_;
   std::vector<Summary> summaries_;  // one for each of those
   size_t next_ = 0;                 // the first of them that is in no unit
+  int open_loops_ = 0;
   std::map<TensorId, int> accesses_;
   std::vector<Unit> units_;
 };

@@ -29,6 +29,7 @@ std::vector<Expr> NestContext::open_margins(const ir::Condition& condition, Axis
     if ((tail.axes() & axes) != 0) margins.push_back(tail);
   }
   std::erase_if(margins, [&](const Expr& margin) { return is_assumed(margin); });
+  if (std::ranges::any_of(margins, [&](const Expr& margin) { return is_assumed(-margin - 1); })) return {-1};
   return margins;
 }
 

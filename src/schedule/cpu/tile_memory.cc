@@ -244,11 +244,16 @@ std::vector<Value> TileAccess::load_through(const GatherWindow& window, const st
   std::vector<int64_t> steps(lanes_);
   for (int lane = 0; lane < lanes_; ++lane) steps[lane] = static_cast<std::uint32_t>(lane * stride_);
   const Value offsets = builder_.apply(kAdd, {lane_shifts, builder_.constant(ElementType::kInt32, steps)});
-  const Value least = builder_.reduce_lanes(kMinimum, offsets);
+  const auto [vectors, proved_start] = window.size;
+  const Value least = proved_start
+                          ? builder_.constant({ElementType::kInt32, 1}, static_cast<std::uint32_t>(*proved_start))
+                          : builder_.reduce_lanes(kMinimum, offsets);
   const Value places = builder_.apply(kSubtract, {offsets, builder_.splat(least, lanes_)});
-  const int64_t width = int64_t{window.vectors} * lanes_;
-  Value fits =
-      builder_.reduce_lanes(kAnd, builder_.apply(kLess, {places, builder_.constant(builder_.type_of(places), width)}));
+  const int64_t width = int64_t{vectors} * lanes_;
+  Value fits = proved_start
+                   ? builder_.constant({ElementType::kBool, 1}, 1)
+                   : builder_.reduce_lanes(
+                         kAnd, builder_.apply(kLess, {places, builder_.constant(builder_.type_of(places), width)}));
 
   std::vector<kernel::Address> starts;
   std::vector<Value> results;
@@ -260,7 +265,10 @@ std::vector<Value> TileAccess::load_through(const GatherWindow& window, const st
     displacement = std::max(displacement, start.displacement);
     results.push_back(builder_.variable(zeros(lanes_)));
   }
-  // The window must not reach past the tensor's end.
+  // The window must not reach past the tensor's end, nor start before it, where a range may be wider than its values.
+  for (const kernel::Address& start : proved_start ? starts : std::vector<kernel::Address>{})
+    fits =
+        builder_.apply(kAnd, {fits, builder_.apply(kLessEqual, {builder_.index(-start.displacement), start.offset})});
   for (const auto& [offset, displacement] : farthest) {
     const Value end = builder_.apply(kAdd, {offset, builder_.index(displacement + width)});
     fits = builder_.apply(kAnd,
@@ -268,8 +276,8 @@ std::vector<Value> TileAccess::load_through(const GatherWindow& window, const st
   }
   const auto load_all = [&](bool is_near) {
     for (size_t i = 0; i < starts.size(); ++i) {
-      builder_.write(results[i], is_near ? pick_from_window(starts[i], window.vectors, places)
-                                         : builder_.gather(starts[i], places));
+      builder_.write(results[i],
+                     is_near ? pick_from_window(starts[i], vectors, places) : builder_.gather(starts[i], places));
     }
   };
   builder_.branch(fits, [&] { load_all(true); }, [&] { load_all(false); }, true);

@@ -56,9 +56,54 @@ AxisSet neighbour_axes(const NestShape& shape, int vector_axis) {
   return axes & ~shape.sequential_axes;
 }
 
-void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<Tiling>& tilings) {
+// For each point, in roughly its instructions.
+double work_of(const NestShape& shape) {
   double work = 1 + static_cast<double>(shape.accesses.size());
   for (const Work& part : shape.work) work += part.cost;
+  return work;
+}
+
+bool is_small(const NestShape& shape, const Tiling& tiling) {
+  return volume(tiling.tile) / tiling.lanes * work_of(shape) <= kMaxTileWork;
+}
+
+// The tile with all the steps of a short reduction, such as a window's, or with a few of a long one.
+std::optional<Tiling> with_unrolled_steps(const NestShape& shape, Tiling tiling) {
+  constexpr int64_t kMostSteps = 25;
+  constexpr int64_t kFewSteps = 4;
+  if (shape.is_scan || tiling.vector_axis == kNoAxis) return std::nullopt;
+  const PerAxis before = tiling.tile;
+  double steps = 1;
+  int longest = kNoAxis;
+  for (int axis = 0; axis < shape.axis_count(); ++axis) {
+    if (!shape.is_reduction(axis) || axis == tiling.vector_axis || contains(shape.varying_axes, axis)) continue;
+    steps *= static_cast<double>(tiling.tile[axis] = shape.sizes[axis]);
+    if (longest == kNoAxis || shape.sizes[axis] > shape.sizes[longest]) longest = axis;
+  }
+  // Unrolling keeps a fold's order only if it takes all its steps.
+  if (shape.is_ordered && (steps > kMostSteps || (shape.varying_axes & shape.reduction_axes) != 0)) return std::nullopt;
+  if (steps > kMostSteps) {
+    tiling.tile = before;
+    tiling.tile[longest] = std::max(before[longest], std::min(kFewSteps, shape.sizes[longest]));
+  }
+  return is_small(shape, tiling) && tiling.tile != before ? std::optional(tiling) : std::nullopt;
+}
+
+// The tile with a few more rows whose windows overlap, so that they share their loads.
+std::optional<Tiling> with_sliding_rows(const NestShape& shape, Tiling tiling) {
+  constexpr int64_t kRows = 4;
+  for (int axis = 0; axis < shape.axis_count(); ++axis) {
+    if (shape.is_reduction(axis) || tiling.tile[axis] > 1 || contains(shape.sequential_axes, axis)) continue;
+    const int64_t alone = distinct_values(shape.accesses[0], tiling);
+    const int64_t rows = tiling.tile[axis] = balanced(shape.sizes[axis], kRows);
+    if (distinct_values(shape.accesses[0], tiling) < rows * alone && is_small(shape, tiling)) return tiling;
+    tiling.tile[axis] = 1;
+  }
+  return std::nullopt;
+}
+
+void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<Tiling>& tilings) {
+  const double work = work_of(shape);
   Tiling tiling = scalar_tiling(shape);
   tiling.vector_axis = axis;
   tiling.lanes = lanes;
@@ -262,6 +307,13 @@ std::vector<Tiling> general_tilings(const NestShape& shape, const CpuTarget& tar
   for (int axis = 0; axis < shape.axis_count(); ++axis) {
     if (!may_be_vector(shape, axis)) continue;
     for (int lanes : lane_counts(shape, axis, target)) add_tilings_along(shape, axis, lanes, tilings);
+  }
+  for (size_t i = 0, count = shape.multiplies ? 0 : tilings.size(); i < count; ++i) {
+    const std::optional<Tiling> unrolled = with_unrolled_steps(shape, tilings[i]);
+    if (!unrolled) continue;
+    for (const std::optional<Tiling>& more : {unrolled, with_sliding_rows(shape, *unrolled)}) {
+      if (more && std::ranges::count(tilings, more->tile, &Tiling::tile) == 0) tilings.push_back(*more);
+    }
   }
   if (!shape.multiplies_pairs) tilings.push_back(scalar_tiling(shape));
   return tilings;

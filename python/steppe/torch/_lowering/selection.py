@@ -13,6 +13,8 @@ from steppe.torch._lowering.reductions import running
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._tensor import DType, Tensor, broadcast_shapes, stack_last
 
+_WORD_BITS = 32
+
 
 def _flat(x: Tensor) -> Tensor:
     return x.reshape([x.count])
@@ -31,15 +33,37 @@ def ranks_of(chosen: Tensor) -> Tensor:
     return running(chosen.to(_counter_type(chosen.count)), 0, "add", 0) - 1
 
 
-def _packed(values: Tensor, chosen: Tensor, size: int, fill: int = 0) -> Tensor:
-    """The chosen elements of a vector, side by side."""
-    return scatter(values.writer.full([size], fill, values.dtype), {0: chosen.where(ranks_of(chosen), -1)}, values)
+def _place_of_bit(words: Tensor, rank: Tensor) -> Tensor:
+    """Of the set bit that has so many below it."""
+    place = rank.like(0)
+    for width in (16, 8, 4, 2, 1):
+        below = (words & (1 << width) - 1).apply("popcnt")
+        is_above = rank >= below
+        rank, place = is_above.where(rank - below, rank), is_above.where(place + width, place)
+        words = is_above.where(words.apply("shift_right_logical", words.like(width)), words)
+    return place
 
 
 def places_of(chosen: Tensor, size: int) -> Tensor:
-    """In row-major order, and -1 after the last."""
-    numbers = chosen.writer.iota([chosen.count], dtype=_counter_type(chosen.count))
-    return _packed(numbers, _flat(chosen).to(torch.bool), size, -1)
+    """Of the first so many chosen elements, in row-major order. Any after the last are unspecified.
+
+    The mask is packed into words, so what has to run in order is done only once for each word and for each result.
+    """
+    writer, dtype = chosen.writer, _counter_type(chosen.count)
+    if chosen.count == 0:
+        return writer.full([size], 0, dtype)
+    count = (chosen.count + _WORD_BITS - 1) // _WORD_BITS
+    bits = _flat(chosen).to(torch.bool).pad(0, 0, count * _WORD_BITS - chosen.count).reshape([count, _WORD_BITS])
+    shifts = writer.iota([_WORD_BITS], dtype=torch.int32)
+    words = bits.where(shifts.like(1).apply("shift_left", shifts), 0).reduce("or", 0, [1])
+    counts = words.apply("popcnt").to(dtype)
+    starts = running(counts, 0, "add", 0) - counts
+    firsts = scatter(
+        writer.full([size], 0, dtype), {0: counts.eq(0).where(-1, starts)}, writer.iota([count], dtype=dtype)
+    )
+    owners = running(firsts, 0, "maximum", 0)
+    ranks = writer.iota([size], dtype=dtype) - gather(starts, {0: owners})
+    return owners * _WORD_BITS + _place_of_bit(gather(words, {0: owners}), ranks.to(torch.int32))
 
 
 def _coordinates_of(places: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
@@ -51,13 +75,16 @@ def _coordinates_of(places: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
     return [places, *reversed(coordinates)]
 
 
-@lowers("nonzero_static", takes_complex=True)
 @lowers("nonzero", takes_complex=True, count=lambda _, x: count_of(x))
-def _nonzero(call: Call, x: Tensor, _size: int = 0, fill: int = 0) -> Tensor:
+def _nonzero(call: Call, x: Tensor) -> Tensor:
     if x.rank == 0 or x.count == 0:
-        return call.writer.full(call.shape, fill, torch.int64)
-    places = places_of(x, call.shape[0])
-    return stack_last([(places < 0).where(fill, i.to(torch.int64)) for i in _coordinates_of(places, x.shape)])
+        return call.writer.full(call.shape, 0, torch.int64)
+    return stack_last([i.to(torch.int64) for i in _coordinates_of(places_of(x, call.shape[0]), x.shape)])
+
+
+@lowers("nonzero_static", takes_complex=True)
+def _nonzero_static(call: Call, x: Tensor, _size: int, fill: int) -> Tensor:
+    return (call.writer.iota(call.shape) < count_of(x)).where(_nonzero(call, x), fill)
 
 
 def _broadcast(x: Tensor, mask: Tensor) -> list[Tensor]:
@@ -67,13 +94,14 @@ def _broadcast(x: Tensor, mask: Tensor) -> list[Tensor]:
 @lowers("masked_select", takes_complex=True, count=lambda _, x, mask: count_of(_broadcast(x, mask)[1]))
 def _masked_select(call: Call, x: Tensor, mask: Tensor) -> Tensor:
     values, chosen = _broadcast(x, mask)
-    return _packed(values, chosen, call.shape[0])
+    return gather(values, {0: places_of(chosen, call.shape[0])})
 
 
 @lowers("masked_scatter_backward", takes_complex=True)
 def _masked_scatter_backward(call: Call, grad: Tensor, mask: Tensor, _sizes: list[int]) -> Tensor:
     values, chosen = _broadcast(grad, mask)
-    return _packed(values, chosen, math.prod(call.shape)).reshape(call.shape)
+    places = places_of(chosen, math.prod(call.shape))
+    return (call.writer.iota(places.shape) < count_of(chosen)).where(gather(values, {0: places}), 0).reshape(call.shape)
 
 
 @lowers("masked_scatter", takes_complex=True)
