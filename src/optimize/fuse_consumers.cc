@@ -63,11 +63,11 @@ std::optional<Compute> fuse(const ir::Graph& graph, const Compute& producer, con
   const auto is_linear = [&](const std::vector<Expr>& at, TensorId tensor) {
     return divided_axes(graph.type_of(tensor).offset_of(at)) == 0;
   };
+  const ir::AxisSet stored_axes = producer.output_axes() | (producer.is_scan() ? producer.reduction_axes() : 0);
   for (const ir::Store& added : fused.stores) {
     if (!is_linear(added.indices, added.tensor)) return std::nullopt;
     // The phases of a dimension with one element would all share that element's address.
-    if (index::flatten(added.indices, graph.type_of(added.tensor).shape).axes() != producer.output_axes())
-      return std::nullopt;
+    if (index::flatten(added.indices, graph.type_of(added.tensor).shape).axes() != stored_axes) return std::nullopt;
   }
   for (const Scalar& scalar : fused.body.scalars().subspan(producer.body.size())) {
     if (scalar.kind == Scalar::Kind::kLoad && !is_linear(scalar.indices, scalar.source)) return std::nullopt;
@@ -79,6 +79,13 @@ bool may_be_epilogue(const Compute& compute) {
   return compute.reductions.empty() && compute.sequential_axes() == 0 &&
          std::ranges::all_of(compute.stores, &ir::Store::is_plain) && !compute.reads_what_it_stores() &&
          cost_of(compute.body, compute.roots()) <= kMaxEpilogueCost;
+}
+
+// A scan's lanes may be few, so it takes on no more than this.
+bool only_converts(const Compute& compute, ScalarId load) {
+  const Scalar& value = compute.body[compute.stores[0].value];
+  return compute.stores.size() == 1 && value.is(ScalarOp::kConvert) && value.operands[0] == load &&
+         compute.stores[0].indices == compute.body[load].indices;
 }
 
 // As the scores of an attention are, which should be used while they are in the cache, and then dropped.
@@ -111,14 +118,14 @@ ir::Graph fuse_consumers(ir::Graph graph) {
     auto* compute = std::get_if<Compute>(&node);
     if (compute == nullptr) continue;
     if (!compute->reductions.empty()) {
-      if (compute->stores.size() == 1 && !compute->is_scan()) reductions[compute->stores[0].tensor] = compute;
+      if (compute->stores.size() == 1) reductions[compute->stores[0].tensor] = compute;
     } else if (may_be_epilogue(*compute)) {
       for (ScalarId load : compute->loads()) {
         const Scalar& scalar = compute->body[load];
         if (!reductions.contains(scalar.source) || accesses[scalar.source] != 2) continue;
         if (!scalar.is_plain_load() || !scalar.guard.always()) continue;
         Compute& producer = *reductions[scalar.source];
-        if (reads_stores_of(producer, *compute)) continue;
+        if (reads_stores_of(producer, *compute) || (producer.is_scan() && !only_converts(*compute, load))) continue;
         if (&producer != last && reads_far_more_than_it_stores(graph, producer)) continue;
         if (auto fused = fuse(graph, producer, *compute, load)) {
           *compute = *std::move(fused);

@@ -18,7 +18,8 @@ using Shape = std::vector<int64_t>;
 using Sizes = std::vector<std::pair<int64_t, int64_t>>;
 
 // From 192 columns on, threads share a matrix.
-const Sizes kSizes = {{0, 0}, {0, 3}, {3, 0}, {1, 1}, {7, 7}, {5, 9}, {64, 21}, {201, 201}, {70, 210}, {230, 197}};
+const Sizes kSizes = {{0, 0},   {0, 3},   {3, 0},     {1, 1},    {7, 7},    {5, 9},
+                      {19, 43}, {64, 21}, {201, 201}, {70, 210}, {230, 197}};
 const Sizes kSmallSizes = {{0, 0}, {0, 3}, {3, 0}, {1, 1}, {2, 2}, {7, 7}, {5, 9}, {64, 21}, {40, 40}};
 
 class Matrices : public testing::TestWithParam<ElementType> {
@@ -108,7 +109,7 @@ TEST_P(Matrices, Lu) {
 }
 
 TEST_P(Matrices, TriangularSolve) {
-  for (const auto& [n, count] : Sizes{{0, 2}, {2, 0}, {5, 3}, {40, 200}}) {
+  for (const auto& [n, count] : Sizes{{0, 2}, {2, 0}, {5, 3}, {70, 1}, {40, 200}}) {
     for (int64_t form = 0; form < 24; ++form) {
       const int64_t left = form % 2;
       const int64_t lower = form / 2 % 2;

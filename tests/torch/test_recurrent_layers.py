@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from against_eager import assert_matches_eager, compiled, explanation, kernel_count, leaf
 
@@ -26,6 +27,11 @@ def test_given_states_projections_and_no_batch():
     assert_matches_eager(nn.LSTM(5, 18, 2, proj_size=7), leaf(4, 3, 5), (leaf(2, 3, 7), leaf(2, 3, 18)))
     assert_matches_eager(nn.GRU(5, 6).double(), leaf(1, 5, dtype=torch.float64), leaf(1, 6, dtype=torch.float64))
     assert_matches_eager(nn.RNN(5, 6, nonlinearity="relu"), leaf(4, 2, 5))
+
+
+def test_a_layer_under_checkpointing():
+    layer = nn.LSTM(5, 6, 2).requires_grad_(False)
+    assert_matches_eager(lambda x: checkpoint(lambda x: layer(x)[0], x, use_reentrant=False), leaf(4, 3, 5))
 
 
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from steppe.torch._nodes import calls_in
 from steppe.torch._tensor import widened
 
 
@@ -58,12 +59,9 @@ def run_step(name: str, *lists: Sequence[Any], grad_scale: Any = None, found_inf
                 tensor.copy_(new if found_inf is None else torch.where((found_inf == 1).all(), tensor, new))
 
 
-def replace_fused_steps(module: Any) -> None:
+def replace_fused_steps(graph: Any) -> None:
     """In Dynamo's graph, as PyTorch cannot trace most forms of them further."""
-    nodes = [
-        node for name in _RULES for node in module.graph.find_nodes(op="call_function", target=getattr(torch, name))
-    ]
-    for node in nodes:
-        node.args, node.target = (node.target.__name__, *node.args), run_step
-    if nodes:
+    for module, nodes in calls_in(graph, [getattr(torch, name) for name in _RULES]):
+        for node in nodes:
+            node.args, node.target = (node.target.__name__, *node.args), run_step
         module.recompile()

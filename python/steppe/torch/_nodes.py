@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +101,15 @@ def python_floats(nodes: Iterable[Node]) -> set[Node]:
 def input_nodes(module: Any) -> list[Node]:
     """Of Dynamo's graph. Its attributes, such as an optimizer's tensors, follow its arguments."""
     return [*module.graph.find_nodes(op="placeholder"), *module.graph.find_nodes(op="get_attr")]
+
+
+def calls_in(graph: Any, functions: Collection[Any]) -> Iterator[tuple[Any, list[Node]]]:
+    """Each module of Dynamo's graph that calls any of the functions, with those calls."""
+    for module in graph.modules():
+        if not isinstance(module, torch.fx.GraphModule):
+            continue
+        if nodes := [node for f in functions for node in module.graph.find_nodes(op="call_function", target=f)]:
+            yield module, nodes
 
 
 def float_in(placeholder: Node) -> Any:

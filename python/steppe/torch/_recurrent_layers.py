@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from steppe.torch._nodes import calls_in
+
 _library = torch.library.Library("steppe", "FRAGMENT")
 # `drive` is what the inputs add to the gates. The results are the states, the last cell, and for the backward pass the
 # cells and the gates. Only an LSTM has cells and a projection, and only a GRU a bias that the drive cannot hold.
@@ -111,15 +113,16 @@ def run_layers(kind: str, x: Any, first: Any, parameters: Sequence[Any], *settin
     return (*results, torch.stack(last_cells)) if kind == "lstm" else results
 
 
-def replace_recurrent_layers(module: Any) -> None:
-    """In Dynamo's graph. The op has no eager form, so it is only for graphs that are on the CPU alone."""
+def replace_recurrent_layers(graph: Any) -> None:
+    """In Dynamo's graph. The op has no eager form, so a layer must be on the device that the graph is compiled for."""
     kinds = {getattr(torch, kind): kind for kind in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
-    nodes = [node for target in kinds for node in module.graph.find_nodes(op="call_function", target=target)]
-    examples = (node.meta.get("example_value") for node in module.graph.nodes)
-    if not nodes or not all(x.is_cpu for x in examples if isinstance(x, torch.Tensor)):
-        return
-    for node in nodes:
-        # The form for packed sequences has one more tensor.
-        if not node.kwargs and isinstance(node.args[3], bool) and node.meta["example_value"][0].is_floating_point():
-            node.args, node.target = (kinds[node.target], *node.args), run_layers
-    module.recompile()
+    for module, nodes in calls_in(graph, kinds):
+        examples = (node.meta.get("example_value") for node in module.graph.nodes)
+        devices = {x.device for x in examples if isinstance(x, torch.Tensor) and not x.is_cpu}
+        for node in nodes:
+            output = node.meta["example_value"][0]
+            # The form for packed sequences has one more tensor.
+            is_padded = not node.kwargs and isinstance(node.args[3], bool)
+            if is_padded and output.is_floating_point() and devices <= {output.device} and not output.is_meta:
+                node.args, node.target = (kinds[node.target], *node.args), run_layers
+        module.recompile()

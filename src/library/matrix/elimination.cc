@@ -2,8 +2,10 @@
 #include <atomic>
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "library/matrix/panels.h"
 #include "library/matrix/solvers.h"
+#include "library/vector/kernels.h"
 
 namespace steppe::library {
 namespace {
@@ -63,9 +65,24 @@ int pivots_to_permutation(Problem& problem) {
   return 0;
 }
 
-// A singular matrix has factors too, so this never fails.
+// LAPACK would spend most of its time in calls for a few elements each.
 template <typename T>
-int lu(Problem& problem) {
+void lu_by_rows(Problem& problem) {
+  static const Kernels kKernels = host_kernels();
+  const int rows = problem.operand_size(0, 0);
+  const int columns = problem.operand_size(0, 1);
+  const int64_t pitch = round_up(columns, kMaxLanes);
+  T* a = problem.scratch<T>(rows * pitch);
+  for (int64_t i = 0; i < rows; ++i)
+    std::fill(std::copy_n(problem.operand<T>(0) + (i * columns), columns, a + (i * pitch)), a + ((i + 1) * pitch),
+              T{0});
+  if constexpr (std::is_same_v<T, float>) kKernels.single_lu(a, rows, columns, pitch, problem.result<int>(1));
+  if constexpr (std::is_same_v<T, double>) kKernels.double_lu(a, rows, columns, pitch, problem.result<int>(1));
+  for (int64_t i = 0; i < rows; ++i) std::copy_n(a + (i * pitch), columns, problem.result<T>(0) + (i * columns));
+}
+
+template <typename T>
+void lu_by_panels(Problem& problem) {
   const Matrix<T> a = problem.matrix<T>(problem.operand_size(0, 0), problem.operand_size(0, 1));
   const int rank = std::min(a.rows, a.columns);
   int* pivots = problem.result<int>(1);
@@ -101,7 +118,17 @@ int lu(Problem& problem) {
   }
   if (const int nan = first_nan(a.data, rank, a.pitch + 1); nan < rank) problem.spread_nan<T>(0, nan + 1, nan);
   for (int i = 0; i < rank; ++i) --pivots[i];
-  apply_swaps(std::span(pivots, rank), std::span(problem.result<int>(2), a.rows));
+}
+
+// A singular matrix has factors too, so this never fails.
+template <typename T>
+int lu(Problem& problem) {
+  constexpr int kLongestRowByRow = 64;
+  const int rows = problem.operand_size(0, 0);
+  const int columns = problem.operand_size(0, 1);
+  const bool is_small = rows > 0 && columns > 0 && std::max(rows, columns) <= kLongestRowByRow;
+  is_small && !lapack::kIsComplex<T> ? lu_by_rows<T>(problem) : lu_by_panels<T>(problem);
+  apply_swaps(std::span(problem.result<int>(1), std::min(rows, columns)), std::span(problem.result<int>(2), rows));
   return 0;
 }
 
@@ -114,6 +141,12 @@ int triangular_solve(Problem& problem) {
   const bool left = problem.flag(0);
   T* x = problem.result<T>(0);
   std::copy_n(problem.operand<T>(1), int64_t{rows} * columns, x);
+  // A lone system would not pay for the packing of the matrix.
+  if (!lapack::kIsComplex<T> && (left ? columns : rows) == 1) {
+    call<T>(lapack::kTrsv, problem.flag(1) ? 'U' : 'L', left == (problem.parameter(3) == 0) ? 'T' : 'N',
+            problem.flag(2) ? 'U' : 'N', rows * columns, problem.operand<T>(0), rows * columns, x, 1);
+    return 0;
+  }
   const auto solve = [&](Panel systems) {
     call<T>(lapack::kTrsm, left ? 'R' : 'L', problem.flag(1) ? 'U' : 'L', "NTC"[problem.parameter(3)],
             problem.flag(2) ? 'U' : 'N', left ? systems.count : columns, left ? rows : systems.count, T{1},

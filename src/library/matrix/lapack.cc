@@ -99,6 +99,7 @@ STEPPE_FORMS(kSyevd, syevd, heevd);
 STEPPE_FORMS(kSyrk, syrk, herk);
 STEPPE_FORMS(kSytrd, sytrd, hetrd);
 STEPPE_FORMS(kTrsm, trsm, trsm);
+STEPPE_FORMS(kTrsv, trsv, trsv);
 // NOLINTEND(readability-identifier-naming,bugprone-macro-parentheses)
 
 }  // namespace steppe::library::lapack

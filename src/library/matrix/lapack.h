@@ -81,6 +81,6 @@ void call(const Forms& forms, Arguments... arguments) {
 
 // Named as for real numbers.
 extern const Forms kGees, kGeev, kGehrd, kGemm, kGeqp3, kGeqrf, kGesdd, kGesvd, kGetrf, kLarfb, kLarft, kLaswp, kOrgqr,
-    kOrmqr, kPotrf, kSyevd, kSyrk, kSytrd, kTrsm;
+    kOrmqr, kPotrf, kSyevd, kSyrk, kSytrd, kTrsm, kTrsv;
 
 }  // namespace steppe::library::lapack

@@ -12,10 +12,11 @@ namespace steppe::library {
 
 Panels::Panels(int columns, int threads) : columns_(columns), threads_(threads), width_(std::max(columns, 1)) {
   // Narrower panels make slow products, and wider ones leave threads idle at the start and the end.
-  constexpr int kNarrowest = 64;
+  constexpr int kNarrowest = 32;
+  constexpr int kLeastShared = 192;
   constexpr int kWidest = 256;
   constexpr int kPanelsPerThread = 6;
-  if (threads == 1 || columns < 3 * kNarrowest) return;
+  if (threads == 1 || columns < kLeastShared) return;
   width_ = std::clamp(columns / (kPanelsPerThread * threads) / 32 * 32, kNarrowest, kWidest);
 }
 

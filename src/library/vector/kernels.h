@@ -50,11 +50,17 @@ struct Exchange {
   std::uint16_t high = 0;
 };
 
+// Factors in place, with LAPACK's choice of pivots, which count from 0. Each row is padded to a multiple of kMaxLanes.
+template <typename T>
+using LuKernel = void (*)(T* matrix, int rows, int columns, std::int64_t pitch, int* pivots);
+
 struct Kernels {
   FourierKernels<float> single_fourier;
   FourierKernels<double> double_fourier;
   // The words are aligned, and are the bits of positive normal doubles, which have the same order.
   void (*exchange)(std::uint64_t* words, const Exchange* exchanges, std::int64_t count) = nullptr;
+  LuKernel<float> single_lu = nullptr;
+  LuKernel<double> double_lu = nullptr;
 };
 
 Kernels sse2_kernels();

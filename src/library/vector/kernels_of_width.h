@@ -1,6 +1,7 @@
 #pragma once
 
 #include "library/vector/butterflies.h"
+#include "library/vector/lu.h"
 
 namespace steppe::library {
 namespace {
@@ -170,7 +171,8 @@ FourierKernels<T> fourier_kernels() {
 
 template <int Bytes>
 Kernels kernels_of_width() {
-  return {fourier_kernels<float, Bytes / 4>(), fourier_kernels<double, Bytes / 8>(), exchange_rows<Bytes / 8>};
+  return {fourier_kernels<float, Bytes / 4>(), fourier_kernels<double, Bytes / 8>(), exchange_rows<Bytes / 8>,
+          factor_lu<float, Bytes / 4>, factor_lu<double, Bytes / 8>};
 }
 
 }  // namespace
