@@ -210,13 +210,15 @@ TensorId scatter_into_copies(const Builder& builder, const Scatter& op, const Pr
 // Where the result is tiny, each of its elements is a reduction over all updates that keeps those that name it. Then
 // the updates fill the lanes, and none waits for the one before it.
 std::optional<TensorId> scatter_by_comparing(const Builder& builder, const Scatter& op, const RegionFunction& combine) {
-  constexpr int64_t kMostElements = 48;
+  // Up to here the comparisons cost less than an update in memory. An extreme costs twice as much, and so does
+  // the update of a row.
+  constexpr int64_t kMostBytes = 64;
   constexpr int64_t kLeastUpdates = 1024;
   const Type& result = op.results[0];
   const Type updates = builder.graph.type_of(op.updates[0]);
   const WindowMap& map = op.map;
   const auto is_dropped = [&](int64_t dimension) { return has(map.dropped_dimensions, dimension); };
-  if (op.results.size() > 1 || result.varies() || result.element_count() > kMostElements ||
+  if (op.results.size() > 1 || result.varies() || result.element_count() > 2 * kMostBytes ||
       typical(updates.count()) < kLeastUpdates || !map.operand_batch.empty() ||
       !std::ranges::is_permutation(map.indexed_dimensions, map.dropped_dimensions))
     return std::nullopt;
@@ -228,7 +230,9 @@ std::optional<TensorId> scatter_by_comparing(const Builder& builder, const Scatt
     if (updates.size(map.window_dimensions[windowed.size()]) != result.shape[i]) return std::nullopt;
     windowed.push_back(i);
   }
-  if (!combiner) return std::nullopt;
+  const bool has_rows = std::ranges::any_of(windowed, [&](size_t i) { return result.shape[i] > 1; });
+  const int64_t bytes = result.element_count() * std::max(4, size_of(element)) * (combiner == kAdd ? 1 : 2);
+  if (!combiner || bytes > kMostBytes * (has_rows ? 2 : 1)) return std::nullopt;
   return builder.define(result, [&](Compute& compute, const std::vector<Expr>& own) {
     Body& body = compute.body;
     std::vector<Expr> update;

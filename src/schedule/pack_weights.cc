@@ -66,6 +66,11 @@ class WeightPacker {
     constexpr double kLeastWeights = 1024;
     const ir::AxisSet axes = body()[weights()].axes;
     if (compute_.volume(~axes) > kMostRows || compute_.volume(axes) < kLeastWeights) return false;
+    // With fewer rows, large weights are read as fast where they lie, and a short loop would only pay for the copy.
+    constexpr double kLeastRows = 8;
+    if (compute_.volume(~axes) < kLeastRows &&
+        compute_.volume(axes) * size_of(body()[weights()].type) > static_cast<double>(target.l2_bytes))
+      return false;
     WeightPacker trial = *this;
     const std::optional<int> lane_axis = trial.cut_panels(target);
     if (!lane_axis || trial.compute_.axes[*lane_axis].extent * size_of(body()[weights()].type) < target.vector_bytes)

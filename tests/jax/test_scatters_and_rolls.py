@@ -29,7 +29,7 @@ def test_many_updates_of_few_rows_are_exact_and_skip_what_lies_outside(kind, row
 
 
 @pytest.mark.parametrize("kind", ["add", "max"])
-@pytest.mark.parametrize("shape", [(10,), (9, 3), (4, 5)])
+@pytest.mark.parametrize("shape", [(7,), (5, 3), (2, 8)])
 def test_updates_of_a_tiny_table_fill_the_lanes(kind, shape):
     function = jax.jit(lambda table, at, updates: getattr(table.at[at], kind)(updates))
     table, updates = (whole_numbers(-99, 99, rows, *shape[1:]).astype(np.float32) for rows in (shape[0], 5003))

@@ -116,3 +116,10 @@ def test_tridiagonal_systems_side_by_side_pivot_and_fail_alone(shape, dtype):
     (x,) = run_on("steppe", jax.jit(linalg.tridiagonal_solve), *arguments)
     assert np.isnan(x[singular]).all()
     assert np.isnan(x).sum() == shape[-1]
+
+
+@pytest.mark.parametrize("side", [4, 9, 64, 65])
+def test_a_nan_among_zeros_reaches_the_determinant(side):
+    a = np.stack([np.eye(side, dtype=np.float32)] * 2)
+    a[0, 0, 0] = a[1, 3, 3] = np.nan
+    assert np.isnan(run_on("steppe", jax.jit(jnp.linalg.det), a)[0]).all()

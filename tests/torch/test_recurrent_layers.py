@@ -29,6 +29,17 @@ def test_given_states_projections_and_no_batch():
     assert_matches_eager(nn.RNN(5, 6, nonlinearity="relu"), leaf(4, 2, 5))
 
 
+def test_transforms_of_a_layer():
+    layer = nn.GRU(3, 3).requires_grad_(False)
+
+    def function(x):
+        tangent = torch.func.jvp(lambda x: layer(x)[0] + x, (x,), (torch.ones_like(x),))[1]
+        return tangent, torch.func.grad(lambda x: layer(x)[0].sum())(x)
+
+    x = torch.randn(2, 1, 3)
+    torch.testing.assert_close(compiled(function)(x), function(x))
+
+
 def test_a_layer_under_checkpointing():
     layer = nn.LSTM(5, 6, 2).requires_grad_(False)
     assert_matches_eager(lambda x: checkpoint(lambda x: layer(x)[0], x, use_reentrant=False), leaf(4, 3, 5))

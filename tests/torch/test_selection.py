@@ -76,7 +76,7 @@ def test_distinct_values(function, x, dimension):
 
 
 def test_distinct_edges():
-    assert_matches_eager(lambda edges: edges.unique(dim=1), torch.randint(4, (2, 50)))
+    assert_matches_eager(lambda edges: edges[:, edges[0] > 0].unique(dim=1), torch.randint(4, (2, 50)))
 
 
 def test_each_nan_is_distinct():
@@ -91,22 +91,21 @@ def test_counts_and_repeats():
     assert_matches_eager(function, NUMBERS, leaf(11))
 
 
-def overwritten(x):
-    y = x.clone()
-    y[x > 2] = x[:2]
-    return y
-
-
 @pytest.mark.parametrize(
-    "function",
+    ("function", "error"),
     [
-        lambda x: (x - 1).bincount(),
-        lambda x: x.repeat_interleave(x - 1),
-        lambda x: x.repeat_interleave(x, output_size=32),
-        overwritten,
+        (lambda x: (x - 1).bincount(), RuntimeError),
+        (lambda x: x.bincount(x[:1].float()), RuntimeError),
+        (lambda x: x.repeat_interleave(x - 1), RuntimeError),
+        (lambda x: x.repeat_interleave(x, output_size=32), RuntimeError),
+        (lambda x: x.index_put([x > 2], x[:2]), RuntimeError),
+        (lambda x: x.outer(x).index_put([x > 2], x[:2]), RuntimeError),
+        (lambda x: x.index_put([x[:1] > 2], x[:1]), IndexError),
+        (lambda x: x[x > 9].max(), RuntimeError),
+        (lambda x: x[x > 9].min(0), IndexError),
     ],
 )
-def test_bad_counts_raise(function):
+def test_bad_counts_raise(function, error):
     for engine in (function, compiled(function)):
-        with pytest.raises(RuntimeError):
+        with pytest.raises(error):
             engine(NUMBERS)

@@ -1,6 +1,7 @@
 """The ops that are written in terms of others while they are traced."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -66,11 +67,11 @@ def _unique(x: Any, _is_sorted: bool = True, has_inverse: bool = False, has_coun
 def _unique_slices(x: Any, dimension: int, *_: Any) -> Any:
     """One stable sort for each element of a slice, so only for small ones, such as the edges of a graph."""
     rows = x.movedim(dimension, 0)
-    width = rows.shape[1:].numel()
-    if not isinstance(width, int) or not 0 < width <= _MOST_SORTS or rows.numel() == 0:
+    width = math.prod(rows.shape[1:])
+    if not isinstance(width, int) or not 0 < width <= _MOST_SORTS:
         return NotImplemented
     order = torch.arange(rows.shape[0], device=x.device)
-    for column in reversed(rows.reshape(-1, width).unbind(1)):
+    for column in reversed(rows.reshape(rows.shape[0], width).unbind(1)):
         order = order[column[order].sort(stable=True).indices]
     values, inverse, counts = aten.unique_consecutive(rows[order], True, True, 0)
     return values.movedim(0, dimension), inverse.scatter(0, order, inverse), counts

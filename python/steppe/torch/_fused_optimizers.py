@@ -48,11 +48,13 @@ _RULES: dict[str, Callable[..., Sequence[Any]]] = {
 
 
 def run_step(name: str, *lists: Sequence[Any], grad_scale: Any = None, found_inf: Any = None, **given: Any) -> None:
+    if isinstance(given["lr"], torch.Tensor):
+        given["lr"] = given["lr"].reshape(())
     for i, parameter in enumerate(lists[0]):
         old = [items[i] if items else None for items in lists]
         wide: list[Any] = [x if x is None else x.to(widened(parameter.dtype)) for x in old]
         x, gradient, *states = wide
-        gradient = gradient if grad_scale is None else gradient / grad_scale
+        gradient = gradient if grad_scale is None else gradient / grad_scale.reshape(())
         x, *states = _RULES[name](x, -gradient if given["maximize"] else gradient, *states, **given)
         for tensor, new in zip(old, (x, None if grad_scale is None else gradient, *states), strict=False):
             if tensor is not None and new is not None:

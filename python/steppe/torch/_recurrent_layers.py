@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from steppe.torch import _private
 from steppe.torch._nodes import calls_in
 
 _library = torch.library.Library("steppe", "FRAGMENT")
@@ -77,20 +78,30 @@ def _backward(ctx: Any, of_states: Any, of_cell: Any, *_: Any) -> tuple[Any, ...
 torch.library.register_autograd("steppe::recurrence", _backward, setup_context=_save)
 
 
-def _layer(kind: str, x: Any, state: Any, cell: Any, weights: Sequence[Any], has_biases: bool) -> tuple[Any, Any]:
+def _unrolled_layer(kind: str, x: Any, state: Any, cell: Any, weights: Sequence[Any], has_biases: bool) -> Any:
+    first = (state[None], cell[None]) if kind == "lstm" else state[None]
+    states, *last = getattr(torch, kind)(x, first, weights, has_biases, 1, 0.0, True, False, False)
+    return states, last[-1][0]
+
+
+def _looped_layer(kind: str, x: Any, state: Any, cell: Any, weights: Sequence[Any], has_biases: bool) -> Any:
     bias, late_bias = weights[2:4] if has_biases else (None, None)
     if has_biases and kind != "gru":
         bias, late_bias = bias + late_bias, None
     projection = weights[-1] if len(weights) % 2 else None
     drive = torch.nn.functional.linear(x, weights[0], bias)
+    if state.dtype != weights[1].dtype and not torch.is_autocast_enabled(x.device.type):
+        raise RuntimeError(f"the state of a recurrent layer is {state.dtype}, but its weights are {weights[1].dtype}")
     # Under autocast these take the types that they have in eager.
     state = state if kind == "gru" else state.to(drive.dtype)
     cell = cell.to(drive.dtype) if kind == "lstm" and projection is None else cell
     weight = weights[1].to(drive.dtype)
-    return torch.ops.steppe.recurrence(kind, drive, state, weight, late_bias, cell, projection)[:2]  # type: ignore[no-any-return]
+    return torch.ops.steppe.recurrence(kind, drive, state, weight, late_bias, cell, projection)[:2]
 
 
-def run_layers(kind: str, x: Any, first: Any, parameters: Sequence[Any], *settings: Any) -> tuple[Any, ...]:
+def run_layers(kind: str, may_loop: bool, x: Any, first: Any, parameters: Sequence[Any], *settings: Any) -> Any:
+    # The op has no rules for `torch.func`.
+    run = _looped_layer if may_loop and not _private.is_under_transform() else _unrolled_layer
     has_biases, layers, dropout, is_training, is_bidirectional, is_batch_first = settings
     first_states, first_cells = first if kind == "lstm" else (first, None)
     directions = 1 + is_bidirectional
@@ -104,7 +115,7 @@ def run_layers(kind: str, x: Any, first: Any, parameters: Sequence[Any], *settin
             is_reversed = i % directions == 1
             cell = None if first_cells is None else first_cells[i]
             weights = parameters[i * each : (i + 1) * each]
-            states, cell = _layer(kind, x.flip(0) if is_reversed else x, first_states[i], cell, weights, has_biases)
+            states, cell = run(kind, x.flip(0) if is_reversed else x, first_states[i], cell, weights, has_biases)
             outputs.append(states.flip(0) if is_reversed else states)
             last_states.append(states[-1])
             last_cells.append(cell)
@@ -114,7 +125,7 @@ def run_layers(kind: str, x: Any, first: Any, parameters: Sequence[Any], *settin
 
 
 def replace_recurrent_layers(graph: Any) -> None:
-    """In Dynamo's graph. The op has no eager form, so a layer must be on the device that the graph is compiled for."""
+    """In Dynamo's graph. The op has no eager form, so it serves only layers on the device that the graph is for."""
     kinds = {getattr(torch, kind): kind for kind in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
     for module, nodes in calls_in(graph, kinds):
         examples = (node.meta.get("example_value") for node in module.graph.nodes)
@@ -122,7 +133,7 @@ def replace_recurrent_layers(graph: Any) -> None:
         for node in nodes:
             output = node.meta["example_value"][0]
             # The form for packed sequences has one more tensor.
-            is_padded = not node.kwargs and isinstance(node.args[3], bool)
-            if is_padded and output.is_floating_point() and devices <= {output.device} and not output.is_meta:
-                node.args, node.target = (kinds[node.target], *node.args), run_layers
+            if not node.kwargs and isinstance(node.args[3], bool):
+                may_loop = output.is_floating_point() and devices <= {output.device} and not output.is_meta
+                node.args, node.target = (kinds[node.target], may_loop, *node.args), run_layers
         module.recompile()

@@ -194,6 +194,11 @@ class Writer:
         self._failures.append((fails, value))
         self._has_failed = fails if self._has_failed is None else self._has_failed | fails
 
+    def fail(self, error: type[Exception], message: str) -> None:
+        """For a mistake that tracing lets pass, and that each call of this plan has."""
+        always = self.full((), True, torch.bool)
+        self.refuse(always, always, error, message)
+
     def update(self, old: Tensor, write: Callable[[], Tensor]) -> Tensor:
         """What `write` gives, or `old` if its own checks or earlier ones fail."""
         self._is_updating, self._has_stopped_update = True, False

@@ -8,13 +8,14 @@
 namespace steppe::library {
 namespace {
 
-// The first of the largest.
+// The first of the largest, or a NaN, which then reaches all later steps.
 template <typename T>
 int find_pivot(const T* column, int first, int rows, std::int64_t pitch) {
   int pivot = first;
   T largest = -1;
   for (int i = first; i < rows; ++i) {
     const auto size = static_cast<T>(__builtin_fabs(column[i * pitch]));
+    if (__builtin_isnan(size)) return i;
     pivot = size > largest ? i : pivot;
     largest = size > largest ? size : largest;
   }

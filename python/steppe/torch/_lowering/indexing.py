@@ -8,9 +8,9 @@ import torch
 from steppe.torch._lowering.gathers import checked, gather, gather_along, gathered_shape, scatter
 from steppe.torch._lowering.pointwise import scaled
 from steppe.torch._lowering.registry import Call, lowers
-from steppe.torch._lowering.selection import count_of, places_of, ranks_of
+from steppe.torch._lowering.selection import count_of, places_of
 from steppe.torch._lowering.whole_numbers import fitting
-from steppe.torch._sizes import is_same
+from steppe.torch._sizes import are_equal, is_same
 from steppe.torch._tensor import Operand, Tensor, extremes, inverse
 
 _MASKS = (torch.bool, torch.uint8)
@@ -55,35 +55,45 @@ def _count_of_mask(_: Call, _x: Tensor, given: list[Any]) -> Tensor:
     return count_of(given[_masks_in(given)[0]])
 
 
+def _with_merged(x: Tensor, first: int, mask: Tensor) -> Tensor:
+    """With one dimension in place of those that the mask covers."""
+    return x.reshape((*x.shape[:first], mask.count, *x.shape[first + mask.rank :]))
+
+
 @lowers("index.Tensor _unsafe_index.Tensor", when=_has_lone_mask_at_most, takes_complex=True, count=_count_of_mask)
 def _index(call: Call, x: Tensor, given: list[Any]) -> Tensor:
     for first in _masks_in(given):
-        mask = given[first]
-        rows = x.reshape((*x.shape[:first], mask.count, *x.shape[first + mask.rank :]))
-        return gather(rows, {first: places_of(mask, call.shape[first])})
+        return gather(_with_merged(x, first, given[first]), {first: places_of(given[first], call.shape[first])})
     order, indices = _advanced(x, given)
     return gather(x.permute(order), indices)
 
 
-def _spread_over_mask(values: Tensor, x: Tensor, first: int, mask: Tensor) -> Tensor:
-    """Each chosen element gets its own value, and the others any."""
-    rank = x.rank - mask.rank + 1
-    values = values.reshape(((1,) * rank + values.shape)[-rank:])
-    size = values.shape[first]
+def _put_by_mask(x: Tensor, first: int, mask: Tensor, values: Tensor, accumulate: bool) -> Tensor:
+    if first + mask.rank > x.rank or not all(map(are_equal, mask.shape, x.shape[first:])):
+        x.writer.fail(IndexError, "The shape of the mask does not match the shape of the indexed tensor")
+        return x
+    rows = _with_merged(x, first, mask)
+    shape = (*[1] * (rows.rank - values.rank), *values.shape)
+    extra, shape = shape[: -rows.rank], shape[-rows.rank :]
+    size = shape[first]
+    wanted = rows.with_size(first, size)
+    if any(n != 1 for n in extra) or not all(n == 1 or are_equal(n, m) for n, m in zip(shape, wanted, strict=True)):
+        x.writer.fail(RuntimeError, "shape mismatch: the values cannot be broadcast to the indexing result")
+        return x
+    values = values.to(x.dtype).reshape(shape)
     if size == 1:
-        return values.reshape(values.with_size(first, *[1] * mask.rank))
+        values = values.reshape(values.with_size(first, *[1] * mask.rank))
+        return mask.along(x.rank, *range(first, first + mask.rank)).where(x + values if accumulate else values, x)
     count = count_of(mask)
     message = "shape mismatch: {size} values cannot be broadcast to the {value} elements of a mask"
     x.writer.refuse(count.ne(size), count, RuntimeError, message, size)
-    return gather(values, {first: ranks_of(mask.reshape([mask.count])).reshape(mask.shape)})
+    return scatter(rows, {first: places_of(mask, size)}, values, "add" if accumulate else None).reshape(x.shape)
 
 
 @lowers("index_put _unsafe_index_put", when=_has_lone_mask_at_most, takes_complex=True)
 def _index_put(_: Call, x: Tensor, given: list[Any], values: Tensor, accumulate: bool) -> Tensor:
     for first in _masks_in(given):
-        mask = given[first].to(torch.bool)
-        values = _spread_over_mask(values.to(x.dtype), x, first, mask)
-        return mask.along(x.rank, *range(first, first + mask.rank)).where(x + values if accumulate else values, x)
+        return _put_by_mask(x, first, given[first].to(torch.bool), values, accumulate)
     order, indices = _advanced(x, given)
     extra = max(0, values.rank - len(gathered_shape(x.permute(order), indices)))
     result = scatter(x.permute(order), indices, values.reshape(values.shape[extra:]), "add" if accumulate else None)

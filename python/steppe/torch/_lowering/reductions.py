@@ -78,11 +78,18 @@ _reduction("sum sum.dim_IntList", takes_complex=True)(total)
 _reduction("mean mean.dim", takes_complex=True)(mean)
 _reduction("nansum")(lambda x, dimensions: total(x.isnan().where(0, x), dimensions))
 _reduction("prod prod.dim_int")(lambda x, dimensions: x.reduce("multiply", 1, dimensions))
-_reduction("amax max")(Tensor.amax)
-_reduction("amin min")(Tensor.amin)
+_reduction("amax max")(lambda x, dimensions: _with_elements(x, dimensions, RuntimeError).amax(dimensions))
+_reduction("amin min")(lambda x, dimensions: _with_elements(x, dimensions, RuntimeError).amin(dimensions))
 lowers("prims::sum", takes_complex=True)(
     lambda call, x, dimensions, *_: total(x.widen(), dimensions).reshape(call.shape)
 )
+
+
+def _with_elements(x: Tensor, dimensions: Sequence[int], error: type[Exception]) -> Tensor:
+    """Where data decides a size, tracing could not see that it is zero."""
+    if any(x.shape[d] == 0 for d in dimensions):
+        x.writer.fail(error, "Expected reduction dim to have non-zero size, as the operation has no identity")
+    return x
 
 
 def _logical(names: str, op: str, initial: bool) -> None:
@@ -108,7 +115,8 @@ def _extremes(name: str, is_largest: bool) -> None:
     def with_places(call: Call, x: Tensor, dimension: int | None, _keepdim: bool) -> list[Tensor]:
         if dimension is None or x.rank == 0:
             x, dimension = x.reshape([x.count]), 0
-        return [result.reshape(call.shape) for result in extreme_and_place(x, dimension, is_largest)]
+        results = extreme_and_place(_with_elements(x, [dimension], IndexError), dimension, is_largest)
+        return [result.reshape(call.shape) for result in results]
 
     lowers(f"arg{name}")(lambda *arguments: with_places(*arguments)[1])
 

@@ -11,6 +11,7 @@ import torch
 from steppe.torch._lowering.gathers import gather, scatter
 from steppe.torch._lowering.reductions import running
 from steppe.torch._lowering.registry import Call, lowers
+from steppe.torch._sizes import are_equal
 from steppe.torch._tensor import DType, Tensor, broadcast_shapes, stack_last
 
 _WORD_BITS = 32
@@ -28,7 +29,7 @@ def count_of(chosen: Tensor) -> Tensor:
     return _flat(chosen).to(torch.bool).to(_counter_type(chosen.count)).sum([0])
 
 
-def ranks_of(chosen: Tensor) -> Tensor:
+def _ranks_of(chosen: Tensor) -> Tensor:
     """For each element of a vector, how many are chosen up to it, less one."""
     return running(chosen.to(_counter_type(chosen.count)), 0, "add", 0) - 1
 
@@ -106,7 +107,7 @@ def _masked_scatter_backward(call: Call, grad: Tensor, mask: Tensor, _sizes: lis
 
 @lowers("masked_scatter", takes_complex=True)
 def _masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    ranks = ranks_of(_broadcast(x, mask)[1])
+    ranks = _ranks_of(_broadcast(x, mask)[1])
     message = "Number of elements of source < number of ones in mask"
     call.writer.refuse(ranks >= source.count, ranks, RuntimeError, message)
     return mask.where(gather(_flat(source), {0: ranks}).reshape(call.shape), x)
@@ -133,7 +134,7 @@ def _unique_consecutive(
     places = places_of(starts, size)
     inverse, counts = (call.writer.full(layout.shape, 0, torch.int64) for layout in call.layouts[1:])
     if x.count and (has_inverse or given is not None):
-        inverse = ranks_of(starts).reshape(inverse.shape)
+        inverse = _ranks_of(starts).reshape(inverse.shape)
     if x.count and (has_counts or given is not None):
         counts = places.pad(0, -1, 1, x.shape[dimension]) - places
     return [gather(x, {dimension: places}), inverse, counts]
@@ -144,8 +145,11 @@ def _bins(call: Call, x: Tensor, _weights: Tensor | None, least: int) -> Tensor:
     return (x.to(torch.int64).reduce("maximum", -1, [0]) + 1).maximum(least)
 
 
-@lowers("bincount", count=_bins)
+@lowers("bincount", when=lambda x, *_: not x.is_floating_point() and x.dim() == 1, count=_bins)
 def _bincount(call: Call, x: Tensor, weights: Tensor | None, _least: int) -> Tensor:
+    if weights is not None and not (weights.rank == 1 and are_equal(weights.count, x.count)):
+        call.writer.fail(RuntimeError, "weights should be 1-d and have the same length as input")
+        weights = None
     terms = call.writer.full((), 1, call.dtype) if weights is None else weights
     return scatter(call.writer.full(call.shape, 0, call.dtype), {0: x}, terms, "add")
 
@@ -155,7 +159,7 @@ def _total(call: Call, repeats: Tensor, _size: int | None = None) -> Tensor:
     return repeats.to(torch.int64).sum([0])
 
 
-@lowers("repeat_interleave.Tensor", count=_total)
+@lowers("repeat_interleave.Tensor", when=lambda x, _: x.dtype in (torch.int32, torch.int64), count=_total)
 def _repeat_interleave(call: Call, repeats: Tensor, given_size: int | None) -> Tensor:
     if given_size is not None:
         total = _total(call, repeats)
