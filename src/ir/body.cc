@@ -121,9 +121,10 @@ std::optional<ScalarId> Body::simplify(const Scalar& scalar) {
   }
   if (scalar.is(ScalarOp::kSelect)) return simplify_select(scalar.operands[0], scalar.operands[1], scalar.operands[2]);
   if (scalar.is(ScalarOp::kDivide) && (scalar.type == ElementType::kFloat32 || scalar.type == ElementType::kFloat64)) {
-    if (const std::optional<double> inverse = exact_inverse(scalars_[scalar.operands[1]]))
+    if (const std::optional<double> inverse = exact_inverse(scalars_[scalar.operands[1]])) {
       return inverse == 1 ? scalar.operands[0]
                           : apply(ScalarOp::kMultiply, {scalar.operands[0], number(scalar.type, *inverse)});
+    }
   }
   if (scalar.is(ScalarOp::kConvert) || scalar.is(ScalarOp::kBitcast)) {
     const Scalar& operand = scalars_[scalar.operands[0]];

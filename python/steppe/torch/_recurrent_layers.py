@@ -87,7 +87,7 @@ def _unrolled_layer(kind: str, x: Any, state: Any, cell: Any, weights: Sequence[
 def _looped_layer(kind: str, x: Any, state: Any, cell: Any, weights: Sequence[Any], has_biases: bool) -> Any:
     bias, late_bias = weights[2:4] if has_biases else (None, None)
     if has_biases and kind != "gru":
-        bias, late_bias = bias + late_bias, None
+        bias, late_bias = weights[2] + weights[3], None
     projection = weights[-1] if len(weights) % 2 else None
     drive = torch.nn.functional.linear(x, weights[0], bias)
     if state.dtype != weights[1].dtype and not torch.is_autocast_enabled(x.device.type):

@@ -73,9 +73,10 @@ void lu_by_rows(Problem& problem) {
   const int columns = problem.operand_size(0, 1);
   const int64_t pitch = round_up(columns, kMaxLanes);
   T* a = problem.scratch<T>(rows * pitch);
-  for (int64_t i = 0; i < rows; ++i)
+  for (int64_t i = 0; i < rows; ++i) {
     std::fill(std::copy_n(problem.operand<T>(0) + (i * columns), columns, a + (i * pitch)), a + ((i + 1) * pitch),
               T{0});
+  }
   if constexpr (std::is_same_v<T, float>) kKernels.single_lu(a, rows, columns, pitch, problem.result<int>(1));
   if constexpr (std::is_same_v<T, double>) kKernels.double_lu(a, rows, columns, pitch, problem.result<int>(1));
   for (int64_t i = 0; i < rows; ++i) std::copy_n(a + (i * pitch), columns, problem.result<T>(0) + (i * columns));

@@ -266,9 +266,10 @@ std::vector<Value> TileAccess::load_through(const GatherWindow& window, const st
     results.push_back(builder_.variable(zeros(lanes_)));
   }
   // The window must not reach past the tensor's end, nor start before it, where a range may be wider than its values.
-  for (const kernel::Address& start : proved_start ? starts : std::vector<kernel::Address>{})
+  for (const kernel::Address& start : proved_start ? starts : std::vector<kernel::Address>{}) {
     fits =
         builder_.apply(kAnd, {fits, builder_.apply(kLessEqual, {builder_.index(-start.displacement), start.offset})});
+  }
   for (const auto& [offset, displacement] : farthest) {
     const Value end = builder_.apply(kAdd, {offset, builder_.index(displacement + width)});
     fits = builder_.apply(kAnd,
