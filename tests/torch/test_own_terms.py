@@ -27,6 +27,7 @@ CASES = {
     "antialiased": (lambda x: F.interpolate(x, (4, 7), mode="bilinear", antialias=True), IMAGE),
     "sampled image": (lambda x, grid: F.grid_sample(x, grid, align_corners=False), IMAGE, (2, 5, 6, 2)),
     "sampled volume": (lambda x, grid: F.grid_sample(x, grid, align_corners=True), VOLUME, (2, 3, 4, 3, 3)),
+    "sampled cubic": (lambda x, grid: F.grid_sample(x, grid, "bicubic", align_corners=False), IMAGE, (2, 9, 8, 2)),
     "sampled nearest": (lambda x, grid: F.grid_sample(x, grid, "nearest", align_corners=False), IMAGE, (2, 5, 6, 2)),
     "average": (lambda x: F.avg_pool2d(x, 3, 2, 1), IMAGE),
     "adaptive average": (lambda x: F.adaptive_avg_pool2d(x, (4, 3)), IMAGE),

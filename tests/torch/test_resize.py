@@ -129,3 +129,14 @@ def test_a_gradient_with_sizes_that_vary(mode, rank):
         return F.interpolate(x, scale_factor=2, mode=mode)
 
     assert_matches_eager(function, leaf(2, 3, *[5, 6, 7][:rank]), compiler=lambda f: compiled(f, dynamic=True))
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+@pytest.mark.parametrize(("channels", "aligns"), [(1, True), (3, False), (9, False)])
+def test_dense_bicubic_sampling_reads_rows(padding, channels, aligns):
+    def sample(x, grid):
+        return torch.nn.functional.grid_sample(x, grid, "bicubic", padding, aligns)
+
+    grid = torch.randn(2, 11, 13, 2)
+    grid[0, 0, :4, 0] = torch.tensor([50, -50, 1, -1])
+    assert_matches_eager(sample, torch.randn(2, channels, 7, 9), grid)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,11 +12,12 @@ import torch
 from steppe.torch._lowering.gathers import gather, scatter
 from steppe.torch._lowering.registry import Call, lowers
 from steppe.torch._lowering.resize_filters import cubic_kernel
-from steppe.torch._tensor import Tensor, stack_last, widened
+from steppe.torch._sizes import Size
+from steppe.torch._tensor import Tensor, concatenate, stack_last, widened
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
-_CUBIC_SLOPE = -0.75
+_CUBIC_SLOPE, _CUBIC_TAPS = -0.75, 4
 
 
 @dataclass
@@ -49,13 +51,18 @@ def _cubic_slope(distance: Tensor) -> Tensor:
     return (distance < 1).where(near, (3 * _CUBIC_SLOPE * distance - 10 * _CUBIC_SLOPE) * distance + 8 * _CUBIC_SLOPE)
 
 
+def _pixels(values: Tensor, size: int, aligns: bool) -> tuple[Tensor, Tensor]:
+    """The coordinates, and their slope."""
+    half = values.writer.full((), size - aligns, widened(values.dtype)) / 2
+    # In the grid's own precision, as eager picks its pixels.
+    return ((values + 1) * half if aligns else (values + 1) * half - 0.5).widen(), half
+
+
 def _taps(values: Tensor, size: int, mode: int, padding: int, aligns: bool) -> list[_Tap]:
     def tap(pixel: Tensor, weight: Tensor, slope: Tensor) -> _Tap:
         return _Tap(pixel.clamp(0, size - 1).to(torch.int32), (pixel >= 0) & (pixel <= size - 1), weight, slope)
 
-    half = values.writer.full((), size - aligns, widened(values.dtype)) / 2
-    # In the grid's own precision, as eager picks its pixels.
-    x = ((values + 1) * half if aligns else (values + 1) * half - 0.5).widen()
+    x, half = _pixels(values, size, aligns)
     if mode == _CUBIC:
         fraction = x - x.floor()
         distances = {offset: (fraction - offset).abs() for offset in (-1, 0, 1, 2)}
@@ -105,8 +112,44 @@ def _sum(terms: Iterable[Tensor]) -> Tensor:
     return total
 
 
+def _bicubic_by_rows(x: Tensor, grid: Tensor, padding: int, aligns: bool) -> Tensor:
+    """In a padded copy with its channels innermost, a point's window is four short rows, and no gather of elements."""
+    batch, channels, height, width = x.shape
+    taps = _CUBIC_TAPS
+    image = x.permute([0, 2, 3, 1])
+    starts, weights = [], []
+    for dimension, size in ((1, height), (2, width)):
+        if padding == _BORDER:
+            edges = [image.narrow(dimension, i, 1).expand(image.with_size(dimension, taps)) for i in (0, size - 1)]
+            image = concatenate([edges[0], image, edges[1]], dimension)
+        else:
+            image = image.pad(dimension, taps, taps)
+        pixel, _ = _pixels(
+            grid.select(-1, 2 - dimension).reshape([batch, grid.shape[1] * grid.shape[2], 1]), size, aligns
+        )
+        starts.append(((pixel.floor() - 1).clamp(-taps, size) + taps).to(torch.int32))
+        fraction = pixel - pixel.floor()
+        distances = (fraction - (x.writer.iota([taps], dtype=fraction.dtype) - 1)).abs()
+        weights.append(cubic_kernel(_CUBIC_SLOPE)(distances) + 0 * fraction)
+    pitch, pixels = image.shape[2], image.shape[1] * image.shape[2]
+    # Fused into the overlapping view, the copy would be made once for each tap.
+    image = image.reshape([image.count]).apply("optimization_barrier")
+    runs = image.strided((batch, pixels - taps + 1, taps * channels), (pixels * channels, channels, 1))
+    rows = gather(runs, {1: (starts[0] + x.writer.iota([taps], dtype=torch.int32)) * pitch + starts[1]}, batch=1)
+    columns = (rows.widen() * weights[0].along(4, 0, 1, 2)).sum([2])
+    columns = columns.reshape(columns.with_size(2, taps, channels))
+    points = (columns * weights[1].along(4, 0, 1, 2)).sum([2])
+    return points.movedim(2, 1).reshape((batch, channels, *grid.shape[1:3]))
+
+
 @lowers("grid_sampler_2d grid_sampler_3d")
-def _grid_sample(_: Call, x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool) -> Tensor:
+def _grid_sample(call: Call, x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool) -> Tensor:
+    # The copy must cost less than the windows.
+    is_dense = Size not in map(type, (*x.shape, *call.shape)) and 0 < x.count <= min(
+        1 << 28, _CUBIC_TAPS * math.prod(call.shape)
+    )
+    if mode == _CUBIC and padding != _REFLECTION and is_dense:
+        return _bicubic_by_rows(x, grid, padding, aligns)
     taps = _all_taps(x, grid, mode, padding, aligns)
 
     # One dimension at a time, so that no corner needs a weight of its own.
