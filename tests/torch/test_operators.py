@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from op_checker import OpChecker
 from steppe.torch._decompositions import _FROM_PYTORCH
 from steppe.torch._lowering.registry import LOWERINGS
+from steppe.torch._stages import Stages
 
 SAMPLES = int(os.environ.get("STEPPE_TEST_SEEDS", "1"))
 OTHER_TYPES = [torch.int64, torch.uint8, torch.bool, torch.float64]
@@ -92,3 +93,18 @@ def test_the_checker_fails_on_a_fallback_that_it_does_not_expect(function):
 def test_each_name_in_the_tables_is_an_op():
     assert set(LOWERINGS) - set(torch._C._dispatch_get_all_op_names()) == set()
     assert [name for name in _FROM_PYTORCH.split() if not hasattr(torch.ops.aten, name)] == []
+
+
+def test_attention_in_eager_is_a_fallback_although_it_may_draw():
+    graph = torch.fx.Graph()
+    x = graph.placeholder("x")
+    attention = torch.ops.aten._scaled_dot_product_efficient_attention.default
+    graph.output(
+        [
+            graph.call_function(attention, (x, x, x, None, False)),
+            graph.call_function(torch.ops.aten.poisson.default, (x,)),
+        ]
+    )
+    assert [fallback.op for fallback in Stages(graph).fallbacks.values()] == [
+        "aten._scaled_dot_product_efficient_attention"
+    ]
