@@ -140,7 +140,7 @@ def test_compiling_ahead() -> None:
 
 def test_profile_times_the_turns_of_a_loop() -> None:
     def repeat(x: Any) -> Any:
-        return jax.lax.fori_loop(0, 3, lambda _, h: h @ x, x)
+        return jax.lax.fori_loop(0, 3, lambda _, h: h @ h, x)
 
     x = np.ones((128, 128), np.float32)
     assert "not timed" in steppe.jax.explain(repeat, x)
