@@ -23,8 +23,7 @@ def allocator(layout: Layout, is_roomy: bool = False) -> Callable[[], Any]:
     size = math.prod(shape) * dtype.itemsize
     if size < _SMALLEST_POOLED_BYTES:
         return functools.partial(torch.empty_strided, shape, strides, dtype=dtype, device=_CPU)
-    size = 1 << (size - 1).bit_length() if is_roomy else size
-    return lambda: torch.empty(0, dtype=dtype, device=_CPU).set_(_pool.take(size), 0, shape, strides)
+    return functools.partial(_pool.take, layout, 1 << (size - 1).bit_length() if is_roomy else size)
 
 
 def allocate(layout: Layout, is_roomy: bool = False) -> Any:

@@ -326,9 +326,8 @@ def _use_counter() -> Callable[[Any], int]:
     return lambda storage: int(count(handle.__get__(storage)))
 
 
-def is_sole_owner(storage: Any) -> bool:
-    """Whether no tensor uses the storage."""
-    return _use_counter()(storage) == 1
+def has_one_tensor(storage: Any) -> bool:
+    return _use_counter()(storage) == 2
 
 
 def versions_of(tensors: Sequence[Any]) -> list[int]:

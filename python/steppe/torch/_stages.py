@@ -18,6 +18,7 @@ from steppe.torch._counts import counted_size, insert_count
 from steppe.torch._lowering import Lowering, find_lowering
 from steppe.torch._nodes import (
     COUNTS,
+    ONLY_SAVED,
     Node,
     inner_name,
     is_random,
@@ -27,7 +28,7 @@ from steppe.torch._nodes import (
     python_floats,
     title_of,
 )
-from steppe.torch._symbols import SYMBOLIC, sources_in
+from steppe.torch._symbols import SYMBOLIC, dense_order, sources_in
 from steppe.torch._tensor import ELEMENT_TYPES
 
 
@@ -130,6 +131,9 @@ class Stages:
         self._place_early()
         self._delay_compiled()
         self._freeze(parameters if self.device.type == "cpu" else ())
+        for node in self.output.all_input_nodes:
+            if self._is_all_of_a_hidden_base(node):
+                self.kinds[node] = Kind.COMPILED
 
     def _classify(self, node: Node) -> Kind:
         if node.op != "call_function":
@@ -227,6 +231,19 @@ class Stages:
         for node in self.nodes:
             if self.kinds[node] is Kind.VIEW or (self.kinds[node] is Kind.COMPILED and node not in self.lowerings):
                 self.stages[node] = max(self.stages[source] for source in node.all_input_nodes)
+
+    def _is_all_of_a_hidden_base(self, view: Node) -> bool:
+        """Such a result can be stored as it is wanted, which saves making the view in each call."""
+        base = view
+        while self.kinds[base] is Kind.VIEW and base in self.lowerings and len(base.users) == 1:
+            base = base.args[0]
+        if base is view or self.kinds[base] is not Kind.COMPILED or len(base.users) > 1 or base in self.frozen:
+            return False
+        whole, part = base.meta["val"], view.meta["val"]
+        if not isinstance(part, torch.Tensor) or ONLY_SAVED in view.meta or any(sources_in([whole, part])):
+            return False
+        is_dense = dense_order(part.shape, part.stride()) is not None and part.storage_offset() == 0
+        return bool(is_dense and part.nbytes == whole.nbytes and not (part.is_conj() or part.is_neg()))
 
     def _freeze(self, parameters: Sequence[Node]) -> None:
         """Moves the work on parameters alone to the stage -1, which runs once."""
