@@ -226,6 +226,20 @@ TEST_P(Floats, FastPathsAtTheirEdges) {
   expect_within(bounds, in, {{host_isas().back(), 8}});
 }
 
+TEST_P(Floats, LogGammaBesideItsZerosAndPoles) {
+  const ElementType element = GetParam();
+  std::mt19937_64 random(static_cast<uint64_t>(element));
+  const auto between = [&](double low, double high) { return std::uniform_real_distribution(low, high)(random); };
+  Column in{element};
+  for (int i = 0; i < 4096; ++i) {
+    const double nudge = std::exp2(between(-24, 0)) * (i % 2 == 0 ? 1 : -1);
+    for (double x :
+         {1 + nudge, 2 + nudge, 3 + nudge, nudge, nudge - (i % 9), between(-30, 30), between(0, 4), 1 / nudge})
+      in.bits.push_back(bits_of(element, x));
+  }
+  expect_within({{kLgamma, kInlineUlps}}, {in}, {{host_isas().back(), 8}});
+}
+
 TEST_P(Floats, ExtremesOfManyKeepNansAndTheSignsOfZeros) {
   const ElementType element = GetParam();
   constexpr std::array<double, 5> kValues{0.0, -0.0, 1, -1, NAN};

@@ -125,6 +125,28 @@ FastPath power_of_float32(Term base, Term exponent, Instructions available) {
           (base > 0) & (base < kInfinity) & (abs(exponent) < kInfinity)};
 }
 
+// In float64, which has digits to spare where terms cancel. A negative argument is reflected.
+FastPath log_gamma_of_float32(Term given) {
+  const Term x = given.to(ElementType::kFloat64);
+  const Term size = abs(x);
+  const Term logarithm = log_of_normal(size);
+  const Term is_small = size < 1;
+  const Term offset = size - select(is_small, 1, x.like(2));
+  const Term center = offset * select(is_small, size, size - 1) * polynomial(offset, kLgammaCenter);
+  const Term inverse = (given.like(1) / abs(given)).to(ElementType::kFloat64);
+  const Term stirling = multiply_add(size - 0.5, logarithm, x.like(std::log(2 * std::numbers::pi) / 2) - size);
+  const Term far = multiply_add(inverse, polynomial(inverse * inverse, kLgammaTail), stirling);
+  const Term positive = select(size < 3, center - select(is_small, logarithm, x.like(0)), far);
+
+  const Term from_pole = abs(x - x.apply(kRoundEven));
+  const Term half = from_pole * (std::numbers::pi / 2);
+  const Term sine = multiply_add(half * half * half, polynomial(half * half, kSin32), half);
+  // The square of sin(pi x) x / pi, by the double angle.
+  const Term scaled = sine * size * (2 / std::numbers::pi);
+  const Term reflected = multiply_add(log_of_normal(scaled * scaled * multiply_add(-sine, sine, 1)), -0.5, -positive);
+  return {select(x < 0, reflected, positive).to(given.element()), (size < kInfinity) & ((x > 0) | (from_pole > 0))};
+}
+
 }  // namespace
 
 std::optional<FastPath> fast_path(ScalarOp op, Term a, Term b, Instructions available) {
@@ -133,6 +155,7 @@ std::optional<FastPath> fast_path(ScalarOp op, Term a, Term b, Instructions avai
     case kCos: return sine(a, 1);
     case kAtan: return arctangent(a, a.like(1));
     case kAtan2: return arctangent(a, b);
+    case kLgamma: return a.is_double() ? std::nullopt : std::optional(log_gamma_of_float32(a));
     case kRemainder: return remainder(a, b);
     case kPower: return a.is_double() ? std::nullopt : std::optional(power_of_float32(a, b, available));
     default: return std::nullopt;

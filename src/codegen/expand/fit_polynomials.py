@@ -52,6 +52,16 @@ def erf_inv_tail(root: mpf) -> mpf:
     return erf_inv_ratio(root * root)
 
 
+def log_gamma_rest(x: mpf) -> mpf:
+    x += mpf("1e-25")  # off the two zeros
+    return mpmath.loggamma(x) / ((x - 1) * (x - 2))
+
+
+def stirling_rest(inverse_square: mpf) -> mpf:
+    x = 1 / mpmath.sqrt(inverse_square)
+    return x * (mpmath.loggamma(x) - (x - 0.5) * mpmath.log(x) + x - mpmath.log(2 * mpmath.pi) / 2)
+
+
 def fit(name: str, function: Callable[[mpf], mpf], low: float, high: float, terms: int, origin: float = 0) -> None:
     coefficients, error = mpmath.chebyfit(lambda t: function(t + origin), [low - origin, high - origin], terms, True)
     show(name, coefficients, error, low, high, origin)
@@ -104,6 +114,10 @@ def main() -> None:
     fit("kErfInvTail32", erf_inv_tail, 2, 4, 11, origin=3)
     fit("kErfInvTail64", erf_inv_tail, 2, 4, 27, origin=3)
     fit("kErfInvFarTail64", erf_inv_tail, 4, 6.01, 18, origin=5)
+    print("\n// lgamma(x) / ((x - 1) (x - 2)), in float64 for float32 results")
+    fit("kLgammaCenter", log_gamma_rest, 1, 3, 14, origin=2)
+    print("\n// x times what lgamma(x) exceeds Stirling's formula by, of 1 / x^2")
+    fit("kLgammaTail", stirling_rest, 1e-12, 0.112, 4)
     print("\n}  // namespace steppe::codegen")
 
 
