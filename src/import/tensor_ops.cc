@@ -52,8 +52,13 @@ Tensors index_parts(const ir::Graph& graph, TensorId indices, int64_t vector_dim
   for (const ir::Node& node : std::span(graph.nodes).last(std::min(graph.nodes.size(), kLongestSearch))) {
     const auto* compute = std::get_if<ir::Compute>(&node);
     if (compute == nullptr || compute->stores[0].tensor != indices) continue;
-    const ir::Scalar& piece = compute->body[compute->stores[0].value];
-    if (compute->sources[0].op != "concatenate" || graph.type_of(piece.source).shape != part_shape) return {};
+    const ir::Store& store = compute->stores[0];
+    const ir::Scalar& piece = compute->body[store.value];
+    if (!store.is_plain() || !piece.is_plain_load() || !piece.guard.always()) return {};
+    if (graph.type_of(piece.source).shape != part_shape) return {};
+    std::vector<ir::Expr> next_place = piece.indices;
+    next_place[vector_dimension] = std::ssize(parts);
+    if (store.indices != next_place) return {};
     parts.push_back(piece.source);
   }
   return std::ssize(parts) == shape[vector_dimension] ? parts : Tensors{};
