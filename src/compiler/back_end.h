@@ -3,7 +3,7 @@
 
 #include "compiler/link.h"
 #include "compiler/pipeline.h"
-#include "schedule/choice_space.h"
+#include "schedule/launches/choice_space.h"
 
 namespace steppe::compiler {
 

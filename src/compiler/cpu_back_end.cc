@@ -4,10 +4,11 @@
 #include "compiler/back_end.h"
 #include "compiler/timed_step.h"
 #include "runtime/thread_pool.h"
-#include "schedule/fixed_work.h"
-#include "schedule/layouts.h"
-#include "schedule/pack_weights.h"
-#include "schedule/plan_cache.h"
+#include "schedule/cpu/plan_cache.h"
+#include "schedule/cpu/schedule.h"
+#include "schedule/grouping/fixed_work.h"
+#include "schedule/grouping/layouts.h"
+#include "schedule/grouping/pack_weights.h"
 
 namespace steppe::compiler {
 namespace {
@@ -16,13 +17,13 @@ constexpr int kMostSpillRounds = 2;
 // A plan takes tens of KiB.
 constexpr size_t kSharedPlans = 512;
 
-schedule::Planning planning_for(const Settings& settings) {
+schedule::cpu::Planning planning_for(const Settings& settings) {
   // Never destroyed: another thread may be compiling while the process exits.
-  static const auto& shared_plans = *new std::shared_ptr(std::make_shared<schedule::PlanCache>(kSharedPlans));
-  schedule::Planning planning{settings.target,        schedule::cpu::rank_plans, nullptr,
-                              settings.may_transform, settings.forced_algorithm, settings.forced_tile_side};
+  static const auto& shared_plans = *new std::shared_ptr(std::make_shared<schedule::cpu::PlanCache>(kSharedPlans));
+  schedule::cpu::Planning planning{settings.target,        schedule::cpu::rank_plans, nullptr,
+                                   settings.may_transform, settings.forced_algorithm, settings.forced_tile_side};
   if (!settings.schedule_seed) {
-    planning.cache = settings.shares_plans ? shared_plans : std::make_shared<schedule::PlanCache>();
+    planning.cache = settings.shares_plans ? shared_plans : std::make_shared<schedule::cpu::PlanCache>();
     // The log of one thread is easier to read.
     if (!is_logged(LogLevel::kDebug)) planning.share_work = runtime::run_on_threads;
     return planning;
@@ -42,9 +43,10 @@ class CpuBackEnd final : public BackEnd {
   ir::Needs needs() const override { return {.scatter_parts = settings_.target.threads}; }
 
   ir::Graph lay_out(ir::Graph graph) const override {
-    graph = run("choose_layouts", schedule::choose_layouts, std::move(graph), settings_.target.vector_bytes);
-    graph = run("separate_fixed_work", schedule::separate_fixed_work, std::move(graph), settings_.target);
-    return run("pack_weights_of_loops", schedule::pack_weights_of_loops, std::move(graph), settings_.target);
+    const schedule::Machine machine = schedule::cpu::machine_of(settings_.target);
+    graph = run("choose_layouts", schedule::choose_layouts, std::move(graph), machine.vector_bytes);
+    graph = run("separate_fixed_work", schedule::separate_fixed_work, std::move(graph), machine);
+    return run("pack_weights_of_loops", schedule::pack_weights_of_loops, std::move(graph), machine);
   }
 
   schedule::Schedule schedule(const ir::Graph& graph) const override { return schedule_graph(graph, planning_); }
@@ -56,22 +58,22 @@ class CpuBackEnd final : public BackEnd {
   bool learn_spills(const schedule::Schedule& schedule, std::span<const Spills> spills) override {
     constexpr double kNoticeable = 1.08;
     if (settings_.schedule_seed || ++spill_rounds_ > kMostSpillRounds) return false;
-    const size_t known = planning_.spills.size();
+    const size_t known = planning_.feedback.spills.size();
     for (const schedule::KernelReport& kernel : schedule.kernels) {
       if (!kernel.traits.is_product) continue;
       const schedule::Piece& main = *std::ranges::find(kernel.pieces, schedule::Job::kComputing, &schedule::Piece::job);
       const int number = std::get<Launch>(schedule.list.steps[main.step]).stages[main.stage].function;
       const kernel::Function& function = schedule.functions[number];
-      if (schedule::slowdown_of(function, spills[number]) > kNoticeable)
-        planning_.spills.emplace(hash_of(function), spills[number]);
+      if (schedule::cpu::slowdown_of(function, spills[number]) > kNoticeable)
+        planning_.feedback.spills.emplace(hash_of(function), spills[number]);
     }
-    return planning_.spills.size() > known;
+    return planning_.feedback.spills.size() > known;
   }
 
   std::vector<schedule::Tunable> tunables(const ir::Graph& graph) const override {
     return list_tunables(graph, planning_);
   }
-  void settle(schedule::SettledChoices choices) override { planning_.settled = std::move(choices); }
+  void settle(schedule::SettledChoices choices) override { planning_.feedback.settled = std::move(choices); }
   // What was tuned with matrix registers is of no use to a process that is refused them.
   std::string machine() const override {
     return settings_.target.processor + (settings_.target.matrix_products ? " with matrix registers" : "");
@@ -79,7 +81,7 @@ class CpuBackEnd final : public BackEnd {
 
  private:
   const Settings& settings_;
-  schedule::Planning planning_;
+  schedule::cpu::Planning planning_;
   int spill_rounds_ = 0;
 };
 

@@ -2,7 +2,7 @@
 #include "compiler/gpu_link.h"
 #include "compiler/timed_step.h"
 #include "schedule/gpu/schedule.h"
-#include "schedule/layouts.h"
+#include "schedule/grouping/layouts.h"
 
 namespace steppe::compiler {
 namespace {
@@ -31,17 +31,17 @@ class GpuBackEnd final : public BackEnd {
 
   bool learn_spills(const schedule::Schedule& schedule, std::span<const Spills> spills) override {
     if (settings_.schedule_seed || ++spill_rounds_ > kMostSpillRounds) return false;
-    const size_t known = planning_.spills.size();
+    const size_t known = planning_.feedback.spills.size();
     for (size_t i = 0; i < spills.size(); ++i) {
-      if (spills[i].vector > 0) planning_.spills.emplace(hash_of(schedule.functions[i]), spills[i]);
+      if (spills[i].vector > 0) planning_.feedback.spills.emplace(hash_of(schedule.functions[i]), spills[i]);
     }
-    return planning_.spills.size() > known;
+    return planning_.feedback.spills.size() > known;
   }
 
   std::vector<schedule::Tunable> tunables(const ir::Graph& graph) const override {
     return list_tunables(graph, planning_);
   }
-  void settle(schedule::SettledChoices choices) override { planning_.settled = std::move(choices); }
+  void settle(schedule::SettledChoices choices) override { planning_.feedback.settled = std::move(choices); }
   std::string machine() const override { return describe(planning_.target); }
 
  private:

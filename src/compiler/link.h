@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/kernel_cache.h"
-#include "schedule/schedule.h"
+#include "schedule/launches/schedule.h"
 
 namespace steppe::compiler {
 

@@ -10,7 +10,7 @@
 #include "kernel/gpu_target.h"
 #include "kernel/target.h"
 #include "runtime/executable.h"
-#include "schedule/report.h"
+#include "schedule/analysis/report.h"
 #include "stablehlo/op_list.h"
 
 namespace steppe::runtime::gpu {

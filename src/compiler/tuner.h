@@ -3,7 +3,7 @@
 
 #include "compiler/kernel_cache.h"
 #include "runtime/probe.h"
-#include "schedule/schedule.h"
+#include "schedule/launches/schedule.h"
 
 namespace steppe::compiler {
 

@@ -1,4 +1,4 @@
-#include "schedule/memory_plan.h"
+#include "schedule/launches/memory_plan.h"
 
 #include <gtest/gtest.h>
 

@@ -36,6 +36,15 @@ MAY_INCLUDE = {
     " codegen/gpu/vendor_compilers.h",
 }
 
+# The same for the planner's steps. Only the last two know a device.
+STEPS_MAY_INCLUDE = {
+    "analysis": "kernel/dot_instruction.h",
+    "grouping": "schedule/analysis/ kernel/dot_instruction.h",
+    "launches": "schedule/analysis/ kernel/function.h",
+    "cpu": "schedule/analysis/ schedule/grouping/ schedule/launches/ kernel/",
+    "gpu": "schedule/analysis/ schedule/grouping/ schedule/launches/ kernel/",
+}
+
 # Libraries that only one folder may include.
 CONFINED = {
     "llvm/": "src/codegen/cpu/",
@@ -58,7 +67,9 @@ def is_allowed(file: str, included: str) -> bool:
         return True
     if file.startswith("include/"):
         return included[1:].startswith("steppe/")
-    folder = file.split("/")[1]
+    folder, step = file.split("/")[1:3]
+    if folder == "schedule" and included[1:].startswith(("schedule/", "kernel/")):
+        return included[1:].startswith((f"schedule/{step}/", *STEPS_MAY_INCLUDE[step].split()))
     return included[1:].startswith((f"{folder}/", *ANYONE_MAY_INCLUDE, *MAY_INCLUDE[folder].split()))
 
 
@@ -84,6 +95,9 @@ def test_includes_follow_the_table() -> None:
         ("src/optimize/a.cc", '"kernel/target.h"'),
         ("src/optimize/a.cc", "<kernel/target.h>"),
         ("src/ir/a.cc", '"ir/../ops/a.h"'),
+        ("src/schedule/grouping/a.cc", '"schedule/cpu/nest.h"'),
+        ("src/schedule/grouping/sweeps/a.cc", '"kernel/target.h"'),
+        ("src/schedule/gpu/a.cc", '"schedule/cpu/plan.h"'),
         ("src/runtime/a.cc", '"steppe/steppe.h"'),
         ("src/codegen/a.cc", "<llvm/IR/Module.h>"),
         ("include/steppe/a.h", '"base/error.h"'),

@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "schedule/sizing.h"
+#include "schedule/launches/sizing.h"
 #include "steppe/error.h"
 
 namespace steppe::compiler::saved {

@@ -1,4 +1,4 @@
-#include "schedule/flatten.h"
+#include "schedule/analysis/flatten.h"
 
 #include <algorithm>
 #include <optional>

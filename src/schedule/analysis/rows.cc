@@ -1,4 +1,4 @@
-#include "schedule/rows.h"
+#include "schedule/analysis/rows.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "schedule/summary.h"
+#include "schedule/analysis/summary.h"
 
 #include <set>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/graph.h"
-#include "schedule/report.h"
+#include "schedule/analysis/report.h"
 
 namespace steppe::schedule {
 

@@ -1,11 +1,10 @@
-#include "schedule/choice_space.h"
-
 #include <algorithm>
 
-#include "schedule/assemble.h"
 #include "schedule/cpu/planner.h"
+#include "schedule/cpu/schedule.h"
+#include "schedule/launches/assemble.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 namespace {
 
 // The cost model is hardly ever this far off.
@@ -23,9 +22,9 @@ class CpuChoices final : public ChoiceSpace {
 
   std::vector<std::string> starts() override {
     std::vector<Choice> choices;
-    const std::vector<cpu::Problem> problems = planner_.problems_of(flat_);
+    const std::vector<Problem> problems = planner_.problems_of(flat_);
     for (int i = 0; i < std::ssize(problems); ++i) {
-      for (cpu::Candidate& candidate : cpu::rank_plans_thoroughly(problems[i]))
+      for (Candidate& candidate : rank_plans_thoroughly(problems[i]))
         choices.push_back({.problem = i, .candidate = std::move(candidate)});
     }
     const std::vector<Algorithm> algorithms =
@@ -47,10 +46,10 @@ class CpuChoices final : public ChoiceSpace {
     if (!text && !first_direct_) return {};
     const Choice choice = decode_choice(text ? *text : *first_direct_);
     if (choice.algorithm >= 0) return {};
-    const std::vector<cpu::Problem> problems = planner_.problems_of(flat_);
-    const std::vector<cpu::Candidate> candidates = cpu::neighbours_of(problems[choice.problem], choice.candidate.plan);
+    const std::vector<Problem> problems = planner_.problems_of(flat_);
+    const std::vector<Candidate> candidates = neighbours_of(problems[choice.problem], choice.candidate.plan);
     std::vector<std::string> texts;
-    for (const cpu::Candidate& candidate : candidates) {
+    for (const Candidate& candidate : candidates) {
       if (candidate.cost.cycles > kMostMisjudged * candidates[0].cost.cycles) break;
       texts.push_back(encode({.problem = choice.problem, .candidate = candidate}));
     }
@@ -85,4 +84,4 @@ std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& plann
   return tunables;
 }
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

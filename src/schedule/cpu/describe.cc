@@ -63,7 +63,7 @@ std::string blocks_text(const Candidate& candidate, const Layout& layout) {
 
 std::string indices_text(const ir::Compute& compute, const LoweredLaunch& lowered) {
   int in_lanes = 0;
-  for (const EmittedNest& nest : lowered.nests) in_lanes = std::max(in_lanes, nest.index_bits);
+  for (const EmittedStage& nest : lowered.code) in_lanes = std::max(in_lanes, nest.index_bits);
   int from_data = 0;
   const auto count = [&](const ir::Shifts& shifts) {
     for (const auto& [dimension, shift] : shifts) from_data = std::max(from_data, bit_width(compute.body[shift].type));
@@ -167,14 +167,14 @@ KernelReport describe(const Problem& problem, const std::vector<Candidate>& cand
     if (size && size->is_size()) varying.push_back(fmt::format("i{}={}", axis, to_string(*size)));
   }
   if (!varying.empty()) lines[0].text += fmt::format("; those are typical of {}", fmt::join(varying, ", "));
-  const auto streams = [](const EmittedNest& nest) {
+  const auto streams = [](const EmittedStage& nest) {
     return std::ranges::any_of(nest.function.buffers, &kernel::Buffer::is_streamed);
   };
-  if (std::ranges::any_of(lowered.nests, streams)) lines[1].text += "; stores past the caches";
-  const auto permutes = [](const EmittedNest& nest) {
+  if (std::ranges::any_of(lowered.code, streams)) lines[1].text += "; stores past the caches";
+  const auto permutes = [](const EmittedStage& nest) {
     return std::ranges::count(nest.function.code, kernel::Opcode::kPermute, &kernel::Instruction::opcode) != 0;
   };
-  if (std::ranges::any_of(lowered.nests, permutes)) lines[1].text += "; gathers nearby lanes by a permute";
+  if (std::ranges::any_of(lowered.code, permutes)) lines[1].text += "; gathers nearby lanes by a permute";
   return {.schedule = std::move(lines),
           .losers = losers_of(problem, candidates),
           .bytes = problem.bytes,

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "schedule/analysis/report.h"
 #include "schedule/cpu/lower.h"
-#include "schedule/report.h"
 
 namespace steppe::schedule::cpu {
 

@@ -1,4 +1,4 @@
-#include "schedule/join_steps.h"
+#include "schedule/cpu/join_steps.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 #include "kernel/copy_code.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 namespace {
 
 using ir::TensorId;
@@ -34,7 +34,7 @@ void count_accesses(const PlannedStep& step, Counts& counts) {
     for (TensorId tensor : tensors) ++counts[tensor];
   };
   if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
-    for (const cpu::EmittedNest& nest : launch->lowered.nests) count(nest.tensors);
+    for (const EmittedStage& nest : launch->lowered.code) count(nest.tensors);
   } else if (const auto* planned = std::get_if<PlannedCall>(&step)) {
     count(planned->call.operands);
     count(planned->call.results);
@@ -54,7 +54,7 @@ class Joiner {
     for (const PlannedStep& step : steps) {
       count_accesses(step, accesses_);
       if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
-        for (const cpu::EmittedNest& nest : launch->lowered.nests) note_accesses(nest);
+        for (const EmittedStage& nest : launch->lowered.code) note_accesses(nest);
       }
     }
   }
@@ -80,16 +80,16 @@ class Joiner {
     report_.traits = {.has_own_loop = loops_ > 0};
     report_.pieces.emplace_back();
     lowered_.launch.stages.emplace_back();
-    lowered_.nests.push_back({builder_.finish(), std::move(tensors_)});
+    lowered_.code.push_back({builder_.finish(), std::move(tensors_)});
     return {.lowered = std::move(lowered_), .reports = {std::move(report_)}};
   }
 
  private:
-  void note_accesses(const cpu::EmittedNest& nest) {
+  void note_accesses(const EmittedStage& nest) {
     for (const Instruction& instruction : nest.function.code) {
       if (!is_access(instruction)) continue;
       const TensorId tensor = nest.tensors[instruction.immediates[0]];
-      if (cpu::is_scratch(tensor)) continue;
+      if (is_scratch(tensor)) continue;
       if (nest.function.buffers[instruction.immediates[0]].written) written_.insert(tensor);
       if (instruction.opcode > Opcode::kStore || instruction.type.lanes > 1) in_vectors_.insert(tensor);
     }
@@ -98,9 +98,8 @@ class Joiner {
   int buffer_of(TensorId tensor, ElementType element) {
     const auto [entry, is_new] = buffers_.try_emplace(tensor, tensors_.size());
     if (is_new) {
-      const bool is_scratch = cpu::is_scratch(tensor);
-      builder_.add_buffer({element, is_scratch ? kernel::MemorySpace::kBlock : kernel::MemorySpace::kGlobal,
-                           is_scratch || written_.contains(tensor)});
+      builder_.add_buffer({element, is_scratch(tensor) ? kernel::MemorySpace::kBlock : kernel::MemorySpace::kGlobal,
+                           is_scratch(tensor) || written_.contains(tensor)});
       tensors_.push_back(tensor);
     }
     return entry->second;
@@ -183,13 +182,13 @@ class Joiner {
       report_.cycles += report.cycles;
     }
     lowered_.adopt_scratch(launch.lowered);
-    for (const cpu::EmittedNest& nest : launch.lowered.nests) {
+    for (const EmittedStage& nest : launch.lowered.code) {
       copy_code(nest.function, builder_,
                 [&](const Instruction&, Instruction copy) { return add(nest, std::move(copy)); });
     }
   }
 
-  Value add(const cpu::EmittedNest& nest, Instruction instruction) {
+  Value add(const EmittedStage& nest, Instruction instruction) {
     STEPPE_INVARIANT(instruction.opcode != Opcode::kBlockValue);
     if (instruction.opcode == Opcode::kParameter) {
       return builder_.constant(instruction.type, nest.parameters[instruction.immediates[0]]);
@@ -225,7 +224,7 @@ class Joiner {
   std::map<TensorId, int> buffers_;
   std::vector<TensorId> tensors_;
   kernel::Builder builder_;
-  cpu::LoweredLaunch lowered_;
+  LoweredLaunch lowered_;
   KernelReport report_;
   Value turns_left_ = 0;
   size_t next_ = 0;
@@ -252,7 +251,7 @@ std::optional<Extent> small_start(Steps steps) {
     if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
       if (launch->cycles > kSmallCycles || !launch->lowered.launch.grid.empty() || launch->lowered.sizing)
         return std::nullopt;
-      for (const cpu::EmittedNest& nest : launch->lowered.nests) extent.instructions += nest.function.code.size();
+      for (const EmittedStage& nest : launch->lowered.code) extent.instructions += nest.function.code.size();
       count_accesses(step, extent.accesses);
       if (depth > 0 && extent.accesses.size() > kMostTensors) return std::nullopt;
       continue;
@@ -296,4 +295,4 @@ std::vector<PlannedStep> join_small_steps(const ir::Graph& graph, std::vector<Pl
   return joined;
 }
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

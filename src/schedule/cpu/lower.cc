@@ -6,11 +6,11 @@
 
 #include "base/arithmetic.h"
 #include "base/log.h"
+#include "schedule/analysis/flatten.h"
 #include "schedule/cpu/far_memory.h"
 #include "schedule/cpu/matrix_nest.h"
 #include "schedule/cpu/tilings.h"
 #include "schedule/cpu/varying_layout.h"
-#include "schedule/flatten.h"
 
 namespace steppe::schedule::cpu {
 namespace {
@@ -67,8 +67,8 @@ class Lowering {
     add_main();
     if (plan_.is_staged) add_unstage();
     if (plan_.parts > 1) result_.combination = combination();
-    const auto is_fixed = [](const EmittedNest& nest) { return nest.varying_parameters.empty(); };
-    if (problem_.shape.varying_axes != 0 || !std::ranges::all_of(result_.nests, is_fixed)) result_.sizing = sizing_;
+    const auto is_fixed = [](const EmittedStage& nest) { return nest.varying_parameters.empty(); };
+    if (problem_.shape.varying_axes != 0 || !std::ranges::all_of(result_.code, is_fixed)) result_.sizing = sizing_;
     return std::move(result_);
   }
 
@@ -98,7 +98,7 @@ class Lowering {
           nest.tiling.vector_axis, fmt::join(nest.tiling.tile, ", "), fmt::join(nest.tiling.order, ", "),
           nest.tiling.splits_borders ? ", borders apart" : "", to_string(nest.compute));
     }
-    result_.nests.push_back(nest.depth_axis == kNoAxis ? emit_nest(nest) : emit_matrix_nest(nest));
+    result_.code.push_back(nest.depth_axis == kNoAxis ? emit_nest(nest) : emit_matrix_nest(nest));
     result_.launch.stages.push_back(std::move(stage));
   }
 
@@ -306,22 +306,6 @@ class Lowering {
 };
 
 }  // namespace
-
-TensorId LoweredLaunch::add_scratch(int64_t bytes) {
-  const auto tensor = -1 - static_cast<TensorId>(scratch_offsets.size());
-  scratch_offsets[tensor] = scratch_bytes;
-  scratch_bytes += round_up(bytes, kLineBytes);
-  return tensor;
-}
-
-void LoweredLaunch::adopt_scratch(LoweredLaunch& other) {
-  const auto earlier = static_cast<TensorId>(scratch_offsets.size());
-  for (const auto& [tensor, offset] : other.scratch_offsets) scratch_offsets[tensor - earlier] = scratch_bytes + offset;
-  scratch_bytes += other.scratch_bytes;
-  for (EmittedNest& nest : other.nests) {
-    for (TensorId& tensor : nest.tensors) tensor -= is_scratch(tensor) ? earlier : 0;
-  }
-}
 
 LoweredLaunch lower(ir::Graph& graph, const Problem& problem, const Candidate& candidate) {
   return Lowering(graph, problem, candidate).run();

@@ -19,7 +19,7 @@ class MatrixNestEmitter {
   explicit MatrixNestEmitter(const Nest& nest)
       : nest_(nest), compute_(nest.compute), tile_(nest.tiling, nest.depth_axis), context_(nest) {}
 
-  EmittedNest run() && {
+  EmittedStage run() && {
     step(Opcode::kShapeMatrices, {tile_.shape.rows, tile_.shape.depth});
     loops(0, false, [&] { make_sums(); });
     step(Opcode::kReleaseMatrices, {});
@@ -128,6 +128,6 @@ double matrix_step_cycles(const MatrixTile& tile) {
          (kRowLoad * static_cast<double>((tile.high * tile.shape.rows) + (tile.wide * tile.shape.depth)));
 }
 
-EmittedNest emit_matrix_nest(const Nest& nest) { return MatrixNestEmitter(nest).run(); }
+EmittedStage emit_matrix_nest(const Nest& nest) { return MatrixNestEmitter(nest).run(); }
 
 }  // namespace steppe::schedule::cpu

@@ -19,6 +19,6 @@ struct MatrixTile {
 double matrix_step_cycles(const MatrixTile& tile);
 
 // Needs: the factors and the sums lie as `pack_for_matrices` has them.
-EmittedNest emit_matrix_nest(const Nest& nest);
+EmittedStage emit_matrix_nest(const Nest& nest);
 
 }  // namespace steppe::schedule::cpu

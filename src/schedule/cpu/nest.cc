@@ -46,7 +46,7 @@ class NestEmitter {
     }
   }
 
-  EmittedNest run() && {
+  EmittedStage run() && {
     output_loops(0);
     return {builder_.finish(), context_.tensors, builder_.parameters(), indexer_.index_bits(),
             indexer_.varying_parameters()};
@@ -491,6 +491,6 @@ AxisSet dynamic_axes(const ir::Compute& compute, const ir::Store& store) {
   return axes | (store.predicate ? compute.body[*store.predicate].axes : 0);
 }
 
-EmittedNest emit_nest(const Nest& nest) { return NestEmitter(nest).run(); }
+EmittedStage emit_nest(const Nest& nest) { return NestEmitter(nest).run(); }
 
 }  // namespace steppe::schedule::cpu

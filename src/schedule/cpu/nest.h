@@ -5,18 +5,11 @@
 #include <vector>
 
 #include "ir/compute.h"
-#include "kernel/function.h"
 #include "schedule/cpu/gather_window.h"
+#include "schedule/launches/planned_step.h"
 
 namespace steppe::schedule::cpu {
 
-using index::axis_bit;
-using index::AxisSet;
-using index::contains;
-using index::Expr;
-
-constexpr int kNoAxis = -1;
-constexpr int kLineBytes = 64;
 // Prefetching looks ahead within a longer run of contiguous memory, and otherwise to a later run.
 constexpr int kShortRunBytes = 1024;
 
@@ -43,17 +36,6 @@ struct Tiling {
     return ~reduction_axes | (vector_axis != kNoAxis && outputs < kEnoughSums ? axis_bit(vector_axis) : 0);
   }
 };
-
-// A slot of the block's description, as a symbol.
-inline Expr block_symbol(int slot, index::Range range) { return index::variable(index::kMaxAxes + slot, range); }
-
-// One that takes any value of its range, as these sizes of the program vary.
-inline Expr varying_block_symbol(int slot, index::Range range, int64_t typical, index::SizeSet sizes) {
-  return index::varying_symbol(index::kMaxAxes + slot, range, typical, sizes);
-}
-
-// Negative tensors are a thread's scratch.
-constexpr bool is_scratch(ir::TensorId tensor) { return tensor < 0; }
 
 // Whether a tile's terms for one result meet in pairs first, so that only one step waits for the trip before. A fold
 // keeps its order instead, and a product is fused into its sum.
@@ -106,14 +88,6 @@ struct Nest {
   std::vector<Preload> preloads;
 };
 
-struct EmittedNest {
-  kernel::Function function;
-  std::vector<ir::TensorId> tensors;  // one for each of its buffers
-  std::vector<int64_t> parameters;
-  int index_bits = 0;  // of the widest index arithmetic done in vector lanes, if any is
-  std::vector<std::pair<size_t, Expr>> varying_parameters;  // by their slots
-};
-
-EmittedNest emit_nest(const Nest& nest);
+EmittedStage emit_nest(const Nest& nest);
 
 }  // namespace steppe::schedule::cpu

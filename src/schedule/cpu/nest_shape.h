@@ -5,9 +5,6 @@
 
 namespace steppe::schedule::cpu {
 
-// One number for each axis.
-using PerAxis = std::vector<int64_t>;
-
 struct Access {
   enum class Role : std::uint8_t { kTerm, kEpilogue, kStore };
 

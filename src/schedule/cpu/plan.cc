@@ -16,8 +16,6 @@ using Role = Access::Role;
 
 constexpr double kMaxPartialBytes = 4 << 20;
 
-// Waking the other threads and waiting for the last.
-constexpr double kParallelCycles = 9000;
 constexpr double kLaunchCycles = 1000;
 // The fixed cost of compiling a function, as instructions.
 constexpr double kFunctionInstructions = 150;
@@ -76,7 +74,7 @@ NestShape main_shape(const Problem& problem, const Plan& plan, const Layout& lay
   return shape;
 }
 
-// Those that come from afar, and move with every block or nearly so.
+// Those that miss the core's caches, and move with every block or nearly so.
 std::vector<const Access*> preloaded_accesses(const Problem& problem, const Plan& plan, const Layout& layout) {
   constexpr double kMostStepsForStores = 2;
   std::vector<const Access*> accesses;
@@ -186,7 +184,7 @@ class PlanModel {
   }
 
   // Whether the tile broadcasts from a few long rows, so slowly that the hardware's prefetcher stays ahead.
-  bool trickles(const Access& access) const {
+  bool reads_rows_slowly(const Access& access) const {
     constexpr int64_t kMostRows = 8;
     constexpr int64_t kLeastRowBytes = 2048;
     const Tiling& tiling = layout_.tiling;
@@ -201,7 +199,7 @@ class PlanModel {
     const NestCost cost = nest_cost(shape, layout_.tiling, target_);
     const double runs = layout_.tasks * layout_.steps;
     double streamed = 0;
-    double trickled = 0;
+    double slowly_read = 0;
     double reused = cost.refetching * runs;
     double filled = 0;
     double kept = 0;  // to fetch again what steps expect to find in the cache
@@ -215,10 +213,10 @@ class PlanModel {
       kept += std::max(0.0, runs - fetches) * block.lines * refetch_cycles(block, costs_) *
               (access.role == Role::kStore ? costs_.l2_store : 1);
       if (std::ranges::count(layout_.preloaded, access.tensor, &Access::tensor) != 0) continue;
-      (arrives_in_bursts(access) ? reused
-       : trickles(access)        ? trickled
-                                 : streamed) += fetches * fullness(access.axes, false) *
-                                         memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
+      (arrives_in_bursts(access)   ? reused
+       : reads_rows_slowly(access) ? slowly_read
+                                   : streamed) += fetches * fullness(access.axes, false) *
+                                                  memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
     }
     // What is packed passes through the cache too.
     for (int i = 0; i < 2; ++i) {
@@ -250,8 +248,8 @@ class PlanModel {
         (cost.cycles * runs * fullness(~AxisSet{0}, true) * (plan_.preloads ? costs_.preload_burden : 1)) +
         (preloaded_lines * costs_.preload_issue);
     computing_ = core;
-    // Less of a trickle stays hidden as it nears the time of the arithmetic.
-    streamed += trickled * std::pow(std::min(1.0, trickled / core), 2);
+    // Less of that stays hidden as it nears the time of the arithmetic.
+    streamed += slowly_read * std::pow(std::min(1.0, slowly_read / core), 2);
     const double exposed =
         std::lerp(costs_.memory_overlap, costs_.reused_overlap, reused / std::max(1.0, reused + streamed));
     cycles_ +=
@@ -288,20 +286,11 @@ class PlanModel {
 
 }  // namespace
 
-GridAxis cut_axis(int64_t extent, int64_t tile, int64_t blocks) {
-  const int64_t block = round_up(ceil_div(extent, blocks), tile);
-  // Less than a tile joins the block before it, so that the last tile can shift back.
-  const int64_t count = std::max<int64_t>(1, ceil_div(extent - (tile - 1), block));
-  return {extent, count == 1 ? extent : block, count};
-}
-
 bool cuts_updated_rows(const NestShape& shape, int axis, int64_t block) {
   constexpr int64_t kPrefetchedBytes = 1024;
   const Access& store = shape.accesses.back();
   return shape.sequential_axes != 0 && std::abs(store.strides[axis]) * block * store.bytes < kPrefetchedBytes;
 }
-
-bool is_worth_threads(double cycles) { return cycles > 2.5 * kParallelCycles; }
 
 double changes_of(const Layout& layout, AxisSet axes) {
   double changes = 1;

@@ -51,8 +51,6 @@ std::optional<Layout> lay_out(const Problem& problem, const Plan& plan);
 // The same with these blocks, however much scratch they need.
 std::optional<Layout> lay_out_blocks(const Problem& problem, const Plan& plan, std::vector<GridAxis> grid);
 
-GridAxis cut_axis(int64_t extent, int64_t tile, int64_t blocks);
-
 struct PlanCost {
   double cycles = 0;  // from start to end
   double score = 0;   // with the time to compile
@@ -67,9 +65,6 @@ PlanCost plan_cost(const Problem& problem, const Plan& plan, const Layout& layou
 
 // Threads that each update a short piece of the same rows take lines from each other, as prefetchers run past the cut.
 bool cuts_updated_rows(const NestShape& shape, int axis, int64_t block);
-
-// For a launch whose tasks together take this long.
-bool is_worth_threads(double cycles);
 
 // How often data that varies with these axes changes from one step to the next.
 double changes_of(const Layout& layout, AxisSet axes);

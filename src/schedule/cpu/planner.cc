@@ -7,12 +7,12 @@
 
 #include "base/arithmetic.h"
 #include "ir/axis_sizes.h"
+#include "schedule/analysis/flatten.h"
 #include "schedule/cpu/describe.h"
-#include "schedule/fixed_work.h"
-#include "schedule/flatten.h"
-#include "schedule/memory_plan.h"
+#include "schedule/grouping/fixed_work.h"
+#include "schedule/launches/memory_plan.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 namespace {
 
 using ir::TensorId;
@@ -49,15 +49,15 @@ KernelReport& main_report(std::vector<PlannedStep>& steps) {
 
 // Lets the stages of a chain use the same scratch in turn, so that less of the cache goes to it. Some of it has
 // `varying` bytes.
-void overlay_scratch(cpu::LoweredLaunch& lowered, const std::map<TensorId, ir::Expr>& varying) {
-  const int stages = static_cast<int>(lowered.nests.size());
+void overlay_scratch(LoweredLaunch& lowered, const std::map<TensorId, ir::Expr>& varying) {
+  const int stages = static_cast<int>(lowered.code.size());
   std::vector<Lifetime> lifetimes;
   int64_t end = lowered.scratch_bytes;
   // The last that was added comes first.
   for (auto& [tensor, offset] : lowered.scratch_offsets) {
     Lifetime lifetime{std::max<int64_t>(1, std::exchange(end, offset) - offset), stages, 0};
     for (int i = 0; i < stages; ++i) {
-      if (std::ranges::count(lowered.nests[i].tensors, tensor) == 0) continue;
+      if (std::ranges::count(lowered.code[i].tensors, tensor) == 0) continue;
       const Stage& stage = lowered.launch.stages[i];
       const bool may_be_skipped =
           stage.when == Stage::When::kOnChange &&
@@ -104,8 +104,9 @@ double cycles_of(std::span<const PlannedStep> steps) {
 }
 
 std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Summary& summary, int64_t runs) {
-  const auto settled = planning_.settled.empty() ? planning_.settled.end() : planning_.settled.find(key_of(flat));
-  if (settled != planning_.settled.end()) {
+  const auto settled = planning_.feedback.settled.empty() ? planning_.feedback.settled.end()
+                                                          : planning_.feedback.settled.find(key_of(flat));
+  if (settled != planning_.feedback.settled.end()) {
     std::vector<PlannedStep> steps = plan(flat, summary, decode_choice(settled->second.choice));
     main_report(steps).schedule.push_back({"chosen", settled->second.reason});
     return steps;
@@ -121,12 +122,12 @@ std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Sum
 
 std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Summary& summary, const Choice& choice) {
   if (choice.algorithm >= 0) return follow(algorithms_of(flat).possible.at(choice.algorithm));
-  const std::vector<cpu::Problem> problems = problems_of(flat);
-  const cpu::Problem& problem = problems.at(choice.problem);
-  const cpu::Plan& plan = choice.candidate.plan;
-  const std::optional<cpu::Layout> layout = cpu::lay_out(problem, plan);
+  const std::vector<Problem> problems = problems_of(flat);
+  const Problem& problem = problems.at(choice.problem);
+  const Plan& plan = choice.candidate.plan;
+  const std::optional<Layout> layout = lay_out(problem, plan);
   STEPPE_INVARIANT(layout.has_value());
-  return steps_of(lower(problem, {{plan, cpu::plan_cost(problem, plan, *layout)}}), flat, summary);
+  return steps_of(lower(problem, {{plan, plan_cost(problem, plan, *layout)}}), flat, summary);
 }
 
 PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Summary> summaries) {
@@ -134,7 +135,7 @@ PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Sum
   const int threads =
       chain.launch ? chain.launch->threads : static_cast<int>(std::min<int64_t>(planning_.target.threads, slices));
   PlannedLaunch whole;
-  cpu::LoweredLaunch& lowered = whole.lowered;
+  LoweredLaunch& lowered = whole.lowered;
   lowered.launch = {.parallel_axes = static_cast<int>(chain.grid.size()), .threads = threads};
   for (int64_t count : chain.grid) lowered.launch.grid.push_back({count, 1, count});
   if (chain.launch) lowered.launch = *chain.launch;
@@ -143,10 +144,10 @@ PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Sum
     if (part.lowered.sizing && !lowered.sizing) lowered.sizing.emplace();
     std::ranges::move(part.lowered.launch.stages, std::back_inserter(lowered.launch.stages));
     lowered.adopt_scratch(part.lowered);
-    std::ranges::move(part.lowered.nests, std::back_inserter(lowered.nests));
+    std::ranges::move(part.lowered.code, std::back_inserter(lowered.code));
     if (chain.gate && whole.reports.empty()) {
-      const std::vector<TensorId>& buffers = lowered.nests.back().tensors;
-      lowered.launch.sweep = {static_cast<int>(lowered.nests.size()),
+      const std::vector<TensorId>& buffers = lowered.code.back().tensors;
+      lowered.launch.sweep = {static_cast<int>(lowered.code.size()),
                               static_cast<int>(std::ranges::find(buffers, *chain.gate) - buffers.begin())};
       part.reports[0].schedule.push_back({"finds", "the tiles that a mask rules out"});
     }
@@ -170,7 +171,7 @@ PlannedLaunch ComputePlanner::plan(const SlicedChain& chain, std::span<const Sum
     const ir::Type& type = graph_.type_of(tensor);
     const TensorId scratch = lowered.add_scratch(type.byte_size());
     if (type.varies()) varying[scratch] = type.count() * size_of(type.element);
-    for (cpu::EmittedNest& nest : lowered.nests) std::ranges::replace(nest.tensors, tensor, scratch);
+    for (EmittedStage& nest : lowered.code) std::ranges::replace(nest.tensors, tensor, scratch);
   }
   overlay_scratch(lowered, varying);
   return whole;
@@ -202,7 +203,7 @@ std::string ComputePlanner::key_of(const ir::Compute& flat) const {
 Algorithms ComputePlanner::algorithms_of(const ir::Compute& flat) const {
   if (!flat.may_transform || has_varying_sizes(graph_, flat) || graph_.tensors[flat.stores[0].tensor].is_fixed)
     return {};
-  return algorithms_for(cpu::Problem(graph_, flat, planning_.target, false));
+  return algorithms_for(Problem(graph_, flat, planning_.target, false));
 }
 
 PlanKey ComputePlanner::key_of(const ir::Compute& flat, const Role& role) const {
@@ -210,15 +211,15 @@ PlanKey ComputePlanner::key_of(const ir::Compute& flat, const Role& role) const 
                                 static_cast<int64_t>(role.kind), role.runs, role.passing_bytes};
   for (size_t i = 0; i < 2; ++i)
     settings.insert(settings.end(), {static_cast<int64_t>(role.watched_axes[i]), role.packings[i]});
-  for (const cpu::PerAxis& tile : role.spilling_tiles) settings.insert(settings.end(), tile.begin(), tile.end());
+  for (const PerAxis& tile : role.spilling_tiles) settings.insert(settings.end(), tile.begin(), tile.end());
   return {graph_, flat, std::move(settings)};
 }
 
-std::vector<cpu::Problem> ComputePlanner::problems_of(const ir::Compute& flat, const Role& role) const {
-  std::vector<cpu::Problem> problems = cpu::problems_of(graph_, flat, planning_.target);
+std::vector<Problem> ComputePlanner::problems_of(const ir::Compute& flat, const Role& role) const {
+  std::vector<Problem> problems = cpu::problems_of(graph_, flat, planning_.target);
   // A slice is one block, which might not fit in scratch when all of it is packed.
   if (role.kind == Role::Kind::kSlice && problems.back().shape.uses_matrices()) problems.pop_back();
-  for (cpu::Problem& problem : problems) {
+  for (Problem& problem : problems) {
     problem.spilling_tiles = role.spilling_tiles;
     problem.runs = static_cast<double>(role.runs);
     if (role.kind != Role::Kind::kSlice) continue;
@@ -230,48 +231,49 @@ std::vector<cpu::Problem> ComputePlanner::problems_of(const ir::Compute& flat, c
   return problems;
 }
 
-PlannedLaunch ComputePlanner::launch_of(const ir::Compute& flat, Role role) {
-  PlannedLaunch launch = search(flat, role);
+TiledLaunch ComputePlanner::launch_of(const ir::Compute& flat, Role role) {
+  TiledLaunch launch = search(flat, role);
   double cycles = launch.cycles;
-  while (launch.product_tiling && !planning_.spills.empty() && role.spilling_tiles.size() < kMostSmallerTiles) {
+  while (launch.product_tiling && !planning_.feedback.spills.empty() &&
+         role.spilling_tiles.size() < kMostSmallerTiles) {
     const std::vector<Piece>& pieces = launch.reports[0].pieces;
     const kernel::Function& main =
-        launch.lowered.nests[std::ranges::find(pieces, Job::kComputing, &Piece::job) - pieces.begin()].function;
-    const auto spills = planning_.spills.find(hash_of(main));
-    if (spills == planning_.spills.end()) break;
+        launch.lowered.code[std::ranges::find(pieces, Job::kComputing, &Piece::job) - pieces.begin()].function;
+    const auto spills = planning_.feedback.spills.find(hash_of(main));
+    if (spills == planning_.feedback.spills.end()) break;
     cycles *= slowdown_of(main, spills->second);
     role.spilling_tiles.push_back(launch.product_tiling->tile);
-    PlannedLaunch smaller = search(flat, role);
+    TiledLaunch smaller = search(flat, role);
     if (smaller.cycles >= cycles) break;
     const auto [vector, scalar] = spills->second;
     smaller.reports[0].losers.push_back(
-        {cpu::tile_text(*launch.product_tiling), fmt::format("its code had {} spills", vector + scalar)});
+        {tile_text(*launch.product_tiling), fmt::format("its code had {} spills", vector + scalar)});
     launch = std::move(smaller);
     cycles = launch.cycles;
   }
   return launch;
 }
 
-PlannedLaunch ComputePlanner::search(const ir::Compute& flat, const Role& role) {
+TiledLaunch ComputePlanner::search(const ir::Compute& flat, const Role& role) {
   PlanKey key = key_of(flat, role);
   std::optional<PlanCache::Entry> known = planning_.cache ? planning_.cache->find(key) : std::nullopt;
-  if (auto* launch = known ? std::get_if<PlannedLaunch>(&*known) : nullptr) return std::move(*launch);
-  const std::vector<cpu::Problem> problems = problems_of(flat, role);
+  if (auto* launch = known ? std::get_if<TiledLaunch>(&*known) : nullptr) return std::move(*launch);
+  const std::vector<Problem> problems = problems_of(flat, role);
   if (known) return lower(problems[std::get<Ranking>(*known).problem], std::get<Ranking>(*known).candidates);
   Ranking best;
   for (size_t i = 0; i < problems.size(); ++i) {
-    std::vector<cpu::Candidate> candidates = planning_.choose(problems[i], role.kind == Role::Kind::kKernel);
+    std::vector<Candidate> candidates = planning_.choose(problems[i], role.kind == Role::Kind::kKernel);
     if (i == 0 || candidates[0].cost.score < best.candidates[0].cost.score) best = {i, std::move(candidates)};
   }
-  PlannedLaunch launch = lower(problems[best.problem], best.candidates);
+  TiledLaunch launch = lower(problems[best.problem], best.candidates);
   if (planning_.cache)
     planning_.cache->add(std::move(key), launch.lowered.combination ? PlanCache::Entry(std::move(best)) : launch);
   return launch;
 }
 
-PlannedLaunch ComputePlanner::lower(const cpu::Problem& problem, const std::vector<cpu::Candidate>& ranking) {
-  PlannedLaunch launch{cpu::lower(graph_, problem, ranking[0]), ranking[0].cost.cycles, problem.compute.axes.empty()};
-  launch.reports.push_back(cpu::describe(problem, ranking, launch.lowered));
+TiledLaunch ComputePlanner::lower(const Problem& problem, const std::vector<Candidate>& ranking) {
+  TiledLaunch launch{{cpu::lower(graph_, problem, ranking[0]), ranking[0].cost.cycles, problem.compute.axes.empty()}};
+  launch.reports.push_back(describe(problem, ranking, launch.lowered));
   if (!problem.operands.empty()) launch.product_tiling = ranking[0].plan.tiling;
   return launch;
 }
@@ -372,4 +374,4 @@ void ComputePlanner::weigh_algorithms(const ir::Compute& flat, std::vector<Plann
   std::ranges::move(losers, std::back_inserter(main_report(direct).losers));
 }
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

@@ -1,12 +1,12 @@
 // From one flat compute, or one chain of them, to its launches.
 #pragma once
 
-#include "schedule/algorithms/algorithm.h"
-#include "schedule/plan_cache.h"
-#include "schedule/planning.h"
-#include "schedule/summary.h"
+#include "schedule/analysis/summary.h"
+#include "schedule/cpu/algorithms/algorithm.h"
+#include "schedule/cpu/plan_cache.h"
+#include "schedule/cpu/planning.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 
 // Of each call, so without the setup.
 double cycles_of(std::span<const PlannedStep> steps);
@@ -23,7 +23,7 @@ class ComputePlanner {
   PlannedLaunch plan(const SlicedChain& chain, std::span<const Summary> summaries);
 
   std::string key_of(const ir::Compute& flat) const;
-  std::vector<cpu::Problem> problems_of(const ir::Compute& flat) const { return problems_of(flat, {}); }
+  std::vector<Problem> problems_of(const ir::Compute& flat) const { return problems_of(flat, {}); }
   // Whether the user allows them or not.
   Algorithms algorithms_of(const ir::Compute& flat) const;
   bool may_transform() const { return planning_.may_transform; }
@@ -37,16 +37,16 @@ class ComputePlanner {
     int64_t passing_bytes = 0;
     std::array<uint64_t, 2> watched_axes{~uint64_t{0}, ~uint64_t{0}};  // as in Problem
     std::array<int64_t, 2> packings{1, 1};                             // how many of the slices pack each operand
-    std::vector<cpu::PerAxis> spilling_tiles;
+    std::vector<PerAxis> spilling_tiles;
   };
 
   static Role role_in(const SlicedChain& chain, size_t position, int threads);
   PlanKey key_of(const ir::Compute& flat, const Role& role) const;
-  std::vector<cpu::Problem> problems_of(const ir::Compute& flat, const Role& role) const;
+  std::vector<Problem> problems_of(const ir::Compute& flat, const Role& role) const;
   // Replaces a tile that is known to spill by a smaller one, where that is predicted to be faster.
-  PlannedLaunch launch_of(const ir::Compute& flat, Role role);
-  PlannedLaunch search(const ir::Compute& flat, const Role& role);
-  PlannedLaunch lower(const cpu::Problem& problem, const std::vector<cpu::Candidate>& ranking);
+  TiledLaunch launch_of(const ir::Compute& flat, Role role);
+  TiledLaunch search(const ir::Compute& flat, const Role& role);
+  TiledLaunch lower(const Problem& problem, const std::vector<Candidate>& ranking);
   std::vector<PlannedStep> steps_of(PlannedLaunch launch, const ir::Compute& flat, const Summary& summary);
   // Marks what a step of an algorithm writes as fixed if all that it reads is.
   void spread_fixed(const RecipeStep& step);
@@ -58,4 +58,4 @@ class ComputePlanner {
   const Planning& planning_;
 };
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

@@ -1,9 +1,9 @@
-#include "schedule/planning.h"
+#include "schedule/cpu/planning.h"
 
 #include <algorithm>
 #include <sstream>
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 namespace {
 
 // Calls `visit` on each number of a choice. A list's length comes before it.
@@ -15,7 +15,7 @@ void for_each_field(Choice& choice, Visit visit) {
       choice.candidate.plan;
   each(choice.algorithm, choice.problem, tiling.vector_axis, tiling.lanes, tiling.splits_borders, tiling.prefetches,
        packs[0], packs[1], is_staged, parts, loop_lead, task_lead, inner_reduction);
-  for (cpu::PerAxis* list : {&tiling.tile, &blocks}) {
+  for (PerAxis* list : {&tiling.tile, &blocks}) {
     size_t length = list->size();
     visit(length);
     list->resize(length);
@@ -50,4 +50,4 @@ Choice decode_choice(const std::string& text) {
   return choice;
 }
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

@@ -9,30 +9,23 @@
 #include "base/spills.h"
 #include "kernel/target.h"
 #include "schedule/cpu/search.h"
+#include "schedule/launches/schedule.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 
 // One way to run a compute.
 struct Choice {
   int algorithm = -1;  // its position in `algorithms_for`, or -1 to sum the terms as they stand, by this plan:
   int problem = 0;     // its position in `problems_of`
-  cpu::Candidate candidate;
+  Candidate candidate;
 };
 
 // As text that `decode_choice` of the same build reads.
 std::string encode(const Choice& choice);
 Choice decode_choice(const std::string& text);
 
-struct SettledChoice {
-  std::string choice;  // as its ChoiceSpace wrote it
-  std::string reason;  // for explain
-};
-
-// By the text of the compute's PlanKey.
-using SettledChoices = std::map<std::string, SettledChoice>;
-
 // Gives the plan to take, followed by any that lost.
-using PlanChooser = std::function<std::vector<cpu::Candidate>(const cpu::Problem&, bool may_split_reduction)>;
+using PlanChooser = std::function<std::vector<Candidate>(const Problem&, bool may_split_reduction)>;
 
 // How many times as long a function that multiplies takes for its spills.
 double slowdown_of(const kernel::Function& function, Spills spills);
@@ -48,10 +41,9 @@ struct Planning {
   std::optional<size_t> forced_algorithm;
   // For tests: runs every product chain in sweeps, over tiles with this many rows and columns.
   std::optional<int64_t> forced_tile_side;
-  SettledChoices settled;
-  std::map<uint64_t, Spills> spills;  // of functions that were compiled and spill much, by their hash
+  Feedback feedback;
   // Calls a function on any of this many threads, and at least on the first. Needs: a cache.
   std::function<void(int threads, const std::function<void(int worker)>&)> share_work;
 };
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

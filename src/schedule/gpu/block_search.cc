@@ -213,7 +213,7 @@ class BlockSearch {
       const double tests = (load->margins + std::ssize(product_.domains[side].margins())) *
                            (contains(load->guard_axes, deep_axis) ? deep : 1);
       cost.instructions += passes * ((loads * (2 + (kInstructionsPerDigit * load->divisions))) + tests);
-      cost.line_visits += requests * loads * load->pieces(lanes, kLineBytes, spacing);
+      cost.line_visits += requests * loads * load->pieces(lanes, kCacheLineBytes, spacing);
       // Half of a sector that a step leaves unused is taken to be still in the core's cache at the next.
       cost.cache_bytes += ((kSectorBytes * load->pieces(block, kSectorBytes)) +
                            (load->element_bytes * load->pieces(block, load->element_bytes))) /
@@ -227,7 +227,7 @@ class BlockSearch {
         plan.uses_tensor_cores ? !is_deep_first && (across > 1 || deep < 8) : is_deep_first && plan.step > 2 * deep;
     cost.instructions += passes * stores;
     cost.line_visits +=
-        requests * stores * std::max(1.0, stored_bytes * kRequestThreads / kLineBytes) * (meets_banks ? 3 : 1);
+        requests * stores * std::max(1.0, stored_bytes * kRequestThreads / kCacheLineBytes) * (meets_banks ? 3 : 1);
     return cost;
   }
 
@@ -272,7 +272,7 @@ class BlockSearch {
     const auto digits = static_cast<double>(plan.sides[0].digits().size() + plan.sides[1].digits().size());
     demand.instructions +=
         (rows * columns * (epilogue_cost_ + 1)) + ((runs + 4) * (4 + (kInstructionsPerDigit * digits)));
-    demand.line_visits += requests * ((runs * store_.pieces(lanes, kLineBytes)) + (2 * rows * columns * words));
+    demand.line_visits += requests * ((runs * store_.pieces(lanes, kCacheLineBytes)) + (2 * rows * columns * words));
     demand.cache_bytes += requests * runs * kSectorBytes * store_.pieces(lanes, kSectorBytes);
     // A step's loads wait behind the one before, which hides part of their latency.
     demand.round_trips = 2 + (0.6 * steps);

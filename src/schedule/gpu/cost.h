@@ -12,7 +12,7 @@ namespace steppe::schedule::gpu {
 // The model sees every GPU as NVIDIA's: 32 threads make one request, served in lines by the core's cache and in
 // sectors by the device's.
 constexpr int kRequestThreads = 32;
-constexpr int kLineBytes = 128;
+constexpr int kCacheLineBytes = 128;
 constexpr int kSectorBytes = 32;
 // To take one axis out of the number of a thread or block.
 constexpr double kInstructionsPerDigit = 4;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "schedule/analysis/report.h"
 #include "schedule/gpu/code.h"
 #include "schedule/gpu/cost.h"
-#include "schedule/report.h"
 
 namespace steppe::schedule::gpu {
 

@@ -9,11 +9,11 @@
 
 #include "base/arithmetic.h"
 #include "base/hash.h"
-#include "schedule/flatten.h"
+#include "schedule/analysis/flatten.h"
+#include "schedule/analysis/plan_key.h"
 #include "schedule/gpu/block_kernel.h"
 #include "schedule/gpu/describe.h"
 #include "schedule/gpu/thread_kernel.h"
-#include "schedule/plan_cache.h"
 
 namespace steppe::schedule::gpu {
 namespace {
@@ -93,7 +93,22 @@ ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const Access& 
   return merge_axes(std::move(combine), sizes);
 }
 
-PlannedGpuLaunch& first_launch(std::vector<PlannedStep>& steps) { return std::get<PlannedGpuLaunch>(steps[0]); }
+// One stage over one axis of blocks.
+PlannedLaunch launch_of(Lowered lowered, KernelReport report) {
+  const int64_t blocks = typical(lowered.blocks);
+  LoweredLaunch launch{.launch = {.grid = {{blocks, 1, blocks}}, .parallel_axes = 1, .stages = {Stage{}}}};
+  EmittedStage& code = launch.code.emplace_back(EmittedStage{std::move(lowered.function), std::move(lowered.tensors)});
+  code.parameters.resize(lowered.parameters.size());
+  for (const Expr& value : lowered.parameters)
+    code.varying_parameters.emplace_back(code.varying_parameters.size(), value);
+  if (!lowered.blocks.is_constant() || !lowered.parameters.empty()) launch.sizing = {.cuts = {{0, lowered.blocks}}};
+  if (launch.sizing && !report.points.is_constant())
+    launch.sizing = {launch.sizing->cuts, report.points, static_cast<double>(typical(report.points)), report.cycles};
+  report.pieces.emplace_back();
+  return {.lowered = std::move(launch), .reports = {std::move(report)}};
+}
+
+KernelReport& first_report(std::vector<PlannedStep>& steps) { return std::get<PlannedLaunch>(steps[0]).reports[0]; }
 
 }  // namespace
 
@@ -151,34 +166,34 @@ std::vector<PlannedStep> Planner::plan(const Summary& summary, size_t position) 
   KernelReport report = describe(seen, ranking(), chosen, lowered);
   add_summary(report, summary);
   std::vector<PlannedStep> steps;
-  steps.emplace_back(PlannedGpuLaunch{std::move(lowered.function), std::move(lowered.tensors),
-                                      std::move(lowered.parameters), lowered.blocks, std::move(report)});
+  steps.emplace_back(launch_of(std::move(lowered), std::move(report)));
   if (combination) {
     steps.push_back(std::move(Planner(graph_, planning_, *std::move(combination), false).plan({})[0]));
-    std::get<PlannedGpuLaunch>(steps.back()).report.reset();
+    std::get<PlannedLaunch>(steps.back()).reports.clear();
   }
   return steps;
 }
 
 std::vector<PlannedStep> Planner::plan(const Summary& summary) const {
-  if (const auto settled = planning_.settled.find(key_); settled != planning_.settled.end()) {
+  if (const auto settled = planning_.feedback.settled.find(key_); settled != planning_.feedback.settled.end()) {
     std::vector<PlannedStep> steps = plan(summary, std::stoul(settled->second.choice));
-    first_launch(steps).report->schedule.push_back({"chosen", settled->second.reason});
+    first_report(steps).schedule.push_back({"chosen", settled->second.reason});
     return steps;
   }
   const Candidates& candidates = ranking();
   std::vector<Loser> spilling;
   for (auto chosen = candidates.begin();;) {
     std::vector<PlannedStep> steps = plan(summary, chosen - candidates.begin());
-    PlannedGpuLaunch& launch = first_launch(steps);
-    const auto spills =
-        planning_.spills.empty() ? planning_.spills.end() : planning_.spills.find(hash_of(launch.function));
+    const kernel::Function& function = std::get<PlannedLaunch>(steps[0]).lowered.code[0].function;
+    KernelReport& report = first_report(steps);
+    const auto spills = planning_.feedback.spills.empty() ? planning_.feedback.spills.end()
+                                                          : planning_.feedback.spills.find(hash_of(function));
     const auto leaner = std::find_if(chosen, candidates.end(), [&](const Candidate& other) {
       return other.demand.registers <= kRegistersAfterSpill * chosen->demand.registers;
     });
-    if (spills == planning_.spills.end() || leaner == candidates.end()) {
-      if (!spilling.empty()) launch.report->schedule.push_back({"replanned", "as the first plan spilled registers"});
-      launch.report->losers.insert(launch.report->losers.begin(), spilling.begin(), spilling.end());
+    if (spills == planning_.feedback.spills.end() || leaner == candidates.end()) {
+      if (!spilling.empty()) report.schedule.push_back({"replanned", "as the first plan spilled registers"});
+      report.losers.insert(report.losers.begin(), spilling.begin(), spilling.end());
       return steps;
     }
     spilling.push_back(

@@ -4,10 +4,10 @@
 #include <functional>
 #include <mutex>
 
+#include "schedule/analysis/summary.h"
 #include "schedule/gpu/cost.h"
-#include "schedule/planned_step.h"
-#include "schedule/planning.h"
-#include "schedule/summary.h"
+#include "schedule/launches/planned_step.h"
+#include "schedule/launches/schedule.h"
 
 namespace steppe::schedule::gpu {
 
@@ -21,8 +21,7 @@ struct Planning {
   kernel::GpuTarget target;
   // Takes a random valid plan in place of the cheapest, so that small tests reach every kind.
   std::optional<uint64_t> seed;
-  SettledChoices settled;
-  std::map<uint64_t, Spills> spills;  // of functions that were compiled and spill, by their hash
+  Feedback feedback;
   std::shared_ptr<Rankings> rankings = std::make_shared<Rankings>();
 };
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/interrupt.h"
-#include "schedule/assemble.h"
-#include "schedule/flatten.h"
+#include "schedule/analysis/flatten.h"
+#include "schedule/launches/assemble.h"
 
 namespace steppe::schedule::gpu {
 namespace {

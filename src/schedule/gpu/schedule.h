@@ -1,7 +1,7 @@
 #pragma once
 
-#include "schedule/choice_space.h"
 #include "schedule/gpu/planner.h"
+#include "schedule/launches/choice_space.h"
 
 namespace steppe::schedule::gpu {
 

@@ -3,18 +3,12 @@
 
 #include <vector>
 
-#include "ir/compute.h"
+#include "schedule/analysis/blocks.h"
 
 namespace steppe::schedule::gpu {
 
-using index::axis_bit;
-using index::AxisSet;
 using index::Condition;
-using index::contains;
-using index::Expr;
-using PerAxis = std::vector<int64_t>;
 
-constexpr int kNoAxis = -1;
 // The widest load or store of one thread.
 constexpr int kVectorBytes = 16;
 

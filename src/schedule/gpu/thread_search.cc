@@ -232,7 +232,7 @@ class ThreadSearch {
         const Access& access = *phase.accesses[i];
         const double requests =
             repeats * work.requests[i] * std::ceil(static_cast<double>(plan.threads) / kRequestThreads);
-        demand.line_visits += requests * access.pieces(lanes, kLineBytes, plan.tile);
+        demand.line_visits += requests * access.pieces(lanes, kCacheLineBytes, plan.tile);
         // The core's cache merges loads, but no stores.
         const double sectors =
             access.load ? access.pieces(block, kSectorBytes) : requests * access.pieces(lanes, kSectorBytes, plan.tile);

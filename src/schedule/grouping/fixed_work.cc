@@ -1,11 +1,11 @@
-#include "schedule/fixed_work.h"
+#include "schedule/grouping/fixed_work.h"
 
 #include <algorithm>
 #include <set>
 #include <utility>
 
 #include "ir/axis_sizes.h"
-#include "schedule/pack_weights.h"
+#include "schedule/grouping/pack_weights.h"
 
 namespace steppe::schedule {
 namespace {
@@ -78,7 +78,7 @@ bool needs_only_fixed(const ir::Graph& graph, std::span<const TensorId> reads) {
          });
 }
 
-ir::Graph separate_fixed_work(ir::Graph graph, const kernel::CpuTarget& target) {
+ir::Graph separate_fixed_work(ir::Graph graph, const Machine& machine) {
   if (std::ranges::none_of(graph.tensors, &ir::Tensor::is_fixed)) return graph;
   const std::vector<bool> is_outermost = find_outermost(graph);
   mark_fixed(graph, is_outermost);
@@ -88,7 +88,7 @@ ir::Graph separate_fixed_work(ir::Graph graph, const kernel::CpuTarget& target) 
     const std::vector<TensorId> written = writes_of(node);
     const bool is_fixed = !written.empty() && graph.tensors[written[0]].is_fixed;
     auto* compute = std::get_if<ir::Compute>(&node);
-    if (!is_fixed && compute != nullptr && compute->is_contraction()) pack_weights(graph, *compute, target);
+    if (!is_fixed && compute != nullptr && compute->is_contraction()) pack_weights(graph, *compute, machine);
     (is_fixed ? graph.nodes : others).push_back(std::move(node));
   }
   std::ranges::move(others, std::back_inserter(graph.nodes));

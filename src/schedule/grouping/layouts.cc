@@ -1,10 +1,11 @@
-#include "schedule/layouts.h"
+#include "schedule/grouping/layouts.h"
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "schedule/analysis/blocks.h"
 
 namespace steppe::schedule {
 namespace {
@@ -17,7 +18,6 @@ using ir::TensorId;
 
 // Rows that lie a multiple of this apart share few sets of the first-level cache.
 constexpr int64_t kCrowdingBytes = 1024;
-constexpr int64_t kLineBytes = 64;
 constexpr double kLeastLaneShare = 0.7;
 
 struct Access {

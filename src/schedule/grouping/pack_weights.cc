@@ -1,4 +1,4 @@
-#include "schedule/pack_weights.h"
+#include "schedule/grouping/pack_weights.h"
 
 #include <algorithm>
 #include <map>
@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/axis_sizes.h"
-#include "schedule/fixed_work.h"
+#include "schedule/grouping/fixed_work.h"
 
 namespace steppe::schedule {
 namespace {
@@ -61,7 +61,7 @@ class WeightPacker {
   }
 
   // Whether each turn of a loop would gain: its few rows would not pay for packing, and the weights lie badly.
-  bool serves_turns(const kernel::CpuTarget& target) const {
+  bool serves_turns(const Machine& machine) const {
     constexpr double kMostRows = 128;
     constexpr double kLeastWeights = 1024;
     const ir::AxisSet axes = body()[weights()].axes;
@@ -69,18 +69,18 @@ class WeightPacker {
     // With fewer rows, large weights are read as fast where they lie, and a short loop would only pay for the copy.
     constexpr double kLeastRows = 8;
     if (compute_.volume(~axes) < kLeastRows &&
-        compute_.volume(axes) * size_of(body()[weights()].type) > static_cast<double>(target.l2_bytes))
+        compute_.volume(axes) * size_of(body()[weights()].type) > static_cast<double>(machine.cache_bytes))
       return false;
     WeightPacker trial = *this;
-    const std::optional<int> lane_axis = trial.cut_panels(target);
-    if (!lane_axis || trial.compute_.axes[*lane_axis].extent * size_of(body()[weights()].type) < target.vector_bytes)
+    const std::optional<int> lane_axis = trial.cut_panels(machine);
+    if (!lane_axis || trial.compute_.axes[*lane_axis].extent * size_of(body()[weights()].type) < machine.vector_bytes)
       return false;
     return trial.compute_.axis_count() > compute_.axis_count() ||
            main_offset(graph_, compute_, weights()).coefficient(*lane_axis) != 1;
   }
 
-  Compute run(const kernel::CpuTarget& target) && {
-    const std::optional<int> lane_axis = cut_panels(target);
+  Compute run(const Machine& machine) && {
+    const std::optional<int> lane_axis = cut_panels(machine);
     const std::vector<int> order = table_order(lane_axis);
     const ScalarId stored = narrow_weights();
     Compute result{.axes = compute_.axes, .sources = compute_.sources};
@@ -105,7 +105,7 @@ class WeightPacker {
   }
 
   // Gives the axis for the lanes: the result's innermost if the weights vary with it, or else their longest own one.
-  std::optional<int> cut_panels(const kernel::CpuTarget& target) {
+  std::optional<int> cut_panels(const Machine& machine) {
     const ir::Store& store = compute_.stores.back();
     const Expr stored_at = index::flatten(store.indices, graph_.type_of(store.tensor).shape);
     const ir::AxisSet own = ~body()[signal()].axes;
@@ -120,9 +120,9 @@ class WeightPacker {
     }
     if (!lane_axis || !contains(own, *lane_axis)) return lane_axis;
 
-    const int64_t lanes = target.vector_bytes / size_of(body()[weights()].type);
+    const int64_t lanes = machine.vector_bytes / size_of(body()[weights()].type);
     const int64_t extent = compute_.axes[*lane_axis].extent;
-    const int64_t most = std::max(2, target.vector_registers / 8);
+    const int64_t most = std::max(2, machine.vector_registers / 8);
     int64_t vectors = most;
     while (vectors > 1 && extent % (vectors * lanes) != 0) --vectors;
     // Among this many panels, one that is not full costs little.
@@ -177,19 +177,19 @@ class WeightPacker {
 
 }  // namespace
 
-void pack_weights(ir::Graph& graph, Compute& contraction, const kernel::CpuTarget& target) {
+void pack_weights(ir::Graph& graph, Compute& contraction, const Machine& machine) {
   const std::vector<ScalarId> factors = contraction.factors();
   for (int operand = 1; operand >= 0; --operand) {
     if (!needs_only_fixed(graph, tensors_for(contraction, factors[operand]))) continue;
     WeightPacker packer(graph, contraction, operand);
     if (packer.varies() || !packer.is_affordable()) return;
-    contraction = std::move(packer).run(target);
+    contraction = std::move(packer).run(machine);
     graph.tensors.back().is_fixed = true;
     return;
   }
 }
 
-ir::Graph pack_weights_of_loops(ir::Graph graph, const kernel::CpuTarget& target) {
+ir::Graph pack_weights_of_loops(ir::Graph graph, const Machine& machine) {
   // Of all tables together. Larger weights come from memory in each turn, however they lie.
   double room = 16 << 20;
   std::vector<size_t> loops;                           // where the open ones start
@@ -211,10 +211,10 @@ ir::Graph pack_weights_of_loops(ir::Graph graph, const kernel::CpuTarget& target
       const double bytes = compute->volume(weights.axes) * size_of(weights.type);
       WeightPacker packer(graph, *compute, operand);
       if (loop == loops.end() || bytes > room || packer.varies() || !packer.is_affordable() ||
-          !packer.serves_turns(target))
+          !packer.serves_turns(machine))
         continue;
       room -= bytes;
-      *compute = std::move(packer).run(target);
+      *compute = std::move(packer).run(machine);
       tables.emplace(*loop, std::move(std::exchange(graph.nodes, {}).at(0)));
       break;
     }

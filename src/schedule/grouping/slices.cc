@@ -1,4 +1,4 @@
-#include "schedule/slices.h"
+#include "schedule/grouping/slices.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,9 +9,8 @@
 
 #include "base/arithmetic.h"
 #include "base/launch.h"
-#include "schedule/cpu/nest.h"
-#include "schedule/rows.h"
-#include "schedule/varying_slices.h"
+#include "schedule/analysis/rows.h"
+#include "schedule/grouping/varying_slices.h"
 
 namespace steppe::schedule {
 namespace {
@@ -30,12 +29,12 @@ constexpr int64_t kMostTries = 4096;
 // A slice of a contraction must use each element that all slices share about this often.
 constexpr double kLeastRows = 32;
 // More often if those do not stay in the cache, and then they may fill it only so many times.
-constexpr double kLeastRowsFromAfar = 128;
+constexpr double kLeastRowsIfUncached = 128;
 constexpr double kMostCaches = 16;
 // A convolution with more terms may have a better algorithm.
 constexpr double kMostWindowTerms = 64;
 // A tensor this much larger than the others of a contraction, as the scores of an attention are, is never stored whole.
-constexpr double kDwarfing = 8;
+constexpr double kLeastExpansion = 8;
 
 struct Member {
   const Compute* compute = nullptr;
@@ -56,7 +55,7 @@ struct Traffic {
   double handed_on = 0;  // the most that one member takes from those before it
   double uncut = 0;      // the same among the members that no finer slices could cut, as a window spans their rows
   double repeated = 0;   // what each slice of the products reads that others read too
-  bool has_dwarfing_tensor = false;
+  bool has_expanded_tensor = false;
 };
 
 // The rows are cut into `parts`, and a slice takes `size` of those along the grid's last axis, every `step` parts. So
@@ -71,8 +70,8 @@ struct Slicing {
 
 class Chain {
  public:
-  Chain(ir::Graph& graph, SliceLimits limits)
-      : graph_(graph), limits_(limits), cache_(static_cast<double>(limits.cache_bytes)) {}
+  Chain(ir::Graph& graph, const Machine& machine)
+      : graph_(graph), machine_(machine), cache_(static_cast<double>(machine.cache_bytes)) {}
 
   // After a failure only `paying_length` may be asked.
   bool try_add(const Compute& compute) {
@@ -90,10 +89,11 @@ class Chain {
     return true;
   }
 
-  // Whether the tensors that dwarf the others have had their last readers, so that more members could only hinder.
+  // Whether the tensors that are far larger than the others have had their last readers, so that more members could
+  // only hinder.
   bool is_complete(const std::map<TensorId, int>& accesses) const {
     const auto bytes_of = [&](TensorId tensor) { return graph_.type_of(tensor).byte_size(); };
-    if (std::ranges::none_of(members_, has_dwarfing_store)) return false;
+    if (std::ranges::none_of(members_, expands)) return false;
     const int64_t largest = bytes_of(std::ranges::max(written_, {}, bytes_of));
     return std::ranges::all_of(written_, [&](TensorId tensor) {
       return 4 * bytes_of(tensor) < largest || touch_counts_.at(tensor) == accesses.at(tensor);
@@ -261,17 +261,17 @@ class Chain {
       traffic.busiest = std::max(traffic.busiest, bytes);
       traffic.handed_on = std::max(traffic.handed_on, shared_bytes(i));
       if (cuttable_rows(member) == slices) traffic.uncut = std::max(traffic.uncut, shared_bytes(i));
-      traffic.has_dwarfing_tensor = traffic.has_dwarfing_tensor || has_dwarfing_store(member);
+      traffic.has_expanded_tensor = traffic.has_expanded_tensor || expands(member);
     }
     return traffic;
   }
 
-  static bool has_dwarfing_store(const Member& member) {
+  static bool expands(const Member& member) {
     const Compute& compute = *member.compute;
     const double outputs = compute.volume(compute.output_axes());
     return member.is_product && !compute.is_convolution &&
            std::ranges::all_of(compute.factors(), [&](ir::ScalarId factor) {
-             return kDwarfing * compute.volume(compute.body[factor].axes) <= outputs;
+             return kLeastExpansion * compute.volume(compute.body[factor].axes) <= outputs;
            });
   }
 
@@ -290,22 +290,22 @@ class Chain {
       return !is_factor || parts == static_cast<double>(slices) ||
              (touch.bytes / parts <= cache_ / 2
                   ? uses >= kLeastRows
-                  : is_forced && uses >= kLeastRowsFromAfar && touch.bytes / parts <= kMostCaches * cache_);
+                  : is_forced && uses >= kLeastRowsIfUncached && touch.bytes / parts <= kMostCaches * cache_);
     });
   }
 
   bool works(Slicing slicing, const Traffic& rough) const {
     const int64_t slices = slicing.count();
-    const auto suited = [&](const Member& member) { return suits(member, slicing, rough.has_dwarfing_tensor); };
+    const auto suited = [&](const Member& member) { return suits(member, slicing, rough.has_expanded_tensor); };
     if (levels_of(slicing.parts).empty() || !std::ranges::all_of(members_, suited)) return false;
     const auto count = static_cast<double>(slices);
-    if (!has_products()) return slices >= int64_t{kSlicesPerThread} * limits_.threads;
+    if (!has_products()) return slices >= int64_t{kSlicesPerThread} * machine_.threads;
     constexpr double kLeastBalance = 0.8;
-    if (count < kLeastBalance * static_cast<double>(round_up(slices, limits_.threads))) return false;
+    if (count < kLeastBalance * static_cast<double>(round_up(slices, machine_.threads))) return false;
     // What does not stay in the cache from slice to slice must cost less than the rows that do.
     const Traffic traffic = traffic_of(slicing.parts);
-    const double shared_room = static_cast<double>(limits_.shared_cache_bytes) / (2 * limits_.threads);
-    return rough.has_dwarfing_tensor ||
+    const double shared_room = static_cast<double>(machine_.shared_cache_bytes) / (2 * machine_.threads);
+    return rough.has_expanded_tensor ||
            (traffic.busiest / count <= std::max(2 * cache_, traffic.uncut > 0 ? shared_room : 0) &&
             (traffic.repeated <= cache_ / 2 || traffic.repeated <= 2 * traffic.handed_on / count));
   }
@@ -314,7 +314,7 @@ class Chain {
   // chain with finer slices does better.
   bool overflows_needlessly() const {
     const Traffic traffic = traffic_of(slicing_.parts);
-    return has_products() && !traffic.has_dwarfing_tensor &&
+    return has_products() && !traffic.has_expanded_tensor &&
            traffic.busiest > 2 * std::max(cache_ * static_cast<double>(slicing_.count()), traffic.uncut);
   }
 
@@ -323,9 +323,9 @@ class Chain {
     if (rough.by_rows <= cache_) return std::nullopt;
     const double filling = has_products() ? 2 * rough.busiest / cache_ : 4 * rough.by_rows / cache_;
     const int64_t wanted =
-        std::max(static_cast<int64_t>(std::ceil(filling)), int64_t{kSlicesPerThread} * limits_.threads);
+        std::max(static_cast<int64_t>(std::ceil(filling)), int64_t{kSlicesPerThread} * machine_.threads);
     const std::optional<int64_t> even = count_slices(wanted, rough);
-    if (rough.has_dwarfing_tensor && 2 * even.value_or(0) < wanted) {
+    if (rough.has_expanded_tensor && 2 * even.value_or(0) < wanted) {
       const std::optional<Slicing> uneven = overlapping_slices(wanted, rough);
       if (uneven && uneven->count() > 2 * even.value_or(0)) return uneven;
     }
@@ -383,7 +383,7 @@ class Chain {
     for (size_t i = begin; i < end; ++i) {
       const bool is_last = i + 1 == parts.size();
       const Expr slice =
-          cpu::block_symbol(origin_slot(static_cast<int>(i)), {0, (is_last ? last_count(parts) : parts[i]) - 1});
+          block_symbol(origin_slot(static_cast<int>(i)), {0, (is_last ? last_count(parts) : parts[i]) - 1});
       number = number * parts[i] + slice * (is_last ? slicing_.step : 1);
     }
     return number;
@@ -438,7 +438,7 @@ class Chain {
   }
 
   ir::Graph& graph_;
-  SliceLimits limits_;
+  const Machine& machine_;
   double cache_;
   std::vector<Member> members_;
   std::set<TensorId> written_;
@@ -457,14 +457,14 @@ void count_accesses(const Compute& compute, std::map<TensorId, int>& counts) {
 }
 
 std::optional<SlicedChain> slice_chain(ir::Graph& graph, std::span<const Compute> computes,
-                                       const std::map<TensorId, int>& accesses, SliceLimits limits) {
+                                       const std::map<TensorId, int>& accesses, const Machine& machine) {
   if (computes.size() < 2) return std::nullopt;
-  Chain longest(graph, limits);
+  Chain longest(graph, machine);
   for (const Compute& compute : computes.first(std::min(computes.size(), kLongestChain))) {
     if (!longest.try_add(compute) || longest.is_complete(accesses)) break;
   }
   if (longest.paying_length() == 0) return std::nullopt;
-  Chain chain(graph, limits);
+  Chain chain(graph, machine);
   for (const Compute& compute : computes.first(longest.paying_length())) chain.try_add(compute);
   return chain.slice(accesses);
 }

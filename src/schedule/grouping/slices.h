@@ -7,7 +7,8 @@
 #include <span>
 
 #include "ir/graph.h"
-#include "schedule/sizing.h"
+#include "schedule/analysis/blocks.h"
+#include "schedule/analysis/machine.h"
 
 namespace steppe::schedule {
 
@@ -26,16 +27,10 @@ struct SlicedChain {
   std::optional<ir::TensorId> gate;
 };
 
-struct SliceLimits {
-  int64_t cache_bytes = 0;         // of each thread
-  int64_t shared_cache_bytes = 0;  // the next level, of all threads
-  int threads = 1;
-};
-
 // The longest such chain that some flat computes start with, if slicing pays. `accesses` counts each tensor's loads
 // and stores in the whole program, and is one more for a result.
 std::optional<SlicedChain> slice_chain(ir::Graph& graph, std::span<const ir::Compute> computes,
-                                       const std::map<ir::TensorId, int>& accesses, SliceLimits limits);
+                                       const std::map<ir::TensorId, int>& accesses, const Machine& machine);
 
 void count_accesses(const ir::Compute& compute, std::map<ir::TensorId, int>& counts);
 

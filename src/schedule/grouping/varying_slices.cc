@@ -1,9 +1,8 @@
-#include "schedule/varying_slices.h"
+#include "schedule/grouping/varying_slices.h"
 
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "schedule/cpu/nest.h"
 
 namespace steppe::schedule {
 
@@ -56,7 +55,7 @@ Expr VaryingSlices::number_along(size_t begin, size_t end) const {
   Expr number;
   for (size_t i = begin; i < end; ++i) {
     const index::Range origins{0, factors_[i].range().high - 1};
-    number = number * factors_[i] + cpu::block_symbol(origin_slot(static_cast<int>(i)), origins);
+    number = number * factors_[i] + block_symbol(origin_slot(static_cast<int>(i)), origins);
   }
   return number;
 }
@@ -75,7 +74,7 @@ VaryingSlices::Box VaryingSlices::box_of(const RowWalk& walk) const {
     box.origins[axis] = number_along(begin, end) * inner;
     const int last = static_cast<int>(levels_.size()) - 1;
     const Expr size =
-        end < levels_.size() ? 1 : cpu::varying_block_symbol(size_slot(last), {1, chunk_}, chunk_, sizes_) * inner;
+        end < levels_.size() ? 1 : varying_block_symbol(size_slot(last), {1, chunk_}, chunk_, sizes_) * inner;
     box.axes[axis].extent = size.range().high;
     box.axes[axis].size = size.is_constant() ? std::nullopt : std::optional(size);
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/graph.h"
-#include "schedule/sizing.h"
+#include "schedule/analysis/blocks.h"
 
 namespace steppe::schedule {
 

@@ -1,4 +1,4 @@
-#include "schedule/assemble.h"
+#include "schedule/launches/assemble.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -72,7 +72,7 @@ class Assembler {
       VaryingLifetime& lifetime = temporaries_[i];
       if (lifetime.first >= list_.setup_steps || lifetime.last < list_.setup_steps) continue;
       offsets[i] = list_.kept_bytes;
-      list_.kept_bytes += round_up(std::exchange(lifetime, {.bytes = 1}).bytes.offset(), cpu::kLineBytes);
+      list_.kept_bytes += round_up(std::exchange(lifetime, {.bytes = 1}).bytes.offset(), kLineBytes);
     }
     return offsets;
   }
@@ -86,17 +86,17 @@ class Assembler {
   }
 
   void add(PlannedLaunch& planned) {
-    cpu::LoweredLaunch& lowered = planned.lowered;
+    LoweredLaunch& lowered = planned.lowered;
     if (lowered.sizing) sizing_.launches.push_back({*std::move(lowered.sizing), list_.steps.size()});
-    for (size_t i = 0; i < lowered.nests.size(); ++i) {
-      cpu::EmittedNest& nest = lowered.nests[i];
-      for (const auto& [slot, value] : nest.varying_parameters)
+    for (size_t i = 0; i < lowered.code.size(); ++i) {
+      EmittedStage& code = lowered.code[i];
+      for (const auto& [slot, value] : code.varying_parameters)
         sizing_.launches.back().parameters.push_back({i, slot, value});
       Stage& stage = lowered.launch.stages[i];
-      stage.function = function_number(std::move(nest.function));
-      stage.parameters = std::move(nest.parameters);
-      for (TensorId tensor : nest.tensors) {
-        stage.buffers.push_back(cpu::is_scratch(tensor)
+      stage.function = function_number(std::move(code.function));
+      stage.parameters = std::move(code.parameters);
+      for (TensorId tensor : code.tensors) {
+        stage.buffers.push_back(is_scratch(tensor)
                                     ? BufferRef{BufferRef::Kind::kScratch, lowered.scratch_offsets.at(tensor)}
                                     : use(tensor));
       }
@@ -107,32 +107,9 @@ class Assembler {
       for (Piece& piece : report.pieces) piece = {piece.job, now(), stage++};
       add_report(std::move(report));
     }
-    while (stage < std::ssize(lowered.nests))
+    while (stage < std::ssize(lowered.code))
       schedule_.kernels.back().pieces.push_back({Job::kCombining, now(), stage++});
     list_.steps.emplace_back(std::move(lowered.launch));
-  }
-
-  void add(PlannedGpuLaunch& planned) {
-    Stage stage{.function = function_number(std::move(planned.function))};
-    for (TensorId tensor : planned.tensors) stage.buffers.push_back(use(tensor));
-    stage.parameters.resize(planned.parameters.size());
-    if (!planned.blocks.is_constant() || !planned.parameters.empty()) {
-      Sizing::VaryingLaunch& varying = sizing_.launches.emplace_back();
-      varying.step = list_.steps.size();
-      varying.cuts = {{0, planned.blocks}};
-      if (planned.report && !planned.report->points.is_constant()) {
-        varying.points = planned.report->points;
-        varying.typical_points = static_cast<double>(typical(varying.points));
-        varying.typical_cycles = planned.report->cycles;
-      }
-      for (size_t slot = 0; slot < planned.parameters.size(); ++slot)
-        varying.parameters.push_back({0, slot, planned.parameters[slot]});
-    }
-    const Job job = planned.report ? Job::kComputing : Job::kCombining;
-    if (planned.report) add_report(*std::move(planned.report));
-    schedule_.kernels.back().pieces.push_back({job, now()});
-    const int64_t blocks = typical(planned.blocks);
-    list_.steps.emplace_back(Launch{{{blocks, 1, blocks}}, 1, 1, 1, {std::move(stage)}});
   }
 
   void add(PlannedCall& planned) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "schedule/planned_step.h"
-#include "schedule/schedule.h"
+#include "schedule/launches/planned_step.h"
+#include "schedule/launches/schedule.h"
 
 namespace steppe::schedule {
 

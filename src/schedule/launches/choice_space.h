@@ -1,7 +1,7 @@
 // The ways to run one compute, each as a program of its own that can be timed.
 #pragma once
 
-#include "schedule/schedule.h"
+#include "schedule/launches/schedule.h"
 
 namespace steppe::schedule {
 
@@ -27,8 +27,5 @@ struct Tunable {
   std::unique_ptr<ChoiceSpace> space;
   double cycles = 0;
 };
-
-// Those of the schedule that `schedule_graph` would give. They keep `planning`.
-std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning);
 
 }  // namespace steppe::schedule

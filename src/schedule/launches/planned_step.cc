@@ -1,6 +1,24 @@
-#include "schedule/planned_step.h"
+#include "schedule/launches/planned_step.h"
 
 namespace steppe::schedule {
+
+using ir::TensorId;
+
+TensorId LoweredLaunch::add_scratch(int64_t bytes) {
+  const auto tensor = -1 - static_cast<TensorId>(scratch_offsets.size());
+  scratch_offsets[tensor] = scratch_bytes;
+  scratch_bytes += round_up(bytes, kLineBytes);
+  return tensor;
+}
+
+void LoweredLaunch::adopt_scratch(LoweredLaunch& other) {
+  const auto earlier = static_cast<TensorId>(scratch_offsets.size());
+  for (const auto& [tensor, offset] : other.scratch_offsets) scratch_offsets[tensor - earlier] = scratch_bytes + offset;
+  scratch_bytes += other.scratch_bytes;
+  for (EmittedStage& stage : other.code) {
+    for (TensorId& tensor : stage.tensors) tensor -= is_scratch(tensor) ? earlier : 0;
+  }
+}
 
 PlannedStep step_of(const ir::Graph& graph, ir::Node node) {
   if (auto* call = std::get_if<ir::Call>(&node)) {

@@ -1,13 +1,27 @@
 #pragma once
 
 #include "base/launch.h"
+#include "base/spills.h"
 #include "ir/graph.h"
 #include "kernel/function.h"
-#include "schedule/planning.h"
-#include "schedule/report.h"
-#include "schedule/sizing.h"
+#include "schedule/analysis/report.h"
+#include "schedule/launches/sizing.h"
 
 namespace steppe::schedule {
+
+struct SettledChoice {
+  std::string choice;  // as its ChoiceSpace wrote it
+  std::string reason;  // for explain
+};
+
+// By the text of the compute's PlanKey.
+using SettledChoices = std::map<std::string, SettledChoice>;
+
+// What earlier schedules of a program taught, on any device.
+struct Feedback {
+  SettledChoices settled;
+  std::map<uint64_t, Spills> spills;  // of functions that were compiled and spill much, by their hash
+};
 
 struct Schedule {
   LaunchList list;
@@ -15,17 +29,5 @@ struct Schedule {
   std::vector<KernelReport> kernels;
   std::shared_ptr<const Sizing> sizing;  // if sizes vary; `list` is then that of the typical ones
 };
-
-// Gives one kernel for each compute, but one for many small ones, and several for Winograd's or Fourier's algorithm.
-Schedule schedule_graph(ir::Graph graph, const Planning& planning);
-
-// A compute that has launches of its own.
-struct Site {
-  ir::Compute flat;
-  double cycles = 0;
-};
-
-// Those of the schedule that `schedule_graph` would give.
-std::vector<Site> list_sites(ir::Graph graph, const Planning& planning);
 
 }  // namespace steppe::schedule

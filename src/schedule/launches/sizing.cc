@@ -1,11 +1,10 @@
-#include "schedule/sizing.h"
+#include "schedule/launches/sizing.h"
 
 #include <algorithm>
 
 #include "base/arithmetic.h"
 #include "index/condition.h"
-#include "schedule/cpu/plan.h"
-#include "schedule/memory_plan.h"
+#include "schedule/launches/memory_plan.h"
 
 namespace steppe::schedule {
 namespace {
@@ -35,7 +34,7 @@ void cut_grid(Launch& launch, const std::vector<VaryingCut>& cuts, Values sizes)
     const int64_t extent = value_at(cut.extent, sizes);
     const int64_t count = ceil_div(extent, cut.largest_block);
     launch.grid[cut.slot] =
-        launch.sweep ? GridAxis{extent, cut.largest_block, count} : cpu::cut_axis(extent, cut.tile, count);
+        launch.sweep ? GridAxis{extent, cut.largest_block, count} : cut_axis(extent, cut.tile, count);
   }
   if (launch.sweep) return;
   const auto parallel = std::span(launch.grid).first(launch.parallel_axes);
@@ -48,7 +47,7 @@ void cut_grid(Launch& launch, const std::vector<VaryingCut>& cuts, Values sizes)
     if (cut.slot < launch.parallel_axes) {
       const int64_t most = std::min(axis.count + launch.threads, axis.extent / cut.tile);
       for (int64_t count = axis.count + 1; count <= most && is_uneven(); ++count)
-        axis = cpu::cut_axis(axis.extent, cut.tile, count);
+        axis = cut_axis(axis.extent, cut.tile, count);
     } else if (blocks_of(std::span(launch.grid).subspan(launch.parallel_axes)) < launch.parts) {
       // Each part must store its sums, even of no terms.
       axis = {axis.extent, axis.extent / launch.parts, launch.parts};
@@ -62,7 +61,7 @@ double growth_of(const LaunchSizing& launch, Values sizes) {
 
 int threads_for(const LaunchSizing& launch, int planned, Values sizes) {
   const double growth = growth_of(launch, sizes);
-  return cpu::is_worth_threads(launch.typical_cycles * growth) ? launch.threads : 2 * growth >= 1 ? planned : 1;
+  return launch.typical_cycles * growth > 2.5 * kParallelCycles ? launch.threads : 2 * growth >= 1 ? planned : 1;
 }
 
 void place_buffers(Step& step, BufferRef::Kind kind, const std::vector<int64_t>& offsets) {

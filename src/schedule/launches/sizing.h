@@ -5,17 +5,12 @@
 
 #include "base/launch.h"
 #include "ir/type.h"
+#include "schedule/analysis/blocks.h"
 
 namespace steppe::schedule {
 
-// An axis of a launch's grid.
-struct VaryingCut {
-  int slot = 0;
-  index::Expr extent;
-  int64_t tile = 1;           // of which all blocks but the last are multiples
-  int64_t largest_block = 1;  // likewise; the last may be less than a tile longer
-  int64_t least_extent = 1;   // that the code is right for
-};
+// Waking the other threads and waiting for the last.
+constexpr double kParallelCycles = 9000;
 
 // Memory that is needed from one launch or stage to another.
 struct VaryingLifetime {

@@ -3,11 +3,11 @@
 
 #include <functional>
 
+#include "schedule/analysis/report.h"
 #include "schedule/cpu/problem.h"
-#include "schedule/report.h"
-#include "schedule/slices.h"
+#include "schedule/grouping/slices.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 
 struct RecipeStep {
   std::variant<ir::Compute, SlicedChain, ir::Call> work;  // flat
@@ -28,6 +28,6 @@ struct Algorithms {
   std::vector<Loser> rejected;
 };
 
-Algorithms algorithms_for(const cpu::Problem& problem);
+Algorithms algorithms_for(const Problem& problem);
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

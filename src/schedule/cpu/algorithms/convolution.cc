@@ -1,12 +1,12 @@
-#include "schedule/algorithms/convolution.h"
+#include "schedule/cpu/algorithms/convolution.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "schedule/fixed_work.h"
-#include "schedule/flatten.h"
+#include "schedule/analysis/flatten.h"
+#include "schedule/grouping/fixed_work.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 namespace {
 
 using index::axis_bit;
@@ -25,15 +25,15 @@ ScalarId value_at(const ir::Compute& original, ScalarId value, Rewrite& rewrite,
 
 // Data may move an operand as a whole, as when a loop takes one layer's weights from a stack.
 bool has_irregular_access(const ir::Compute& compute) {
-  const auto is_irregular = [&](ScalarId load) { return cpu::dynamic_axes(compute, compute.body[load]) != 0; };
+  const auto is_irregular = [&](ScalarId load) { return dynamic_axes(compute, compute.body[load]) != 0; };
   return !std::ranges::all_of(compute.stores, &ir::Store::is_plain) ||
          std::ranges::any_of(compute.loads(), is_irregular);
 }
 
-std::vector<Slide> slides_of(const cpu::Problem& problem, int signal) {
+std::vector<Slide> slides_of(const Problem& problem, int signal) {
   const ir::Compute& compute = problem.compute;
   std::vector<Slide> slides;
-  for (cpu::Window window : problem.operands[signal].windows) {
+  for (Window window : problem.operands[signal].windows) {
     if (compute.axes[window.axis].is_reduction)
       window = {window.partner, window.axis, window.partner_step, window.step};
     if (compute.axes[window.axis].is_reduction || !compute.axes[window.partner].is_reduction) continue;
@@ -42,14 +42,14 @@ std::vector<Slide> slides_of(const cpu::Problem& problem, int signal) {
                       compute.axes[window.partner].extent, std::abs(window.partner_step),
                       window.step * window.partner_step < 0});
   }
-  const cpu::PerAxis& strides = problem.operands[signal].layout.strides;
+  const PerAxis& strides = problem.operands[signal].layout.strides;
   std::ranges::sort(slides, std::greater(), [&](const Slide& slide) { return std::abs(strides[slide.output_axis]); });
   return slides;
 }
 
 }  // namespace
 
-Convolution::Convolution(const cpu::Problem& problem, int signal_operand, std::vector<Slide> chosen)
+Convolution::Convolution(const Problem& problem, int signal_operand, std::vector<Slide> chosen)
     : original(&problem.compute),
       target(problem.target),
       bytes(problem.bytes),
@@ -68,7 +68,7 @@ Convolution::Convolution(const cpu::Problem& problem, int signal_operand, std::v
     const bool in_filter = contains(original->body[filter].axes, axis);
     (original->axes[axis].is_reduction ? channels : !in_filter ? batch : in_signal ? groups : features).push_back(axis);
   }
-  const auto order = [](std::vector<int>& axes, const cpu::Access& access) {
+  const auto order = [](std::vector<int>& axes, const Access& access) {
     std::ranges::sort(axes, std::greater(), [&](int axis) { return std::pair(std::abs(access.strides[axis]), axis); });
   };
   for (std::vector<int>* axes : {&batch, &groups, &channels}) order(*axes, problem.operands[signal_operand].layout);
@@ -145,7 +145,7 @@ bool is_affordable(const Convolution& convolution, double temporary_bytes) {
   return temporary_bytes <= (2 * convolution.bytes) + kAllowedAnyway;
 }
 
-Algorithms algorithms_for(const cpu::Problem& problem) {
+Algorithms algorithms_for(const Problem& problem) {
   const ir::Compute& compute = problem.compute;
   if (problem.operands.empty() || compute.volume() < kLeastProducts || compute.sequential_axes() != 0) return {};
   const int signal = problem.operands[0].windows.empty() ? 1 : 0;
@@ -165,4 +165,4 @@ Algorithms algorithms_for(const cpu::Problem& problem) {
   return algorithms;
 }
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

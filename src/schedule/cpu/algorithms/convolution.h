@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/arithmetic.h"
-#include "schedule/algorithms/algorithm.h"
+#include "schedule/cpu/algorithms/algorithm.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 
 inline int64_t count_of(std::span<const int64_t> shape) { return static_cast<int64_t>(volume(shape)); }
 
@@ -29,7 +29,7 @@ struct Rewrite {
 
 struct Convolution {
   // Axes of windows that are not among `slides` count as batch and channels.
-  Convolution(const cpu::Problem& problem, int signal_operand, std::vector<Slide> chosen);
+  Convolution(const Problem& problem, int signal_operand, std::vector<Slide> chosen);
 
   int64_t extent_of(std::span<const int> axes) const;
   Rewrite start() const;
@@ -64,7 +64,7 @@ ir::Compute finished(ir::Compute compute);
 bool is_affordable(const Convolution& convolution, double temporary_bytes);
 
 // Each adds what applies and what does not. `slides` have stride 1, outermost first.
-void add_winograd(const cpu::Problem& problem, int signal_operand, const std::vector<Slide>& slides, Algorithms& to);
-void add_fourier(const cpu::Problem& problem, int signal_operand, const std::vector<Slide>& slides, Algorithms& to);
+void add_winograd(const Problem& problem, int signal_operand, const std::vector<Slide>& slides, Algorithms& to);
+void add_fourier(const Problem& problem, int signal_operand, const std::vector<Slide>& slides, Algorithms& to);
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "schedule/algorithms/convolution.h"
+#include "schedule/cpu/algorithms/convolution.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 namespace {
 
 using ir::Compute;
@@ -68,8 +68,8 @@ struct Blocks {
     constexpr double kButterflies = 4.5;
     const kernel::CpuTarget& target = convolution.target;
     const double bytes = bytes_of(transforms);
-    const double passes = 2 * static_cast<double>(lengths.size()) * cpu::line_cycles(2 * bytes, target);
-    return bytes * ((kButterflies * std::log2(volume(lengths)) / target.vector_bytes) + (passes / cpu::kLineBytes)) /
+    const double passes = 2 * static_cast<double>(lengths.size()) * line_cycles(2 * bytes, target);
+    return bytes * ((kButterflies * std::log2(volume(lengths)) / target.vector_bytes) + (passes / kLineBytes)) /
            target.threads;
   }
 
@@ -79,10 +79,10 @@ struct Blocks {
     constexpr double kCopying = 3;
     const kernel::CpuTarget& target = convolution.target;
     const int64_t transforms = signals() + filters() + results();
-    const double lines = bytes_of(transforms) / cpu::kLineBytes;
+    const double lines = bytes_of(transforms) / kLineBytes;
     const double products = bytes_of(results()) * static_cast<double>(terms) / target.vector_bytes * kMultiplying;
     return transform_cycles(signals()) + transform_cycles(filters()) + transform_cycles(results()) +
-           ((products + (lines * (kCopying + (2 * cpu::line_cycles(temporary_bytes(), target))))) / target.threads);
+           ((products + (lines * (kCopying + (2 * line_cycles(temporary_bytes(), target))))) / target.threads);
   }
 
   Convolution convolution;
@@ -236,7 +236,7 @@ class Writer {
 
 }  // namespace
 
-void add_fourier(const cpu::Problem& problem, int signal_operand, const std::vector<Slide>& slides, Algorithms& to) {
+void add_fourier(const Problem& problem, int signal_operand, const std::vector<Slide>& slides, Algorithms& to) {
   std::vector<Slide> taken = slides;
   std::erase_if(taken, [](const Slide& slide) {
     return slide.dilation != 1 || std::min(slide.outputs, slide.taps) < kLeastOverlap;
@@ -262,4 +262,4 @@ void add_fourier(const cpu::Problem& problem, int signal_operand, const std::vec
   if (to.possible.size() == before) to.rejected.push_back({"FFT", "it needs too much memory"});
 }
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

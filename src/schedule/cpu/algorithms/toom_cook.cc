@@ -1,11 +1,11 @@
-#include "schedule/algorithms/toom_cook.h"
+#include "schedule/cpu/algorithms/toom_cook.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 namespace {
 
 using ir::ScalarId;
@@ -125,4 +125,4 @@ std::vector<ScalarId> transform(ir::Body& body, std::span<const Matrix* const> m
   return values;
 }
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

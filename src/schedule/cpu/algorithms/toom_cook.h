@@ -5,7 +5,7 @@
 
 #include "ir/body.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 
 using Matrix = std::vector<std::vector<double>>;
 
@@ -23,4 +23,4 @@ struct ToomCook {
 std::vector<ir::ScalarId> transform(ir::Body& body, std::span<const Matrix* const> matrices,
                                     std::vector<ir::ScalarId> values);
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

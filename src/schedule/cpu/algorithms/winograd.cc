@@ -6,10 +6,10 @@
 
 #include "base/arithmetic.h"
 #include "base/launch.h"
-#include "schedule/algorithms/convolution.h"
-#include "schedule/algorithms/toom_cook.h"
+#include "schedule/cpu/algorithms/convolution.h"
+#include "schedule/cpu/algorithms/toom_cook.h"
 
-namespace steppe::schedule {
+namespace steppe::schedule::cpu {
 namespace {
 
 using ir::Compute;
@@ -90,7 +90,7 @@ struct Tiles {
 // For the convolution's own tensors, which a plan for one slice takes to be in the cache.
 double arrival_cycles(const Convolution& convolution) {
   const kernel::CpuTarget& target = convolution.target;
-  return convolution.bytes / cpu::kLineBytes * cpu::line_cycles(convolution.bytes, target) / target.threads;
+  return convolution.bytes / kLineBytes * line_cycles(convolution.bytes, target) / target.threads;
 }
 
 double rough_cycles(const Tiles& tiles) {
@@ -100,20 +100,20 @@ double rough_cycles(const Tiles& tiles) {
   constexpr double kEfficiency = 0.8;
   const kernel::CpuTarget& target = tiles.convolution.target;
   const auto in_slice = static_cast<double>(tiles.in_slice());
-  const double filter_lines = tiles.filter_bytes() / cpu::kLineBytes;
+  const double filter_lines = tiles.filter_bytes() / kLineBytes;
   const double slice_bytes = in_slice * tiles.bytes_per_tile();
   const double products =
       in_slice * tiles.filter_bytes() / target.vector_bytes / target.multiply_adds_per_cycle / kEfficiency;
   const double transforms = in_slice * static_cast<double>(tiles.channels + tiles.features) /
                             static_cast<double>(tiles.lanes) *
                             ((kTransforming * volume(tiles.points)) + (kCopying * volume(tiles.outputs)));
-  const double waiting = (filter_lines * cpu::line_cycles(tiles.filter_bytes() + slice_bytes, target)) +
-                         (slice_bytes / cpu::kLineBytes * cpu::line_cycles(slice_bytes / 2, target));
-  const double slice = cpu::overlap(products, waiting, cpu::coefficients_for(target).memory_overlap) + transforms;
+  const double waiting = (filter_lines * line_cycles(tiles.filter_bytes() + slice_bytes, target)) +
+                         (slice_bytes / kLineBytes * line_cycles(slice_bytes / 2, target));
+  const double slice = overlap(products, waiting, coefficients_for(target).memory_overlap) + transforms;
   const double rounds =
       tiles.slices() == 1 ? 1.0 / target.threads : static_cast<double>(ceil_div(tiles.slices(), target.threads));
   const double filter = static_cast<double>(tiles.convolution.extent_of(tiles.convolution.groups)) * filter_lines *
-                        (kTransforming + (2 * cpu::line_cycles(tiles.filter_bytes(), target)));
+                        (kTransforming + (2 * line_cycles(tiles.filter_bytes(), target)));
   return (rounds * slice) + (tiles.convolution.has_fixed_filter ? 0 : filter / target.threads) +
          arrival_cycles(tiles.convolution);
 }
@@ -128,7 +128,7 @@ class Writer {
     for (size_t i = 0; i < tiles.points.size(); ++i) maps_.emplace_back(tiles.points[i], tiles.taps[i]);
     for (const Cut& cut : tiles.cuts) {
       const int slot = origin_slot(static_cast<int>(grid_.size()));
-      origins_.push_back(cut.count() == 1 ? 0 : cpu::block_symbol(slot, {0, cut.count() - 1}) * cut.size);
+      origins_.push_back(cut.count() == 1 ? 0 : block_symbol(slot, {0, cut.count() - 1}) * cut.size);
       if (cut.count() > 1) grid_.push_back(cut.count());
     }
     // As many features lie together as a register tile takes.
@@ -167,7 +167,7 @@ class Writer {
  private:
   // The points of a tile lie in planes of their own. An odd count of cache lines in each spreads them over the sets.
   int64_t plane_of(int64_t elements) const {
-    const int64_t line = cpu::kLineBytes / size_of(convolution_.type);
+    const int64_t line = kLineBytes / size_of(convolution_.type);
     return (2 * (ceil_div(elements, line) / 2) + 1) * line;
   }
 
@@ -382,7 +382,7 @@ void add_variants(Tiles tiles, Algorithms& to) {
 
 }  // namespace
 
-void add_winograd(const cpu::Problem& problem, int signal_operand, const std::vector<Slide>& slides, Algorithms& to) {
+void add_winograd(const Problem& problem, int signal_operand, const std::vector<Slide>& slides, Algorithms& to) {
   // The error grows with the points of each dimension, and the code with their product.
   constexpr size_t kMostDimensions = 2;
   constexpr int64_t kLeastOutputs = 2;
@@ -399,4 +399,4 @@ void add_winograd(const cpu::Problem& problem, int signal_operand, const std::ve
   if (!applies) to.rejected.push_back({"Winograd", fmt::format("it needs at most {} taps", kManyPoints - 1)});
 }
 
-}  // namespace steppe::schedule
+}  // namespace steppe::schedule::cpu

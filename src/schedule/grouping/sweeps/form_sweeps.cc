@@ -1,4 +1,4 @@
-#include "schedule/sweeps/form_sweeps.h"
+#include "schedule/grouping/sweeps/form_sweeps.h"
 
 #include <algorithm>
 #include <deque>
@@ -190,11 +190,11 @@ void copy_reused_operands(ir::Graph& graph, ProductChain& chain, const std::map<
 }
 
 // Of a tile.
-int64_t side_for(const kernel::CpuTarget& target) {
+int64_t side_for(const Machine& machine) {
   // Larger tiles are no faster, and take in more of what a mask rules out.
   int64_t side = 128;
   // Two of a tile's tensors, with its operands and sums, take the room of about six.
-  while (side > 2 && 6 * side * side * size_of(ElementType::kFloat32) > target.l2_bytes) side /= 2;
+  while (side > 2 && 6 * side * side * size_of(ElementType::kFloat32) > machine.cache_bytes) side /= 2;
   return side;
 }
 
@@ -216,7 +216,7 @@ double work_of(const ProductChain& chain, std::span<const Fold> folds) {
 }
 
 // Whether the chain is better run in these sweeps than through memory, or in slices of whole rows.
-bool pays(const ProductChain& chain, std::span<const SweepPlan> sweeps, const kernel::CpuTarget& target) {
+bool pays(const ProductChain& chain, std::span<const SweepPlan> sweeps, const Machine& machine) {
   // In instructions, for a load or store. From the size on where memory is a concern of its own, it counts for more.
   constexpr double kAccess = 8;
   constexpr double kDearAccess = 48;
@@ -234,23 +234,23 @@ bool pays(const ProductChain& chain, std::span<const SweepPlan> sweeps, const ke
   for (const SweepPlan& sweep : sweeps) {
     // A mask is taken to be causal.
     const double visited =
-        std::ranges::all_of(sweep.folds, is_masked) ? (columns + static_cast<double>(side_for(target))) / 2 : columns;
+        std::ranges::all_of(sweep.folds, is_masked) ? (columns + static_cast<double>(side_for(machine))) / 2 : columns;
     swept += work_of(chain, sweep.folds) * (visited + kFixedColumns) / columns;
     std::ranges::copy(sweep.folds, std::back_inserter(all));
   }
   const double once = work_of(chain, all);
   const double bytes = size_of(ElementType::kFloat32);
   if (std::ranges::all_of(chain.sinks, [&](const ProductChain::Member& sink) { return chain.is_by_row(sink); }))
-    return swept < once * (kShortRowTime + (kRowsAtHalfSpeed * columns * bytes / static_cast<double>(target.l2_bytes)));
+    return swept <
+           once * (kShortRowTime + (kRowsAtHalfSpeed * columns * bytes / static_cast<double>(machine.cache_bytes)));
   const bool is_dear = bytes * chain.whole.volume(chain.shared()) >= kDearBytes;
   return swept < once + (chain.large_accesses * (is_dear ? kDearAccess : kAccess));
 }
 
 }  // namespace
 
-std::vector<NodeOrSweep> form_sweeps(ir::Graph& graph, const kernel::CpuTarget& target,
-                                     std::optional<int64_t> forced_side) {
-  const int64_t side = forced_side.value_or(side_for(target));
+std::vector<NodeOrSweep> form_sweeps(ir::Graph& graph, const Machine& machine, std::optional<int64_t> forced_side) {
+  const int64_t side = forced_side.value_or(side_for(machine));
   std::vector<ProductChain> chains = find_product_chains(graph, forced_side ? 0 : 2 * side);
   const size_t nodes = graph.nodes.size();
   std::vector<std::vector<SweepPlan>> plans(chains.size());
@@ -259,7 +259,7 @@ std::vector<NodeOrSweep> form_sweeps(ir::Graph& graph, const kernel::CpuTarget& 
   }
   std::vector<ProductChain> paying;
   for (size_t i = 0; i < chains.size(); ++i) {
-    if (forced_side || pays(chains[i], plans[i], target)) paying.push_back(std::move(chains[i]));
+    if (forced_side || pays(chains[i], plans[i], machine)) paying.push_back(std::move(chains[i]));
   }
 
   std::map<TensorId, std::set<size_t>> writers;
@@ -277,7 +277,7 @@ std::vector<NodeOrSweep> form_sweeps(ir::Graph& graph, const kernel::CpuTarget& 
     } else if (item.kind == Item::Kind::kFinish) {
       if (auto& finish = finishes.at({item.chain, item.number})) all.emplace_back(ir::Node(*std::move(finish)));
     } else {
-      WrittenSweep written = write_sweep(graph, paying[item.chain], item.plan, target, side);
+      WrittenSweep written = write_sweep(graph, paying[item.chain], item.plan, machine, side);
       for (ir::Compute& compute : written.before) all.emplace_back(ir::Node(std::move(compute)));
       all.emplace_back(std::move(written.sweep));
       for (auto& [sink, finish] : written.finishes) finishes[{item.chain, sink}] = std::move(finish);

@@ -1,4 +1,4 @@
-#include "schedule/sweeps/online_softmax.h"
+#include "schedule/grouping/sweeps/online_softmax.h"
 
 #include <algorithm>
 #include <bit>

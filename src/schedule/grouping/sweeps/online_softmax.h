@@ -2,7 +2,7 @@
 // so far, and rescaled whenever that grows.
 #pragma once
 
-#include "schedule/sweeps/product_chain.h"
+#include "schedule/grouping/sweeps/product_chain.h"
 
 namespace steppe::schedule {
 

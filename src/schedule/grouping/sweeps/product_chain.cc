@@ -1,4 +1,4 @@
-#include "schedule/sweeps/product_chain.h"
+#include "schedule/grouping/sweeps/product_chain.h"
 
 #include <algorithm>
 #include <map>

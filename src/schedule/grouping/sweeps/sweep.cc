@@ -1,13 +1,12 @@
-#include "schedule/sweeps/sweep.h"
+#include "schedule/grouping/sweeps/sweep.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "base/arithmetic.h"
-#include "schedule/cpu/nest.h"
-#include "schedule/flatten.h"
-#include "schedule/sweeps/tile_bounds.h"
-#include "schedule/sweeps/tile_grid.h"
+#include "schedule/analysis/flatten.h"
+#include "schedule/grouping/sweeps/tile_bounds.h"
+#include "schedule/grouping/sweeps/tile_grid.h"
 
 namespace steppe::schedule {
 namespace {
@@ -35,14 +34,13 @@ Expr pitch_for(const Expr& size) { return quotient(size + 15, 32) * 32 + 16; }
 // each tile.
 class SweepWriter {
  public:
-  SweepWriter(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan, const kernel::CpuTarget& target,
-              int64_t side)
+  SweepWriter(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan, const Machine& machine, int64_t side)
       : graph_(graph),
         chain_(chain),
         whole_(chain.whole),
         plan_(plan),
-        multiplies_pairs_(target.pair_products),
-        grid_(tile_grid(chain, summed_by(chain, plan), side, target.threads)),
+        multiplies_pairs_(machine.pair_products),
+        grid_(tile_grid(chain, summed_by(chain, plan), side, machine.threads)),
         tiles_(written_.sweep.tiles) {
     for (const Fold& fold : plan.folds) {
       if (fold.online) exponentials_.insert(fold.online->exponential);
@@ -74,7 +72,7 @@ class SweepWriter {
   };
 
   ElementType type_of(ScalarId id) const { return whole_.body[id].type; }
-  Expr part() const { return cpu::block_symbol(kPartSlot, {0, grid_.launch.parts - 1}); }
+  Expr part() const { return block_symbol(kPartSlot, {0, grid_.launch.parts - 1}); }
 
   Stage stage_of(const Member& member, AxisSet axes, AxisSet summed) const {
     Stage stage{{.sources = member.sources}, grid_.origins, std::vector<Expr>(whole_.axes.size())};
@@ -413,9 +411,9 @@ class SweepWriter {
 
 }  // namespace
 
-WrittenSweep write_sweep(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan,
-                         const kernel::CpuTarget& target, int64_t side) {
-  return SweepWriter(graph, chain, plan, target, side).run();
+WrittenSweep write_sweep(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan, const Machine& machine,
+                         int64_t side) {
+  return SweepWriter(graph, chain, plan, machine, side).run();
 }
 
 }  // namespace steppe::schedule

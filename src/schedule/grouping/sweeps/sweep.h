@@ -1,10 +1,10 @@
 // One pass over the tiles of a product chain, which adds up some of its sinks and stores no large tensor.
 #pragma once
 
-#include "kernel/target.h"
-#include "schedule/slices.h"
-#include "schedule/summary.h"
-#include "schedule/sweeps/online_softmax.h"
+#include "schedule/analysis/machine.h"
+#include "schedule/analysis/summary.h"
+#include "schedule/grouping/slices.h"
+#include "schedule/grouping/sweeps/online_softmax.h"
 
 namespace steppe::schedule {
 
@@ -33,7 +33,7 @@ struct WrittenSweep {
   std::map<size_t, std::optional<ir::Compute>> finishes;
 };
 
-WrittenSweep write_sweep(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan,
-                         const kernel::CpuTarget& target, int64_t side);
+WrittenSweep write_sweep(ir::Graph& graph, const ProductChain& chain, const SweepPlan& plan, const Machine& machine,
+                         int64_t side);
 
 }  // namespace steppe::schedule

@@ -1,4 +1,4 @@
-#include "schedule/sweeps/tile_bounds.h"
+#include "schedule/grouping/sweeps/tile_bounds.h"
 
 #include <algorithm>
 #include <limits>

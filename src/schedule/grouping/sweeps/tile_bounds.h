@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "schedule/sweeps/product_chain.h"
+#include "schedule/grouping/sweeps/product_chain.h"
 
 namespace steppe::schedule {
 

@@ -1,10 +1,9 @@
-#include "schedule/sweeps/tile_grid.h"
+#include "schedule/grouping/sweeps/tile_grid.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "schedule/cpu/nest.h"
 
 namespace steppe::schedule {
 namespace {
@@ -20,13 +19,12 @@ void add_grid_axis(TileGrid& grid, const ProductChain& chain, int number, int64_
   block = std::min(block, axis.extent);
   const GridAxis& cut = grid.launch.grid.emplace_back(axis.typical(), block, ceil_div(axis.typical(), block));
   if (axis.size) grid.cuts.push_back({slot, *axis.size, block, block});
-  grid.origins[number] = cpu::block_symbol(origin_slot(slot), {0, (axis.extent - 1) / block * block});
+  grid.origins[number] = block_symbol(origin_slot(slot), {0, (axis.extent - 1) / block * block});
   const int64_t shortest = axis.size ? 1 : cut.last_size();
   // A shorter last tile takes the same code as a size that varies.
-  grid.sizes[number] = shortest == block
-                           ? block
-                           : cpu::varying_block_symbol(size_slot(slot), {shortest, block},
-                                                       std::min(block, axis.typical()), ~index::SizeSet{0});
+  grid.sizes[number] = shortest == block ? block
+                                         : varying_block_symbol(size_slot(slot), {shortest, block},
+                                                                std::min(block, axis.typical()), ~index::SizeSet{0});
 }
 
 }  // namespace

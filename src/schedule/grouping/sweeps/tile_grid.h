@@ -1,8 +1,8 @@
 // How a sweep cuts the large tensors of its chain into tiles, and shares those among threads.
 #pragma once
 
-#include "schedule/sizing.h"
-#include "schedule/sweeps/product_chain.h"
+#include "schedule/analysis/blocks.h"
+#include "schedule/grouping/sweeps/product_chain.h"
 
 namespace steppe::schedule {
 
