@@ -15,8 +15,10 @@ int main() {
   note("SSE2", kernel::host_isa() >= kernel::Isa::kSse2);
   note("AVX2", kernel::host_isa() >= kernel::Isa::kAvx2);
   note("AVX-512", kernel::host_isa() >= kernel::Isa::kAvx512);
-  note("the bfloat16 dot instruction", kernel::host_has_pair_products());
-  note("AMX", kernel::host_has_matrix_products() && !steppe::codegen::request_matrix_registers());
+  const kernel::DotSet dots = kernel::host_dots(kernel::host_isa());
+  note("the bfloat16 dot instruction", (dots & bit_of(kernel::Dot::kVdpbf16ps)) != 0);
+  note("VNNI", (dots & bit_of(kernel::Dot::kVpdpbusd)) != 0);
+  note("AMX", (dots & kernel::kMatrixDots) != 0 && !steppe::codegen::request_matrix_registers());
   if (missed.empty()) missed.emplace_back("none");
   fmt::print("Instruction sets of {}\n  covered: {}\n  NOT covered: {}\n",
              kernel::host_target(kernel::host_isa(), 1).processor, fmt::join(covered, ", "), fmt::join(missed, ", "));

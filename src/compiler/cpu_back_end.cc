@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "compiler/back_end.h"
 #include "compiler/timed_step.h"
+#include "optimize/passes.h"
 #include "runtime/thread_pool.h"
 #include "schedule/cpu/plan_cache.h"
 #include "schedule/cpu/schedule.h"
@@ -36,6 +37,11 @@ schedule::cpu::Planning planning_for(const Settings& settings) {
   return planning;
 }
 
+bool takes_only_mixed_bytes(kernel::DotSet dots) {
+  using enum ElementType;
+  return (dots & kernel::dots_of(kUInt8, kInt8)) != 0 && (dots & kernel::dots_of(kInt8, kInt8)) == 0;
+}
+
 class CpuBackEnd final : public BackEnd {
  public:
   explicit CpuBackEnd(const Settings& settings) : settings_(settings), planning_(planning_for(settings)) {}
@@ -44,6 +50,8 @@ class CpuBackEnd final : public BackEnd {
 
   ir::Graph lay_out(ir::Graph graph) const override {
     const schedule::Machine machine = schedule::cpu::machine_of(settings_.target);
+    if (takes_only_mixed_bytes(settings_.target.dots))
+      graph = run("offset_bytes", optimize::offset_bytes, std::move(graph));
     graph = run("choose_layouts", schedule::choose_layouts, std::move(graph), machine.vector_bytes);
     graph = run("separate_fixed_work", schedule::separate_fixed_work, std::move(graph), machine);
     return run("pack_weights_of_loops", schedule::pack_weights_of_loops, std::move(graph), machine);
@@ -76,7 +84,8 @@ class CpuBackEnd final : public BackEnd {
   void settle(schedule::SettledChoices choices) override { planning_.feedback.settled = std::move(choices); }
   // What was tuned with matrix registers is of no use to a process that is refused them.
   std::string machine() const override {
-    return settings_.target.processor + (settings_.target.matrix_products ? " with matrix registers" : "");
+    return settings_.target.processor +
+           ((settings_.target.dots & kernel::kMatrixDots) != 0 ? " with matrix registers" : "");
   }
 
  private:

@@ -132,7 +132,7 @@ CompiledProgram compile_module(stablehlo::Module module, const Settings& setting
   } catch (const codegen::MatricesRefused& refusal) {
     log(LogLevel::kInfo, "{}, so the program is planned again without them", refusal.what());
     Settings in_vectors = settings;
-    in_vectors.target.matrix_products = false;
+    in_vectors.target.dots &= kernel::kVectorDots;
     in_vectors.shares_plans = false;
     return compile_legal(module, in_vectors);
   }

@@ -114,12 +114,18 @@ Value Builder::permute(Value places, std::vector<Value> vectors) {
   return append({.opcode = Opcode::kPermute, .type = type, .operands = std::move(vectors)});
 }
 
-Value Builder::add_pair_products(Value sums, Value left, Value right) {
-  const Type pairs{ElementType::kBFloat16, 2 * type_of(sums).lanes};
-  const Type words{ElementType::kUInt32, type_of(sums).lanes};
-  STEPPE_INVARIANT(type_of(sums).element == ElementType::kFloat32 && type_of(left) == type_of(right));
-  STEPPE_INVARIANT(type_of(left) == pairs || type_of(left) == words);
-  return append({.opcode = Opcode::kAddPairProducts, .type = type_of(sums), .operands = {sums, left, right}});
+Value Builder::add_dot(Dot dot, Value sums, Value left, Value right) {
+  const DotInstruction& row = row_of(dot);
+  const Type type = type_of(sums);
+  const auto holds = [&](Value factor, ElementType element) {
+    return type_of(factor) == Type{element, row.terms * type.lanes} ||
+           type_of(factor) == Type{ElementType::kUInt32, type.lanes};
+  };
+  STEPPE_INVARIANT(type.element == row.sum && holds(left, row.left) && holds(right, row.right));
+  return append({.opcode = Opcode::kAddDot,
+                 .type = type,
+                 .operands = {sums, left, right},
+                 .immediates = {static_cast<int64_t>(dot)}});
 }
 
 Value Builder::reduce_lanes(ScalarOp op, Value vector) {

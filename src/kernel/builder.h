@@ -41,7 +41,7 @@ class Builder {
   Value splat(Value scalar, int lanes);
   Value shuffle(Value first, Value second, std::vector<int64_t> lanes);
   Value permute(Value places, std::vector<Value> vectors);
-  Value add_pair_products(Value sums, Value left, Value right);
+  Value add_dot(Dot dot, Value sums, Value left, Value right);
   Value reduce_lanes(ScalarOp op, Value vector);
   Mask both(Mask first, Mask second);
 

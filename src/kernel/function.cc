@@ -20,7 +20,7 @@ std::string_view name_of(Opcode opcode) {
   // clang-format off
   static constexpr auto kNames = std::to_array<std::string_view>({
       "constant", "parameter", "block_value", "arithmetic", "floor_divide", "splat", "shuffle", "permute",
-      "add_pair_products", "scale", "reduce_lanes", "load", "store", "gather", "scatter", "load_matrix", "store_matrix",
+      "add_dot", "scale", "reduce_lanes", "load", "store", "gather", "scatter", "load_matrix", "store_matrix",
       "prefetch", "variable", "read", "write", "shape_matrices", "zero_matrix", "multiply_matrices", "release_matrices",
       "may_go_on", "exchange", "multiply_tiles", "barrier", "loop", "exit_unless", "if", "else", "end"});
   // clang-format on

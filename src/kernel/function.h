@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/scalar_op.h"
+#include "kernel/dot_instruction.h"
 
 namespace steppe::kernel {
 
@@ -54,22 +55,22 @@ enum class Opcode : std::uint8_t {
   kSplat,        // operands: a scalar
   kShuffle,      // operands: two vectors of one type. immediates: for each result lane, one of theirs or -1 for any
   kPermute,      // operands: int32 places, and one or two vectors. Lane i is their lane places[i], modulo their lanes
-  kAddPairProducts,  // operands: float32 sums, and two vectors of bfloat16 pairs, maybe as uint32. May flush subnormals
-  kScale,            // operands: floats, and whole numbers of their type. Multiplies by 2 to that power, rounding once
-  kReduceLanes,      // operands: a vector. Combines its lanes by `op`, in a fixed order
-  kLoad,             // operands: int64 offset, optional mask. immediates: buffer, displacement. Lanes are consecutive
-  kStore,            // operands: int64 offset, value, optional mask. immediates: as kLoad
-  kGather,           // operands: int64 offset, int32 or int64 offsets of the lanes from it, optional mask. As kLoad
-  kScatter,          // operands: int64 offset, offsets of the lanes, value, optional mask. immediates: as kLoad
-  kLoadMatrix,       // operands: int64 offset, int64 stride of the rows. immediates: as kLoad, and the register
-  kStoreMatrix,      // as kLoadMatrix
-  kPrefetch,         // operands: int64 offset, which may lie outside the buffer. immediates: as kLoad
-  kVariable,         // operands: its first value
-  kRead,             // operands: variable
-  kWrite,            // operands: variable, value
-  kShapeMatrices,    // immediates: rows, depth. Stands outside all loops and branches
-  kZeroMatrix,       // immediates: a register of sums
-  kMultiplyMatrices,  // immediates: the registers of sums, left and right. As kAddPairProducts for each word of depth
+  kAddDot,       // operands: sums, and two vectors with a word of terms for each, maybe as uint32. immediates: the Dot
+  kScale,        // operands: floats, and whole numbers of their type. Multiplies by 2 to that power, rounding once
+  kReduceLanes,  // operands: a vector. Combines its lanes by `op`, in a fixed order
+  kLoad,         // operands: int64 offset, optional mask. immediates: buffer, displacement. Lanes are consecutive
+  kStore,        // operands: int64 offset, value, optional mask. immediates: as kLoad
+  kGather,       // operands: int64 offset, int32 or int64 offsets of the lanes from it, optional mask. As kLoad
+  kScatter,      // operands: int64 offset, offsets of the lanes, value, optional mask. immediates: as kLoad
+  kLoadMatrix,   // operands: int64 offset, int64 stride of the rows. immediates: as kLoad, and the register
+  kStoreMatrix,  // as kLoadMatrix
+  kPrefetch,     // operands: int64 offset, which may lie outside the buffer. immediates: as kLoad
+  kVariable,     // operands: its first value
+  kRead,         // operands: variable
+  kWrite,        // operands: variable, value
+  kShapeMatrices,     // immediates: rows, depth, the Dot. Stands outside all loops and branches
+  kZeroMatrix,        // immediates: a register of sums
+  kMultiplyMatrices,  // immediates: the registers of sums, left and right, and that Dot. As kAddDot for each word
   kReleaseMatrices,
   kMayGoOn,        // Gives an int64: 1, or 0 once the user has interrupted the call. It is a rare and slow call
   kExchange,       // operands: uint32 lanes. immediates: d. Gives those of the thread with this one's number xor d

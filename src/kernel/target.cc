@@ -44,6 +44,16 @@ Isa detect_isa() {
   return has_all(extended, kAvx512) && has_all(saved_state(), kAvx512State) ? Isa::kAvx512 : Isa::kAvx2;
 }
 
+DotSet detect_avx512_dots() {
+  constexpr unsigned kTilesOfBfloat16AndBytes = (1U << 22U) | (1U << 24U) | (1U << 25U);
+  constexpr unsigned kTileState = 0x60000;
+  DotSet dots = 0;
+  if (has_all(cpuid(7, 1).eax, bit_AVX512BF16)) dots |= bit_of(Dot::kVdpbf16ps);
+  if (has_all(cpuid(7).ecx, bit_AVX512VNNI)) dots |= bit_of(Dot::kVpdpbusd) | bit_of(Dot::kVpdpwssd);
+  if (has_all(cpuid(7).edx, kTilesOfBfloat16AndBytes) && has_all(saved_state(), kTileState)) dots |= kMatrixDots;
+  return dots;
+}
+
 std::string brand() {
   const std::array<Registers, 3> leaves{cpuid(0x80000002), cpuid(0x80000003), cpuid(0x80000004)};
   std::array<char, sizeof leaves + 1> text{};
@@ -118,17 +128,9 @@ Isa host_isa() {
   return kIsa;
 }
 
-bool host_has_pair_products() {
-  static const bool kHas = host_isa() == Isa::kAvx512 && has_all(cpuid(7, 1).eax, bit_AVX512BF16);
-  return kHas;
-}
-
-bool host_has_matrix_products() {
-  constexpr unsigned kTilesOfBfloat16 = (1U << 22U) | (1U << 24U);
-  constexpr unsigned kTileState = 0x60000;
-  static const bool kHas =
-      host_has_pair_products() && has_all(cpuid(7).edx, kTilesOfBfloat16) && has_all(saved_state(), kTileState);
-  return kHas;
+DotSet host_dots(Isa isa) {
+  static const DotSet kWithAvx512 = host_isa() == Isa::kAvx512 ? detect_avx512_dots() : 0;
+  return bit_of(Dot::kVpmaddwd) | (isa == Isa::kAvx512 ? kWithAvx512 : 0);
 }
 
 CpuTarget host_target(Isa cap, int threads) {
@@ -141,9 +143,9 @@ CpuTarget host_target(Isa cap, int threads) {
   target.threads = threads;
   target.vector_bytes = static_cast<int>(16U << static_cast<unsigned>(target.isa));
   target.mask_registers = target.isa == Isa::kAvx512;
+  target.dots = host_dots(target.isa);
   // Taken on Zen only, the one family where it was measured.
-  target.pair_products = target.isa == Isa::kAvx512 && host_has_pair_products() && kUnits.separate_adders;
-  target.matrix_products = target.isa == Isa::kAvx512 && host_has_matrix_products();
+  if (!kUnits.separate_adders) target.dots &= ~bit_of(Dot::kVdpbf16ps);
   target.vector_registers = target.isa == Isa::kAvx512 ? 32 : 16;
   const double turns = std::max(1, target.vector_bytes / kUnits.bytes);
   target.loads_per_cycle = 2 / turns;

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "kernel/dot_instruction.h"
+
 namespace steppe::kernel {
 
 enum class Isa : std::uint8_t { kSse2, kAvx2, kAvx512 };
@@ -19,8 +21,7 @@ struct CpuTarget {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool mask_registers = false;
-  bool pair_products = false;    // of bfloat16, at the rate of float32 multiply-adds
-  bool matrix_products = false;  // of bfloat16, on a unit with eight matrix registers
+  DotSet dots = 0;  // that are worth planning for
   // Per cycle and core, at the full vector width. Zen 4 splits each 512-bit operation in two, so it has 1 and 1.
   double multiply_adds_per_cycle = 2;
   double loads_per_cycle = 2;
@@ -36,10 +37,8 @@ struct CpuTarget {
 
 // The best level that this processor and its operating system support.
 Isa host_isa();
-// Whether it has AVX-512's bfloat16 dot instruction.
-bool host_has_pair_products();
-// Whether it has AMX for bfloat16, and Linux supports it. A process must still ask before it uses the registers.
-bool host_has_matrix_products();
+// Those that it has at a level. A process must still ask Linux before it uses matrix registers.
+DotSet host_dots(Isa isa);
 
 // This machine, using no more than `cap`.
 CpuTarget host_target(Isa cap, int threads);

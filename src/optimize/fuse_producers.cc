@@ -82,6 +82,14 @@ bool is_view(const Compute& compute) {
          std::ranges::all_of(value.operands, [&](ScalarId shift) { return compute.body[shift].axes == 0; });
 }
 
+// It is left to the readers, so that the narrow numbers are what is stored, and a dot instruction can take them.
+bool widens_small_integers(const Compute& compute) {
+  const Scalar& value = compute.body[compute.stores[0].value];
+  if (!value.is(ScalarOp::kConvert)) return false;
+  const Scalar& narrow = compute.body[value.operands[0]];
+  return narrow.is_plain_load() && is_integer(narrow.type) && size_of(narrow.type) < std::min(4, size_of(value.type));
+}
+
 // The producer's axis for each dimension of its tensor that has more than one element.
 ir::Shifts shifts_by_axis(const ir::Shifts& by_dimension, const std::vector<int64_t>& shape) {
   ir::Shifts by_axis;
@@ -282,6 +290,7 @@ class ProducerFuser {
     if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(producer, use); })) return false;
     const bool is_single = producer.axes.empty();
     if (is_single ? facts.uniform_cost <= kCheapCost : facts.full_cost == 0 || is_view(producer)) return true;
+    if (!is_single && widens_small_integers(producer)) return true;
     if (std::ranges::any_of(uses, [&](const Use& use) { return is_in_inner_loop(use); })) return false;
     if (is_single) return uses.size() == 1;
     if (facts.ends_contraction && (uses.size() > 1 || !groups_[uses[0].group].compute().reductions.empty()))

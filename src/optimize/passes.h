@@ -61,6 +61,10 @@ ir::Graph forward_stores(ir::Graph graph);
 // Turns barriers into copies, which `share_storage` then drops. Needs: no more fusing or moving of work.
 ir::Graph lower_barriers(ir::Graph graph);
 
+// For a processor whose dot instruction wants one factor signed and one unsigned. Where both are bytes of one kind,
+// moves one by 128 to make it the other, and corrects the result by the sums of the second. Needs: producers fused.
+ir::Graph offset_bytes(ir::Graph graph);
+
 // Lets a tensor take the memory of one that is no longer needed: a copy that of its source, a loop's next value that of
 // its variable, a result that of a donated argument. Drops the copies that this makes idle.
 ir::Graph share_storage(ir::Graph graph);

@@ -83,7 +83,7 @@ std::vector<kernel::CpuTarget> test_targets(int threads) {
   split.vector_bytes = 64;
   split.vector_registers = 32;
   split.mask_registers = true;
-  split.pair_products = true;
+  split.dots = kernel::kVectorDots;
   return targets;
 }
 

@@ -20,8 +20,7 @@ std::string plan_of(const std::string& source, const compiler::Settings& setting
 // Against vectors this narrow, matrices win at sizes that the reference can check.
 kernel::CpuTarget with_matrices(kernel::Isa isa, int threads) {
   kernel::CpuTarget target = kernel::host_target(isa, threads);
-  target.matrix_products = true;
-  target.pair_products = false;
+  target.dots = kernel::kMatrixDots;
   target.multiply_adds_per_cycle = 0.01;
   return target;
 }
@@ -94,7 +93,7 @@ TEST(MatrixRegisters, TakeDenseBfloat16Only) {
   const compiler::Settings settings{.target = {.vector_bytes = 64,
                                                .vector_registers = 32,
                                                .mask_registers = true,
-                                               .matrix_products = true,
+                                               .dots = kernel::kMatrixDots,
                                                .l2_bytes = 2 << 20}};
   const ConvolutionText dense{8, 32, 48, {60, 60}, {3, 3}, 1};
   EXPECT_THAT(plan_of(dense.program("bf16"), settings), HasSubstr(kInMatrices));

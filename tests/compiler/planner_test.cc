@@ -21,7 +21,7 @@ CompiledProgram compile_for(const kernel::CpuTarget& target, const std::string& 
 const kernel::CpuTarget kWideTarget{.vector_bytes = 64,
                                     .vector_registers = 32,
                                     .mask_registers = true,
-                                    .pair_products = true,
+                                    .dots = kernel::kVectorDots,
                                     .l2_bytes = 1 << 20,
                                     .threads = 2};
 
@@ -44,11 +44,11 @@ ConvolutionText draw(Dice& dice) {
 
 class Planner : public testing::TestWithParam<uint64_t> {};
 
-// With caches this small, every tensor comes from afar.
+// With caches this small, every tensor misses them.
 TEST_P(Planner, IsRightWithBfloat16PairsAndPreloads) {
   Dice dice(GetParam());
   Trial trial = trial_for_seed(GetParam());
-  trial.settings.target.pair_products = true;
+  trial.settings.target.dots = kernel::kVectorDots;
   trial.settings.target.is_intel = dice.percent(50);
   trial.settings.target.l2_bytes = dice.pick({4 << 10, 1 << 20});
   EXPECT_TRUE(agrees_with_reference(draw(dice).program("bf16"), trial));
@@ -61,7 +61,7 @@ TEST(Pairs, HalveTheStepsOfAConvolutionWithFewChannels) {
   kernel::CpuTarget target = kWideTarget;
   const CompiledProgram paired = compile_for(target, source);
   EXPECT_THAT(describe(paired), HasSubstr("multiplies pairs of bfloat16"));
-  target.pair_products = false;
+  target.dots = 0;
   EXPECT_LT(paired.kernels[0].cycles, 0.6 * compile_for(target, source).kernels[0].cycles);
 }
 
@@ -116,6 +116,16 @@ TEST(VectorTimesMatrix, IsRightWithRowsLeftOver) {
   }
 }
 
+TEST(VectorTimesMatrix, HasAPlanWhereTheLanesCrossRowsThatLieAPageApart) {
+  const std::string column = R"(func.func @main(%a: tensor<64x1024xf32>, %x: tensor<64x1xf32>) -> tensor<f32> {
+  %c = stablehlo.slice %a [0:64, 0:1] : (tensor<64x1024xf32>) -> tensor<64x1xf32>
+  %y = stablehlo.dot_general %c, %x, contracting_dims = [0, 1] x [0, 1] : (tensor<64x1xf32>, tensor<64x1xf32>) -> tensor<f32>
+  return %y : tensor<f32>
+})";
+  for (const std::string& source : {column, with(thin_product(1, 64, 2048), {{"f32", "bf16"}})})
+    EXPECT_TRUE(agrees_with_reference(source, {.settings = {.target = kWideTarget}}));
+}
+
 TEST(MatrixTimesVector, StreamsFewerRowsThanACacheSetHasWays) {
   const auto rows_in_tile = [](int64_t columns) {
     const std::string source = fmt::format(
@@ -132,6 +142,7 @@ TEST(MatrixTimesVector, StreamsFewerRowsThanACacheSetHasWays) {
 }
 
 TEST(Gathers, CostLessWhereTheInnerLoopKeepsItsWindow) {
+  using namespace schedule;
   using namespace schedule::cpu;
   constexpr int kRows = 0;
   constexpr int kColumns = 1;
@@ -174,7 +185,7 @@ TEST(Spills, LeaveATileWhenAllHaveSpilled) {
   const auto factor = [&] { return dot.body.load(graph.add_tensor({kType, {kTerms}}), kType, {place}); };
   const ir::ScalarId sum = dot.reduce(ScalarOp::kAdd, dot.body.apply(ScalarOp::kMultiply, {factor(), factor()}));
   dot.stores.push_back({graph.add_tensor({kType, {1}}), {0}, {}, sum});
-  schedule::cpu::Problem problem(graph, dot, kWideTarget, false);
+  schedule::cpu::Problem problem(graph, dot, kWideTarget);
   for (int spilled = 0; spilled <= 2; ++spilled) {
     const std::vector<schedule::cpu::Candidate> plans = schedule::cpu::rank_plans(problem, false);
     ASSERT_FALSE(plans.empty());

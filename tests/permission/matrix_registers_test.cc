@@ -25,7 +25,8 @@ std::atomic<bool> is_refused = false;
 std::error_code codegen::request_matrix_registers() {
   ++requests;
   if (is_refused) return std::make_error_code(std::errc::no_space_on_device);
-  if (!kernel::host_has_matrix_products() || syscall(SYS_arch_prctl, 0x1023, 18) == 0) return {};
+  if ((kernel::host_dots(kernel::host_isa()) & kernel::kMatrixDots) == 0 || syscall(SYS_arch_prctl, 0x1023, 18) == 0)
+    return {};
   return {errno, std::generic_category()};
 }
 
@@ -73,8 +74,7 @@ class MatrixRegisters : public testing::Test {
     is_refused = false;
     std::filesystem::create_directory(folder);
     // Against vectors this slow, matrices win at any size.
-    settings.target.matrix_products = true;
-    settings.target.pair_products = false;
+    settings.target.dots = kernel::kMatrixDots;
     settings.target.multiply_adds_per_cycle = 0.01;
     settings.cache.disk = std::make_shared<compiler::DiskCache>(folder);
   }

@@ -25,6 +25,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "codegen/cpu/dots.h"
 #include "codegen/cpu/spill_counter.h"
 
 namespace steppe::codegen {
@@ -75,8 +76,7 @@ std::unique_ptr<llvm::TargetMachine> make_machine(kernel::Isa isa) {
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
   if (target == nullptr) STEPPE_BUG(error);
   constexpr std::array kLevels{"x86-64", "x86-64-v3", "x86-64-v4"};
-  std::string features = isa == kernel::Isa::kAvx512 && kernel::host_has_pair_products() ? "+avx512bf16" : "";
-  if (isa == kernel::Isa::kAvx512 && kernel::host_has_matrix_products()) features += ",+amx-tile,+amx-bf16";
+  const std::string features = features_for(kernel::host_dots(isa));
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
       triple, kLevels.at(static_cast<size_t>(isa)), features, {}, llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }

@@ -68,8 +68,7 @@ Fingerprint compiler_fingerprint() {
   Encoder encoder;
   encoder.add_list(build_id());
   encoder.add_list(llvm::sys::getHostCPUName());
-  encoder.add(kernel::host_has_pair_products());
-  encoder.add(kernel::host_has_matrix_products());
+  encoder.add(kernel::host_dots(kernel::host_isa()));
   return encoder.finish();
 }
 

@@ -15,11 +15,10 @@ namespace {
 MachineCode generate(const kernel::Function& function, kernel::Isa isa, Output output) {
   const bool has_avx2 = isa >= kernel::Isa::kAvx2;
   Emitter emitter(isa);
-  const bool has_pairs = isa == kernel::Isa::kAvx512 && kernel::host_has_pair_products();
   translate(expand(function, {.rounding = has_avx2,
                               .float16_conversion = has_avx2,
-                              .pair_products = has_pairs,
-                              .matrices = has_pairs && kernel::host_has_matrix_products(),
+                              .dots = kernel::host_dots(isa),
+                              .dot_lanes = 4 << static_cast<unsigned>(isa),
                               .scaling = isa == kernel::Isa::kAvx512,
                               .fast_paths = has_avx2}),
             emitter);

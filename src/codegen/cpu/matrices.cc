@@ -36,7 +36,7 @@ void emit_matrix_step(const Emitter& emitter, const kernel::Instruction& instruc
     case Opcode::kShapeMatrices: configure(emitter, {numbers[0], numbers[1]}); break;
     case Opcode::kZeroMatrix: emitter.intrinsic("llvm.x86.tilezero", {}, {tile(emitter, numbers[0])}); break;
     case Opcode::kMultiplyMatrices:
-      emitter.intrinsic("llvm.x86.tdpbf16ps", {},
+      emitter.intrinsic("llvm.x86." + std::string(row_of(static_cast<kernel::Dot>(numbers[3])).name), {},
                         {tile(emitter, numbers[0]), tile(emitter, numbers[1]), tile(emitter, numbers[2])});
       break;
     case Opcode::kReleaseMatrices: emitter.intrinsic("llvm.x86.tilerelease", {}, {}); break;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "codegen/cpu/dots.h"
 #include "codegen/cpu/matrices.h"
 #include "codegen/cpu/memory.h"
 #include "codegen/cpu/permute.h"
@@ -62,7 +63,8 @@ class Translator {
       case Opcode::kShuffle:
         return emitter_.shuffle(operand(instruction, 0), operand(instruction, 1), instruction.immediates);
       case Opcode::kPermute: return permute(instruction);
-      case Opcode::kAddPairProducts: return add_pair_products(instruction);
+      case Opcode::kAddDot:
+        return emit_dot(emitter_, static_cast<kernel::Dot>(instruction.immediates[0]), type, operands_of(instruction));
       case Opcode::kScale: return scale(instruction);
       case Opcode::kReduceLanes: return reduce_bools(instruction);
       case Opcode::kLoad: return memory_.load(access(instruction, 1));
@@ -135,14 +137,6 @@ class Translator {
   LLVMValueRef arithmetic(const Instruction& instruction) const {
     const ElementType from = type_of(instruction.operands.back()).element;
     return emit_primitive(emitter_, instruction.op, from, instruction.type, operands_of(instruction));
-  }
-
-  LLVMValueRef add_pair_products(const Instruction& instruction) const {
-    const auto lanes = static_cast<unsigned>(instruction.type.lanes);
-    LLVMTypeRef pairs = LLVMVectorType(LLVMBFloatTypeInContext(emitter_.context()), 2 * lanes);
-    const auto factor = [&](size_t i) { return LLVMBuildBitCast(ir_, operand(instruction, i), pairs, ""); };
-    return emitter_.intrinsic("llvm.x86.avx512bf16.dpbf16ps." + std::to_string(32 * lanes), {},
-                              {operand(instruction, 0), factor(1), factor(2)});
   }
 
   LLVMValueRef scale(const Instruction& instruction) const {

@@ -32,9 +32,8 @@ class Expander {
     const auto first = [&] { return Term(builder_, copy.operands[0]); };
     if (copy.opcode == Opcode::kFloorDivide) return floor_divide(first(), copy.immediates[0]).value();
     if (copy.opcode == Opcode::kReduceLanes) return reduce_lanes(copy.op, first()).value();
-    const bool is_native = available_.pair_products && copy.type.lanes >= 4 && copy.type.lanes <= 16;
-    if (copy.opcode == Opcode::kAddPairProducts && !is_native) return add_pair_products(copy);
-    if (!available_.matrices && matrices_.expand(copy)) return -1;
+    if (copy.opcode == Opcode::kAddDot) return add_dot(std::move(copy));
+    if ((available_.dots & kernel::kMatrixDots) == 0 && matrices_.expand(copy)) return -1;
     if (copy.opcode != Opcode::kArithmetic) return builder_.append(std::move(copy));
 
     const ElementType to = copy.type.element;
@@ -52,24 +51,32 @@ class Expander {
     return arithmetic(copy.op, arguments, available_).value();
   }
 
-  Value add_pair_products(const Instruction& instruction) {
-    Value sums = instruction.operands[0];
-    for (int side : {1, 0}) {
-      std::vector<int64_t> lanes(instruction.type.lanes);
-      for (int i = 0; i < instruction.type.lanes; ++i) lanes[i] = (2 * i) + side;
-      const auto widen = [&](Value pairs) {
-        if (const kernel::Type type = builder_.type_of(pairs); type.element == ElementType::kUInt32) {
-          const Value mask = builder_.constant(type, side == 0 ? 16 : 0xffff0000);
-          return builder_.bitcast(builder_.apply(side == 0 ? ScalarOp::kShiftLeft : ScalarOp::kAnd, {pairs, mask}),
-                                  ElementType::kFloat32);
-        }
-        return convert(Term(builder_, builder_.shuffle(pairs, pairs, lanes)), ElementType::kFloat32, available_)
-            .value();
+  Value add_dot(Instruction instruction) {
+    const auto dot = static_cast<kernel::Dot>(instruction.immediates[0]);
+    const kernel::DotInstruction& row = row_of(dot);
+    const int lanes = instruction.type.lanes;
+    if ((available_.dots & bit_of(dot)) != 0 && lanes >= 4 && lanes <= available_.dot_lanes)
+      return builder_.append(std::move(instruction));
+    Term sums(builder_, instruction.operands[0]);
+    for (int term = row.terms - 1; term >= 0; --term) {
+      const auto factor = [&](size_t operand, ElementType narrow) {
+        return convert(term_of(Term(builder_, instruction.operands[operand]), narrow, term), row.sum, available_);
       };
-      sums = builder_.apply(ScalarOp::kMultiplyAdd,
-                            {widen(instruction.operands[1]), widen(instruction.operands[2]), sums});
+      const Term left = factor(1, row.left);
+      const Term right = factor(2, row.right);
+      sums = is_float(row.sum) ? multiply_add(left, right, sums) : sums + left * right;
     }
-    return sums;
+    return sums.value();
+  }
+
+  // One term of each word.
+  Term term_of(Term words, ElementType narrow, int term) {
+    const int bytes = size_of(narrow);
+    if (words.element() == ElementType::kUInt32)
+      return (words >> (8 * bytes * term)).to(unsigned_of_size(bytes)).as(narrow);
+    std::vector<int64_t> lanes;
+    for (int lane = term; lane < words.type().lanes; lane += 4 / bytes) lanes.push_back(lane);
+    return words.with(builder_.shuffle(words.value(), words.value(), lanes));
   }
 
   std::optional<uint64_t> constant(Value value) const {
@@ -81,7 +88,7 @@ class Expander {
   const kernel::Function& source_;
   Instructions available_;
   kernel::Builder builder_;
-  MatrixVariables matrices_{builder_, [this](const Instruction& sum) { return add_pair_products(sum); }};
+  MatrixVariables matrices_{builder_, [this](const Instruction& sum) { return add_dot(sum); }};
 };
 
 }  // namespace

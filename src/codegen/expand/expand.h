@@ -8,8 +8,8 @@ namespace steppe::codegen {
 struct Instructions {
   bool rounding = false;            // floor, ceil and round to even
   bool float16_conversion = false;  // to and from float32
-  bool pair_products = false;       // for 4, 8 or 16 sums
-  bool matrices = false;
+  kernel::DotSet dots = 0;
+  int dot_lanes = 0;        // the most sums that those in vectors take; the fewest are 4
   bool scaling = false;     // by powers of two, for vectors of 16 to 64 bytes; these also convert 64-bit integers
   bool fast_paths = false;  // branches are cheap and multiply-adds are fused, as `fast_paths.h` needs
   bool float64 = true;

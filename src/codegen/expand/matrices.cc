@@ -8,8 +8,6 @@ using kernel::kMatrixSide;
 using kernel::Opcode;
 using kernel::Value;
 
-constexpr kernel::Type kRow{ElementType::kFloat32, kMatrixSide};
-
 int lanes_in(int64_t matrix) {
   return matrix >= kernel::kFirstLeftMatrix && matrix < kernel::kFirstRightMatrix ? 1 : kMatrixSide;
 }
@@ -19,11 +17,11 @@ int lanes_in(int64_t matrix) {
 bool MatrixVariables::expand(const Instruction& instruction) {
   const std::vector<int64_t>& numbers = instruction.immediates;
   switch (instruction.opcode) {
-    case Opcode::kShapeMatrices: declare({numbers[0], numbers[1]}); return true;
+    case Opcode::kShapeMatrices: declare({numbers[0], numbers[1]}, static_cast<kernel::Dot>(numbers[2])); return true;
     case Opcode::kLoadMatrix:
     case Opcode::kStoreMatrix: access(instruction); return true;
     case Opcode::kZeroMatrix:
-      for (Value row : variables_.at(numbers[0])) builder_.write(row, builder_.constant(kRow, 0));
+      for (Value row : variables_.at(numbers[0])) builder_.write(row, builder_.constant(row_type(), 0));
       return true;
     case Opcode::kMultiplyMatrices: multiply(numbers[0], numbers[1], numbers[2]); return true;
     case Opcode::kReleaseMatrices: return true;
@@ -31,13 +29,14 @@ bool MatrixVariables::expand(const Instruction& instruction) {
   }
 }
 
-void MatrixVariables::declare(kernel::MatrixShape shape) {
+void MatrixVariables::declare(kernel::MatrixShape shape, kernel::Dot dot) {
+  dot_ = dot;
   shape_ = shape;
   for (int matrix = 0; matrix < kernel::kMatrices; ++matrix) {
     std::vector<Value>& variables = variables_.at(matrix);
     variables.resize(shape.rows_of(matrix) * shape.columns_of(matrix) / lanes_in(matrix));
     for (Value& variable : variables)
-      variable = builder_.variable(builder_.constant({kRow.element, lanes_in(matrix)}, 0));
+      variable = builder_.variable(builder_.constant({row_type().element, lanes_in(matrix)}, 0));
   }
 }
 
@@ -66,8 +65,9 @@ void MatrixVariables::multiply(int64_t sums, int64_t left, int64_t right) {
   auto word = variables_.at(left).begin();
   for (Value sum : variables_.at(sums)) {
     for (Value row : variables_.at(right)) {
-      builder_.write(sum,
-                     add_pair_products_({.type = kRow, .operands = {builder_.read(sum), words(*word++), words(row)}}));
+      builder_.write(sum, add_dot_({.type = row_type(),
+                                    .operands = {builder_.read(sum), words(*word++), words(row)},
+                                    .immediates = {static_cast<int64_t>(dot_)}}));
     }
   }
 }

@@ -76,7 +76,7 @@ CompiledProgram recall_or_compile(stablehlo::Module module, const Settings& sett
   }
   CompiledProgram program = compile_module(std::move(module), settings);
   // Such a plan is not the one that a process with those registers wants.
-  if (program.target.matrix_products == settings.target.matrix_products)
+  if (program.target.dots == settings.target.dots)
     disk->store(key, encode(Plan{code_of(program), program.result_orders, program.coverage, program.sizing}));
   return program;
 }

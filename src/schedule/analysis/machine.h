@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include "kernel/dot_instruction.h"
 
 namespace steppe::schedule {
 
@@ -11,7 +11,7 @@ struct Machine {
   int64_t cache_bytes = 0;         // of each thread
   int64_t shared_cache_bytes = 0;  // the next level, of all threads
   int threads = 1;
-  bool pair_products = false;
+  kernel::DotSet dots = 0;  // that a chain's products can use
 };
 
 }  // namespace steppe::schedule

@@ -37,7 +37,11 @@ std::string axes_text(const NestShape& shape) {
 
 std::string schedule_text(const Plan& plan, const Layout& layout) {
   std::string text = tile_text(plan.tiling);
-  if (layout.main.multiplies_pairs || layout.main.multiplies_words) text += "; multiplies pairs of bfloat16";
+  if (layout.main.dot) {
+    const kernel::DotInstruction& row = layout.main.dot->row();
+    text += fmt::format("; multiplies {} of {}", row.terms == 2 ? "pairs" : "fours", name_of(row.left));
+    if (row.right != row.left) text += fmt::format(" and {}", name_of(row.right));
+  }
   if (layout.main.uses_matrices()) text += " in matrix registers";
   if (plan.packs[0] || plan.packs[1]) {
     text += fmt::format("; packs {}", plan.packs[0] && plan.packs[1] ? "both operands"
@@ -120,7 +124,7 @@ Traits traits_of(const Problem& problem, const Candidate& chosen, const Layout& 
   const auto is_strided = [&](const Access& access) { return along != kNoAxis && std::abs(access.strides[along]) > 1; };
   const auto scalars = problem.compute.body.scalars();
   const bool is_wide = std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0;
-  constexpr double kInMatrices = 32.0 / 512;  // multiply-adds in a cycle, of vectors and of matrices
+  const std::optional<DotUse>& dot = problem.shape.dot;
   return {.lane_share = lane_share(problem, chosen.plan.tiling),
           .threads = chosen.cost.threads,
           .is_product = !problem.operands.empty(),
@@ -128,9 +132,9 @@ Traits traits_of(const Problem& problem, const Candidate& chosen, const Layout& 
           .is_indirect = problem.compute.follows_data(),
           .is_strided = std::ranges::any_of(layout.main.accesses, is_strided),
           .calls_math = std::ranges::any_of(scalars, ir::is_math),
-          .operation_cost = problem.shape.uses_matrices() ? kInMatrices
-                            : is_wide                     ? 2.0
-                                                          : 1.0};
+          .operation_cost = dot       ? dot->row().time / dot->row().terms
+                            : is_wide ? 2.0
+                                      : 1.0};
 }
 
 std::vector<Piece> pieces_of(const Launch& launch) {

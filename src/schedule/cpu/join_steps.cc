@@ -239,8 +239,17 @@ struct Extent {
   Counts accesses;
 };
 
+// One function must not see a tensor that it writes as two types.
+bool reads_words(const ir::Graph& graph, const EmittedStage& stage) {
+  for (size_t i = 0; i < stage.tensors.size(); ++i) {
+    const TensorId tensor = stage.tensors[i];
+    if (!is_scratch(tensor) && graph.type_of(tensor).element != stage.function.buffers[i].element) return true;
+  }
+  return false;
+}
+
 // The launch that `steps` start with, or their whole loop or choice, if all of it is small.
-std::optional<Extent> small_start(Steps steps) {
+std::optional<Extent> small_start(const ir::Graph& graph, Steps steps) {
   // Branches nest, and their code is written by recursion.
   constexpr int kMostBranches = 200;
   Extent extent;
@@ -251,7 +260,10 @@ std::optional<Extent> small_start(Steps steps) {
     if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
       if (launch->cycles > kSmallCycles || !launch->lowered.launch.grid.empty() || launch->lowered.sizing)
         return std::nullopt;
-      for (const EmittedStage& nest : launch->lowered.code) extent.instructions += nest.function.code.size();
+      for (const EmittedStage& nest : launch->lowered.code) {
+        if (reads_words(graph, nest)) return std::nullopt;
+        extent.instructions += nest.function.code.size();
+      }
       count_accesses(step, extent.accesses);
       if (depth > 0 && extent.accesses.size() > kMostTensors) return std::nullopt;
       continue;
@@ -279,7 +291,7 @@ std::vector<PlannedStep> join_small_steps(const ir::Graph& graph, std::vector<Pl
       // Elsewhere kernels are better apart, where those of one structure share code.
       const auto* launch = std::get_if<PlannedLaunch>(&rest[run.steps]);
       if (launch != nullptr && (launch->is_setup || (!launch->is_scalar && open_loops == 0))) break;
-      std::optional<Extent> more = small_start(rest.subspan(run.steps));
+      std::optional<Extent> more = small_start(graph, rest.subspan(run.steps));
       if (!more) break;
       run.steps += more->steps;
       run.instructions += more->instructions;

@@ -98,7 +98,7 @@ class Lowering {
           nest.tiling.vector_axis, fmt::join(nest.tiling.tile, ", "), fmt::join(nest.tiling.order, ", "),
           nest.tiling.splits_borders ? ", borders apart" : "", to_string(nest.compute));
     }
-    result_.code.push_back(nest.depth_axis == kNoAxis ? emit_nest(nest) : emit_matrix_nest(nest));
+    result_.code.push_back(nest.dot && nest.dot->in_matrices() ? emit_matrix_nest(nest) : emit_nest(nest));
     result_.launch.stages.push_back(std::move(stage));
   }
 
@@ -182,12 +182,8 @@ class Lowering {
   std::vector<Expr> whole_sizes() const { return {problem_.shape.sizes.begin(), problem_.shape.sizes.end()}; }
 
   void add_main() {
-    Nest nest{.sizes = sizes_,
-              .tiling = layout_.tiling,
-              .accumulates = layout_.main.accumulates,
-              .multiplies_pairs = layout_.main.multiplies_pairs,
-              .multiplies_words = layout_.main.multiplies_words,
-              .depth_axis = layout_.main.depth_axis};
+    Nest nest{
+        .sizes = sizes_, .tiling = layout_.tiling, .accumulates = layout_.main.accumulates, .dot = layout_.main.dot};
     Compute& main = nest.compute;
     main.axes = compute_.axes;
     for (int axis = 0; axis < main.axis_count(); ++axis) {
@@ -221,7 +217,7 @@ class Lowering {
   }
 
   Preload preload_of(const Access& access) const {
-    Preload preload{access.tensor, graph_.type_of(access.tensor).element, access.offset};
+    Preload preload{access.tensor, access.type, access.offset};
     for (int axis : access.by_stride) {
       preload.start +=
           (origins_[axis] + (access.strides[axis] < 0 ? typical_.sizes[axis] - 1 : 0)) * access.strides[axis];

@@ -17,10 +17,10 @@ using kernel::Opcode;
 class MatrixNestEmitter {
  public:
   explicit MatrixNestEmitter(const Nest& nest)
-      : nest_(nest), compute_(nest.compute), tile_(nest.tiling, nest.depth_axis), context_(nest) {}
+      : nest_(nest), compute_(nest.compute), tile_(nest.tiling, nest.dot->depth_axis), context_(nest) {}
 
   EmittedStage run() && {
-    step(Opcode::kShapeMatrices, {tile_.shape.rows, tile_.shape.depth});
+    step(Opcode::kShapeMatrices, {tile_.shape.rows, tile_.shape.depth, instruction()});
     loops(0, false, [&] { make_sums(); });
     step(Opcode::kReleaseMatrices, {});
     return {context_.builder.finish(), context_.tensors, context_.builder.parameters(), 0,
@@ -28,6 +28,18 @@ class MatrixNestEmitter {
   }
 
  private:
+  size_t factor_with_rows() const {
+    return contains(compute_.body[compute_.factors()[0]].axes, tile_.row_axis) ? 0 : 1;
+  }
+
+  // The one whose left operand has the type of that factor.
+  int64_t instruction() const {
+    const kernel::DotInstruction& row = nest_.dot->row();
+    const bool is_left = factor_with_rows() == (nest_.dot->is_mirrored ? 1 : 0);
+    const kernel::DotSet dots = is_left ? kernel::dots_of(row.left, row.right) : kernel::dots_of(row.right, row.left);
+    return static_cast<int64_t>(kernel::list_of(dots & kernel::kMatrixDots).at(0));
+  }
+
   void step(Opcode opcode, std::vector<int64_t> immediates) {
     context_.builder.append({.opcode = opcode, .immediates = std::move(immediates)});
   }
@@ -49,17 +61,17 @@ class MatrixNestEmitter {
   void access(Opcode opcode, int64_t matrix, ir::TensorId tensor, const Expr& offset, int64_t down, int64_t right) {
     const bool is_right = matrix >= kernel::kFirstRightMatrix;
     const bool is_left = !is_right && matrix >= kernel::kFirstLeftMatrix;
-    const int rows = is_right ? nest_.depth_axis : tile_.row_axis;
-    const int columns = is_left ? nest_.depth_axis : nest_.tiling.vector_axis;
+    const int rows = is_right ? nest_.dot->depth_axis : tile_.row_axis;
+    const int columns = is_left ? nest_.dot->depth_axis : nest_.tiling.vector_axis;
     STEPPE_INVARIANT(offset.coefficient(columns) == 1 &&
                      (offset.nonlinear_axes() & (axis_bit(rows) | axis_bit(columns))) == 0);
     const int64_t stride = offset.coefficient(rows);
     const Value start = context_.indexer.scalar(offset + (down * tile_.shape.rows * stride));
     context_.builder.append(
         {.opcode = opcode,
-         .type = {ElementType::kFloat32, kMatrixSide},
+         .type = {nest_.dot->row().sum, kMatrixSide},
          .operands = {start, context_.indexer.parameter(stride)},
-         .immediates = {context_.buffer_of(tensor, ElementType::kFloat32), right * kMatrixSide, matrix}});
+         .immediates = {context_.buffer_of(tensor, nest_.dot->row().sum), right * kMatrixSide, matrix}});
   }
 
   void for_sums(const std::function<void(int64_t matrix, int64_t down, int64_t right)>& visit) const {
@@ -90,8 +102,8 @@ class MatrixNestEmitter {
   }
 
   void add_products() {
-    const auto& factors = compute_.body[compute_.reductions[0].term].operands;
-    const size_t with_rows = contains(compute_.body[factors[0]].axes, tile_.row_axis) ? 0 : 1;
+    const std::vector<ir::ScalarId> factors = compute_.factors();
+    const size_t with_rows = factor_with_rows();
     const ir::Scalar& lhs = compute_.body[factors[with_rows]];
     const ir::Scalar& rhs = compute_.body[factors[1 - with_rows]];
     for_sums([&](int64_t sums, int64_t down, int64_t right) {
@@ -99,7 +111,7 @@ class MatrixNestEmitter {
       const int64_t second = kernel::kFirstRightMatrix + right;
       if (right == 0) access(Opcode::kLoadMatrix, first, lhs.source, lhs.indices[0], down, 0);
       if (down == 0) access(Opcode::kLoadMatrix, second, rhs.source, rhs.indices[0], 0, right);
-      step(Opcode::kMultiplyMatrices, {sums, first, second});
+      step(Opcode::kMultiplyMatrices, {sums, first, second, instruction()});
     });
   }
 

@@ -32,11 +32,11 @@ bool is_possible(const Problem& problem, const Tiling& tiling) {
 
 std::vector<std::vector<RatedTiling>> matrix_tilings(const Problem& problem) {
   const NestShape& shape = problem.shape;
-  const int64_t depth = balanced(shape.sizes[shape.depth_axis], kMatrixSide);
+  const int64_t depth = balanced(shape.sizes[shape.dot->depth_axis], kMatrixSide);
   if (problem.operands.size() != 2 || depth < kLeastDepth) return {};
   const AxisSet left = problem.operands[0].axes;
   const AxisSet right = problem.operands[1].axes;
-  if (!contains(left & right, shape.depth_axis)) return {};
+  if (!contains(left & right, shape.dot->depth_axis)) return {};
   const auto is_free = [&](int axis) {
     return contains((left ^ right) & ~shape.reduction_axes, axis) && shape.sizes[axis] > 1;
   };
@@ -50,9 +50,9 @@ std::vector<std::vector<RatedTiling>> matrix_tilings(const Problem& problem) {
         Tiling tiling{.vector_axis = along, .lanes = kMatrixSide, .tile = PerAxis(shape.sizes.size(), 1)};
         tiling.tile[along] = wide * kMatrixSide;
         tiling.tile[across] = high * balanced(ceil_div(shape.sizes[across], high), kMatrixSide);
-        tiling.tile[shape.depth_axis] = depth;
+        tiling.tile[shape.dot->depth_axis] = depth;
         if (!is_possible(problem, tiling)) continue;
-        double cycles = matrix_step_cycles(MatrixTile(tiling, shape.depth_axis));
+        double cycles = matrix_step_cycles(MatrixTile(tiling, shape.dot->depth_axis));
         for (int axis = 0; axis < shape.axis_count(); ++axis)
           cycles *= static_cast<double>(ceil_div(shape.sizes[axis], tiling.tile[axis]));
         group.push_back({std::move(tiling), cycles});
@@ -66,15 +66,15 @@ std::vector<std::vector<RatedTiling>> matrix_tilings(const Problem& problem) {
 bool pack_for_matrices(const Problem& problem, const Plan& plan, Layout& layout) {
   if (!plan.packs[0] || !plan.packs[1] || plan.preloads || (!plan.is_staged && plan.parts == 1)) return false;
   const NestShape& shape = problem.shape;
-  const MatrixTile tile(plan.tiling, shape.depth_axis);
+  const MatrixTile tile(plan.tiling, shape.dot->depth_axis);
   const int along = plan.tiling.vector_axis;
   for (int i = 0; i < 2; ++i) {
     const Operand& operand = problem.operands[i];
     const bool is_left = contains(operand.axes, tile.row_axis);
-    const Tiling words{.vector_axis = is_left ? shape.depth_axis : along, .lanes = is_left ? 1 : kMatrixSide};
+    const Tiling words{.vector_axis = is_left ? shape.dot->depth_axis : along, .lanes = is_left ? 1 : kMatrixSide};
     Packing& packing =
         layout.operands[i].emplace(pack(operand.layout, operand.windows, layout.sizes, words, kWordBytes, true));
-    if (!ascends_evenly(packing, is_left ? tile.row_axis : shape.depth_axis)) return false;
+    if (!ascends_evenly(packing, is_left ? tile.row_axis : shape.dot->depth_axis)) return false;
     // What an overhanging tile reads there reaches only sums that nothing uses.
     const int overhanging = is_left ? tile.row_axis : along;
     packing.elements +=

@@ -160,8 +160,8 @@ class NestEmitter {
     for (const Point& point : context_.points(accumulator_axes_)) {
       for (int i = 0; i < reduction_count(); ++i) {
         const Value initial = body.value_of(compute_.reductions[i].initial, point);
-        accumulator(i, point) =
-            builder_.variable(builder_.splat(initial, tiling_.lanes / (nest_.multiplies_pairs ? 2 : 1)));
+        accumulator(i, point) = builder_.variable(builder_.splat(
+            initial, tiling_.lanes / (nest_.dot && nest_.dot->takes_lanes ? nest_.dot->row().terms : 1)));
       }
     }
     // A margin that no reduction loop moves can rule out the whole tile.
@@ -312,13 +312,6 @@ class NestEmitter {
   Value next_value(TileBody& body, int reduction, const Point& point, Value so_far) {
     const ir::Reduction& op = compute_.reductions[reduction];
     if (const auto factors = factors_of(op); !factors.empty()) {
-      const auto word = [&](ScalarId factor) {
-        return builder_.bitcast(builder_.splat(body.value_of(factor, point), tiling_.lanes), ElementType::kUInt32);
-      };
-      if (nest_.multiplies_words) {
-        const Value left = word(factors[0]);
-        return builder_.add_pair_products(so_far, left, word(factors[1]));
-      }
       return body.apply(kMultiplyAdd, {body.value_of(factors[0], point), body.value_of(factors[1], point), so_far});
     }
     const Value term = body.value_of(op.term, point);
@@ -333,23 +326,28 @@ class NestEmitter {
     });
   }
 
-  // Two terms share a lane of the sum, so one that does not exist is switched off in both its factors.
-  void add_pair_products(TileBody& body, const Point& point, kernel::Mask exists) {
-    const auto factor = [&](size_t i) {
-      const ScalarId narrow = compute_.body[factors_of(compute_.reductions[0])[i]].operands[0];
-      const Value value = builder_.splat(body.value_of(narrow, point), tiling_.lanes);
-      return exists ? body.apply(kSelect, {*exists, value, builder_.constant({ElementType::kBFloat16, 1}, 0)}) : value;
-    };
-    const Value left = factor(0);
-    const Value right = factor(1);
+  // Where several terms share a lane of the sum, one that does not exist is switched off in both its factors.
+  void add_dot(TileBody& body, const Point& point, kernel::Mask exists) {
+    const DotUse& dot = *nest_.dot;
+    std::vector<Value> operands;
+    for (ScalarId factor : factors_of(compute_.reductions[0])) {
+      if (dot.takes_lanes) factor = compute_.body[factor].operands[0];
+      Value value = builder_.splat(body.value_of(factor, point), tiling_.lanes);
+      if (exists && dot.takes_lanes)
+        value = body.apply(kSelect, {*exists, value, builder_.constant({compute_.body[factor].type, 1}, 0)});
+      operands.push_back(dot.takes_lanes ? value : builder_.bitcast(value, ElementType::kUInt32));
+    }
+    if (dot.is_mirrored) std::swap(operands[0], operands[1]);
+    const Value so_far = builder_.read(accumulator(0, point));
+    const Value sum = builder_.add_dot(dot.instruction, so_far, operands[0], operands[1]);
     builder_.write(accumulator(0, point),
-                   builder_.add_pair_products(builder_.read(accumulator(0, point)), left, right));
+                   exists && !dot.takes_lanes ? body.apply(kSelect, {*exists, sum, so_far}) : sum);
   }
 
   void add_term(TileBody& body, const Point& point, const Lanes& on) {
     if (on.none || is_all_padding(point)) return;
-    if (nest_.multiplies_pairs) {
-      add_pair_products(body, point, on.mask);
+    if (nest_.dot) {
+      add_dot(body, point, on.mask);
       return;
     }
     // A fold's terms read all the values so far, so none is written before all are known.

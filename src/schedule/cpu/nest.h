@@ -68,6 +68,19 @@ struct Preload {
   }
 };
 
+// How the products of a nest meet in a dot instruction.
+struct DotUse {
+  kernel::Dot instruction{};
+  bool is_mirrored = false;  // its left operand is the second factor
+  // Whether each sum takes neighbouring lanes of the factors, before they are widened. The lanes must then run along a
+  // reduction. Otherwise each factor is a word of terms.
+  bool takes_lanes = false;
+  int depth_axis = kNoAxis;  // in matrix registers: the reduction axis along which a tile takes several words
+
+  const kernel::DotInstruction& row() const { return row_of(instruction); }
+  bool in_matrices() const { return row().in_matrices; }
+};
+
 struct Nest {
   // Flat. Its axes count from the start of the block, and their extents are the largest sizes.
   ir::Compute compute;
@@ -75,12 +88,7 @@ struct Nest {
   Tiling tiling;
   // Store i takes reduction i, and after a task's first step combines it with what is there.
   bool accumulates = false;
-  // Its term multiplies two widened bfloat16 values, and each sum takes two neighbouring lanes of them at once.
-  bool multiplies_pairs = false;
-  // Its factors come from `in_pair_words`.
-  bool multiplies_words = false;
-  // If those meet in matrix registers: the reduction axis along which a tile takes several.
-  int depth_axis = kNoAxis;
+  std::optional<DotUse> dot;
   std::vector<ir::TensorId> far_tensors;                // too large for a core's own caches
   std::vector<ir::TensorId> streamed_tensors;           // stored past all caches
   std::vector<ir::ScalarId> lookaheads;                 // loads that a later tile will make, to prefetch

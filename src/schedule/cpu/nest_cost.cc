@@ -84,6 +84,7 @@ class NestModel {
     Mix tile{.arithmetic = accumulators * shape_.reductions / 2, .scalar = 3};
     Mix step{.scalar = 3};
     (shape_.multiplies ? step.multiply_adds : step.arithmetic) = points * shape_.reductions * share.emitted;
+    if (shape_.dot) step.multiply_adds *= shape_.dot->row().time;
     if (shape_.takes_float_extremes) step.arithmetic += points + (3 * accumulators);
     for (const Access& access : shape_.accesses)
       add(access, access.role == Role::kTerm || shape_.is_scan ? step : tile);
@@ -127,7 +128,7 @@ class NestModel {
     constexpr double kDrain = 50;
     constexpr double kMove = 80;
     constexpr double kInstructions = 40;
-    const MatrixTile tile(tiling_, shape_.depth_axis);
+    const MatrixTile tile(tiling_, shape_.dot->depth_axis);
     const double moves = static_cast<double>(tile.high * tile.wide) * (shape_.accumulates ? 2 : 1);
     const double core = tiles_ * ((steps_ * matrix_step_cycles(tile)) + kDrain + (moves * kMove));
     const Traffic lines = traffic(1);
@@ -149,7 +150,7 @@ class NestModel {
 
   double registers_needed(double accumulators) const {
     std::array<const Access*, 2> operands{};
-    double temporaries = 0;
+    double temporaries = shape_.dot ? shape_.dot->row().temporaries : 0;
     for (const Access& access : shape_.accesses) {
       if (access.operand < 0) continue;
       operands[access.operand] = &access;

@@ -59,8 +59,10 @@ class ShapeReader {
     const int widest_in_terms = shape_.widest_bytes;
     add_scalars(compute_.store_roots(), shape_.is_scan, -1);
     for (const ir::Store& store : compute_.stores) {
-      add_access({.role = Access::Role::kStore, .bytes = size_of(compute_.body[store.value].type)}, store.tensor,
-                 store.indices[0], store.guard, dynamic_axes(compute_, store));
+      add_access({.role = Access::Role::kStore,
+                  .bytes = size_of(compute_.body[store.value].type),
+                  .type = compute_.body[store.value].type},
+                 store.tensor, store.indices[0], store.guard, dynamic_axes(compute_, store));
     }
     if (compute_.reductions.empty()) narrow_lanes();
     // What follows a product is too little of its work to narrow its vectors.
@@ -94,6 +96,7 @@ class ShapeReader {
       if (scalar.kind == Scalar::Kind::kLoad) {
         add_access({.role = is_in_term ? Access::Role::kTerm : Access::Role::kEpilogue,
                     .bytes = size_of(scalar.type),
+                    .type = scalar.type,
                     .operand = operand,
                     .shifts = may_have_window(compute_, scalar) ? shift_terms(graph_, compute_, scalar)
                                                                 : std::vector<ShiftTerm>{}},

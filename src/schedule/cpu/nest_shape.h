@@ -19,10 +19,11 @@ struct Access {
   ir::TensorId tensor = 0;
   AxisSet divided = 0;
   AxisSet guarded = 0;
-  int planes = 1;              // separate pieces of memory that the strides do not show
-  int operand = -1;            // of the contraction
-  AxisSet axes = 0;            // set by `finish`
-  std::vector<int> by_stride;  // those axes, smallest stride first
+  ElementType type = ElementType::kFloat32;  // as which it reads or writes a tensor
+  int planes = 1;                            // separate pieces of memory that the strides do not show
+  int operand = -1;                          // of the contraction
+  AxisSet axes = 0;                          // set by `finish`
+  std::vector<int> by_stride;                // those axes, smallest stride first
 
   std::vector<ShiftTerm> shifts;  // of a load that could be read through a window
   PerAxis fixed_strides;          // and its strides without them
@@ -62,10 +63,8 @@ struct NestShape {
   bool is_ordered = false;
   bool is_scan = false;
   bool is_one_block = false;
-  bool multiplies = false;        // its terms are multiply-adds
-  bool multiplies_pairs = false;  // as in Nest; the lanes must then run along a reduction
-  bool multiplies_words = false;  // as in Nest
-  int depth_axis = kNoAxis;       // as in Nest
+  bool multiplies = false;  // its terms are multiply-adds
+  std::optional<DotUse> dot;
   bool accumulates = false;
   int widest_bytes = 4;
   std::vector<Access> accesses;
@@ -73,7 +72,8 @@ struct NestShape {
   std::vector<Border> borders;
 
   int axis_count() const { return static_cast<int>(sizes.size()); }
-  bool uses_matrices() const { return depth_axis != kNoAxis; }
+  bool uses_matrices() const { return dot && dot->in_matrices(); }
+  bool needs_lanes_along_sum() const { return dot && dot->takes_lanes; }
   bool is_reduction(int axis) const { return contains(reduction_axes, axis); }
   // Those that run in order, so that they can neither fill the lanes nor be cut into blocks.
   AxisSet ordered_axes() const { return is_ordered ? reduction_axes : sequential_axes; }

@@ -203,7 +203,7 @@ std::string ComputePlanner::key_of(const ir::Compute& flat) const {
 Algorithms ComputePlanner::algorithms_of(const ir::Compute& flat) const {
   if (!flat.may_transform || has_varying_sizes(graph_, flat) || graph_.tensors[flat.stores[0].tensor].is_fixed)
     return {};
-  return algorithms_for(Problem(graph_, flat, planning_.target, false));
+  return algorithms_for(Problem(graph_, flat, planning_.target));
 }
 
 PlanKey ComputePlanner::key_of(const ir::Compute& flat, const Role& role) const {

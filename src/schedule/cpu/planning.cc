@@ -29,9 +29,8 @@ void for_each_field(Choice& choice, Visit visit) {
 double slowdown_of(const kernel::Function& function, Spills spills) {
   // Measured: one spill for each multiply-add costs about this share.
   constexpr double kCost = 0.6;
-  const auto products =
-      std::ranges::count(function.code, ScalarOp::kMultiplyAdd, &kernel::Instruction::op) +
-      std::ranges::count(function.code, kernel::Opcode::kAddPairProducts, &kernel::Instruction::opcode);
+  const auto products = std::ranges::count(function.code, ScalarOp::kMultiplyAdd, &kernel::Instruction::op) +
+                        std::ranges::count(function.code, kernel::Opcode::kAddDot, &kernel::Instruction::opcode);
   return products == 0 ? 1 : 1 + (kCost * (spills.vector + (spills.scalar / 2.0)) / static_cast<double>(products));
 }
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <numeric>
 
+#include "schedule/cpu/dot_forms.h"
 #include "schedule/cpu/matrix_plan.h"
-#include "schedule/cpu/pair_words.h"
 
 namespace steppe::schedule::cpu {
 namespace {
@@ -87,13 +87,14 @@ Operand operand_of(const ir::Compute& compute, const NestShape& shape, ScalarId 
 
 }  // namespace
 
-Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarget& cpu, bool multiplies_pairs)
+Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarget& cpu, std::optional<DotUse> dot)
     : graph(whole), compute(flat), target(cpu) {
   std::vector<ScalarId> factors = flat.factors();
-  for (ScalarId& factor : factors) factor = multiplies_pairs ? flat.body[factor].operands[0] : factor;
+  const bool takes_lanes = dot && dot->takes_lanes;
+  for (ScalarId& factor : factors) factor = takes_lanes ? flat.body[factor].operands[0] : factor;
   shape = shape_of(graph, flat, factors);
-  shape.multiplies_pairs = multiplies_pairs;
-  if (multiplies_pairs) shape.widest_bytes = size_of(ElementType::kBFloat16);
+  shape.dot = dot;
+  if (takes_lanes) shape.widest_bytes = size_of(dot->row().left);
   for (int i = 0; i < std::ssize(factors); ++i) operands.push_back(operand_of(flat, shape, factors[i], i));
   for (const Access& access : shape.accesses)
     bytes += std::min(access.tensor_bytes, footprint(access, shape.sizes).bytes());
@@ -108,37 +109,17 @@ Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarge
 
 std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat, const CpuTarget& target) {
   std::vector<Problem> problems;
-  const Problem& plain = problems.emplace_back(graph, flat, target, false);
-  const auto is_widened = [&](const Operand& operand) {
-    const Scalar& scalar = flat.body[operand.value];
-    return scalar.is(ScalarOp::kConvert) && scalar.type == ElementType::kFloat32 &&
-           flat.body[scalar.operands[0]].type == ElementType::kBFloat16;
-  };
-  if (std::ranges::count_if(plain.operands, is_widened) != 2) return problems;
-  std::vector<ScalarId> narrow;
   AxisSet in_windows = 0;
-  for (const Operand& operand : plain.operands) {
-    narrow.push_back(flat.body[operand.value].operands[0]);
+  for (const Operand& operand : problems.emplace_back(graph, flat, target).operands) {
     for (const Window& window : operand.windows) in_windows |= axis_bit(window.axis) | axis_bit(window.partner);
   }
-  const auto add_words = [&](int64_t depth) {
-    std::optional<PairWords> words =
-        flat.follows_data() ? std::nullopt : in_pair_words(flat, narrow, in_windows, depth);
-    if (!words) return;
-    const auto owner = std::make_shared<const ir::Compute>(std::move(words->compute));
-    Problem problem(graph, *owner, target, false);
+  for (DotForm& form : dot_forms(flat, target.dots, in_windows)) {
+    const auto owner = std::make_shared<const ir::Compute>(std::move(form.compute));
+    Problem problem(graph, *owner, target, form.use);
     problem.rewritten = owner;
-    problem.shape.multiplies_words = true;
-    problem.shape.depth_axis = depth > 1 ? words->axis : kNoAxis;
     problem.passing_bytes = problem.bytes = problems[0].bytes;
-    if (depth == 1 || !matrix_tilings(problem).empty()) problems.push_back(std::move(problem));
-  };
-  if (target.pair_products) {
-    problems.emplace_back(graph, flat, target, true);
-    add_words(1);
+    if (!form.use.in_matrices() || !matrix_tilings(problem).empty()) problems.push_back(std::move(problem));
   }
-  // Matrix registers have no masks for terms that do not exist.
-  if (target.matrix_products && flat.domain.always()) add_words(kernel::kMatrixSide);
   return problems;
 }
 

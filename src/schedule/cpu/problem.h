@@ -26,7 +26,7 @@ struct Operand {
 };
 
 struct Problem {
-  Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarget& cpu, bool multiplies_pairs);
+  Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarget& cpu, std::optional<DotUse> dot = {});
 
   double bytes_of(ir::TensorId tensor) const { return static_cast<double>(graph.type_of(tensor).byte_size()); }
 

@@ -101,7 +101,7 @@ std::vector<PlannedGroup> plan_groups(const ir::Graph& graph, std::span<Group> g
 
 Machine machine_of(const kernel::CpuTarget& target) {
   return {target.vector_bytes,   target.vector_registers, target.l2_bytes,
-          target.own_l3_bytes(), target.threads,          target.pair_products};
+          target.own_l3_bytes(), target.threads,          target.dots & kernel::kVectorDots};
 }
 
 Schedule schedule_graph(ir::Graph graph, const Planning& planning) {

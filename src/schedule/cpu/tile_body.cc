@@ -9,8 +9,8 @@ using ir::Scalar;
 using ir::ScalarId;
 
 int NestContext::buffer_of(ir::TensorId tensor, ElementType type) {
-  const auto known = std::ranges::find(tensors, tensor);
-  if (known != tensors.end()) return static_cast<int>(known - tensors.begin());
+  const auto [known, is_new] = buffers.try_emplace({tensor, type}, tensors.size());
+  if (!is_new) return known->second;
   tensors.push_back(tensor);
   return builder.add_buffer({.element = type,
                              .space = is_scratch(tensor) ? kernel::MemorySpace::kBlock : kernel::MemorySpace::kGlobal,

@@ -26,8 +26,9 @@ struct NestContext {
   kernel::Builder builder;
   Indexer indexer;
   std::vector<ir::TensorId> tensors;
-  std::vector<Expr> tails;    // margins that fail where a tile overhangs the block
-  std::vector<Expr> assumed;  // margins that hold all over the current tile
+  std::map<std::pair<ir::TensorId, ElementType>, int> buffers;  // narrow numbers may be read as words too
+  std::vector<Expr> tails;                                      // margins that fail where a tile overhangs the block
+  std::vector<Expr> assumed;                                    // margins that hold all over the current tile
 };
 
 // Remembers the values that it has emitted, so it lives no longer than the scope that it emits into.

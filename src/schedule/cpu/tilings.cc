@@ -38,7 +38,7 @@ std::vector<int> lane_counts(const NestShape& shape, int axis, const CpuTarget& 
 
 bool may_be_vector(const NestShape& shape, int axis) {
   return shape.sizes[axis] > 1 && !contains(shape.ordered_axes(), axis) &&
-         (shape.is_reduction(axis) || !shape.multiplies_pairs);
+         (shape.is_reduction(axis) || !shape.needs_lanes_along_sum());
 }
 
 // Axes along which an access that is strided in the lanes has consecutive elements.
@@ -254,7 +254,8 @@ class ProductTiles {
 
   // Whether the tile streams through so many rows of one cache set that they evict what is prefetched for each other.
   bool crowds_a_set(const Access& operand, int64_t products) const {
-    return shape_.is_reduction(tiling_.vector_axis) && distinct_values(operand, tiling_) == products &&
+    return shape_.is_reduction(tiling_.vector_axis) && std::abs(operand.strides[tiling_.vector_axis]) == 1 &&
+           distinct_values(operand, tiling_) == products &&
            footprint(operand, tiling_.tile).aliased_runs >= std::max(2, target_.l1_ways);
   }
 
@@ -264,7 +265,8 @@ class ProductTiles {
     const int64_t registers = operand_registers(*operands_[0], *operands_[1], tiling_, shape_.reduction_axes);
     // The rows that pick the same lanes are loaded together.
     const int64_t picked = picks() > 0 ? accumulators / tiling_.copies(tiling_.vector_axis) : 0;
-    if (accumulators + registers + picked > target_.vector_registers) return;
+    const int temporaries = shape_.dot ? shape_.dot->row().temporaries : 0;
+    if (accumulators + registers + picked + temporaries > target_.vector_registers) return;
     if (crowds_a_set(*operands_[0], accumulators * taps) || crowds_a_set(*operands_[1], accumulators * taps)) return;
     double tiles = 1;
     double steps = 1;
@@ -315,7 +317,7 @@ std::vector<Tiling> general_tilings(const NestShape& shape, const CpuTarget& tar
       if (more && std::ranges::count(tilings, more->tile, &Tiling::tile) == 0) tilings.push_back(*more);
     }
   }
-  if (!shape.multiplies_pairs) tilings.push_back(scalar_tiling(shape));
+  if (!shape.needs_lanes_along_sum()) tilings.push_back(scalar_tiling(shape));
   return tilings;
 }
 

@@ -19,6 +19,7 @@ from steppe.torch._lowering import (  # noqa: F401
     pointwise,
     pooling,
     products,
+    quantized,
     recurrence,
     reductions,
     resize,

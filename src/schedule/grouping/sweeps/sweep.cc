@@ -39,7 +39,7 @@ class SweepWriter {
         chain_(chain),
         whole_(chain.whole),
         plan_(plan),
-        multiplies_pairs_(machine.pair_products),
+        dots_(machine.dots),
         grid_(tile_grid(chain, summed_by(chain, plan), side, machine.threads)),
         tiles_(written_.sweep.tiles) {
     for (const Fold& fold : plan.folds) {
@@ -175,9 +175,10 @@ class SweepWriter {
     }
     for (ScalarId term : terms) {
       for (ScalarId factor : factors_of(term)) {
-        // Pairs of these may be multiplied as they are.
+        // A dot instruction may take these as they are.
         if (const ir::Scalar& wide = whole_.body[factor];
-            multiplies_pairs_ && wide.is(kConvert) && type_of(wide.operands[0]) == ElementType::kBFloat16)
+            wide.is(kConvert) && (dots_ & kernel::dots_of(type_of(wide.operands[0]), type_of(wide.operands[0])) &
+                                  kernel::dots_where([&](const auto& row) { return row.sum == wide.type; })) != 0)
           factor = wide.operands[0];
         const ir::Scalar& scalar = whole_.body[factor];
         if ((scalar.axes & chain_.sides()) != axis_bit(chain_.columns) || gathered_.contains(factor)) continue;
@@ -398,7 +399,7 @@ class SweepWriter {
   const ProductChain& chain_;
   const Compute& whole_;
   const SweepPlan& plan_;
-  bool multiplies_pairs_;
+  kernel::DotSet dots_;
   TileGrid grid_;
   WrittenSweep written_;
   SlicedChain& tiles_;

@@ -1,0 +1,175 @@
+"""Products and convolutions of bytes, and a language model with narrow weights. Fails if a bar is missed."""
+
+import argparse
+import copy
+import functools
+import math
+import os
+import random
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+os.environ["JAX_PLATFORMS"] = "steppe,cpu"
+ROUNDS = 3
+CASES = 30
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TOKENS = 32
+
+
+@dataclass
+class Case:
+    name: str
+    operands: list[Any]
+    in_jax: Callable[..., Any]
+    in_torch: Callable[[], Any]
+
+
+def seconds_of(call: Callable[[], Any]) -> float:
+    # Lets the last engine's threads stop spinning.
+    time.sleep(0.02)
+    times, deadline = list[float](), time.perf_counter() + 0.05
+    while len(times) < 2 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def draw_bytes(*shape: int) -> Any:
+    return np.random.default_rng(sum(shape)).integers(-128, 128, shape, dtype=np.int8)
+
+
+def product(rows: int, terms: int, columns: int, is_transposed: bool) -> Case:
+    import jax
+
+    a, b = draw_bytes(rows, terms), draw_bytes(columns, terms) if is_transposed else draw_bytes(terms, columns)
+    dimensions = (((1,), (int(is_transposed),)), ((), ()))
+    return Case(
+        f"{rows}x{terms} @ {terms}x{columns}{' transposed' * is_transposed}",
+        [a, b],
+        lambda x, y: jax.lax.dot_general(x, y, dimensions, preferred_element_type=np.int32),
+        functools.partial(torch._int_mm, torch.from_numpy(a), torch.from_numpy(b.T if is_transposed else b)),
+    )
+
+
+def convolution(batch: int, side: int, channels: int, features: int, taps: int, stride: int) -> Case:
+    """PyTorch's is oneDNN's, with unsigned inputs, float32 results and weights that are packed beforehand."""
+    import jax
+
+    x, w = draw_bytes(batch, side, side, channels), draw_bytes(taps, taps, channels, features)
+    strides, padding, scales = [stride] * 2, [taps // 2] * 2, torch.ones(features)
+    image, zeros = torch.from_numpy(x.view(np.uint8)).permute(0, 3, 1, 2), torch.zeros(features, dtype=torch.int64)
+    window = (strides, padding, [1, 1], 1)
+    weights = torch.from_numpy(w).permute(3, 2, 0, 1).contiguous()
+    packed = torch.ops.onednn.qconv_prepack(weights, scales, 1.0, 0, *window, list(image.shape))
+    return Case(
+        f"{batch}x{side}x{side}x{channels} to {features}, {taps}x{taps}, stride {stride}",
+        [x.view(np.uint8), w],
+        lambda x, w: jax.lax.conv_general_dilated(
+            x.astype(np.int32),
+            w.astype(np.int32),
+            strides,
+            [(taps // 2,) * 2] * 2,
+            None,
+            None,
+            ("NHWC", "HWIO", "NHWC"),
+        ),
+        lambda: torch.ops.onednn.qconv_pointwise(
+            image, 1.0, 0, packed, scales, zeros, None, *window, 1.0, 0, torch.float32, "none", [], ""
+        ).permute(0, 2, 3, 1),
+    )
+
+
+def draw_cases(seed: int) -> Iterator[Case]:
+    rng, count = random.Random(seed), 0
+    while count < CASES:
+        if count % 2 == 0:
+            sizes = [rng.choice([1, 8, 50, 128, 500, 2048]), *rng.choices([64, 200, 576, 1000, 1536, 4096], k=2)]
+            work, make = math.prod(sizes), functools.partial(product, *sizes, rng.random() < 0.5)
+        else:
+            sizes = [rng.choice([1, 4, 16]), rng.choice([7, 14, 28, 56]), rng.choice([3, 16, 40, 64, 256])]
+            sizes += [rng.choice([16, 64, 100, 256]), rng.choice([1, 3, 3, 5]), rng.choice([1, 1, 2])]
+            work, make = math.prod(sizes) * sizes[1] * sizes[4] // sizes[5] ** 3, functools.partial(convolution, *sizes)
+        if 4e6 <= work <= 1e9:
+            count += 1
+            yield make()
+
+
+def lead_on(case: Case) -> float:
+    import jax
+
+    function = jax.jit(case.in_jax)
+    ours, xla = (jax.device_put(case.operands, jax.devices(name)[0]) for name in ("steppe", "cpu"))
+    calls = [lambda: function(*ours).block_until_ready(), lambda: function(*xla).block_until_ready(), case.in_torch]
+    np.testing.assert_array_equal(calls[0](), calls[1]())
+    np.testing.assert_allclose(calls[0](), calls[2](), rtol=1e-6)
+    rounds = [[seconds_of(call) for call in calls] for _ in range(ROUNDS)]
+    steppe, *peers = (1e3 * min(times) for times in zip(*rounds, strict=True))
+    print(
+        f"{case.name:44} {steppe:7.3f} ms, XLA {peers[0]:8.3f}, PyTorch {peers[1]:7.3f}, lead {min(peers) / steppe:.2f}"
+    )
+    return float(min(peers) / steppe)
+
+
+def products(seed: int) -> bool:
+    reported = lead_on(product(768, 1024, 768, False))
+    leads = [lead_on(case) for case in draw_cases(seed)]
+    print(f"mean lead {statistics.geometric_mean(leads):.2f}, worst {min(leads):.2f}")
+    return reported >= 0.95 and statistics.geometric_mean(leads) >= 1.5 and min(leads) >= 0.9
+
+
+def seconds_per_token(model: Any, prompt: Any) -> float:
+    """The prompt's own time is left out."""
+
+    def generate(tokens: int) -> float:
+        start = time.perf_counter()
+        model.generate(prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=False, pad_token_id=0)
+        return time.perf_counter() - start
+
+    return (generate(TOKENS + 1) - generate(1)) / TOKENS
+
+
+def decoding(seed: int) -> bool:
+    import transformers
+    from torchao import quantization
+    from torchao.prototype.quantization.int4 import PrototypeInt4WeightOnlyConfig
+
+    torch.manual_seed(seed)
+    torch.set_grad_enabled(False)
+    torch.compiler.config.recompile_limit = 32
+    original, prompt = (
+        transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32),
+        torch.randint(9, 9999, (1, 20)),
+    )
+    configs = {32: None, 8: quantization.Int8WeightOnlyConfig(), 4: PrototypeInt4WeightOnlyConfig(group_size=64)}
+    models = {}
+    for bits, config in configs.items():
+        model = models[bits] = copy.deepcopy(original)
+        if config:
+            quantization.quantize_(model, config)
+        expected, eager = model(prompt).logits, seconds_per_token(model, prompt)
+        model.forward = torch.compile(model.forward, backend="steppe", dynamic=True, options={"fallback": "error"})
+        seconds_per_token(model, prompt)
+        torch.testing.assert_close(model(prompt).logits, expected, rtol=1e-3, atol=1e-3)
+        print(f"{bits} bits: eager takes {1e3 * eager:.1f} ms for a token", flush=True)
+    rounds = [[seconds_per_token(model, prompt) for model in models.values()] for _ in range(2 * ROUNDS)]
+    wide, byte, nibble = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
+    print(f"Steppe: {wide:.1f} ms in float32, {byte:.1f} in 8 bits and {nibble:.1f} in 4")
+    print(f"gains {wide / byte:.2f} and {wide / nibble:.2f}")
+    return bool(wide >= 1.8 * byte and wide >= 2.5 * nibble)
+
+
+if __name__ == "__main__":
+    jobs = {"products": products, "decoding": decoding}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    sys.exit(not jobs[options.job](options.seed))
