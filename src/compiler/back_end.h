@@ -33,4 +33,11 @@ class BackEnd {
 std::unique_ptr<BackEnd> cpu_back_end(const Settings& settings);
 std::unique_ptr<BackEnd> gpu_back_end(const Settings& settings);
 
+inline std::unique_ptr<BackEnd> back_end_for(const Settings& settings) {
+  return settings.gpu ? gpu_back_end(settings) : cpu_back_end(settings);
+}
+
+// The pipeline up to the planner. Needs: a legal module.
+ir::Graph optimized_graph(const stablehlo::Module& module, const Settings& settings, const BackEnd& back_end);
+
 }  // namespace steppe::compiler

@@ -27,14 +27,25 @@ double BlankCall::time(const runtime::Executable& executable, runtime::Probe& pr
     for (const runtime::StepTime& step : probe.steps) seconds += step.seconds;
     return seconds;
   }
+  return time_on_host(executable, &probe, limit);
+}
+
+double BlankCall::time(const runtime::Executable& executable) {
+  runtime::Probe probe;
+  return executable.on_gpu() != nullptr ? time(executable, probe, 0) : time_on_host(executable, nullptr, 0);
+}
+
+double BlankCall::time_on_host(const runtime::Executable& executable, runtime::Probe* probe, double limit) {
+  const size_t count = executable.list().arguments.size();
   std::vector<void*> pointers(on_host_.size());
   std::ranges::transform(on_host_, pointers.begin(), [](Array& array) { return array.data(); });
   const std::span<const void* const> inputs(pointers.data(), count);
   const std::shared_ptr<void> kept = executable.set_up(inputs, runtime::allocate_buffer);
-  const double start = probe.clock();
-  probe.deadline = std::min(probe.deadline, start + limit);
-  executable.run(inputs, std::span(pointers).subspan(count), runtime::allocate_buffer, &probe, kept);
-  return probe.clock() - start;
+  const runtime::Clock clock = probe == nullptr ? runtime::steady_seconds : probe->clock;
+  const double start = clock();
+  if (probe != nullptr) probe->deadline = std::min(probe->deadline, start + limit);
+  executable.run(inputs, std::span(pointers).subspan(count), runtime::allocate_buffer, probe, kept);
+  return clock() - start;
 }
 
 }  // namespace steppe::compiler

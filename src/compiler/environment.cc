@@ -64,6 +64,12 @@ bool allows_transforms(std::string_view algorithms) {
                                algorithms.empty() ? "STEPPE_ALGORITHMS" : "algorithms", quote(name)));
 }
 
+bool simulates_cores() {
+  const std::string text = setting("STEPPE_PROFILE");
+  if (text.empty() || text == "measured" || text == "simulated") return text == "simulated";
+  throw InputError(fmt::format("STEPPE_PROFILE is {}, expected 'measured' or 'simulated'", quote(text)));
+}
+
 std::string device_name(std::string_view device) {
   std::string name = device.empty() ? setting("STEPPE_DEVICE") : std::string(device);
   if (name.empty() || name == "cpu") return "cpu";

@@ -21,4 +21,7 @@ bool allows_transforms(std::string_view algorithms);
 // `device` may be empty, for STEPPE_DEVICE or else "cpu". That the device exists is not checked.
 std::string device_name(std::string_view device);
 
+// Whether STEPPE_PROFILE asks for the times of a machine with a core for each thread.
+bool simulates_cores();
+
 }  // namespace steppe::compiler

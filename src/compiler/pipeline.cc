@@ -87,8 +87,18 @@ class Builder {
 };
 
 CompiledProgram compile_legal(const stablehlo::Module& module, const Settings& settings) {
-  const std::unique_ptr<BackEnd> back_end = settings.gpu ? gpu_back_end(settings) : cpu_back_end(settings);
-  ir::Graph graph = run("import", import::import_module, module, back_end->needs());
+  const std::unique_ptr<BackEnd> back_end = back_end_for(settings);
+  Builder builder(optimized_graph(module, settings, *back_end), settings, *back_end);
+  builder.build();
+  while (builder.finds_new_spills()) builder.build();
+  if (settings.tuning.seconds > 0 && builder.tuning_finds_gains()) builder.build();
+  return std::move(builder).finish(module.name, module.coverage);
+}
+
+}  // namespace
+
+ir::Graph optimized_graph(const stablehlo::Module& module, const Settings& settings, const BackEnd& back_end) {
+  ir::Graph graph = run("import", import::import_module, module, back_end.needs());
   for (int position : settings.frozen_arguments) graph.tensors[graph.arguments.at(position)].is_fixed = true;
   for (int position : settings.free_results) {
     // The caller could not name the factors of a dimension.
@@ -112,18 +122,11 @@ CompiledProgram compile_legal(const stablehlo::Module& module, const Settings& s
   graph = run("make_tables_first", optimize::make_tables_first, std::move(graph));
   graph = run("forward_stores", optimize::forward_stores, std::move(graph));
   graph = run("lower_barriers", optimize::lower_barriers, std::move(graph));
-  graph = back_end->lay_out(std::move(graph));
+  graph = back_end.lay_out(std::move(graph));
   graph = run("share_storage", optimize::share_storage, std::move(graph));
   if (graph.has_varying_sizes()) graph = run("bind_sizes", optimize::bind_sizes, std::move(graph));
-
-  Builder builder(std::move(graph), settings, *back_end);
-  builder.build();
-  while (builder.finds_new_spills()) builder.build();
-  if (settings.tuning.seconds > 0 && builder.tuning_finds_gains()) builder.build();
-  return std::move(builder).finish(module.name, module.coverage);
+  return graph;
 }
-
-}  // namespace
 
 CompiledProgram compile_module(stablehlo::Module module, const Settings& settings) {
   module = run("legalize", legalize::legalize, std::move(module));

@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@
 #include "cli/cli.h"
 #include "codegen/gpu/vendor_compilers.h"
 #include "compiler/compile_source.h"
+#include "compiler/cost_sampler.h"
 #include "compiler/dynamic_program.h"
 #include "compiler/environment.h"
 #include "python/arrays.h"
@@ -250,6 +252,17 @@ void define_functions(nb::module_& module) {
   });
 }
 
+void define_cost_sampler(nb::module_& module) {
+  using compiler::CostSampler;
+  nb::class_<CostSampler>(module, "CostSampler")
+      .def(nb::init<std::string, const CompileOptions&>())
+      .def("starts", &CostSampler::starts)
+      .def("neighbours", &CostSampler::neighbours)
+      .def("measure", &CostSampler::measure)
+      .def("predict", &CostSampler::predict, nb::call_guard<nb::gil_scoped_release>())
+      .def("describe", &CostSampler::describe);
+}
+
 void define_module(nb::module_& module) {
   nb::set_leak_warnings(false);  // other libraries keep users' objects alive at exit
   const nb::handle error = define_error<Error>(module, "Error", PyExc_Exception, "The base of Steppe's errors.");
@@ -259,6 +272,7 @@ void define_module(nb::module_& module) {
   define_callback(module);
   define_functions(module);
   define_recording(module);
+  define_cost_sampler(module);
   define_raw_program(module);
   define_sizes(module);
   define_op_list_writer(module);

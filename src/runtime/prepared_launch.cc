@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "runtime/float_mode.h"
 #include "runtime/grid_cursor.h"
+#include "runtime/simulation.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::runtime {
@@ -190,6 +191,26 @@ PreparedLaunch::PreparedLaunch(const Launch& launch, const LaunchList& list, std
   }
 }
 
+// Each worker's share starts afresh, so it packs for itself. They use one scratch, which a core of its own would keep
+// in its cache.
+void PreparedLaunch::simulate(CallBuffers& buffers, Probe& probe, StepTime& time) const {
+  const double start = probe.clock();
+  std::vector<double> seconds;
+  for (int64_t worker = 1; worker <= threads_; ++worker) {
+    Runner runner(*this, buffers, 0, &probe);
+    while (std::ssize(seconds) < ceil_div(worker * items_, threads_)) {
+      const int64_t begin = std::ssize(seconds) * tasks_per_item_;
+      const double before = probe.clock();
+      runner.run_tasks(begin, std::min(begin + tasks_per_item_, tasks_));
+      seconds.push_back(probe.clock() - before);
+    }
+    runner.add_times_to(&time);
+  }
+  // The caller adds the time that has really passed.
+  time.seconds += simulated_makespan(seconds, threads_);
+  time.seconds -= probe.clock() - start;
+}
+
 void PreparedLaunch::run(CallBuffers& buffers, WorkQueue& queue, Probe* probe, StepTime* time) const {
   if (threads_ == 1) {
     Runner runner(*this, buffers, 0, probe);
@@ -197,6 +218,7 @@ void PreparedLaunch::run(CallBuffers& buffers, WorkQueue& queue, Probe* probe, S
     runner.add_times_to(time);
     return;
   }
+  if (probe != nullptr && probe->simulates_cores) return simulate(buffers, *probe, *time);
   queue.reset(items_, threads_);
   const auto work = [&](int worker) {
     Runner runner(*this, buffers, worker, probe);

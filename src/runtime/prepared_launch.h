@@ -42,6 +42,8 @@ class PreparedLaunch {
  private:
   class Runner;
 
+  void simulate(CallBuffers& buffers, Probe& probe, StepTime& time) const;
+
   const Launch* launch_;
   const LoadedFunction* functions_;
   size_t buffers_ = 0;  // of all stages

@@ -31,6 +31,8 @@ struct Probe {
   Clock clock = steady_seconds;
   // Once a block ends later than this, no other starts, and the results are left unfinished.
   double deadline = std::numeric_limits<double>::infinity();
+  // Runs each launch on the calling thread, and counts the time that it would take with a core for each of its threads.
+  bool simulates_cores = false;
 
   std::vector<StepTime> steps;
   std::atomic<bool> is_late = false;

@@ -33,7 +33,7 @@ MAY_INCLUDE = {
     "python": "steppe/ cli/cli.h compiler/compile_source.h library/callback.h pjrt/plugin.h runtime/buffer.h"
     " runtime/thread_pool.h stablehlo/op_list.h compiler/environment.h compiler/explain/recording.h"
     " index/coverage.h compiler/plan_set.h compiler/dynamic_program.h runtime/arguments.h runtime/gpu/"
-    " codegen/gpu/vendor_compilers.h",
+    " codegen/gpu/vendor_compilers.h compiler/cost_sampler.h",
 }
 
 # The same for the planner's steps. Only the last two know a device.

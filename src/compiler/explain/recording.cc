@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compiler/blank_data.h"
+#include "compiler/environment.h"
 #include "compiler/explain/report.h"
 
 namespace steppe::compiler {
@@ -31,7 +32,7 @@ std::vector<StepTime> time_steps(int most_calls, double most_seconds,
   const double start = runtime::steady_seconds();
   // The first call finds its memory fresh, so there is always a second.
   for (int i = 0; i < most_calls && (i < 2 || runtime::steady_seconds() - start < kEnoughSeconds); ++i) {
-    runtime::Probe probe{.deadline = runtime::steady_seconds() + most_seconds};
+    runtime::Probe probe{.deadline = runtime::steady_seconds() + most_seconds, .simulates_cores = simulates_cores()};
     call(probe);
     if (probe.is_late) break;
     if (least.empty()) least = probe.steps;
@@ -55,6 +56,12 @@ const char* obstacle_to_blank_run(const CompiledProgram& program) {
     for (const TensorType& type : *types) bytes += static_cast<double>(type.byte_size());
   }
   return bytes > kMostBytes ? "it needs more than 1 GiB" : cycles > kMostCycles ? "it would take too long" : nullptr;
+}
+
+std::string timed_on(std::string_view arguments, const CompiledProgram& program) {
+  const bool is_simulated = simulates_cores() && !program.gpu;
+  return fmt::format("timed on {} arguments{}", arguments,
+                     is_simulated ? fmt::format(", simulated for {} cores", program.target.threads) : "");
 }
 
 int64_t key_of(const ProgramPointer& program) { return std::bit_cast<int64_t>(program.get()); }
@@ -89,7 +96,7 @@ void Recording::time(int section, const ProgramPointer& program, const std::func
   const bool may_repeat = is_first && !has_effect(list) && list.in_place.empty();
   const std::vector<StepTime> steps =
       time_steps(may_repeat ? kMostCalls : 1, std::numeric_limits<double>::infinity(), call);
-  RecordedProgram& recorded = item(section, key_of(program), RecordedProgram{program, {}, "timed on its arguments"});
+  RecordedProgram& recorded = item(section, key_of(program), RecordedProgram{program, {}, timed_on("its", *program)});
   recorded.steps.resize(steps.size());
   for (size_t i = 0; i < steps.size(); ++i) {
     StepTime& total = recorded.steps[i];
@@ -113,7 +120,7 @@ void Recording::add_uncalled(int section, const ProgramPointer& program) {
                                 [&](runtime::Probe& probe) { program->executable.call(views, {}, &probe); });
     if (recorded.steps.size() < program->executable.list().steps.size()) obstacle = "it would take too long";
   }
-  recorded.timing = obstacle == nullptr ? "timed on made-up arguments"
+  recorded.timing = obstacle == nullptr ? timed_on("made-up", *program)
                                         : fmt::format("not timed, as {}; profile it with real arguments", obstacle);
   item(section, key_of(program), std::move(recorded));
 }

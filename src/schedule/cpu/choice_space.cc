@@ -56,6 +56,15 @@ class CpuChoices final : public ChoiceSpace {
     return texts;
   }
 
+  std::function<double(std::span<const double>)> pricer(const std::string& text) const override {
+    const Choice choice = decode_choice(text);
+    const auto problem = std::make_shared<const Problem>(planner_.problems_of(flat_).at(choice.problem));
+    return [problem, plan = choice.candidate.plan,
+            layout = lay_out(*problem, choice.candidate.plan).value()](std::span<const double> values) {
+      return with_coefficients(values, [&] { return plan_cost(*problem, plan, layout).cycles; });
+    };
+  }
+
   Schedule build(const std::optional<std::string>& choice) override {
     make_program_of(*graph_, flat_);
     const Summary summary = summary_of(*graph_, flat_);

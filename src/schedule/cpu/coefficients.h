@@ -1,6 +1,9 @@
 // The cost model's constants, in cycles or instructions.
 #pragma once
 
+#include <functional>
+#include <span>
+
 #include "kernel/target.h"
 
 namespace steppe::schedule::cpu {
@@ -17,66 +20,74 @@ struct Eviction {
   double ends;
 };
 
-// The defaults are AMD's. They are fitted to the times of about 18 plans for each of 114 random convolutions on Zen 4,
-// with AVX2 and with AVX-512, but for the estimates of eviction, refetching, preloading and parallel rows.
+// All are doubles, so that `bench/fit_costs.py` can take them as a list.
 struct Coefficients {
   // The core.
-  double issue_width = 4;
-  double friction = 0.38;  // no unit stays busy all the time while the others work too
-  double arithmetic_per_multiply_add = 1.2;
-  double straddling = 1.5;  // for an access that crosses a cache line
-  double shuffle = 1.7;
-  double shuffle_without_masks = 5.5;  // picking lanes takes two permutes and a blend
-  double scattered_lane = 0.8;
-  double window_check = 18;  // counted, not fitted
-  double lane_sum_round = 2.2;
-  double spill = 4;
-  double loop_entry = 3;
-  double trimmed_margin = 0.7;
-  double tile_drain = 8;
-  double call = 40;
+  double issue_width;
+  double friction;  // no unit stays busy all the time while the others work too
+  double arithmetic_per_multiply_add;
+  double straddling;  // for an access that crosses a cache line
+  double shuffle;
+  double shuffle_without_masks;  // picking lanes takes two permutes and a blend
+  double scattered_lane;
+  double window_check;
+  double lane_sum_round;
+  double spill;
+  double loop_entry;
+  double trimmed_margin;
+  double tile_drain;
+  double call;
 
   // Masks.
-  double mask_in_loop = 3.8;
-  double mask_before_loop = 0.5;
-  double masked_scalar = 3;
-  double masked_vector = 2.7;
-  double masked_vector_without_masks = 5;
-  double masked_emulated = 7;  // stores and narrow loads without mask registers
-  double masked_term = 0.2;
-  double masked_term_without_masks = 3.4;
+  double mask_in_loop;
+  double mask_before_loop;
+  double masked_scalar;
+  double masked_vector;
+  double masked_vector_without_masks;
+  double masked_emulated;  // stores and narrow loads without mask registers
+  double masked_term;
+  double masked_term_without_masks;
 
   // Memory.
-  Eviction from_l1{0.75, 1.25};
-  Eviction from_l2{0.4, 1.2};
-  Eviction from_l3{0.25, 0.35};  // other cores and other programs take much of a shared cache
-  CacheLevel l2{2, 0};
-  CacheLevel l3{1.6, 12};
-  CacheLevel memory{7.3, 60};
-  double l2_store = 2.5;
-  double l2_overlap = 0.2;
-  CacheLevel refetched{3.6, 12};  // for what fell out of the second level
-  double far_store = 0.75;
-  double short_run_share = 0.2;  // short runs overlap their stalls, as the core reaches the next ones early
+  Eviction from_l1;
+  Eviction from_l2;
+  Eviction from_l3;  // other cores and other programs take much of a shared cache
+  CacheLevel l2;
+  CacheLevel l3;
+  CacheLevel memory;
+  double l2_store;
+  double l2_overlap;
+  CacheLevel refetched;  // for what fell out of the second level
+  double far_store;
+  double short_run_share;  // short runs overlap their stalls, as the core reaches the next ones early
   // What prefetching leaves of the stall at the start of a long run and of a short one, and of each line's time.
-  double prefetched_start = 0.45;
-  double prefetched_short_start = 0.7;
-  double prefetched_load = 1;
-  double prefetched_store = 1;
-  double parallel_rows = 0.85;  // what reading several long rows at once leaves of each line's time
-  double memory_overlap = 0.7;
-  double reused_overlap = 0.8;  // data that is used many times arrives in a burst, with little work to hide it
-  double step = 60;
+  double prefetched_start;
+  double prefetched_short_start;
+  double prefetched_load;
+  double prefetched_store;
+  double parallel_rows;     // what reading several long rows at once leaves of each line's time
+  double interleaved_rows;  // what each doubling of the rows that are read at once from one page adds to it
+  double surplus_row;       // and each row that is read at once beyond those that can be in flight
+  double memory_overlap;
+  double reused_overlap;  // data that is used many times arrives in a burst, with little work to hide it
+  double step;
 
   // Prefetching the next block.
-  double preload_overlap = 0.45;
-  double preload_issue = 1;  // for each line
-  double preload_burden = 1.04;
-  double preload_line = 1;  // as a share of a load's
-  double preload_start = 0.25;
-  double preload_missed = 1;
+  double preload_overlap;
+  double preload_issue;  // for each line
+  double preload_burden;
+  double preload_line;  // as a share of a load's
+  double preload_start;
+  double preload_missed;
+
+  // Threads.
+  double barrier;    // waking a second one and waiting for it
+  double last_task;  // the share of a task by which the last one ends late
 };
 
 const Coefficients& coefficients_for(const kernel::CpuTarget& target);
+
+// For fitting: what `price` gives while this thread has these coefficients for every target.
+double with_coefficients(std::span<const double> values, const std::function<double()>& price);
 
 }  // namespace steppe::schedule::cpu

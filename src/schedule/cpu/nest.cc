@@ -363,15 +363,18 @@ class NestEmitter {
   void add_terms_as_trees(TileBody& body, const std::vector<Expr>& margins) {
     for (int i = 0; i < reduction_count(); ++i) {
       const auto [combiner, term, initial] = compute_.reductions[i];
-      std::map<Value, std::deque<Value>> by_accumulator;
-      for (const Point& point : context_.points(~AxisSet{0})) {
-        const Lanes on = indexer_.test(margins, point);
-        if (on.none || is_all_padding(point)) continue;
-        const Value value = body.value_of(term, point);
-        by_accumulator[accumulator(i, point)].push_back(
-            on.mask ? body.apply(kSelect, {*on.mask, value, body.value_of(initial, point)}) : value);
-      }
-      for (auto& [variable, values] : by_accumulator) {
+      std::map<Value, std::vector<Point>> by_accumulator;
+      for (const Point& point : context_.points(~AxisSet{0})) by_accumulator[accumulator(i, point)].push_back(point);
+      // One result at a time, so that only its own terms hold registers.
+      for (const auto& [variable, points] : by_accumulator) {
+        std::deque<Value> values;
+        for (const Point& point : points) {
+          const Lanes on = indexer_.test(margins, point);
+          if (on.none || is_all_padding(point)) continue;
+          const Value value = body.value_of(term, point);
+          values.push_back(on.mask ? body.apply(kSelect, {*on.mask, value, body.value_of(initial, point)}) : value);
+        }
+        if (values.empty()) continue;
         if ((combiner == kMinimum || combiner == kMaximum) && is_float(compute_.body[term].type)) {
           values.push_back(builder_.read(variable));
           builder_.write(variable, body.apply(*combiner, {values.begin(), values.end()}));

@@ -328,6 +328,21 @@ class NestModel {
   int inner_reduction_ = kNoAxis;
 };
 
+// The hardware follows one stream in each page, and only so many in all. Gives how much longer each line takes for the
+// rows that a tile walks along side by side.
+double slowdown_by_rows(const NestShape& shape, const Tiling& tiling, const Access& access, const Coefficients& costs) {
+  constexpr double kPageBytes = 4096;
+  for (int axis : access.by_stride) {
+    const auto pitch = static_cast<double>(std::abs(access.strides[axis]) * access.bytes);
+    const auto rows = static_cast<double>(tiling.tile[axis]);
+    if (rows == 1 || pitch <= kLineBytes) continue;
+    if (shape.is_reduction(axis) || footprint(access, tiling.tile).runs == 1) break;
+    return 1 + (costs.interleaved_rows * std::log2(std::clamp(kPageBytes / pitch, 1.0, rows))) +
+           (costs.surplus_row * std::max(0.0, rows - kRowsInFlight));
+  }
+  return 1;
+}
+
 // Where data comes from that is not in the second-level cache, when this much passes through.
 CacheLevel far_level(double bytes, const CpuTarget& target) {
   const Coefficients& costs = coefficients_for(target);
@@ -454,6 +469,8 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
     const double rows = std::min(kRowsInFlight, footprint(access, tiling.tile).runs);
     line = std::min(line, level.line * std::lerp(1, costs.parallel_rows, std::log(rows) / std::log(kRowsInFlight)));
   }
+  if (!tiling.prefetches || !is_far(access.tensor_bytes, target))
+    line *= slowdown_by_rows(shape, tiling, access, costs);
   return block.lines * (line + (start / run_lines)) * (is_store ? costs.far_store : 1);
 }
 

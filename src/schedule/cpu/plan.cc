@@ -14,9 +14,15 @@ namespace {
 
 using Role = Access::Role;
 
-constexpr double kMaxPartialBytes = 4 << 20;
+// For each thread.
+constexpr double kMaxPartialBytes = 2 << 20;
 
 constexpr double kLaunchCycles = 1000;
+// Estimates, as no machine with many cores was measured. Each further thread's mailbox is one more line to fetch from
+// another core, and a processor's memory serves about a third of its cores at their full speed.
+constexpr double kBarrierCyclesPerThread = 300;
+constexpr double kCoresServedByMemory = 1.0 / 3;
+constexpr double kLeastCoresServed = 4;
 // The fixed cost of compiling a function, as instructions.
 constexpr double kFunctionInstructions = 150;
 
@@ -119,26 +125,36 @@ class PlanModel {
     if (layout_.sums) add_epilogue();
     cycles_ += contention_cycles();
 
-    const double tasks = layout_.tasks * plan_.parts;
-    const double threads = std::min<double>(target_.threads, tasks);
-    const double uneven_parts = std::ceil(layout_.steps / plan_.parts) * plan_.parts / layout_.steps;
-    const double task = cycles_ * uneven_parts / (tasks * fullness(~problem_.shape.reduction_axes, false));
-    // Whole rounds of tasks, and a share of one more, since threads never start or run evenly.
-    const double parallel =
-        std::max(cycles_ / threads,
-                 (std::ceil(tasks * fullness(~problem_.shape.reduction_axes, false) / threads - 0.3)) * task) +
-        (0.15 * task) + kParallelCycles;
-    const bool is_parallel = threads > 1 && parallel < cycles_;
-    const double cycles = (is_parallel ? parallel : cycles_) + afterwards_;
+    int threads = 1;
+    for (auto count = static_cast<int>(std::min<double>(target_.threads, layout_.tasks * plan_.parts)); count > 1;
+         count /= 2)
+      threads = cycles_on(count) < cycles_on(threads) ? count : threads;
+    const double cycles = cycles_on(threads) + afterwards_;
     return {cycles,
             cycles + (instructions_ * kCyclesPerCompiledInstruction / problem_.runs),
-            is_parallel ? static_cast<int>(threads) : 1,
+            threads,
             computing_,
             main_cycles - computing_,
             cycles_ - main_cycles + afterwards_};
   }
 
  private:
+  double barrier_cycles(int threads) const { return costs_.barrier + (kBarrierCyclesPerThread * (threads - 2)); }
+
+  double cycles_on(int threads) const {
+    if (threads == 1) return cycles_;
+    const double tasks = layout_.tasks * plan_.parts * fullness(~problem_.shape.reduction_axes, false);
+    const double uneven_parts = std::ceil(layout_.steps / plan_.parts) * plan_.parts / layout_.steps;
+    const double task = cycles_ * uneven_parts / tasks;
+    // Whole rounds of tasks, of which stealing evens out a little.
+    const double rounds = std::ceil((tasks / threads) - (0.6 / threads));
+    const double served = std::max(kLeastCoresServed, kCoresServedByMemory * target_.threads);
+    const double memory = problem_.bytes / kLineBytes * line_cycles(problem_.bytes, target_) / served;
+    const bool fills_shared_cache = problem_.bytes > static_cast<double>(target_.l3_bytes);
+    return std::max({cycles_ / threads, rounds * task, fills_shared_cache ? memory : 0}) + (costs_.last_task * task) +
+           barrier_cycles(threads);
+  }
+
   AxisSet constant_sizes() const {
     AxisSet axes = 0;
     for (int axis = 0; axis < problem_.shape.axis_count(); ++axis) {
@@ -270,7 +286,9 @@ class PlanModel {
                  *layout_.sums, problem_.shape, [](const Access& access) { return access.role != Role::kTerm; },
                  [](const Work& work) { return !work.is_in_term; }, constant_sizes()),
              plan_.parts > 1 ? plan_.parts : layout_.tasks * fullness(outputs, false), layout_.preloads(-1));
-    if (plan_.parts > 1) afterwards_ = kLaunchCycles + std::exchange(cycles_, before) - before;
+    if (plan_.parts == 1) return;
+    const double combining = std::exchange(cycles_, before) - before;
+    afterwards_ = kLaunchCycles + std::min(combining, (combining / target_.threads) + barrier_cycles(target_.threads));
   }
 
   const Problem& problem_;
@@ -343,7 +361,7 @@ std::optional<Layout> lay_out_blocks(const Problem& problem, const Plan& plan, s
     for (int i = 0; i < whole.reductions && plan.is_staged; ++i) reserve(*layout.sums);
     const double partial_bytes =
         static_cast<double>(layout.sums->elements) * layout.sums->element_bytes * whole.reductions * plan.parts;
-    if (plan.parts > 1 && partial_bytes > kMaxPartialBytes) return std::nullopt;
+    if (plan.parts > 1 && partial_bytes > kMaxPartialBytes * problem.target.threads) return std::nullopt;
   }
 
   layout.grid_order = loop_order(whole, lead_of(whole, plan.task_lead));

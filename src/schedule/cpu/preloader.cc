@@ -11,7 +11,7 @@ using enum ScalarOp;
 
 // A core has about ten misses in flight, and needs some for its own loads.
 constexpr double kLinesPerTurn = 8;
-constexpr double kMostLinesOfOne = 16;
+constexpr double kMostLinesOfOne = 32;
 constexpr int kFractionBits = 30;
 
 }  // namespace

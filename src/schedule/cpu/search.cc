@@ -183,8 +183,9 @@ class Search {
     }
     sort_by_score(candidates);
     STEPPE_INVARIANT(!candidates.empty());
-    const int trials =
-        static_cast<int>(std::min<double>(candidates[0].cost.cycles * problem_.runs / kCyclesPerTrial, kMaxTrials));
+    const int trials = static_cast<int>(std::min<double>(
+        candidates[0].cost.cycles * std::max(1, candidates[0].cost.threads / 2) * problem_.runs / kCyclesPerTrial,
+        kMaxTrials));
     for (size_t i = 0; i < std::min(finalists, candidates.size()); ++i) {
       if (i == 0 || candidates[i].cost.score < 2 * candidates[0].cost.score)
         refine(candidates[i], trials_ + (trials / int{kFinalists}));
@@ -404,6 +405,25 @@ class Search {
     return improved;
   }
 
+  // With many threads, some may share the reduction while others share the outputs.
+  bool trade_parts(Candidate& best) {
+    bool improved = false;
+    for (int cut = 0; cut < shape_.axis_count() && may_split_ && problem_.target.threads > 2; ++cut) {
+      for (int joined = 0; joined < shape_.axis_count(); ++joined) {
+        const bool adds_parts = shape_.is_reduction(cut);
+        const auto trade = [&](Plan& plan) {
+          plan.blocks[cut] *= 2;
+          plan.blocks[joined] /= 2;
+          plan.parts = adds_parts ? std::min(2 * plan.parts, problem_.target.threads) : std::max(1, plan.parts / 2);
+        };
+        while (shape_.is_reduction(joined) != adds_parts && can_cut(best.plan, cut) && best.plan.blocks[joined] > 1 &&
+               try_change(best, trade))
+          improved = true;
+      }
+    }
+    return improved;
+  }
+
   bool swap_tile(Candidate& best, int last_trial) {
     bool improved = false;
     for (const auto& group : groups_) {
@@ -426,6 +446,7 @@ class Search {
       improved = resize_blocks(best, last_trial);
       improved = trade_blocks(best, last_trial) || improved;
       improved = (trials_ < last_trial && flip_switches(best)) || improved;
+      improved = (trials_ < last_trial && trade_parts(best)) || improved;
       improved = swap_tile(best, last_trial) || improved;
     }
   }

@@ -28,6 +28,13 @@ int64_t prefetch_distance(const Nest& nest, const Expr& place, int bytes) {
   for (int axis : by_stride) {
     if ((stride_of(axis) - run) * bytes < kLineBytes) run += stride_of(axis) * (nest.compute.axes[axis].typical() - 1);
   }
+  // Where a tile takes several short rows that adjoin, what follows a row is being read already.
+  for (int axis : by_stride) {
+    const int64_t pitch = stride_of(axis) * bytes;
+    if (tiling.tile[axis] == 1 || pitch <= kLineBytes || nest.compute.axes[axis].is_reduction) continue;
+    if (stride_of(axis) >= run || pitch > 2 * kAcrossRunsBytes || contains(place.nonlinear_axes(), axis)) break;
+    return offset.coefficient(axis) * tiling.tile[axis] * ceil_div(kAcrossRunsBytes, pitch * tiling.tile[axis]);
+  }
   const int64_t trips = std::clamp<int64_t>(kAcrossRunsBytes / (run * bytes), 1, kMostTrips);
   for (auto axis = tiling.order.rbegin(); axis != tiling.order.rend() && run * bytes <= kShortRunBytes; ++axis) {
     const int64_t count = nest.compute.axes[*axis].typical() / tiling.tile[*axis];

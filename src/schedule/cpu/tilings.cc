@@ -23,6 +23,7 @@ constexpr size_t kManyAccesses = 24;
 constexpr size_t kTilesPerVectorAxis = 14;
 constexpr int kNarrowestVectorBytes = 16;
 constexpr int64_t kShortRowVectors = 6;
+constexpr int64_t kFewRows = 8;
 
 Tiling scalar_tiling(const NestShape& shape) { return {.tile = PerAxis(shape.sizes.size(), 1)}; }
 
@@ -84,7 +85,10 @@ std::optional<Tiling> with_unrolled_steps(const NestShape& shape, Tiling tiling)
   if (shape.is_ordered && (steps > kMostSteps || (shape.varying_axes & shape.reduction_axes) != 0)) return std::nullopt;
   if (steps > kMostSteps) {
     tiling.tile = before;
-    tiling.tile[longest] = std::max(before[longest], std::min(kFewSteps, shape.sizes[longest]));
+    // A last step that is not whole would mask all its loads.
+    int64_t few = kFewSteps;
+    while (shape.sizes[longest] % few != 0) --few;
+    tiling.tile[longest] = std::max(before[longest], few);
   }
   return is_small(shape, tiling) && tiling.tile != before ? std::optional(tiling) : std::nullopt;
 }
@@ -289,8 +293,10 @@ class ProductTiles {
     const double finish =
         (shape_.is_reduction(tiling_.vector_axis) ? 4 : 1) * static_cast<double>(accumulators) / rates_.stores;
     const double cycles = tiles * ((steps * step) + finish + 16);
-    const auto [entry, is_new] =
-        best_.try_emplace({unrolled_axes(tiling_), tiling_.lanes, tiling_.copies(tiling_.vector_axis) > 2});
+    // Where each row is a stream of its own, fewer may arrive faster.
+    const bool has_few_rows = shape_.is_reduction(tiling_.vector_axis) && accumulators <= kFewRows;
+    const auto [entry, is_new] = best_.try_emplace(
+        {unrolled_axes(tiling_), tiling_.lanes, tiling_.copies(tiling_.vector_axis) > 2, has_few_rows});
     if (is_new || cycles < entry->second.cycles) entry->second = {tiling_, cycles};
   }
 
@@ -299,7 +305,7 @@ class ProductTiles {
   const CpuTarget& target_;
   Tiling tiling_;
   Rates rates_{};
-  std::map<std::tuple<AxisSet, int, bool>, RatedTiling> best_;  // of each kind
+  std::map<std::tuple<AxisSet, int, bool, bool>, RatedTiling> best_;  // of each kind
 };
 
 }  // namespace

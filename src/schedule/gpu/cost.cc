@@ -1,4 +1,3 @@
-// The constants are from the vendors' guides and published microbenchmarks. None was fitted to these kernels.
 #include "schedule/gpu/cost.h"
 
 #include <algorithm>
@@ -10,16 +9,8 @@
 namespace steppe::schedule::gpu {
 namespace {
 
-constexpr double kLaunchCycles = 3000;
-constexpr double kBlockCycles = 40;
-constexpr double kMemoryLatency = 550;
-// One thread alone waits for the results of its own instructions.
-constexpr double kInstructionLatency = 2.5;
 constexpr double kIssuedLanes = 128;
-constexpr double kCacheBytesPerCycle = 32;
 constexpr int kMostBlocksOnCore = 16;
-// The units never overlap perfectly.
-constexpr double kExposedShare = 0.2;
 constexpr double kMostPartialBytes = 32 << 20;
 
 double partial_bytes(const Problem& problem, int parts) {
@@ -27,6 +18,16 @@ double partial_bytes(const Problem& problem, int parts) {
 }
 
 }  // namespace
+
+// From the vendors' guides and published microbenchmarks, until `bench/fit_costs.py` rewrites them on a GPU.
+constexpr Coefficients kGpu{
+    .launch = 3000,
+    .block = 40,
+    .memory_latency = 550,
+    .instruction_latency = 2.5,
+    .cache_bytes_per_cycle = 32,
+    .exposed_share = 0.2,
+};
 
 Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::GpuTarget& gpu)
     : compute(flat), target(gpu), accesses(accesses_of(graph, flat)) {
@@ -45,7 +46,7 @@ Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::
   for (const ir::Reduction& reduction : flat.reductions) sum_bytes += size_of(flat.body[reduction.term].type);
 }
 
-std::optional<Candidate> rate(const Problem& problem, Plan plan, const Demand& demand) {
+std::optional<Candidate> rate(const Problem& problem, Plan plan, const Demand& demand, const Coefficients& costs) {
   const kernel::GpuTarget& target = problem.target;
   if (demand.threads > target.block_threads || demand.shared_bytes > target.block_shared_bytes) return std::nullopt;
   const int registers = std::min(demand.registers, target.thread_registers);
@@ -56,18 +57,18 @@ std::optional<Candidate> rate(const Problem& problem, Plan plan, const Demand& d
   const double waves = std::max(1.0, on_core / resident);
   const double partial = demand.parts > 1 ? partial_bytes(problem, demand.parts) : 0;
   const std::array<std::pair<double, std::string_view>, 6> bounds{{
-      {on_core * (kBlockCycles + (demand.instructions * demand.threads / kIssuedLanes)), "it runs more instructions"},
+      {on_core * (costs.block + (demand.instructions * demand.threads / kIssuedLanes)), "it runs more instructions"},
       {on_core * demand.tile_cycles, "its tensor cores multiply more padding"},
       {on_core * demand.line_visits, "its threads' accesses lie further apart"},
-      {on_core * demand.cache_bytes / kCacheBytesPerCycle, "it reads its operands more often"},
-      {waves * ((demand.round_trips * kMemoryLatency) + (demand.instructions * kInstructionLatency)),
+      {on_core * demand.cache_bytes / costs.cache_bytes_per_cycle, "it reads its operands more often"},
+      {waves * ((demand.round_trips * costs.memory_latency) + (demand.instructions * costs.instruction_latency)),
        "it has too few threads to hide the wait for memory"},
       {(problem.bytes + partial) / target.memory_bytes_per_cycle, "it moves more memory"},
   }};
   const auto [longest, bound] = *std::ranges::max_element(bounds);
-  double cycles = kLaunchCycles + ((1 - kExposedShare) * longest);
-  for (const auto& [time, name] : bounds) cycles += kExposedShare * time;
-  if (demand.parts > 1) cycles += kLaunchCycles + (partial / target.memory_bytes_per_cycle);
+  double cycles = costs.launch + ((1 - costs.exposed_share) * longest);
+  for (const auto& [time, name] : bounds) cycles += costs.exposed_share * time;
+  if (demand.parts > 1) cycles += costs.launch + (partial / target.memory_bytes_per_cycle);
   return Candidate{std::move(plan), demand, cycles, bound};
 }
 

@@ -51,8 +51,21 @@ struct Candidate {
   std::string_view bound;  // as in "it moves more memory"
 };
 
+// In cycles, unless their names say otherwise.
+struct Coefficients {
+  double launch;
+  double block;
+  double memory_latency;
+  double instruction_latency;  // one thread alone waits for the results of its own instructions
+  double cache_bytes_per_cycle;
+  double exposed_share;  // the units never overlap perfectly
+};
+
+extern const Coefficients kGpu;
+
 // Nothing if the target cannot hold it.
-std::optional<Candidate> rate(const Problem& problem, Plan plan, const Demand& demand);
+std::optional<Candidate> rate(const Problem& problem, Plan plan, const Demand& demand,
+                              const Coefficients& costs = kGpu);
 
 // Instructions for a scalar or a multiply-add, with a slow float64 unit counted in.
 double instructions_for(const Problem& problem, const ir::Scalar& scalar);

@@ -31,6 +31,7 @@ class Planner {
   Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, bool may_split = true);
 
   const std::string& key() const { return key_; }
+  Problem problem() const;
   // The cheapest first.
   const std::vector<Candidate>& ranking() const;
 
@@ -39,7 +40,6 @@ class Planner {
   std::vector<PlannedStep> plan(const Summary& summary, size_t position) const;
 
  private:
-  Problem problem() const;
   std::vector<Candidate> rank() const;
 
   ir::Graph& graph_;

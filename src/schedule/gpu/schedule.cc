@@ -1,6 +1,7 @@
 #include "schedule/gpu/schedule.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/interrupt.h"
@@ -37,6 +38,16 @@ class GpuChoices final : public ChoiceSpace {
   }
 
   std::vector<std::string> neighbours(const std::optional<std::string>& /*choice*/) const override { return {}; }
+
+  std::function<double(std::span<const double>)> pricer(const std::string& choice) const override {
+    return [problem = planner_.problem(),
+            &chosen = planner_.ranking().at(std::stoul(choice))](std::span<const double> values) {
+      Coefficients costs{};
+      STEPPE_INVARIANT(values.size_bytes() == sizeof costs);
+      std::memcpy(&costs, values.data(), sizeof costs);
+      return rate(problem, chosen.plan, chosen.demand, costs).value().cycles;
+    };
+  }
 
   Schedule build(const std::optional<std::string>& choice) override {
     make_program_of(*graph_, flat_);

@@ -18,6 +18,8 @@ class ChoiceSpace {
   virtual std::vector<std::string> starts() = 0;
   // Those one change away, in the same order. Needs: `starts` was called.
   virtual std::vector<std::string> neighbours(const std::optional<std::string>& choice) const = 0;
+  // The cycles that the cost model would predict for one, as a function of its coefficients. Needs: the space lives.
+  virtual std::function<double(std::span<const double>)> pricer(const std::string& choice) const = 0;
   // Every such program has the same arguments and results.
   virtual Schedule build(const std::optional<std::string>& choice) = 0;
 };
