@@ -23,6 +23,7 @@ constexpr double kLaunchCycles = 1000;
 constexpr double kBarrierCyclesPerThread = 300;
 constexpr double kCoresServedByMemory = 1.0 / 3;
 constexpr double kLeastCoresServed = 4;
+constexpr double kExposedBesideMemory = 0.5;
 // The fixed cost of compiling a function, as instructions.
 constexpr double kFunctionInstructions = 150;
 
@@ -41,6 +42,11 @@ int sum_bytes(const Problem& problem) {
     bytes = std::max(bytes, size_of(problem.compute.body[reduction.term].type));
   }
   return bytes;
+}
+
+double bytes_of_parts(const Problem& problem, const Plan& plan, const Layout& layout) {
+  return static_cast<double>(layout.sums->elements) * layout.sums->element_bytes * problem.shape.reductions *
+         plan.parts;
 }
 
 bool pack_for_vectors(const Problem& problem, const Plan& plan, Layout& layout) {
@@ -148,12 +154,19 @@ class PlanModel {
     const double task = cycles_ * uneven_parts / tasks;
     // Whole rounds of tasks, of which stealing evens out a little.
     const double rounds = std::ceil((tasks / threads) - (0.6 / threads));
-    const double served = std::max(kLeastCoresServed, kCoresServedByMemory * target_.threads);
-    const double memory = problem_.bytes / kLineBytes * line_cycles(problem_.bytes, target_) / served;
-    const bool fills_shared_cache = problem_.bytes > static_cast<double>(target_.l3_bytes);
-    return std::max({cycles_ / threads, rounds * task, fills_shared_cache ? memory : 0}) + (costs_.last_task * task) +
-           barrier_cycles(threads);
+    const double working = std::max(cycles_ / threads, rounds * task) + (costs_.last_task * task);
+    return overlap(working, shared_memory_cycles(), kExposedBesideMemory) + barrier_cycles(threads);
   }
+
+  // The least time in which the memory can serve all threads, where they could ask for more than it gives.
+  double shared_memory_cycles() const {
+    const double served = std::max(kLeastCoresServed, kCoresServedByMemory * target_.threads);
+    const double bytes = problem_.bytes + (2 * partial_bytes());
+    if (target_.threads <= served || bytes < static_cast<double>(target_.l3_bytes)) return 0;
+    return bytes / kLineBytes * line_cycles(bytes, target_) / served;
+  }
+
+  double partial_bytes() const { return plan_.parts == 1 ? 0 : bytes_of_parts(problem_, plan_, layout_); }
 
   AxisSet constant_sizes() const {
     AxisSet axes = 0;
@@ -287,7 +300,9 @@ class PlanModel {
                  [](const Work& work) { return !work.is_in_term; }, constant_sizes()),
              plan_.parts > 1 ? plan_.parts : layout_.tasks * fullness(outputs, false), layout_.preloads(-1));
     if (plan_.parts == 1) return;
-    const double combining = std::exchange(cycles_, before) - before;
+    // Each part's sums are fetched once to be written, and once more by another core.
+    const double moving = 2 * partial_bytes() / kLineBytes * costs_.l3.line;
+    const double combining = std::exchange(cycles_, before) - before + moving;
     afterwards_ = kLaunchCycles + std::min(combining, (combining / target_.threads) + barrier_cycles(target_.threads));
   }
 
@@ -359,9 +374,8 @@ std::optional<Layout> lay_out_blocks(const Problem& problem, const Plan& plan, s
   }
   if (layout.sums) {
     for (int i = 0; i < whole.reductions && plan.is_staged; ++i) reserve(*layout.sums);
-    const double partial_bytes =
-        static_cast<double>(layout.sums->elements) * layout.sums->element_bytes * whole.reductions * plan.parts;
-    if (plan.parts > 1 && partial_bytes > kMaxPartialBytes * problem.target.threads) return std::nullopt;
+    if (plan.parts > 1 && bytes_of_parts(problem, plan, layout) > kMaxPartialBytes * problem.target.threads)
+      return std::nullopt;
   }
 
   layout.grid_order = loop_order(whole, lead_of(whole, plan.task_lead));
