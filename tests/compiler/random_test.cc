@@ -70,6 +70,20 @@ TEST_P(Random, ProgramsInTinyCaches) {
   EXPECT_TRUE(agrees_with_reference(generators.at(GetParam() / 5 % generators.size())(GetParam() + 100000), trial));
 }
 
+class ManyThreads : public testing::TestWithParam<uint64_t> {};
+
+TEST_P(ManyThreads, GiveTheReferencesResults) {
+  Trial trial = trial_for_seed(GetParam());
+  trial.settings.target.threads = std::array{5, 16, 64}.at(GetParam() / 4 % 3);
+  trial.settings.target.l2_bytes = 4096;
+  // Then even small products are worth all the threads.
+  trial.settings.target.multiply_adds_per_cycle = 0.001;
+  const std::array generators{random_convolution, random_dot, random_indexed_program, random_program};
+  EXPECT_TRUE(agrees_with_reference(generators.at(GetParam() % generators.size())(GetParam() + 200000), trial));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, ManyThreads, test_seeds(72));
+
 TEST_P(Random, Network) {
   const RandomNetwork network = random_network(GetParam());
   Trial trial = trial_for_seed(GetParam());

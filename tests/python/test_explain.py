@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -128,3 +129,22 @@ def test_the_command_takes_the_format_from_a_flag_or_the_suffix(tmp_path: Path) 
     assert (tmp_path / "page.html").read_text().startswith("<!doctype html>")
     np.savez(tmp_path / "inputs.npz", np.int32(5), np.ones(100000, np.float32))
     assert "for 2 runs" in explain(LOOP, "inputs.npz")
+
+
+@pytest.mark.parametrize("threads", [5, 16, 64])
+def test_many_threads_share_a_product_and_can_be_simulated(monkeypatch, threads):
+    monkeypatch.setenv("STEPPE_THREADS", str(threads))
+    program = steppe.compile(MODEL)
+    x, y = np.random.default_rng(0).integers(-4, 5, (512, 512)).astype(np.float32), np.ones(99, np.float32)
+    np.testing.assert_array_equal(program(x, y)[1], x @ x.T)
+    assert "simulated" not in program.profile(x, y)
+    monkeypatch.setenv("STEPPE_PROFILE", "simulated")
+    text = program.profile(x, y)
+    assert f"simulated for {threads} cores" in text
+    assert int(re.findall(r"tasks on (\d+) threads", text)[0]) >= threads // 2
+
+
+def test_an_unknown_kind_of_profile_is_refused(monkeypatch):
+    monkeypatch.setenv("STEPPE_PROFILE", "guessed")
+    with pytest.raises(steppe.InputError, match="STEPPE_PROFILE"):
+        steppe.compile(MODEL).explain()

@@ -440,9 +440,8 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
                      double kernel_bytes) {
   if (access.tensor_bytes == 0) return 0;
   // A tensor that is small beside the others is used often enough to stay.
-  const auto least = static_cast<double>(access.is_evicted ? 2 * target.l2_bytes : 0);
-  const double passing = access.is_cold ? static_cast<double>(target.l3_bytes)
-                                        : std::max(least, std::min(kernel_bytes, 6 * access.tensor_bytes));
+  const double passing =
+      access.is_cold ? static_cast<double>(target.l3_bytes) : std::min(kernel_bytes, 6 * access.tensor_bytes);
   if (passing < 0.6 * static_cast<double>(target.l2_bytes)) return 0;
   const Coefficients& costs = coefficients_for(target);
   const CacheLevel level = far_level(passing, target);

@@ -122,8 +122,8 @@ class ShapeReader {
     const AxisSet divided = divided_axes(place) | (place.axes() & ~offset.axes());
     access.varies = place.sizes() != 0;
     access.tensor_bytes = is_scratch(tensor) ? 0 : static_cast<double>(graph_.type_of(tensor).byte_size());
-    access.is_cold = access.tensor_bytes > kLeastColdBytes && graph_.tensors[tensor].is_fixed;
-    access.is_evicted = !is_scratch(tensor) && graph_.tensors[tensor].is_cold;
+    access.is_cold =
+        access.tensor_bytes > kLeastColdBytes && (graph_.tensors[tensor].is_fixed || graph_.tensors[tensor].is_cold);
     access.strides = mean_strides(compute_, offset, divided);
     access.offset = offset.offset();
     access.tensor = tensor;

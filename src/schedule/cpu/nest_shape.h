@@ -11,8 +11,7 @@ struct Access {
   Role role = Role::kTerm;
   int bytes = 4;
   double tensor_bytes = 0;  // 0 for scratch
-  bool is_cold = false;     // a frozen weight, which the rest of the program has pushed out since its last use
-  bool is_evicted = false;  // a cold argument, which is in no core's own caches however small it is
+  bool is_cold = false;     // a weight, which the rest of the program has pushed out since its last use
   bool varies = false;      // its strides or its offset, which are here those of the typical sizes
   PerAxis strides;          // in elements; the mean one along an axis that is divided
   int64_t offset = 0;

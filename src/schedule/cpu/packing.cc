@@ -118,7 +118,6 @@ NestShape copy_shape(const Packing& packing, const NestShape& whole, const std::
                .bytes = access.bytes,
                .tensor_bytes = access.tensor_bytes,
                .is_cold = access.is_cold,
-               .is_evicted = access.is_evicted,
                .strides = PerAxis(phase + 1),
                .offset = access.offset,
                .divided = translate(access.divided),

@@ -153,7 +153,7 @@ class Search {
     }
     ideal_cycles_ += problem.bytes / 16;
     for (const Access& access : shape_.accesses) {
-      if (!access.is_evicted) continue;
+      if (!access.is_cold) continue;
       const double lines = std::min(access.tensor_bytes / kLineBytes, footprint(access, shape_.sizes).lines);
       cold_cycles_ += lines * line_cycles(static_cast<double>(problem.target.l3_bytes), problem.target);
     }
