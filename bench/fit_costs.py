@@ -30,8 +30,13 @@ FIRST_STARTS, OTHER_STARTS, NEIGHBOURS, ROUNDS = 6, 4, 8, 4
 ONE_LEFT_OUT_IN = 4
 # Against an error in the order of one case's plans: of its whole time, and of a coefficient that moves by that factor.
 LEVEL_WEIGHT, PRIOR_WEIGHT = 0.25, 0.35
-# Coefficients that mean nothing above 1, and below it.
-SHARES, FACTORS = re.compile("overlap|share|prefetched|missed"), re.compile("burden")
+# By a pattern of their names: what coefficients cannot pass, as shares or by the design of any core.
+BOUNDS = {
+    "overlap|share|prefetched|missed": (0, 1),
+    "burden": (1, np.inf),
+    "issue_width": (4, 6),
+    "arithmetic_per_multiply_add": (1, 2),
+}
 
 
 @dataclass
@@ -136,9 +141,10 @@ def fit(kernels: list[Kernel], table: Table) -> Any:
         return np.concatenate(parts)
 
     start = np.append(np.zeros(len(table.values)), np.mean([kernel.errors(table.values).mean() for kernel in kernels]))
-    at_one = list(zip(table.names, -np.log(table.values + 1e-9), strict=True))
-    least = [x - 1e-6 if FACTORS.search(name) else -np.inf for name, x in at_one]
-    most = [x + 1e-6 if SHARES.search(name) else np.inf for name, x in at_one]
+    bounds = [
+        next((pair for part, pair in BOUNDS.items() if re.search(part, name)), (0, np.inf)) for name in table.names
+    ]
+    least, most = np.log((np.array(bounds).T + 1e-9) / (table.values + 1e-9)) + np.array([[-1e-6], [1e-6]])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         # The model has corners, so its slopes are taken over wide steps.
         slopes = lambda x: scipy.optimize.approx_fprime(x, residuals, 0.05)  # noqa: E731

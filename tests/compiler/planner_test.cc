@@ -158,9 +158,12 @@ TEST(Gathers, CostLessWhereTheInnerLoopKeepsItsWindow) {
   Tiling tiling{.tile = {1, 16}};
   tiling.vector_axis = kColumns;
   tiling.lanes = 16;
+  // So that arithmetic bounds it, and not the cache.
+  kernel::CpuTarget target = kWideTarget;
+  target.multiply_adds_per_cycle = 1;
   const auto cycles = [&](std::vector<int> order) {
     tiling.order = std::move(order);
-    return nest_cost(shape, tiling, kWideTarget).cycles;
+    return nest_cost(shape, tiling, target).cycles;
   };
   EXPECT_LT(cycles({kColumns, kRows}), 0.85 * cycles({kRows, kColumns}));
 }

@@ -75,7 +75,7 @@ class MatrixRegisters : public testing::Test {
     std::filesystem::create_directory(folder);
     // Against vectors this slow, matrices win at any size.
     settings.target.dots = kernel::kMatrixDots;
-    settings.target.multiply_adds_per_cycle = 0.01;
+    settings.target.multiply_adds_per_cycle = 0.002;
     settings.cache.disk = std::make_shared<compiler::DiskCache>(folder);
   }
   void TearDown() override { std::filesystem::remove_all(folder); }

@@ -132,7 +132,8 @@ FastPath log_gamma_of_float32(Term given) {
   const Term logarithm = log_of_normal(size);
   const Term is_small = size < 1;
   const Term offset = size - select(is_small, 1, x.like(2));
-  const Term center = offset * select(is_small, size, size - 1) * polynomial(offset, kLgammaCenter);
+  // Adding 0 makes its zeros positive.
+  const Term center = multiply_add(offset * select(is_small, size, size - 1), polynomial(offset, kLgammaCenter), 0);
   const Term inverse = (given.like(1) / abs(given)).to(ElementType::kFloat64);
   const Term stirling = multiply_add(size - 0.5, logarithm, x.like(std::log(2 * std::numbers::pi) / 2) - size);
   const Term far = multiply_add(inverse, polynomial(inverse * inverse, kLgammaTail), stirling);
