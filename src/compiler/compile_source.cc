@@ -12,8 +12,8 @@
 #include "compiler/explain/recording.h"
 #include "compiler/gpu_link.h"
 #include "compiler/saved/plan_files.h"
+#include "stablehlo/normalize.h"
 #include "stablehlo/read.h"
-#include "stablehlo/verify.h"
 
 namespace steppe::compiler {
 namespace {
@@ -112,7 +112,7 @@ std::shared_ptr<const CompiledProgram> compile_op_list(stablehlo::Module module,
   settings.shares_plans = !module.coverage.sizes.empty();
   settings.frozen_arguments = std::move(hints.frozen_arguments);
   settings.free_results = std::move(hints.free_results);
-  stablehlo::verify(module);
+  stablehlo::normalize(module);
   const std::string name = module.name;
   return std::make_shared<const CompiledProgram>(compile_and_log(std::move(module), settings, name, start));
 }

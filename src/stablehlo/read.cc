@@ -5,9 +5,9 @@
 
 #include "stablehlo/bytecode/read_bytecode.h"
 #include "stablehlo/dynamic/refine.h"
+#include "stablehlo/normalize.h"
 #include "stablehlo/parse_module.h"
 #include "stablehlo/plain_text.h"
-#include "stablehlo/verify.h"
 
 namespace steppe::stablehlo {
 
@@ -28,7 +28,7 @@ Module parse_text(std::string_view source) {
 }
 
 Module verified(Module module) {
-  verify(module);
+  normalize(module);
   if (module.is_for_xla) {
     for (Function& function : module.functions) follow_xla_scatter(function.body);
   }

@@ -13,6 +13,6 @@ namespace steppe::stablehlo {
 //   tuple ops, collectives, sharding annotations, chlo.conj of a float: an op "identity"
 //   chlo.constant, get_dimension_size, replica_id, partition_id, after_all, create_token: constant
 //   batch_norm_*, chlo.broadcast_*, chlo.constant_like, chlo.mulhi, chlo.ragged_dot: their decompositions
-void verify(Module& module);
+void normalize(Module& module);
 
 }  // namespace steppe::stablehlo

@@ -1,89 +1,13 @@
-#include "stablehlo/verify.h"
+#include "stablehlo/verify_calls.h"
 
 #include <algorithm>
-#include <set>
 
+#include "base/text.h"
 #include "stablehlo/module_limits.h"
-#include "stablehlo/op_checker.h"
-#include "stablehlo/op_table.h"
 #include "stablehlo/spelling.h"
 
 namespace steppe::stablehlo {
 namespace {
-
-void check_count(const OpChecker& checker, std::string_view noun, size_t actual, int expected) {
-  if (expected != kVariadic && std::cmp_not_equal(actual, expected)) {
-    checker.fail("got {}, expected {}", counted(actual, noun), expected);
-  }
-}
-
-class FunctionVerifier {
- public:
-  FunctionVerifier(const Module& module, Function& function) : module_(module), function_(function) {}
-
-  void verify() {
-    verify_ops(function_.body.ops);
-    settle_donations();
-  }
-
- private:
-  void verify_ops(std::vector<Op>& ops) {
-    std::vector<Op> verified;
-    verified.reserve(ops.size());
-    for (Op& op : ops) verify_op(std::move(op), verified);
-    ops = std::move(verified);
-  }
-
-  void verify_op(Op op, std::vector<Op>& verified) {
-    const OpSpec* spec = find_op(op.name);
-    STEPPE_INVARIANT(spec != nullptr);
-    OpChecker checker(module_, function_, constants_, op);
-    check_count(checker, "operand", op.operands.size(), spec->operands);
-    check_count(checker, "result", op.results.size(), spec->results);
-    check_count(checker, "region", op.regions.size(), spec->regions);
-    if (!op.operands.empty()) checker.expect_elements("the operand", checker.operand(0), spec->elements);
-    spec->check(checker);
-    for (Op& inserted : checker.inserted()) {
-      inherit_varying_shape(op, inserted);
-      verify_op(std::move(inserted), verified);
-    }
-    for (Region& inner : op.regions) verify_ops(inner.ops);
-    if (op.name == "constant" && is_integer(checker.result().element)) {
-      constants_.emplace(op.results[0], op.literal("value"));
-    }
-    verified.push_back(std::move(op));
-  }
-
-  // An op that is written in terms of others keeps its varying sizes only if those work element by element.
-  void inherit_varying_shape(const Op& original, const Op& inserted) {
-    auto& shapes = function_.varying_shapes;
-    const auto varying = shapes.find(original.results.empty() ? -1 : original.results[0]);
-    for (ValueId result : varying == shapes.end() ? std::vector<ValueId>{} : inserted.results) {
-      const std::vector<int64_t>& shape = function_.value_types[result].shape;
-      if (shape.empty()) continue;
-      if (shape != function_.value_types[varying->first].shape || original.results.size() > 1)
-        throw index::FixedSizesNeeded(index::product(varying->second).sizes(), original.name + " needs fixed sizes");
-      shapes[result] = varying->second;
-    }
-  }
-
-  // A donation is only a wish, so one that names an unfit result is left open.
-  void settle_donations() {
-    const Region& body = function_.body;
-    std::erase_if(function_.donations,
-                  [&](const auto& entry) { return entry.first < 0 || entry.first >= std::ssize(body.arguments); });
-    std::set<int> taken;
-    for (auto& [argument, result] : function_.donations) {
-      const bool fits = result >= 0 && result < std::ssize(body.results) &&
-                        function_.value_types[body.arguments[argument]] == function_.value_types[body.results[result]];
-      if (!fits || !taken.insert(result).second) result = kAnyResult;
-    }
-  }
-
-  const Module& module_;
-  Function& function_;
-  Constants constants_;
-};
 
 // Checks what inlining the calls would give, visiting each function once.
 class CallChecker {
@@ -178,9 +102,6 @@ class CallChecker {
 
 }  // namespace
 
-void verify(Module& module) {
-  for (Function& function : module.functions) FunctionVerifier(module, function).verify();
-  CallChecker(module).check_all();
-}
+void verify_calls(const Module& module) { CallChecker(module).check_all(); }
 
 }  // namespace steppe::stablehlo
