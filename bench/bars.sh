@@ -62,6 +62,10 @@ case $group in
     race "flax/* --cases bench/networks.py --subject steppe-jax --peers xla" 'each * lead 1.5' ;;
   sizes)
     for job in attention images padded; do "${RACE_PYTHON:-.venv/bin/python}" -B "$here/sizes.py" $job || status=1; done ;;
+  quantized)
+    for job in products decoding; do "${RACE_PYTHON:-.venv/bin/python}" -B "$here/quantized.py" $job || status=1; done ;;
+  cores)
+    "${RACE_PYTHON:-.venv/bin/python}" -B "$here/cores.py" || status=1 ;;
   opencl)
     race "core/* --subject steppe --device opencl"
     race "bicubic/16x* bicubic/scale* --subject steppe-torch --peers eager --device opencl"
@@ -75,6 +79,7 @@ case $group in
       'each * lead:inductor-graphs 1' ;;
   *)
     echo "usage: $0 core|jax|torch|convolutions|products|tuning|networks|pretrained|sizes|opencl [race.py options]" >&2
+    echo "       $0 quantized|cores" >&2
     echo "       $0 gpu-core|gpu-bicubic|gpu-densenet-{infer,batch_stats,train} [race.py options]" >&2
     exit 2 ;;
 esac

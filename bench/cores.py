@@ -47,7 +47,8 @@ def through_torch(case: cases.Case) -> Profiler:
     import steppe.torch
 
     assert case.torch
-    model, tensors = case.torch(), [torch.randn(shape) for shape in case.shapes]
+    model: Any = case.torch()
+    tensors = [torch.randn(shape) for shape in case.shapes]
     compiled = torch.compile(model, backend="steppe")
 
     def step(images: Any) -> None:

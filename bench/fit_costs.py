@@ -75,9 +75,10 @@ class Table:
 
 def draw_product(rng: random.Random) -> cases.Case:
     while True:
-        sizes = rng.choices([1, 4, 10, 32, 64, 100, 256, 576, 1000, 4096, 30000, 100000], k=3)
+        rows, terms, columns = rng.choices([1, 4, 10, 32, 64, 100, 256, 576, 1000, 4096, 30000, 100000], k=3)
         dtype = rng.choice(["float32"] * 4 + ["bfloat16", "float64"])
-        case = cases.product(rng.choice([1, 1, 1, 12]), *sizes, rng.choice(["ab", "ab", "aB", "aB", "Ab"]), dtype)  # type: ignore[call-arg, arg-type]
+        batch, form = rng.choice([1, 1, 1, 12]), rng.choice(["ab", "ab", "aB", "aB", "Ab"])
+        case = cases.product(batch, rows, terms, columns, form, dtype)
         if 2e6 < case.flops < 1e9 and case.bytes < 100e6:
             return case
 

@@ -3,13 +3,12 @@
 import argparse
 import copy
 import functools
-import math
 import os
 import random
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +18,7 @@ import torch
 os.environ["JAX_PLATFORMS"] = "steppe,cpu"
 ROUNDS = 3
 CASES = 30
+LEAST_WORK, MOST_WORK = 4e6, 1e9  # multiply-adds
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENS = 32
 
@@ -87,19 +87,21 @@ def convolution(batch: int, side: int, channels: int, features: int, taps: int, 
     )
 
 
-def draw_cases(seed: int) -> Iterator[Case]:
-    rng, count = random.Random(seed), 0
-    while count < CASES:
-        if count % 2 == 0:
-            sizes = [rng.choice([1, 8, 50, 128, 500, 2048]), *rng.choices([64, 200, 576, 1000, 1536, 4096], k=2)]
-            work, make = math.prod(sizes), functools.partial(product, *sizes, rng.random() < 0.5)
-        else:
-            sizes = [rng.choice([1, 4, 16]), rng.choice([7, 14, 28, 56]), rng.choice([3, 16, 40, 64, 256])]
-            sizes += [rng.choice([16, 64, 100, 256]), rng.choice([1, 3, 3, 5]), rng.choice([1, 1, 2])]
-            work, make = math.prod(sizes) * sizes[1] * sizes[4] // sizes[5] ** 3, functools.partial(convolution, *sizes)
-        if 4e6 <= work <= 1e9:
-            count += 1
-            yield make()
+def draw_product(rng: random.Random) -> Case:
+    while True:
+        rows = rng.choice([1, 8, 50, 128, 500, 2048])
+        terms, columns = rng.choices([64, 200, 576, 1000, 1536, 4096], k=2)
+        is_transposed = rng.random() < 0.5
+        if LEAST_WORK <= rows * terms * columns <= MOST_WORK:
+            return product(rows, terms, columns, is_transposed)
+
+
+def draw_convolution(rng: random.Random) -> Case:
+    choices = [1, 4, 16], [7, 14, 28, 56], [3, 16, 40, 64, 256], [16, 64, 100, 256], [1, 3, 3, 5], [1, 1, 2]
+    while True:
+        batch, side, channels, features, taps, stride = map(rng.choice, choices)
+        if LEAST_WORK <= batch * channels * features * (side * taps / stride) ** 2 <= MOST_WORK:
+            return convolution(batch, side, channels, features, taps, stride)
 
 
 def lead_on(case: Case) -> float:
@@ -120,7 +122,8 @@ def lead_on(case: Case) -> float:
 
 def products(seed: int) -> bool:
     reported = lead_on(product(768, 1024, 768, False))
-    leads = [lead_on(case) for case in draw_cases(seed)]
+    rng = random.Random(seed)
+    leads = [lead_on(draw(rng)) for draw in (draw_product, draw_convolution) * (CASES // 2)]
     print(f"mean lead {statistics.geometric_mean(leads):.2f}, worst {min(leads):.2f}")
     return reported >= 0.95 and statistics.geometric_mean(leads) >= 1.5 and min(leads) >= 0.9
 

@@ -5,7 +5,8 @@
 
 namespace steppe::optimize {
 
-// Turns a sum with a tensor that is zero but for some updates into those updates, as the gradient of indexing needs.
+// Turns a sum with a tensor that is zero but for some updates into those updates, so that the gradient of indexing
+// in a loop takes linear time. A -0 elsewhere in the sum stays -0.
 ir::Graph add_sparsely(ir::Graph graph);
 
 // Puts the other readers of a tensor before a node that could then update it in place.
@@ -23,9 +24,12 @@ ir::Graph grow_concatenations(ir::Graph graph);
 ir::Graph add_in_place(ir::Graph graph);
 
 // Makes a concatenation that only rotates a tensor, as `roll` writes it, one elementwise op that arithmetic can fuse.
+// Along the last dimension it is two masked loads, of which the interior makes one.
 ir::Graph index_rotations(ir::Graph graph);
 
-// Computes views, and elementwise ops that are cheap or needed once, inside their readers. Drops dead nodes.
+// Computes views, and elementwise ops that are cheap or needed once, inside their readers, unless a contraction's
+// store can do it. A value with several readers is stored by the first. Only views and widenings enter a loop, and no
+// read moves past an update. Drops dead nodes.
 ir::Graph fuse_producers(ir::Graph graph);
 
 // Where the same reduction runs over ever longer parts of a tensor, as a statistic of each channel does over a growing
@@ -58,7 +62,8 @@ ir::Graph make_tables_first(ir::Graph graph);
 // Has the computes that make a piece of a concatenation store it there, if nothing else reads the piece.
 ir::Graph forward_stores(ir::Graph graph);
 
-// Turns barriers into copies, which `share_storage` then drops. Needs: no more fusing or moving of work.
+// Turns barriers, which until now are calls that no pass sees into, into copies, which `share_storage` then drops.
+// Needs: no more fusing or moving of work.
 ir::Graph lower_barriers(ir::Graph graph);
 
 // For a processor whose dot instruction wants one factor signed and one unsigned. Where both are bytes of one kind,

@@ -11,6 +11,7 @@ FLAGS = {
     "AVX2": "avx2",
     "AVX-512": "avx512vl",
     "the bfloat16 dot instruction": "avx512_bf16",
+    "VNNI": "avx512_vnni",
     "AMX": "amx_bf16",
 }
 

@@ -104,7 +104,7 @@ constexpr Coefficients kIntel{
     .prefetched_load = 0.74,
     .prefetched_store = 0.71,
     .parallel_rows = 0.65,
-    .interleaved_rows = 0.3,
+    .interleaved_rows = 0.165,
     .surplus_row = 0.001,
     .memory_overlap = 0.55,
     .reused_overlap = 0.87,
