@@ -141,6 +141,7 @@ def test_many_threads_share_a_product_and_can_be_simulated(monkeypatch, threads)
     monkeypatch.setenv("STEPPE_PROFILE", "simulated")
     text = program.profile(x, y)
     assert f"simulated for {threads} cores" in text
+    assert "the simulated cores reach" in text.splitlines()[0]
     assert int(re.findall(r"tasks on (\d+) threads", text)[0]) >= threads // 2
 
 

@@ -6,6 +6,7 @@
 
 #include "codegen/cpu/jit.h"
 #include "compiler/blank_call.h"
+#include "compiler/environment.h"
 #include "compiler/explain/recording.h"
 #include "compiler/gpu_link.h"
 #include "kernel/builder.h"
@@ -115,12 +116,15 @@ MachineLimits measure_limits(const CompiledProgram& program) {
   // Never destroyed: another thread may be here while the process exits.
   static auto& known = *new std::map<std::string, MachineLimits>;
   const std::scoped_lock lock(mutex);
-  const kernel::CpuTarget& target = program.target;
   const runtime::gpu::Executable* gpu = program.executable.on_gpu();
+  const bool is_simulated = gpu == nullptr && simulates_cores();
+  kernel::CpuTarget target = program.target;
+  const int scale = is_simulated ? std::exchange(target.threads, 1) : 1;
   MachineLimits& limits = known[gpu == nullptr ? describe(target) : gpu->device().name()];
-  if (limits.bytes != 0) return limits;
-  return limits = gpu == nullptr ? MachineLimits{operation_rate(target), copy_rate(target)}
-                                 : limits_of(program, gpu->device());
+  if (limits.bytes == 0)
+    limits =
+        gpu == nullptr ? MachineLimits{operation_rate(target), copy_rate(target)} : limits_of(program, gpu->device());
+  return {scale * limits.operations, scale * limits.bytes, is_simulated};
 }
 
 }  // namespace steppe::compiler

@@ -18,7 +18,11 @@ std::string printable(std::string line) {
 std::string hotspots_text(const Report& report) {
   if (report.hotspots.empty() || report.seconds <= 0) return "";
   std::string text = fmt::format("Where the time goes: {} in all", seconds_text(report.seconds));
-  text += report.limits ? fmt::format("; this machine reaches {}\n", limits_text(*report.limits)) : "\n";
+  text += report.limits
+              ? fmt::format("; {} {}\n",
+                            report.limits->are_simulated ? "the simulated cores reach" : "this machine reaches",
+                            limits_text(*report.limits))
+              : "\n";
   const size_t shown = std::min(kMostHotspots, report.hotspots.size());
   for (const Hotspot& hotspot : std::span(report.hotspots).first(shown)) {
     text += printable(fmt::format("{:>6}{:>10}  {}", percent_text(hotspot.seconds / report.seconds),
