@@ -121,9 +121,10 @@ MachineLimits measure_limits(const CompiledProgram& program) {
   kernel::CpuTarget target = program.target;
   const int scale = is_simulated ? std::exchange(target.threads, 1) : 1;
   MachineLimits& limits = known[gpu == nullptr ? describe(target) : gpu->device().name()];
-  if (limits.bytes == 0)
+  if (limits.bytes == 0) {
     limits =
         gpu == nullptr ? MachineLimits{operation_rate(target), copy_rate(target)} : limits_of(program, gpu->device());
+  }
   return {scale * limits.operations, scale * limits.bytes, is_simulated};
 }
 

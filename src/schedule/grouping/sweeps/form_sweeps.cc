@@ -240,9 +240,10 @@ bool pays(const ProductChain& chain, std::span<const SweepPlan> sweeps, const Ma
   }
   const double once = work_of(chain, all);
   const double bytes = size_of(ElementType::kFloat32);
-  if (std::ranges::all_of(chain.sinks, [&](const ProductChain::Member& sink) { return chain.is_by_row(sink); }))
+  if (std::ranges::all_of(chain.sinks, [&](const ProductChain::Member& sink) { return chain.is_by_row(sink); })) {
     return swept <
            once * (kShortRowTime + (kRowsAtHalfSpeed * columns * bytes / static_cast<double>(machine.cache_bytes)));
+  }
   const bool is_dear = bytes * chain.whole.volume(chain.shared()) >= kDearBytes;
   return swept < once + (chain.large_accesses * (is_dear ? kDearAccess : kAccess));
 }
