@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "codegen/cpu/matrix_permission.h"
-#include "kernel/target.h"
+#include "kernel/host.h"
 
 int main() {
   namespace kernel = steppe::kernel;

@@ -7,6 +7,7 @@
 
 #include "base/setting.h"
 #include "base/text.h"
+#include "kernel/host.h"
 #include "runtime/gpu/device.h"
 #include "runtime/thread_pool.h"
 #include "steppe/error.h"
@@ -14,18 +15,7 @@
 namespace steppe::compiler {
 namespace {
 
-using kernel::Isa;
-
 constexpr int kMaxThreads = 1024;
-
-Isa isa_cap() {
-  const std::string text = setting("STEPPE_ISA");
-  if (text.empty()) return Isa::kAvx512;
-  for (Isa isa : {Isa::kSse2, Isa::kAvx2, Isa::kAvx512}) {
-    if (text == name_of(isa)) return isa;
-  }
-  throw InputError(fmt::format("STEPPE_ISA is {}, expected sse2, avx2 or avx512", quote(text)));
-}
 
 int thread_count(std::optional<int> offered) {
   const std::string text = setting("STEPPE_THREADS");
@@ -42,7 +32,7 @@ int thread_count(std::optional<int> offered) {
 }  // namespace
 
 kernel::CpuTarget target_from_environment(std::optional<int> offered_threads) {
-  return kernel::host_target(std::min(isa_cap(), kernel::host_isa()), thread_count(offered_threads));
+  return kernel::host_target(kernel::allowed_isa(), thread_count(offered_threads));
 }
 
 std::optional<double> tuning_seconds(std::optional<double> asked) {

@@ -1,5 +1,6 @@
-// The instructions that add several products of narrow numbers to each lane of a sum. A new one takes a row here, a bit
-// in `host_dots`, and its spelling in `codegen/cpu/dots.cc`.
+// The instructions that add several products of narrow numbers to each lane of a sum. A new one takes a row here, and
+// its spelling in `codegen/cpu/dots.cc` or `codegen/gpu/dialect.cc`. Their times count in fused multiply-adds, which
+// serve whatever no row takes.
 #pragma once
 
 #include <array>
@@ -22,7 +23,11 @@ enum class Dot : std::uint8_t {
   kTdpbusd,
   kTdpbsud,
   kTdpbuud,
+  kMmaFloat16,
+  kMmaBFloat16,
 };
+
+enum class DotUnit : std::uint8_t { kVectors, kMatrixRegisters, kTensorCores };
 
 // Whole numbers wrap and never saturate. Subnormal floats may be flushed.
 struct DotInstruction {
@@ -30,26 +35,30 @@ struct DotInstruction {
   ElementType left;
   ElementType right;
   ElementType sum;
-  int terms;  // for each lane. Together they fill a 32-bit word.
-  bool in_matrices = false;
+  int terms;                 // for each lane. Together they fill a 32-bit word.
+  std::string_view feature;  // of an x86 processor, as LLVM names it
+  DotUnit unit = DotUnit::kVectors;
   double time = 1;      // in float32 multiply-adds of as many lanes
   int temporaries = 0;  // vector registers
 };
 
 inline constexpr auto kDotInstructions = [] {
   using enum ElementType;
+  using enum DotUnit;
   // 256 lanes in a cycle, where two vector units have 32.
   constexpr double kMatrixTime = 32.0 / 256;
   return std::to_array<DotInstruction>({
-      {"vdpbf16ps", kBFloat16, kBFloat16, kFloat32, 2},
-      {"vpdpbusd", kUInt8, kInt8, kInt32, 4},
-      {"vpdpwssd", kInt16, kInt16, kInt32, 2},
-      {"vpmaddwd", kInt16, kInt16, kInt32, 2, false, 1.25, 1},  // and an addition
-      {"tdpbf16ps", kBFloat16, kBFloat16, kFloat32, 2, true, kMatrixTime},
-      {"tdpbssd", kInt8, kInt8, kInt32, 4, true, kMatrixTime},
-      {"tdpbusd", kUInt8, kInt8, kInt32, 4, true, kMatrixTime},
-      {"tdpbsud", kInt8, kUInt8, kInt32, 4, true, kMatrixTime},
-      {"tdpbuud", kUInt8, kUInt8, kInt32, 4, true, kMatrixTime},
+      {"vdpbf16ps", kBFloat16, kBFloat16, kFloat32, 2, "avx512bf16"},
+      {"vpdpbusd", kUInt8, kInt8, kInt32, 4, "avx512vnni"},
+      {"vpdpwssd", kInt16, kInt16, kInt32, 2, "avx512vnni"},
+      {"vpmaddwd", kInt16, kInt16, kInt32, 2, "sse2", kVectors, 1.25, 1},  // and an addition
+      {"tdpbf16ps", kBFloat16, kBFloat16, kFloat32, 2, "amx-bf16", kMatrixRegisters, kMatrixTime},
+      {"tdpbssd", kInt8, kInt8, kInt32, 4, "amx-int8", kMatrixRegisters, kMatrixTime},
+      {"tdpbusd", kUInt8, kInt8, kInt32, 4, "amx-int8", kMatrixRegisters, kMatrixTime},
+      {"tdpbsud", kInt8, kUInt8, kInt32, 4, "amx-int8", kMatrixRegisters, kMatrixTime},
+      {"tdpbuud", kUInt8, kUInt8, kInt32, 4, "amx-int8", kMatrixRegisters, kMatrixTime},
+      {"mma.f16", kFloat16, kFloat16, kFloat32, 2, "", kTensorCores},
+      {"mma.bf16", kBFloat16, kBFloat16, kFloat32, 2, "", kTensorCores},
   });
 }();
 
@@ -68,8 +77,12 @@ constexpr DotSet dots_where(Test test) {
   return set;
 }
 
-constexpr DotSet kMatrixDots = dots_where([](const DotInstruction& row) { return row.in_matrices; });
-constexpr DotSet kVectorDots = dots_where([](const DotInstruction& row) { return !row.in_matrices; });
+constexpr DotSet dots_in(DotUnit unit) {
+  return dots_where([&](const DotInstruction& row) { return row.unit == unit; });
+}
+
+constexpr DotSet kMatrixDots = dots_in(DotUnit::kMatrixRegisters);
+constexpr DotSet kVectorDots = dots_in(DotUnit::kVectors);
 
 // Those that take operands of just these types.
 constexpr DotSet dots_of(ElementType left, ElementType right) {

@@ -47,8 +47,8 @@ GpuTarget cuda_target(int capability) {
   const auto rate = [&](double float32, double float64, double tiles, double memory) {
     target.float32_rate = float32;
     target.float64_rate = float64;
-    target.float16_tile_rate = tiles;
-    target.bfloat16_tile_rate = capability >= 80 ? tiles : 0;
+    target.tile_rate = tiles;
+    target.dots = bit_of(Dot::kMmaFloat16) | (capability >= 80 ? bit_of(Dot::kMmaBFloat16) : 0);
     target.memory_bytes_per_cycle = memory;
   };
   if (capability < 80) {

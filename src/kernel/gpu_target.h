@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "kernel/dot_instruction.h"
+
 namespace steppe::kernel {
 
 enum class Dialect : std::uint8_t { kCuda, kOpenCl };
@@ -29,8 +31,8 @@ struct GpuTarget {
   // Multiply-adds for each cycle and core. Zero where the type or the tensor cores are lacking.
   double float32_rate = 64;
   double float64_rate = 0;
-  double float16_tile_rate = 0;
-  double bfloat16_tile_rate = 0;
+  double tile_rate = 0;
+  DotSet dots = 0;  // that run at that rate
 
   double memory_bytes_per_cycle = 200;  // for the whole device
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,7 +12,11 @@ namespace steppe::kernel {
 
 enum class Isa : std::uint8_t { kSse2, kAvx2, kAvx512 };
 
-std::string_view name_of(Isa isa);
+constexpr std::string_view name_of(Isa isa) {
+  return std::to_array<std::string_view>({"sse2", "avx2", "avx512"}).at(static_cast<size_t>(isa));
+}
+
+constexpr int vector_bytes_of(Isa isa) { return static_cast<int>(16U << static_cast<unsigned>(isa)); }
 
 // What the planner plans for. Vectors wider than the instruction set's still work: code generation splits them.
 struct CpuTarget {
@@ -29,18 +34,13 @@ struct CpuTarget {
   int l1_ways = 8;
   std::int64_t l2_bytes = 512 << 10;
   std::int64_t l3_bytes = 8 << 20;
+  int l3_caches = 1;  // each for some of the cores
   int threads = 1;
 
   // A larger cache is shared by so many cores that one program cannot count on it.
   std::int64_t own_l3_bytes() const { return std::min<std::int64_t>(l3_bytes, 32 << 20); }
+  // Linux spreads threads over the caches.
+  int l3_caches_in_use() const { return std::min(l3_caches, threads); }
 };
-
-// The best level that this processor and its operating system support.
-Isa host_isa();
-// Those that it has at a level. A process must still ask Linux before it uses matrix registers.
-DotSet host_dots(Isa isa);
-
-// This machine, using no more than `cap`.
-CpuTarget host_target(Isa cap, int threads);
 
 }  // namespace steppe::kernel

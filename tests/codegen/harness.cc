@@ -11,6 +11,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "kernel/host.h"
 
 namespace steppe::codegen {
 namespace {

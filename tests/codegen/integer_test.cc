@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "codegen/harness.h"
+#include "kernel/host.h"
 
 namespace steppe::codegen {
 namespace {

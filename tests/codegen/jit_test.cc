@@ -11,6 +11,7 @@
 
 #include "codegen/cpu/loader.h"
 #include "codegen/harness.h"
+#include "kernel/host.h"
 #include "steppe/error.h"
 
 namespace steppe::codegen {

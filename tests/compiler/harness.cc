@@ -12,6 +12,7 @@
 #include <stdexcept>
 
 #include "compiler/dynamic_program.h"
+#include "kernel/host.h"
 #include "reference/compare.h"
 #include "stablehlo/read.h"
 #include "support/arrays.h"

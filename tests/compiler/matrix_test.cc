@@ -3,6 +3,7 @@
 
 #include "compiler/convolution_text.h"
 #include "compiler/work.h"
+#include "kernel/host.h"
 #include "support/dice.h"
 
 namespace steppe::test {

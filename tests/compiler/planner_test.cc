@@ -3,6 +3,7 @@
 
 #include "compiler/convolution_text.h"
 #include "compiler/work.h"
+#include "kernel/host.h"
 #include "schedule/cpu/nest_cost.h"
 #include "schedule/cpu/search.h"
 #include "support/dice.h"

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "compiler/work.h"
+#include "kernel/host.h"
 #include "support/arrays.h"
 #include "support/attention_text.h"
 #include "support/dice.h"

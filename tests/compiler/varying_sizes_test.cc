@@ -3,6 +3,7 @@
 
 #include "compiler/dynamic_program.h"
 #include "compiler/harness.h"
+#include "kernel/host.h"
 #include "stablehlo/read.h"
 #include "support/dice.h"
 #include "support/dynamic_program.h"

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "compiler/work.h"
+#include "kernel/host.h"
 #include "support/dice.h"
 
 namespace steppe::test {

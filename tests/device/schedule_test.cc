@@ -97,7 +97,7 @@ Trial trial_with(const std::string& source, const std::vector<std::string>& phra
     planning.device = nullptr;
     planning.gpu->has_subgroup_ops = false;
     const std::string text = describe(compiler::compile_module(module, planning));
-    const bool has_tensor_cores = planning.gpu->float16_tile_rate > 0;
+    const bool has_tensor_cores = planning.gpu->tile_rate > 0;
     const auto is_there = [&](const std::string& phrase) {
       const size_t found = text.find(phrase);
       const size_t line = text.rfind('\n', found);

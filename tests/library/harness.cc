@@ -5,6 +5,7 @@
 #include <deque>
 #include <limits>
 
+#include "kernel/host.h"
 #include "support/dice.h"
 #include "support/guarded_buffer.h"
 
@@ -73,8 +74,8 @@ double largest_difference(const Numbers& left, const Numbers& right) {
 
 std::vector<library::Kernels> all_kernels() {
   std::vector kernels = {library::sse2_kernels()};
-  if (library::host_vector_bytes() >= 32) kernels.push_back(library::avx2_kernels());
-  if (library::host_vector_bytes() >= 64) kernels.push_back(library::avx512_kernels());
+  if (kernel::host_isa() >= kernel::Isa::kAvx2) kernels.push_back(library::avx2_kernels());
+  if (kernel::host_isa() >= kernel::Isa::kAvx512) kernels.push_back(library::avx512_kernels());
   return kernels;
 }
 

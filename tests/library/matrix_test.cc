@@ -5,6 +5,7 @@
 #include <limits>
 #include <thread>
 
+#include "kernel/host.h"
 #include "library/dense.h"
 #include "library/library.h"
 
@@ -281,8 +282,8 @@ TEST(OpenBlas, TakesTheKernelsAskedForOrThoseOfTheInstructionSet) {
   const char* const kernels = openblas_get_corename();
   if (const char* const asked = std::getenv("OPENBLAS_CORETYPE")) {
     EXPECT_STRCASEEQ(kernels, asked);
-  } else if (const int vector_bytes = library::host_vector_bytes(); vector_bytes > 16) {
-    EXPECT_STREQ(kernels, vector_bytes == 64 ? "SkylakeX" : "Haswell");
+  } else if (kernel::host_isa() > kernel::Isa::kSse2) {
+    EXPECT_STREQ(kernels, kernel::host_isa() == kernel::Isa::kAvx512 ? "SkylakeX" : "Haswell");
   }
 }
 

@@ -11,6 +11,7 @@
 #include "compiler/compile_source.h"
 #include "compiler/disk_cache.h"
 #include "compiler/saved/program.h"
+#include "kernel/host.h"
 #include "stablehlo/read.h"
 
 namespace steppe {

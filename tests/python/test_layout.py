@@ -24,7 +24,7 @@ MAY_INCLUDE = {
     "schedule": "index/ ir/ kernel/",
     "codegen": "kernel/",
     "runtime": "",
-    "library": "runtime/",
+    "library": "runtime/ kernel/host.h",
     "compiler": "steppe/ index/ ir/ stablehlo/ legalize/ import/ optimize/ kernel/ schedule/ codegen/ runtime/"
     " library/",
     "cli": "steppe/ reference/ stablehlo/read.h compiler/disk_cache.h compiler/kernel_cache.h"
@@ -46,8 +46,8 @@ STEPS_MAY_INCLUDE = {
 }
 
 # Libraries that only one folder may include.
-CONFINED = {
-    "llvm/": "src/codegen/cpu/",
+CONFINED: dict[str, str | tuple[str, ...]] = {
+    "llvm/": ("src/codegen/cpu/", "src/kernel/host.cc"),
     "llvm-c/": "src/codegen/cpu/",
     "nanobind/": "src/python/",
     "numpy/": "src/python/",

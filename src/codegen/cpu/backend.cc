@@ -12,7 +12,6 @@
 #include <llvm/PassInfo.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
-#include <llvm/TargetParser/Host.h>
 #include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Utils.h>
 
@@ -27,6 +26,7 @@
 #include "base/error.h"
 #include "codegen/cpu/dots.h"
 #include "codegen/cpu/spill_counter.h"
+#include "kernel/host.h"
 
 namespace steppe::codegen {
 namespace {
@@ -102,7 +102,7 @@ class Backend {
   }
 
   MachineCode run(llvm::Module& module) {
-    static const llvm::StringRef kProcessor = llvm::sys::getHostCPUName();
+    static const std::string kProcessor = kernel::host_target(kernel::host_isa(), 1).processor;
     module.setTargetTriple(machine_->getTargetTriple());
     module.setDataLayout(machine_->createDataLayout());
     for (llvm::Function& function : module) {

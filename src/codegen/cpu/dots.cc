@@ -9,11 +9,10 @@ namespace steppe::codegen {
 using kernel::Dot;
 
 std::string features_for(kernel::DotSet dots) {
-  std::vector<std::string_view> features;
-  if ((dots & bit_of(Dot::kVdpbf16ps)) != 0) features.emplace_back("+avx512bf16");
-  if ((dots & bit_of(Dot::kVpdpbusd)) != 0) features.emplace_back("+avx512vnni,+fast-dpwssd");
-  if ((dots & kernel::kMatrixDots) != 0) features.emplace_back("+amx-tile,+amx-bf16,+amx-int8");
-  return fmt::format("{}", fmt::join(features, ","));
+  // Or LLVM splits `vpdpwssd` in two.
+  std::string features = "+fast-dpwssd";
+  for (Dot dot : kernel::list_of(dots)) features += fmt::format(",+{}", row_of(dot).feature);
+  return features;
 }
 
 LLVMValueRef emit_dot(const Emitter& emitter, Dot dot, kernel::Type type, std::span<const LLVMValueRef> operands) {

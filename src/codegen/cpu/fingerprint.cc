@@ -2,13 +2,14 @@
 
 #include <link.h>
 #include <llvm/Support/xxhash.h>
-#include <llvm/TargetParser/Host.h>
 
 #include <algorithm>
 #include <cstring>
 #include <span>
 #include <string>
 #include <type_traits>
+
+#include "kernel/host.h"
 
 namespace steppe::codegen {
 namespace {
@@ -67,7 +68,7 @@ class Encoder {
 Fingerprint compiler_fingerprint() {
   Encoder encoder;
   encoder.add_list(build_id());
-  encoder.add_list(llvm::sys::getHostCPUName());
+  encoder.add_list(kernel::host_target(kernel::host_isa(), 1).processor);
   encoder.add(kernel::host_dots(kernel::host_isa()));
   return encoder.finish();
 }

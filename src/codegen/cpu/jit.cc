@@ -8,6 +8,7 @@
 #include "codegen/cpu/loader.h"
 #include "codegen/cpu/translate.h"
 #include "codegen/expand/expand.h"
+#include "kernel/host.h"
 
 namespace steppe::codegen {
 namespace {

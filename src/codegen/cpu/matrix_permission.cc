@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "kernel/target.h"
+#include "kernel/host.h"
 
 namespace steppe::codegen {
 

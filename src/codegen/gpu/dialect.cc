@@ -141,7 +141,8 @@ std::string cuda_prelude(const kernel::GpuTarget& target, const Features& featur
   if (features.float16) text += kCudaHalves;
   if (features.exchanges) text += kCudaExchange;
   if (features.tile_type.empty()) return text;
-  text += target.bfloat16_tile_rate > 0 ? fmt::format(kCudaTile, features.tile_type) : std::string(kTuringTile);
+  const bool is_turing = (target.dots & bit_of(kernel::Dot::kMmaBFloat16)) == 0;
+  text += is_turing ? std::string(kTuringTile) : fmt::format(kCudaTile, features.tile_type);
   return text += kCudaTiles;
 }
 

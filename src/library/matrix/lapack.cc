@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "library/vector/kernels.h"
+#include "kernel/host.h"
 
 // NOLINTBEGIN(readability-identifier-naming,bugprone-macro-parentheses)
 extern "C" {
@@ -41,10 +41,10 @@ void release(void* buffer) {
 // instruction set, while the program is loaded, since that is the one safe time to change the environment.
 [[gnu::constructor]] void choose_kernels() {
   constexpr const char* kVariable = "OPENBLAS_CORETYPE";
-  const int vector_bytes = host_vector_bytes();
-  if (gotoblas_dynamic_init == nullptr || vector_bytes == 16 || std::getenv(kVariable) != nullptr) return;
+  const kernel::Isa isa = kernel::host_isa();
+  if (gotoblas_dynamic_init == nullptr || isa == kernel::Isa::kSse2 || std::getenv(kVariable) != nullptr) return;
   gotoblas_init();
-  setenv(kVariable, vector_bytes == 64 ? "SkylakeX" : "Haswell", 1);
+  setenv(kVariable, isa == kernel::Isa::kAvx512 ? "SkylakeX" : "Haswell", 1);
   gotoblas_dynamic_quit();
   gotoblas_dynamic_init();
   unsetenv(kVariable);

@@ -67,8 +67,7 @@ Kernels sse2_kernels();
 Kernels avx2_kernels();
 Kernels avx512_kernels();
 
-// The widest that the processor and STEPPE_ISA allow: 16, 32 or 64.
-int host_vector_bytes();
+// The widest that the processor and STEPPE_ISA allow.
 Kernels host_kernels();
 
 }  // namespace steppe::library

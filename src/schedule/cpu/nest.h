@@ -78,7 +78,7 @@ struct DotUse {
   int depth_axis = kNoAxis;  // in matrix registers: the reduction axis along which a tile takes several words
 
   const kernel::DotInstruction& row() const { return row_of(instruction); }
-  bool in_matrices() const { return row().in_matrices; }
+  bool in_matrices() const { return row().unit == kernel::DotUnit::kMatrixRegisters; }
 };
 
 struct Nest {

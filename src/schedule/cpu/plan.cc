@@ -162,7 +162,8 @@ class PlanModel {
   double shared_memory_cycles() const {
     const double served = std::max(kLeastCoresServed, kCoresServedByMemory * target_.threads);
     const double bytes = problem_.bytes + (2 * partial_bytes());
-    if (target_.threads <= served || bytes < static_cast<double>(target_.l3_bytes)) return 0;
+    if (target_.threads <= served || bytes < static_cast<double>(target_.l3_bytes * target_.l3_caches_in_use()))
+      return 0;
     return bytes / kLineBytes * line_cycles(bytes, target_) / served;
   }
 

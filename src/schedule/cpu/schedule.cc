@@ -52,7 +52,9 @@ void mark_cold_arguments(ir::Graph& graph, const kernel::CpuTarget& target) {
   for (const ir::Node& node : graph.nodes) {
     if (const auto* compute = std::get_if<ir::Compute>(&node)) points += compute->volume();
   }
-  if (bytes < 2 * static_cast<double>(target.own_l3_bytes()) || points > kMostPointsPerByte * bytes) return;
+  if (bytes < 2 * static_cast<double>(target.own_l3_bytes() * target.l3_caches_in_use()) ||
+      points > kMostPointsPerByte * bytes)
+    return;
   for (TensorId argument : graph.arguments) graph.tensors[argument].is_cold = true;
 }
 
@@ -100,8 +102,9 @@ std::vector<PlannedGroup> plan_groups(const ir::Graph& graph, std::span<Group> g
 }  // namespace
 
 Machine machine_of(const kernel::CpuTarget& target) {
-  return {target.vector_bytes,   target.vector_registers, target.l2_bytes,
-          target.own_l3_bytes(), target.threads,          target.dots & kernel::kVectorDots};
+  return {target.vector_bytes, target.vector_registers,
+          target.l2_bytes,     target.own_l3_bytes() * target.l3_caches_in_use(),
+          target.threads,      target.dots & kernel::kVectorDots};
 }
 
 Schedule schedule_graph(ir::Graph graph, const Planning& planning) {

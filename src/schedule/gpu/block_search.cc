@@ -73,8 +73,8 @@ class BlockSearch {
           instructions_for(problem, compute_.body[id]) + (compute_.body[id].kind == ir::Scalar::Kind::kLoad ? 2 : 0);
     }
     if (product.narrow_factors) {
-      const bool is_half = compute_.body[(*product.narrow_factors)[0]].type == ElementType::kFloat16;
-      tile_rate_ = is_half ? problem.target.float16_tile_rate : problem.target.bfloat16_tile_rate;
+      const ElementType type = compute_.body[(*product.narrow_factors)[0]].type;
+      if ((problem.target.dots & kernel::dots_of(type, type)) != 0) tile_rate_ = problem.target.tile_rate;
     }
   }
 

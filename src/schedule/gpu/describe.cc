@@ -78,7 +78,7 @@ Traits traits_of(const Problem& problem, const Candidate& chosen) {
                 .is_on_gpu = true,
                 .core_share = std::min(1.0, chosen.demand.blocks / target.cores)};
   if (blocks != nullptr && blocks->uses_tensor_cores) {
-    traits.operation_cost = target.float32_rate / target.float16_tile_rate;
+    traits.operation_cost = target.float32_rate / target.tile_rate;
   } else if (std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0) {
     traits.operation_cost = target.float32_rate / target.float64_rate;
   }
