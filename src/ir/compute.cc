@@ -152,11 +152,12 @@ void copy_stores(const Compute& from, Compute& to, BodyCopier& copy) {
   }
 }
 
-Compute change_axes(const Compute& compute, std::vector<Axis> axes, std::vector<Expr> values) {
+Compute change_axes(const Compute& compute, std::vector<Axis> axes, std::vector<Expr> values, const Condition& exists) {
   Compute result{.axes = std::move(axes), .sources = compute.sources};
-  BodyCopier copy(compute.body, result.body, std::move(values));
+  BodyCopier copy(compute.body, result.body, std::move(values), exists);
   copy_reductions(compute, result, copy);
   copy_stores(compute, result, copy);
+  for (Store& store : result.stores) store.guard &= exists;
   return result;
 }
 

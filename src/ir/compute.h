@@ -117,7 +117,9 @@ void copy_reductions(const Compute& from, Compute& to, BodyCopier& copy);
 void copy_stores(const Compute& from, Compute& to, BodyCopier& copy);
 
 // The same work over other axes: values[i] is the old axis i in terms of the new ones. Drops unused scalars.
-Compute change_axes(const Compute& compute, std::vector<Axis> axes, std::vector<Expr> values);
+// It loads and stores only where `exists` holds.
+Compute change_axes(const Compute& compute, std::vector<Axis> axes, std::vector<Expr> values,
+                    const Condition& exists = {});
 
 // Calls `visit` on each index and each margin.
 void for_each_expr(const Compute& compute, const std::function<void(const Expr&)>& visit);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/arithmetic.h"
+#include "ops/movement.h"
+
 namespace steppe::ops {
 namespace {
 
@@ -23,6 +26,41 @@ ScalarId sum_of_products(Compute& compute, ScalarId lhs, ScalarId rhs, ElementTy
   };
   const ScalarId product = body.apply(ScalarOp::kMultiply, {widen(lhs), widen(rhs)});
   return body.convert(compute.reduce(ScalarOp::kAdd, product), result);
+}
+
+TensorId zeros(const Builder& builder, const Type& type) {
+  return builder.define(type, [&](Compute& compute, const auto&) { return compute.body.constant(type.element, 0); });
+}
+
+WindowExtents extents_of(const Convolution& op, size_t window, const Type& input, const Type& kernel,
+                         const Type& result) {
+  return {input.shape[op.input.spatial[window]], kernel.shape[op.kernel.spatial[window]],
+          result.shape[op.output.spatial[window]]};
+}
+
+// Where dilations leave outputs without terms, computes the others side by side, and then spreads them out.
+std::optional<TensorId> without_gaps(const Builder& builder, const Type& result, TensorId input, TensorId kernel,
+                                     const Convolution& op) {
+  Convolution dense = op;
+  Type dense_type = result;
+  std::vector<Expr> low(result.shape.size());
+  std::vector<int64_t> interior(result.shape.size());
+  for (size_t i = 0; i < op.windows.size(); ++i) {
+    const int64_t dimension = op.output.spatial[i];
+    if (!result.size(dimension).is_constant()) continue;
+    Window& window = dense.windows[i];
+    const WindowExtents extents =
+        extents_of(op, i, builder.graph.type_of(input), builder.graph.type_of(kernel), result);
+    const auto [first, step] = spacing_of(window, extents);
+    window.padding_low -= first * window.stride;
+    window.stride *= step;
+    dense_type = dense_type.with_size(dimension, ceil_div(extents.output - first, step));
+    low[dimension] = first;
+    interior[dimension] = step - 1;
+  }
+  if (dense_type == result) return std::nullopt;
+  const TensorId sums = convolution(builder, dense_type, input, kernel, dense);
+  return pad(builder, result, sums, zeros(builder, {result.element, {}}), low, interior);
 }
 
 }  // namespace
@@ -59,10 +97,9 @@ TensorId convolution(const Builder& builder, const Type& result, TensorId input,
                      const Convolution& op) {
   const Type input_type = builder.graph.type_of(input);
   const Type kernel_type = builder.graph.type_of(kernel);
-  if (result.element_count() == 0 || input_type.element_count() == 0 || kernel_type.element_count() == 0) {
-    return builder.define(result,
-                          [&](Compute& compute, const auto&) { return compute.body.constant(result.element, 0); });
-  }
+  if (result.element_count() == 0 || input_type.element_count() == 0 || kernel_type.element_count() == 0)
+    return zeros(builder, result);
+  if (const std::optional<TensorId> spread = without_gaps(builder, result, input, kernel, op)) return *spread;
   const int64_t groups = op.feature_groups * op.batch_groups;
   if (groups > 1) builder.fixed(result.size(op.output.feature), "the features of a group");
   if (op.batch_groups > 1) builder.fixed(result.size(op.output.batch), "the batch of a group");
@@ -91,9 +128,7 @@ TensorId convolution(const Builder& builder, const Type& result, TensorId input,
   Condition in_input;
   Condition in_kernel;
   for (size_t i = 0; i < op.windows.size(); ++i) {
-    const WindowExtents extents{.input = input_type.shape[op.input.spatial[i]],
-                                .kernel = kernel_type.shape[op.kernel.spatial[i]],
-                                .output = result.shape[op.output.spatial[i]]};
+    const WindowExtents extents = extents_of(op, i, input_type, kernel_type, result);
     const Expr taps = kernel_type.size(op.kernel.spatial[i]);
     if (op.windows[i].reversed) builder.fixed(taps, "a reversed kernel");
     const WindowIndices indices = add_window_axes(compute, op.windows[i], extents);

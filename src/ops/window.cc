@@ -22,6 +22,10 @@ struct Equation {
   int64_t summed_extent;
 };
 
+Equation equation_over_taps(const Window& window, const WindowExtents& extents) {
+  return {window.input_dilation, window.stride, window.kernel_dilation, -window.padding_low, extents.kernel};
+}
+
 // All integer solutions, as an affine image of a box:
 //   output = first_output + period * q + output_per_phase * phase + gap, where only gap 0 has terms
 //   summed = first_summed + summed_per_phase * phase + summed_per_tap * tap
@@ -128,9 +132,16 @@ Solution add_testing_axes(ir::Compute& compute, const Equation& equation, int64_
 
 }  // namespace
 
+Spacing spacing_of(Window window, const WindowExtents& extents) {
+  // A single tap has any dilation.
+  if (extents.kernel == 1) window.kernel_dilation = window.input_dilation;
+  const std::optional<Lattice> lattice = solve(equation_over_taps(window, extents), extents.output);
+  if (!lattice || lattice->gaps >= extents.output) return {};
+  return {floor_mod(lattice->first_output, lattice->gaps), lattice->gaps};
+}
+
 WindowIndices add_window_axes(ir::Compute& compute, const Window& window, const WindowExtents& extents) {
-  const Equation over_taps{window.input_dilation, window.stride, window.kernel_dilation, -window.padding_low,
-                           extents.kernel};
+  const Equation over_taps = equation_over_taps(window, extents);
   const Equation over_input{window.kernel_dilation, -window.stride, window.input_dilation, window.padding_low,
                             extents.input};
   const std::optional<Lattice> by_taps = solve(over_taps, extents.output);

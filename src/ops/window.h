@@ -27,6 +27,14 @@ struct WindowIndices {
   ir::Expr output;
 };
 
+// The outputs that can have terms are `first + step * m`.
+struct Spacing {
+  int64_t first = 0;
+  int64_t step = 1;
+};
+
+Spacing spacing_of(Window window, const WindowExtents& extents);
+
 // Adds output axes that reach each output once, and a reduction axis that reaches each of its taps once. May narrow
 // the compute's domain.
 WindowIndices add_window_axes(ir::Compute& compute, const Window& window, const WindowExtents& extents);

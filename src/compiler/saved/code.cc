@@ -53,7 +53,7 @@ STEPPE_FIELDS(stablehlo::Region, a, b, c)
 STEPPE_FIELDS(stablehlo::Op, a, b, c, d, e, f, g)
 STEPPE_FIELDS(stablehlo::Function, a, b, c, d, e, f)
 STEPPE_FIELDS(stablehlo::Module, a, b, c, d, e, f)
-STEPPE_FIELDS(kernel::CpuTarget, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+STEPPE_FIELDS(kernel::CpuTarget, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
 STEPPE_FIELDS(codegen::Fingerprint, a, b)
 STEPPE_FIELDS(Request, a, b, c, d, e, f)
 

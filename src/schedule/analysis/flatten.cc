@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/arithmetic.h"
+
 namespace steppe::schedule {
 namespace {
 
@@ -57,6 +59,14 @@ struct Split {
   int64_t inner;
 };
 
+// An elementwise compute can switch off what a last part has too much. That pays where the parts are many and short.
+bool may_overhang(const Compute& compute, int axis, int64_t inner) {
+  constexpr int64_t kLongestPart = 8;
+  return compute.reductions.empty() && compute.sequential_axes() == 0 && !compute.axes[axis].size &&
+         inner <= kLongestPart && compute.axes[axis].extent > 3 * inner &&
+         std::ranges::all_of(compute.stores, &ir::Store::is_plain);
+}
+
 // A split that takes the outer part of an axis out of a division.
 std::optional<Split> find_split(const Compute& compute, const Expr& expr) {
   for (const index::Term& term : expr.terms()) {
@@ -71,8 +81,8 @@ std::optional<Split> find_split(const Compute& compute, const Expr& expr) {
       if (step == 0 || atom.divisor % step != 0) continue;
       const int64_t inner = atom.divisor / step;
       const int64_t extent = compute.axes[axis].extent;
-      if (inner > 1 && inner < extent && extent % inner == 0 && exact_quotient(compute.axes[axis].end(), inner))
-        return Split{axis, inner};
+      const bool divides = extent % inner == 0 && exact_quotient(compute.axes[axis].end(), inner);
+      if (inner > 1 && inner < extent && (divides || may_overhang(compute, axis, inner))) return Split{axis, inner};
     }
   }
   return std::nullopt;
@@ -87,10 +97,12 @@ Compute split_axes(Compute compute) {
     std::vector<Expr> values;
     for (const ir::Axis& axis : compute.axes) {
       const int64_t inner = std::ssize(values) == split->axis ? split->inner : 1;
-      const Expr outer = shape.add_axis(resized(axis, axis.extent / inner, *exact_quotient(axis.end(), inner)));
+      const int64_t parts = ceil_div(axis.extent, inner);
+      const Expr outer = shape.add_axis(resized(axis, parts, exact_quotient(axis.end(), inner).value_or(parts)));
       values.push_back(outer * inner + shape.add_axis(resized(axis, inner, inner)));
     }
-    compute = change_axes(compute, shape.axes, values);
+    compute = change_axes(compute, shape.axes, values,
+                          ir::Condition::within(values[split->axis], compute.axes[split->axis].extent));
   }
 }
 

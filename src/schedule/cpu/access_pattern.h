@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "base/arithmetic.h"
+#include "schedule/analysis/blocks.h"
 
 namespace steppe::schedule::cpu {
 
@@ -27,12 +27,32 @@ struct AccessPattern {
   bool has_holes = false;
 };
 
-// `neighbours` vectors of the tile start at consecutive elements.
-inline AccessPattern access_pattern(std::int64_t signed_stride, std::int64_t neighbours, int lanes) {
+// The axes of a tile that together walk consecutive elements between two lanes, the fastest first.
+struct Neighbours {
+  std::vector<int> axes;
+  int count = 1;
+};
+
+// `strides` are in elements, and only `candidates` may be taken.
+inline Neighbours neighbours_in(const PerAxis& tile, const PerAxis& strides, AxisSet candidates, std::int64_t most) {
+  Neighbours found;
+  while (true) {
+    int best = kNoAxis;
+    for (int axis = 0; axis < std::ssize(tile); ++axis) {
+      const bool follows = contains(candidates, axis) && std::abs(strides[axis]) == found.count;
+      if (follows && tile[axis] > (best == kNoAxis ? 1 : tile[best])) best = axis;
+    }
+    if (best == kNoAxis || found.count * tile[best] > most) return found;
+    found.axes.push_back(best);
+    found.count *= static_cast<int>(tile[best]);
+  }
+}
+
+// `rows` vectors of the tile start at consecutive elements.
+inline AccessPattern access_pattern(std::int64_t signed_stride, int rows, int lanes) {
   using enum AccessPattern::Kind;
   const std::int64_t stride = std::abs(signed_stride);
   if (stride <= 1) return {.kind = stride == 0 ? kUniform : kConsecutive, .shuffles = signed_stride < 0 ? 1 : 0};
-  const int rows = neighbours <= std::min<std::int64_t>(stride, lanes) ? static_cast<int>(neighbours) : 1;
   const auto work = [](const AccessPattern& pattern) {
     return (pattern.accesses + pattern.shuffles) / double(pattern.rows);
   };
@@ -40,13 +60,14 @@ inline AccessPattern access_pattern(std::int64_t signed_stride, std::int64_t nei
   AccessPattern best{.kind = kScattered, .accesses = lanes, .shuffles = lanes};
   if (rows > 1) {
     const int width = static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows)));
-    const int shuffles = (lanes - width) + (width * std::countr_zero(static_cast<unsigned>(width)));
+    // The loads themselves put pieces of 16 bytes together.
+    const int shuffles = (width < 4 ? lanes - width : 0) + (width * std::countr_zero(static_cast<unsigned>(width)));
     best = {kTransposed, rows, lanes, shuffles, width != rows};
   }
   if (stride <= lanes) {
     const int vectors = static_cast<int>(ceil_div(((lanes - 1) * stride) + rows, lanes));
     const AccessPattern interleaved{kInterleaved, rows, vectors, rows * std::max(1, vectors - 1), rows != stride};
-    if (work(interleaved) <= work(best)) best = interleaved;
+    if (work(interleaved) < work(best)) best = interleaved;
   }
   return best;
 }

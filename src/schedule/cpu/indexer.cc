@@ -50,6 +50,11 @@ int Indexer::depth_of(AxisSet axes) const {
   return depth;
 }
 
+void Indexer::set_value(const Expr& margin, std::optional<int64_t> value) {
+  std::erase_if(known_values_, [&](const auto& known) { return known.first == margin; });
+  if (value) known_values_.emplace_back(margin, *value);
+}
+
 Placed Indexer::place(const Expr& expr, const Point& point) const {
   Placed placed{.base = expr.offset()};
   for (const Term& term : expr.terms()) {
@@ -190,7 +195,8 @@ Value Indexer::vector_in(kernel::Type type, const Expr& expr, const Point& point
 
 void Indexer::restrict(const Expr& base, const std::vector<int64_t>& deltas, std::vector<int64_t>& is_on,
                        kernel::Mask& mask) {
-  const index::Range range = base.range();
+  const auto known = std::ranges::find(known_values_, base, &std::pair<Expr, int64_t>::first);
+  const index::Range range = known == known_values_.end() ? base.range() : index::Range{known->second, known->second};
   std::vector<int64_t> undecided;
   for (size_t lane = 0; lane < deltas.size(); ++lane) {
     if (range.high < -deltas[lane]) is_on[lane] = 0;
@@ -230,12 +236,12 @@ Lanes Indexer::test(std::span<const Expr> margins, const Point& point) {
   }
   std::vector<std::optional<Owner>> owners(nest_.tiling.lanes);
   for (int lane = 0; lane < nest_.tiling.lanes; ++lane) owners[lane] = Owner{.lane = lane};
-  Lanes lanes = test(linear, point, kNoAxis, owners);
+  Lanes lanes = test(linear, std::span(&point, 1), owners);
   lanes.mask = builder_.both(lanes.mask, mask);
   return lanes;
 }
 
-Lanes Indexer::test(std::span<const Expr> margins, const Point& point, int across_axis,
+Lanes Indexer::test(std::span<const Expr> margins, std::span<const Point> points,
                     std::span<const std::optional<Owner>> owners) {
   std::vector<int64_t> is_on;
   for (const auto& owner : owners) is_on.push_back(owner ? 1 : 0);
@@ -243,12 +249,13 @@ Lanes Indexer::test(std::span<const Expr> margins, const Point& point, int acros
   if (some_owner == owners.end()) return {.none = true};
   kernel::Mask mask;
   for (const Expr& margin : margins) {
-    const Placed placed = place(margin, point);
-    const int64_t per_step = across_axis == kNoAxis ? 0 : margin.coefficient(across_axis);
+    const Placed placed = place(margin, points[0]);
+    std::vector<int64_t> row_deltas{placed.delta};
+    for (const Point& point : points.subspan(1)) row_deltas.push_back(place(margin, point).delta);
     std::vector<int64_t> deltas;
     for (const auto& owner : owners) {
-      const auto [lane, across] = owner.value_or(**some_owner);
-      deltas.push_back(placed.delta + (lane * placed.per_lane) + (across * per_step));
+      const auto [lane, row] = owner.value_or(**some_owner);
+      deltas.push_back(row_deltas[row] + (lane * placed.per_lane));
     }
     restrict(placed.base, deltas, is_on, mask);
   }

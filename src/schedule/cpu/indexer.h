@@ -27,10 +27,10 @@ struct Lanes {
   kernel::Mask mask;
 };
 
-// The element that a lane of a memory access holds: `lane` lanes and `across` steps of another axis past a point.
+// The element that a lane of a memory access holds: that of a lane at one of several points.
 struct Owner {
   int64_t lane = 0;
-  int64_t across = 0;
+  int64_t row = 0;
 };
 
 class Indexer {
@@ -47,6 +47,8 @@ class Indexer {
   int depth_of(AxisSet axes) const;
 
   void set_position(int axis, Value start_of_tile) { positions_[axis] = start_of_tile; }
+  // What a margin is at the first element of this tile, if that is known.
+  void set_value(const Expr& margin, std::optional<int64_t> value);
 
   // Needs: the vector axis is outside all divisions.
   Placed place(const Expr& expr, const Point& point) const;
@@ -64,8 +66,9 @@ class Indexer {
 
   // For the vector at a point, or the scalar if no margin varies along the lanes.
   Lanes test(std::span<const Expr> margins, const Point& point);
-  // For a memory access whose lanes hold `owners`. Lanes without an owner are off.
-  Lanes test(std::span<const Expr> margins, const Point& point, int across_axis,
+  // For a memory access whose lanes hold `owners`. Lanes without an owner are off. Needs: the margins are
+  // linear in the axes along which the points differ.
+  Lanes test(std::span<const Expr> margins, std::span<const Point> points,
              std::span<const std::optional<Owner>> owners);
 
  private:
@@ -80,6 +83,7 @@ class Indexer {
   const Nest& nest_;
   kernel::Builder& builder_;
   std::vector<Value> positions_;
+  std::vector<std::pair<Expr, int64_t>> known_values_;
   std::vector<int> depths_;
   AxisSet tiled_axes_ = 0;
   AxisSet vector_axis_ = 0;

@@ -39,7 +39,8 @@ class NestEmitter {
       if (has_whole_tiles(axis) || (shifts_last_tile(axis) && fills_a_tile(axis))) continue;
       splits_borders_ = splits_borders_ || nest.sizes[axis].sizes() != 0;
       const int64_t largest = compute_.axes[axis].extent;
-      context_.tails.push_back(nest.sizes[axis] - 1 - index::axis(axis, largest));
+      context_.tails.push_back(tail_of(axis));
+      if (known_rest(axis) != 0) peeled_tails_.push_back(tail_of(axis));
       // A tile larger than any block overhangs in the interior too.
       if (largest < tiling_.tile[axis] && !nest.sizes[axis].is_constant())
         context_.tails.push_back(Expr(largest - 1) - index::axis(axis, largest));
@@ -59,6 +60,18 @@ class NestEmitter {
     const int64_t tile = tiling_.tile[axis];
     if (size.sizes() != 0) return exact_quotient(size, tile).has_value();
     return tile == 1 || (size.terms().size() <= 1 && size.range().low % tile == 0 && size.range().high % tile == 0);
+  }
+
+  Expr tail_of(int axis) const { return nest_.sizes[axis] - 1 - index::axis(axis, compute_.axes[axis].extent); }
+
+  // The elements of a reduction's partial last tile, if any block that has one has as many. Otherwise 0.
+  int64_t known_rest(int axis) const {
+    const Expr& size = nest_.sizes[axis];
+    if (!compute_.axes[axis].is_reduction || !indexer_.has_loop(axis) || size.sizes() != 0 || size.terms().size() > 1)
+      return 0;
+    const int64_t tile = tiling_.tile[axis];
+    const auto [fewer, more] = std::minmax({size.range().low % tile, size.range().high % tile});
+    return fewer == 0 || fewer == more ? more : 0;
   }
 
   // Moving the last tile back to end with the axis repeats some elements, and needs no masks.
@@ -200,7 +213,9 @@ class NestEmitter {
       std::vector<Expr> margins = margins_of(compute_.term_roots());
       add_to(margins, context_.open_margins(compute_.domain, compute_.reduction_axes()));
       if (is_scan_) add_to(margins, store_margins());
-      std::erase_if(margins, [&](const Expr& margin) { return is_settled_by_trimming(margin); });
+      std::erase_if(margins, [&](const Expr& margin) {
+        return is_settled_by_trimming(margin) || std::ranges::count(peeled_tails_, margin) != 0;
+      });
       margins = testable(margins);
       // Choose between interior and border as soon as all the margins are known.
       if (std::ranges::all_of(margins,
@@ -229,11 +244,35 @@ class NestEmitter {
       if (slope < 0) end = builder_.apply(kMinimum, {end, indexer_.scalar(quotient(rest, -slope) + 1)});
       if (is_settled_by_trimming(margin)) settled.push_back(margin);
     }
+    const int64_t rest = known_rest(axis);
+    if (rest != 0) {
+      end = indexer_.scalar(nest_.sizes[axis] - rest);
+      settled.push_back(tail_of(axis));
+    }
     builder_.loop(begin, end, tiling_.tile[axis], [&](Value counter) {
       indexer_.set_position(axis, counter);
       preloader_.on_trip(axis);
       assuming(settled, [&] { reduction_loops(level + 1, may_split); });
     });
+    if (rest != 0) add_rest(level, end, rest);
+  }
+
+  // In code of its own, which leaves out the terms that do not exist, and needs no masks but constant ones.
+  void add_rest(size_t level, Value start, int64_t rest) {
+    const int axis = tiling_.order[level];
+    const Code code = [&] {
+      indexer_.set_position(axis, start);
+      indexer_.set_value(tail_of(axis), rest - 1);
+      preloader_.on_trip(axis);
+      reduction_loops(level + 1, false);
+      indexer_.set_value(tail_of(axis), std::nullopt);
+    };
+    const Expr& size = nest_.sizes[axis];
+    const auto [low, high] = size.range();
+    const int64_t tile = tiling_.tile[axis];
+    if (low % tile == high % tile) return code();
+    builder_.branch(builder_.apply(kEqual, {indexer_.scalar(size), indexer_.parameter(low % tile == 0 ? high : low)}),
+                    code);
   }
 
   static void add_to(std::vector<Expr>& margins, const std::vector<Expr>& more) {
@@ -460,6 +499,7 @@ class NestEmitter {
   bool splits_borders_;
   bool adds_trees_;
   AxisSet accumulator_axes_;
+  std::vector<Expr> peeled_tails_;
   std::map<std::pair<int, int64_t>, Value> accumulators_;
   std::map<int, Value> repeated_;  // by axis, how many elements a shifted tile shares with the one before
 };

@@ -49,6 +49,12 @@ double copies(const Tiling& tiling, AxisSet axes) {
   return count;
 }
 
+// Whether a reduction ends in a partial tile, which gets code of its own.
+bool has_rest(const NestShape& shape, const Tiling& tiling, int axis) {
+  return contains(shape.reduction_axes & ~shape.varying_axes, axis) && shape.sizes[axis] > tiling.tile[axis] &&
+         shape.sizes[axis] % tiling.tile[axis] != 0;
+}
+
 class NestModel {
  public:
   NestModel(const NestShape& shape, const Tiling& tiling, const CpuTarget& target)
@@ -64,6 +70,7 @@ class NestModel {
         loop_entries_ += steps_;
         steps_ *= trips;
         inner_reduction_ = axis;
+        if (has_rest(shape, tiling, axis)) step_copies_ *= 1.5;
       } else {
         output_loop_entries_ += tiles_;
         tiles_ *= trips;
@@ -118,7 +125,8 @@ class NestModel {
     const double core = (tiles_ * (reduction + tile_cost.cycles)) + (output_loop_entries_ * costs_.loop_entry);
     const Traffic lines = traffic(share.visited);
     return {costs_.call + overlap(core, lines.from_l2, costs_.l2_overlap),
-            tile_cost.instructions + (shape_.reductions == 0 ? 0 : step_cost.instructions), lines.into_l2};
+            tile_cost.instructions + (shape_.reductions == 0 ? 0 : step_cost.instructions * step_copies_),
+            lines.into_l2};
   }
 
  private:
@@ -175,13 +183,14 @@ class NestModel {
     const int along = tiling_.vector_axis;
     if (add_through_window(access, mix)) return;
     const int64_t stride = along == kNoAxis ? 0 : access.strides[along];
-    int64_t neighbours = 1;
-    for (int axis : access.by_stride) {
-      if (axis != along && std::abs(access.strides[axis]) == 1) neighbours = std::max(neighbours, tiling_.tile[axis]);
-    }
     const bool is_divided = along != kNoAxis && contains(access.divided, along);
-    const AccessPattern pattern = access_pattern(is_divided ? std::numeric_limits<int>::max() : stride,
-                                                 is_divided ? 1 : neighbours, tiling_.lanes);
+    const int rows = is_divided || std::abs(stride) <= 1
+                         ? 1
+                         : neighbours_in(tiling_.tile, access.strides, ~axis_bit(along),
+                                         std::min<int64_t>(std::abs(stride), tiling_.lanes))
+                               .count;
+    const AccessPattern pattern =
+        access_pattern(is_divided ? std::numeric_limits<int>::max() : stride, rows, tiling_.lanes);
     const double groups = static_cast<double>(distinct_values(access, tiling_)) / pattern.rows;
     const bool is_store = access.role == Role::kStore;
 
@@ -321,7 +330,8 @@ class NestModel {
   const Coefficients& costs_;
   Rates rates_;
   double tiles_ = 1;
-  double steps_ = 1;  // of one tile's reduction
+  double steps_ = 1;        // of one tile's reduction
+  double step_copies_ = 1;  // in the code
   double loop_entries_ = 0;
   double output_loop_entries_ = 0;
   int inner_output_ = kNoAxis;
@@ -367,6 +377,11 @@ Rates rates_of(const CpuTarget& target, int vector_bytes) {
 double expected_trips(const NestShape& shape, const Tiling& tiling, int axis) {
   const auto tile = static_cast<double>(tiling.tile[axis]);
   const double trips = std::ceil(static_cast<double>(shape.sizes[axis]) / tile);
+  if (has_rest(shape, tiling, axis)) {
+    // It has only the terms that exist, but waits for their sums as long as a whole tile does.
+    const int64_t vectors = ceil_div(shape.sizes[axis], tiling.tile[axis] / tiling.copies(axis));
+    return std::lerp(static_cast<double>(vectors) / static_cast<double>(tiling.copies(axis)), trips, 0.25) + 0.1;
+  }
   if (axis != tiling.vector_axis || !contains(shape.varying_axes, axis)) return trips;
   // Over a range of sizes the last tile is half empty, however well it fits the typical one.
   const auto extent = static_cast<double>(shape.extents[axis]);

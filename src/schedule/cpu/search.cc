@@ -258,16 +258,11 @@ class Search {
     return keep_better(best, judge(std::move(plan)));
   }
 
-  // Makes the sums' place and the borders fit the other choices.
+  // Makes the sums' place fit the other choices.
   void settle(Plan& plan) const {
     bool has_steps = false;
-    for (int axis = 0; axis < shape_.axis_count(); ++axis) {
+    for (int axis = 0; axis < shape_.axis_count(); ++axis)
       has_steps = has_steps || (shape_.is_reduction(axis) && plan.blocks[axis] > 1);
-      // Or the masks of a reduction's last step would be in all its steps.
-      const int64_t tile = plan.tiling.tile[axis];
-      if (shape_.is_reduction(axis) && shape_.sizes[axis] > tile && shape_.sizes[axis] % tile != 0)
-        plan.tiling.splits_borders = true;
-    }
     if (shape_.uses_matrices()) plan.packs[0] = plan.packs[1] = plan.is_staged = true;
     plan.is_staged = plan.parts == 1 && (plan.is_staged || (has_steps && !problem_.stores_plain_sums));
   }

@@ -66,22 +66,22 @@ TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& inde
   for (const Expr& margin : margins_) divided |= margin.nonlinear_axes();
   if ((divided & indexer.vector_axis()) != 0 && stride_ != 0 && stride_ != 1) return;
 
-  int64_t neighbours = 1;
-  for (int axis = 0; axis < nest.compute.axis_count(); ++axis) {
-    if (axis == tiling.vector_axis || contains(divided, axis) || std::abs(offset_.coefficient(axis)) != 1) continue;
-    if (tiling.tile[axis] <= neighbours) continue;
-    neighbours = tiling.tile[axis];
-    across_axis_ = axis;
-    across_step_ = offset_.coefficient(axis);
-  }
-  pattern_ = access_pattern(stride_, neighbours, lanes_);
-  if (pattern_.rows == 1) across_axis_ = kNoAxis;
+  PerAxis strides(tiling.tile.size());
+  for (int axis = 0; axis < nest.compute.axis_count(); ++axis) strides[axis] = offset_.coefficient(axis);
+  const Neighbours neighbours = neighbours_in(tiling.tile, strides, ~(divided | indexer.vector_axis()),
+                                              std::min<int64_t>(std::abs(stride_), lanes_));
+  pattern_ = access_pattern(stride_, neighbours.count, lanes_);
+  for (int axis : neighbours.axes) across_.emplace_back(axis, tiling.tile[axis]);
 }
 
 std::vector<Point> TileAccess::group_of(const Point& point) const {
   std::vector<Point> group(pattern_.rows, point);
-  for (int row = 0; row < pattern_.rows && across_axis_ != kNoAxis; ++row) {
-    group[row][across_axis_] = across_step_ > 0 ? row : pattern_.rows - 1 - row;
+  for (const auto& [axis, count] : across_) {
+    const int64_t stride = offset_.coefficient(axis);
+    for (int row = 0; row < pattern_.rows; ++row) {
+      const int64_t place = row / std::abs(stride) % count;
+      group[row][axis] = stride > 0 ? place : count - 1 - place;
+    }
   }
   return group;
 }
@@ -150,14 +150,14 @@ std::vector<TileAccess::Chunk> TileAccess::chunks_of(const Point& first, bool ma
     for (int64_t slot = 0; slot < width; ++slot) {
       const int64_t lane = is_transposed ? i : (start + slot) / stride;
       const int64_t row = is_transposed ? slot : (start + slot) % stride;
-      if (lane < lanes_ && row < pattern_.rows) chunk.owners[slot] = Owner{ascending(lane), row * across_step_};
+      if (lane < lanes_ && row < pattern_.rows) chunk.owners[slot] = Owner{ascending(lane), row};
     }
   }
   return chunks;
 }
 
-Lanes TileAccess::test(const Point& first, const Chunk& chunk) {
-  Lanes on = indexer_.test(margins_, first, across_axis_, chunk.owners);
+Lanes TileAccess::test(const std::vector<Point>& group, const Chunk& chunk) {
+  Lanes on = indexer_.test(margins_, group, chunk.owners);
   on.mask = builder_.both(on.mask, part_.predicate);
   return on;
 }
@@ -196,7 +196,7 @@ std::vector<Value> TileAccess::load(const std::vector<Point>& group, DynamicPart
   std::vector<Value> loaded;
   for (const Chunk& chunk : chunks) {
     const int width = static_cast<int>(chunk.owners.size());
-    const Lanes on = test(group[0], chunk);
+    const Lanes on = test(group, chunk);
     // What lies between two elements that exist may be read too.
     const bool is_enclosed =
         margins_.empty() && ((&chunk != &chunks.back() && !has_varying_stride_) || chunk.owners.back());
@@ -307,7 +307,7 @@ void TileAccess::store(const std::vector<Point>& group, std::vector<Value> value
     values = transpose(builder_, values);
   }
   for (const Chunk& chunk : chunks) {
-    const Lanes on = test(group[0], chunk);
+    const Lanes on = test(group, chunk);
     if (on.none) continue;
     if (pattern_.kind == kTransposed) {
       const auto lane = static_cast<int>(chunk.owners[0]->lane);
@@ -317,7 +317,7 @@ void TileAccess::store(const std::vector<Point>& group, std::vector<Value> value
     std::vector<std::optional<LaneSource>> sources(width);
     for (int slot = 0; slot < width; ++slot) {
       const std::optional<Owner>& owner = chunk.owners[slot];
-      if (owner) sources[slot] = LaneSource{static_cast<size_t>(std::abs(owner->across)), owner->lane};
+      if (owner) sources[slot] = LaneSource{static_cast<size_t>(owner->row), owner->lane};
     }
     builder_.store(chunk.address, pick_lanes(builder_, values, sources), on.mask);
   }

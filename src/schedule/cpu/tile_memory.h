@@ -55,7 +55,7 @@ class TileAccess {
   void prefetch_after(kernel::Address address);
   // With `may_overlap`, the last chunk ends with the last element and so needs no mask.
   std::vector<Chunk> chunks_of(const Point& first, bool may_overlap);
-  Lanes test(const Point& first, const Chunk& chunk);
+  Lanes test(const std::vector<Point>& group, const Chunk& chunk);
   // The address that the lanes' offsets count from, and those offsets.
   std::pair<kernel::Address, Value> scattered_address(const Point& point);
   Value load_alone(const Point& point);
@@ -78,8 +78,7 @@ class TileAccess {
   int64_t stride_ = 0;
   bool has_varying_stride_ = false;
   AccessPattern pattern_;
-  int across_axis_ = kNoAxis;
-  int64_t across_step_ = 1;
+  std::vector<std::pair<int, int64_t>> across_;  // the axes along which a group lies, with their counts
 };
 
 }  // namespace steppe::schedule::cpu

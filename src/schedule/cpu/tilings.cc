@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "schedule/cpu/access_pattern.h"
 
 namespace steppe::schedule::cpu {
 namespace {
@@ -85,7 +86,7 @@ std::optional<Tiling> with_unrolled_steps(const NestShape& shape, Tiling tiling)
   if (shape.is_ordered && (steps > kMostSteps || (shape.varying_axes & shape.reduction_axes) != 0)) return std::nullopt;
   if (steps > kMostSteps) {
     tiling.tile = before;
-    // A last step that is not whole would mask all its loads.
+    // A last step that is not whole would take code of its own.
     int64_t few = kFewSteps;
     while (shape.sizes[longest] % few != 0) --few;
     tiling.tile[longest] = std::max(before[longest], few);
@@ -106,6 +107,17 @@ std::optional<Tiling> with_sliding_rows(const NestShape& shape, Tiling tiling) {
   return std::nullopt;
 }
 
+// The tile with several short axes that lie between two lanes of an access, as channels and phases may.
+std::optional<Tiling> with_short_neighbours(const NestShape& shape, const Access& access, Tiling tiling) {
+  const int along = tiling.vector_axis;
+  const AxisSet candidates = ~(axis_bit(along) | shape.ordered_axes() | shape.varying_axes | access.divided);
+  const Neighbours neighbours = neighbours_in(shape.sizes, access.strides, candidates,
+                                              std::min<int64_t>(std::abs(access.strides[along]), tiling.lanes));
+  tiling.tile[along] = tiling.lanes;
+  for (int axis : neighbours.axes) tiling.tile[axis] = shape.sizes[axis];
+  return neighbours.axes.size() > 1 && is_small(shape, tiling) ? std::optional(tiling) : std::nullopt;
+}
+
 void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<Tiling>& tilings) {
   const double work = work_of(shape);
   Tiling tiling = scalar_tiling(shape);
@@ -123,6 +135,10 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
   };
   const AxisSet neighbours = neighbour_axes(shape, axis);
   add(1, kNoAxis, 1);
+  for (const Access& access : shape.accesses) {
+    const std::optional<Tiling> whole = neighbours == 0 ? std::nullopt : with_short_neighbours(shape, access, tiling);
+    if (whole && std::ranges::count(tilings, whole->tile, &Tiling::tile) == 0) tilings.push_back(*whole);
+  }
   if (neighbours == 0 || shape.reductions > 0) add(shape.reductions > 0 ? 4 : 2, kNoAxis, 1);
   if (neighbours == 0 && shape.reductions > 0) add(ceil_div(8, shape.reductions), kNoAxis, 1);
   // A short row in one tile needs no loop, and knows its masks.
@@ -231,10 +247,9 @@ class ProductTiles {
   // A few steps of a long reduction are worth unrolling where a window lets the tile's outputs share their loads.
   int64_t part_to_unroll(int axis, int64_t most) {
     const int64_t size = shape_.sizes[axis];
-    // A last step that is not whole needs masks, so it must be rare.
-    constexpr int64_t kManySteps = 12;
     int64_t steps = std::min({most, kMaxUnrolledSteps, size / 3});
-    while (steps > 1 && size % steps != 0 && (size < kManySteps * steps || size % (steps - 1) == 0)) --steps;
+    // A last step that is not whole takes code of its own.
+    if (steps > 4 && size % steps != 0 && size % (steps - 1) == 0) --steps;
     if (steps <= 1) return 1;
     const auto shares_loads = [&](const Access* operand) {
       const int64_t before = distinct_values(*operand, tiling_);
