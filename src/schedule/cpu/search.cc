@@ -191,6 +191,8 @@ class Search {
         refine(candidates[i], trials_ + (trials / int{kFinalists}));
     }
     sort_by_score(candidates);
+    for (size_t i = 0; i < std::min(finalists / 2, candidates.size()) && !is_small; ++i) unroll(candidates[i]);
+    sort_by_score(candidates);
     return candidates;
   }
 
@@ -203,6 +205,7 @@ class Search {
     if (may_split_) start(plan.tiling, plan.parts == 1);
     for (int i = 0; i < std::ssize(problem_.operands); ++i) start(plan.tiling, false, i);
     stream_rows(origin);
+    unroll(origin);
     tried_ = nullptr;
     sort_by_score(tried);
     return tried;
@@ -433,6 +436,22 @@ class Search {
       }
     }
     return improved;
+  }
+
+  // Several steps in one trip of the innermost loop share the work on its addresses.
+  void unroll(Candidate& best) {
+    constexpr int64_t kMostProducts = 48;
+    constexpr int64_t kLeastTrips = 4;
+    if (problem_.operands.empty() || shape_.uses_matrices()) return;
+    const Layout layout = *lay_out(problem_, best.plan);
+    const int axis = layout.tiling.order.back();
+    if (contains(shape_.varying_axes, axis) || axis == layout.tiling.vector_axis) return;
+    const auto products = static_cast<int64_t>(volume(layout.tiling.tile)) / layout.tiling.lanes;
+    for (int64_t steps = 2; steps * products <= kMostProducts; steps *= 2) {
+      const int64_t tile = steps * layout.tiling.tile[axis];
+      if (kLeastTrips * tile <= layout.sizes[axis])
+        try_change(best, [&](Plan& plan) { plan.tiling.tile[axis] = tile; });
+    }
   }
 
   // Changes one choice at a time while that helps.
