@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from steppe import _native
@@ -33,7 +32,7 @@ class FrozenStates:
         self._by_first = WeakTensorKeyDictionary()
 
     def of(self, parameters: list[Any]) -> Frozen:
-        identities = list(map(torch.Tensor.data_ptr, parameters)), _private.versions_of(parameters)
+        identities = _memory.addresses_of(parameters), _private.versions_of(parameters)
         state: Frozen | None = self._by_first.get(parameters[0])
         if (
             state is None
@@ -43,7 +42,7 @@ class FrozenStates:
             aliases = [parameter.detach() for parameter in parameters]
             tensors = [_memory.readable(alias) for alias in aliases]
             layouts = repr([(tensor.dtype, tensor.shape, tensor.stride()) for tensor in tensors])
-            addresses = [tensor.data_ptr() for tensor in tensors]
+            addresses = _memory.addresses_of(tensors)
             sizes = [_memory.span_of(tensor.shape, tensor.stride()) * tensor.itemsize for tensor in tensors]
             samples = _native.hash_of_samples(addresses, sizes)
             state = Frozen(identities, aliases, tensors, addresses, sizes, samples, layouts)

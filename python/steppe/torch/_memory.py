@@ -13,6 +13,7 @@ from steppe.torch._storage_pool import StoragePool
 from steppe.torch._symbols import Layout, dense_order
 
 _SMALLEST_POOLED_BYTES = 256 << 10
+_SCALAR_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 _CPU = torch.device("cpu")
 _pool = StoragePool()
 
@@ -54,6 +55,17 @@ def with_strides(tensor: Any, layout: Layout) -> Any:
 def span_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
     """The elements from a tensor's first to its last."""
     return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def as_tensor(value: Any) -> Any:
+    """Of a tensor or a Python number."""
+    return (
+        value if isinstance(value, torch.Tensor) else torch.tensor(value, dtype=_SCALAR_TYPES[type(value)], device=_CPU)
+    )
+
+
+def addresses_of(tensors: list[Any]) -> list[int]:
+    return list(map(torch.Tensor.data_ptr, tensors))
 
 
 def readable(tensor: Any, device: Any = None) -> Any:

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import torch
 
 from steppe import Error, _native
-from steppe.torch import _places, _private, _report
+from steppe.torch import _memory, _places, _private, _report
 from steppe.torch._frozen import Frozen, FrozenStates
+from steppe.torch._inputs import FixedInputs
 from steppe.torch._lowering import Call
 from steppe.torch._nodes import Node, called_name, name_of, origin_of, title_of
 from steppe.torch._options import Options
@@ -31,7 +32,6 @@ _MOST_VARIANTS = 64
 _MOST_PROGRAMS = 8
 # Each has its own copy of the frozen weights.
 _MOST_FROZEN_PLANS = 3
-_SCALAR_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 _NOTHING_FROZEN = Frozen()
 _NOTHING_KEPT = _native.Kept()
 # How a tensor whose sizes vary lies, besides in some order without gaps.
@@ -83,8 +83,11 @@ class Part:
         traced = {node: Layout.of(x) for node in inputs if isinstance(x := node.meta.get("val"), torch.Tensor)}
         varying = {node: layout for node, layout in traced.items() if formulas_in(layout)}
         frozen = stages.frozen & (inputs.keys() if self._runs_once else inputs.keys() - varying.keys())
-        self.reads = sorted(inputs, key=lambda node: node not in frozen)
+        fixed = traced.keys() - varying.keys() - frozen - stages.python_floats
+        self.reads = sorted(inputs, key=lambda node: (node not in frozen, node not in fixed))
         self._frozen_count = len(frozen)
+        self._fixed_end = len(frozen) + len(fixed)
+        self._fixed_inputs = FixedInputs(self._place)
         self._frozen_states = FrozenStates()
         self._varying = {
             i: varying[node] for i, node in enumerate(self.reads) if node in varying and node not in frozen
@@ -111,22 +114,24 @@ class Part:
 
     def _run(self, given: list[Any], frozen: Frozen, bindings: Bindings, run: _report.Run | None) -> list[Any]:
         variables = self._variables or self._find_variables(bindings)
-        readable, first = self._place.readable, self._frozen_count
-        others = [readable(x if isinstance(x, torch.Tensor) else _as_tensor(x)) for x in given[first:]]
+        first, end = self._frozen_count, self._fixed_end
+        fixed, fixed_addresses, layouts = self._fixed_inputs.read(given[first:end])
+        others = [self._place.readable(_memory.as_tensor(x)) for x in given[end:]]
         forms: list[Any] = [(tensor.dtype, tensor.shape, tensor.stride()) for tensor in others]
         for i, traced in self._varying.items():
-            others[i - first], forms[i - first] = _with_form(others[i - first], traced, bindings)
-        tensors = frozen.tensors + others
-        key = (torch.get_num_threads(), frozen.layouts, *(formula(bindings) for formula in variables.others), *forms)
+            others[i - end], forms[i - end] = _with_form(others[i - end], traced, bindings)
+        tensors = frozen.tensors + fixed + others
+        settings = (formula(bindings) for formula in variables.others)
+        key = (torch.get_num_threads(), frozen.layouts, layouts, *settings, *forms)
         with self._lock:
             variant = _recent(self._variants, key, _MOST_VARIANTS, lambda: _Variant(self._title))
             sizes = tuple(variant.chooser.symbols_for([formula(bindings) for formula in variables.integers]))
             number = variant.chooser.find(sizes)
             if number is None:
-                number = self._add_plan(variant, given, tensors, [None] * first + forms, bindings)
+                number = self._add_plan(variant, given, tensors, [None] * end + forms, bindings)
             plan = variant.plans[number]
             program = _recent(variant.programs, (number, sizes), _MOST_PROGRAMS, lambda: plan.at(sizes, bindings))
-            addresses = frozen.addresses + [tensor.data_ptr() for tensor in others]
+            addresses = frozen.addresses + fixed_addresses + _memory.addresses_of(others)
             kept = _NOTHING_KEPT
             if first and not self._runs_once:
                 frozen.kept = frozen.kept or OrderedDict()
@@ -308,10 +313,6 @@ def _with_form(tensor: Any, traced: Layout, bindings: Bindings) -> tuple[Any, tu
 
 def _layout_in(form: Any, traced: Layout) -> Layout:
     return traced if form == _AS_TRACED else _dense(traced, range(len(traced.shape)) if form == _ROW_MAJOR else form)
-
-
-def _as_tensor(number: bool | int | float) -> Any:
-    return torch.tensor(number, dtype=_SCALAR_TYPES[type(number)], device="cpu")
 
 
 def _dense(layout: Layout, order: Sequence[int]) -> Layout:

@@ -330,6 +330,13 @@ def has_one_tensor(storage: Any) -> bool:
     return _use_counter()(storage) == 2
 
 
+def recognizer_of(tensors: Sequence[Any]) -> Callable[..., bool]:
+    """Says whether its arguments have the classes, types, devices, sizes, strides and lazy bits of these."""
+    guards = _find("torch._C", "_dynamo.guards.TensorGuards")
+    test: Callable[..., bool] = guards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+    return test
+
+
 def versions_of(tensors: Sequence[Any]) -> list[int]:
     """Each counts most updates in place."""
     version = _find("torch", "Tensor._version").__get__

@@ -7,18 +7,14 @@ from typing import Any
 
 import torch
 
-from steppe.torch import _memory, _places
+from steppe.torch import _memory, _places, _private
 from steppe.torch._plan import Program
-
-
-def _forms_of(tensors: list[Any]) -> list[Any]:
-    return [(x.dtype, x.shape, x.stride(), x.is_cpu, x.is_neg(), x.is_conj()) for x in tensors]
 
 
 class Repeat:
     def __init__(self, program: Program, given: list[Any]) -> None:
         self._run = program.native.try_run
-        self._forms, self._threads = _forms_of(given), torch.get_num_threads()
+        self._recognizes, self._threads = _private.recognizer_of(given), torch.get_num_threads()
         self._allocators = [_memory.allocator(layout) for layout in program.stored]
 
     @staticmethod
@@ -29,7 +25,7 @@ class Repeat:
 
     def __call__(self, given: list[Any]) -> list[Any] | None:
         """None if the call is another, or has an error, which the general path then finds again."""
-        if _forms_of(given) != self._forms or torch.get_num_threads() != self._threads:
+        if not self._recognizes(*given) or torch.get_num_threads() != self._threads:
             return None
         results = [allocate() for allocate in self._allocators]
-        return results if self._run([x.data_ptr() for x in given], [x.data_ptr() for x in results]) else None
+        return results if self._run(_memory.addresses_of(given), _memory.addresses_of(results)) else None

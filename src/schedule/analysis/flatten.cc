@@ -93,16 +93,7 @@ Compute split_axes(Compute compute) {
     std::optional<Split> split;
     for_each_expr(compute, [&](const Expr& expr) { split = split ? split : find_split(compute, expr); });
     if (!split) return compute;
-    Compute shape;
-    std::vector<Expr> values;
-    for (const ir::Axis& axis : compute.axes) {
-      const int64_t inner = std::ssize(values) == split->axis ? split->inner : 1;
-      const int64_t parts = ceil_div(axis.extent, inner);
-      const Expr outer = shape.add_axis(resized(axis, parts, exact_quotient(axis.end(), inner).value_or(parts)));
-      values.push_back(outer * inner + shape.add_axis(resized(axis, inner, inner)));
-    }
-    compute = change_axes(compute, shape.axes, values,
-                          ir::Condition::within(values[split->axis], compute.axes[split->axis].extent));
+    compute = split_axis(compute, split->axis, split->inner);
   }
 }
 
@@ -131,6 +122,18 @@ std::optional<std::pair<int, int>> find_merge(const Compute& compute, const std:
 }
 
 }  // namespace
+
+Compute split_axis(const Compute& compute, int split, int64_t inner_extent) {
+  Compute shape;
+  std::vector<Expr> values;
+  for (const ir::Axis& axis : compute.axes) {
+    const int64_t inner = std::ssize(values) == split ? inner_extent : 1;
+    const int64_t parts = ceil_div(axis.extent, inner);
+    const Expr outer = shape.add_axis(resized(axis, parts, exact_quotient(axis.end(), inner).value_or(parts)));
+    values.push_back(outer * inner + shape.add_axis(resized(axis, inner, inner)));
+  }
+  return change_axes(compute, shape.axes, values, ir::Condition::within(values[split], compute.axes[split].extent));
+}
 
 Compute merge_axes(Compute compute, std::vector<Expr>& sizes) {
   while (const auto merge = find_merge(compute, sizes)) {

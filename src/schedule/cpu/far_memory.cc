@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedule/analysis/flatten.h"
+
 namespace steppe::schedule::cpu {
 namespace {
 
@@ -74,6 +76,44 @@ int axis_of_streamed_rows(const Problem& problem, const Tiling& tiling, int oper
     most = size;
   }
   return footprint(access, shape.sizes).bytes() > static_cast<double>(problem.target.l2_bytes) ? rows : kNoAxis;
+}
+
+std::optional<DistantRows> with_distant_rows(const Problem& problem) {
+  constexpr double kMostUses = 4;
+  constexpr int64_t kLeastRows = 32;
+  constexpr int kOperandRegisters = 4;
+  const NestShape& shape = problem.shape;
+  const ir::Compute& compute = problem.compute;
+  const Access& rows = *std::ranges::max_element(shape.accesses, {}, &Access::tensor_bytes);
+  if (rows.role != Access::Role::kTerm || rows.divided != 0 || rows.by_stride.size() < 2) return std::nullopt;
+  const int along = rows.by_stride[0];
+  const int axis = rows.by_stride[1];
+  const int64_t pitch = rows.strides[axis] * rows.bytes;
+  const bool comes_once_from_far =
+      (rows.is_cold || is_far(rows.tensor_bytes, problem.target)) && compute.volume(~rows.axes) <= kMostUses;
+  const bool has_short_rows = shape.is_reduction(along) && rows.strides[along] == 1 && pitch > kLineBytes &&
+                              static_cast<double>(pitch) < kLongStreamBytes && shape.sizes[axis] >= kLeastRows;
+  if (!comes_once_from_far || !has_short_rows || shape.ordered_axes() != 0 ||
+      contains(shape.reduction_axes | shape.varying_axes, axis))
+    return std::nullopt;
+  const int lanes = problem.target.vector_bytes / shape.widest_bytes;
+  if (shape.sizes[along] < lanes || (~rows.axes & (shape.reduction_axes | shape.varying_axes)) != 0)
+    return std::nullopt;
+  const auto sums = static_cast<int64_t>(compute.volume(~rows.axes)) * shape.reductions;
+  // Eight might all fall into one set of the cache.
+  for (const int64_t parts : {6, 4, 5, 7, 3}) {
+    const int64_t most_vectors = (problem.target.vector_registers - kOperandRegisters) / (parts * sums);
+    if (shape.sizes[axis] % parts != 0 || most_vectors == 0) continue;
+    Tiling tiling{.vector_axis = along + (along > axis ? 1 : 0), .lanes = lanes, .tile = shape.sizes};
+    for (int other : rows.by_stride) tiling.tile[other] = 1;
+    tiling.tile.insert(tiling.tile.begin() + axis, parts);
+    // Up to a line of each row, if its vectors share one sum.
+    const bool share_a_sum = sums * parts >= Tiling::kEnoughSums;
+    const int64_t vectors = share_a_sum ? kLineBytes / rows.bytes / lanes : std::min<int64_t>(most_vectors, 2);
+    tiling.tile[tiling.vector_axis] = lanes * std::clamp<int64_t>(vectors, 1, shape.sizes[along] / lanes);
+    return DistantRows{split_axis(compute, axis, shape.sizes[axis] / parts), std::move(tiling)};
+  }
+  return std::nullopt;
 }
 
 void plan_far_memory(Nest& nest, const Problem& problem) {

@@ -18,4 +18,13 @@ constexpr int64_t kStreamedRows = 16;
 // picks the row, as in a vector times a matrix. Otherwise kNoAxis.
 int axis_of_streamed_rows(const Problem& problem, const Tiling& tiling, int operand);
 
+// Memory gives several long streams faster than one. So where short rows that adjoin are summed, they are cut into a
+// few parts, and a tile takes one row of each.
+struct DistantRows {
+  ir::Compute compute;
+  Tiling tiling;
+};
+
+std::optional<DistantRows> with_distant_rows(const Problem& problem);
+
 }  // namespace steppe::schedule::cpu

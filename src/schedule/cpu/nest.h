@@ -15,6 +15,9 @@ constexpr int kShortRunBytes = 1024;
 
 // What one trip through the innermost loop does.
 struct Tiling {
+  // Two multipliers with four cycles of latency need eight independent sums.
+  static constexpr int64_t kEnoughSums = 8;
+
   int vector_axis = kNoAxis;
   int lanes = 1;
   std::vector<int64_t> tile;  // elements along each axis; whole vectors along the vector axis
@@ -29,8 +32,6 @@ struct Tiling {
 
   // The axes along which a tile has separate sums. The vectors of a reduction share one if there are enough outputs.
   AxisSet accumulator_axes(AxisSet reduction_axes) const {
-    // Two multipliers with four cycles of latency need eight independent sums.
-    constexpr int64_t kEnoughSums = 8;
     int64_t outputs = 1;
     for (int axis = 0; axis < std::ssize(tile); ++axis) outputs *= contains(reduction_axes, axis) ? 1 : tile[axis];
     return ~reduction_axes | (vector_axis != kNoAxis && outputs < kEnoughSums ? axis_bit(vector_axis) : 0);

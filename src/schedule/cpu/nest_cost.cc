@@ -21,7 +21,7 @@ constexpr double kPrefetchedRuns = 24;
 // Each run keeps a few lines in flight, and this many runs all that a core can have.
 constexpr double kRowsInFlight = 8;
 constexpr double kOverlappedTiles = 3;
-constexpr int64_t kLeastStreamedBytes = 2048;
+constexpr double kLeastStreamedBytes = 2048;
 
 // Instructions, by the unit that runs them.
 struct Mix {
@@ -442,13 +442,17 @@ double preload_cycles(const Footprint& block, const CpuTarget& target, double ke
   return (block.lines * level.line * costs.preload_line) + (block.runs * level.start * costs.preload_start);
 }
 
-bool streams_rows(const NestShape& shape, const Tiling& tiling, const Access& access) {
+double streamed_row_bytes(const NestShape& shape, const Tiling& tiling, const Access& access) {
   const int along = tiling.vector_axis;
-  if (along == kNoAxis || !shape.is_reduction(along) || access.operand < 0 || access.strides[along] != 1) return false;
+  if (along == kNoAxis || !shape.is_reduction(along) || access.role != Role::kTerm || access.strides[along] != 1)
+    return 0;
+  PerAxis row = shape.sizes;
   for (int axis = 0; axis < shape.axis_count(); ++axis) {
-    if (!contains(access.axes, axis) && shape.sizes[axis] > tiling.tile[axis]) return false;
+    if (!contains(access.axes, axis) && shape.sizes[axis] > tiling.tile[axis]) return 0;
+    if (axis != along && tiling.tile[axis] > 1) row[axis] = 1;
   }
-  return shape.sizes[along] * access.bytes >= kLeastStreamedBytes;
+  const double bytes = footprint(access, row).run_bytes;
+  return bytes < kLeastStreamedBytes ? 0 : bytes;
 }
 
 double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access& access, const CpuTarget& target,
@@ -479,9 +483,11 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access&
     start *= block.run_bytes > kShortRunBytes ? costs.prefetched_start : costs.prefetched_short_start;
     line *= is_store ? costs.prefetched_store : costs.prefetched_load;
   }
-  if (is_far(access.tensor_bytes, target) && streams_rows(shape, tiling, access)) {
+  if (is_far(access.tensor_bytes, target) || access.is_cold) {
     const double rows = std::min(kRowsInFlight, footprint(access, tiling.tile).runs);
-    line = std::min(line, level.line * std::lerp(1, costs.parallel_rows, std::log(rows) / std::log(kRowsInFlight)));
+    const double length = std::min(1.0, streamed_row_bytes(shape, tiling, access) / kLongStreamBytes);
+    const double share = length * std::log(rows) / std::log(kRowsInFlight);
+    line = std::min(line, level.line * std::lerp(1, costs.parallel_rows, share));
   }
   if (!tiling.prefetches || !is_far(access.tensor_bytes, target))
     line *= slowdown_by_rows(shape, tiling, access, costs);

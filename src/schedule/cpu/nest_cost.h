@@ -65,8 +65,12 @@ double line_cycles(double bytes, const CpuTarget& target);
 // How many tiles a block has along an axis.
 double expected_trips(const NestShape& shape, const Tiling& tiling, int axis);
 
-// Whether an operand is read once, in place, with the lanes along the long rows that are summed.
-bool streams_rows(const NestShape& shape, const Tiling& tiling, const Access& access);
+// The hardware is ahead for nearly all of such a run.
+constexpr double kLongStreamBytes = 8192;
+
+// If a load reads long rows once, with the lanes along what is summed: the bytes that each row of the tile walks. Else
+// 0.
+double streamed_row_bytes(const NestShape& shape, const Tiling& tiling, const Access& access);
 
 // What `memory_cycles` is for a block that is prefetched.
 double preload_cycles(const Footprint& block, const CpuTarget& target, double kernel_bytes);

@@ -104,7 +104,7 @@ std::vector<const Access*> preloaded_accesses(const Problem& problem, const Plan
     // The hardware follows such rows, and prefetches of a second block only compete with their loads.
     if (access.operand >= 0 && !plan.packs[access.operand] &&
         (axis_of_streamed_rows(problem, plan.tiling, access.operand) != kNoAxis ||
-         streams_rows(problem.shape, plan.tiling, access)))
+         streamed_row_bytes(problem.shape, plan.tiling, access) > 0))
       continue;
     accesses.push_back(&access);
   }
@@ -230,6 +230,7 @@ class PlanModel {
     const double runs = layout_.tasks * layout_.steps;
     double streamed = 0;
     double slowly_read = 0;
+    double foreseen = 0;  // by the hardware, as well as preloading would
     double reused = cost.refetching * runs;
     double filled = 0;
     double kept = 0;  // to fetch again what steps expect to find in the cache
@@ -243,7 +244,8 @@ class PlanModel {
       kept += std::max(0.0, runs - fetches) * block.lines * refetch_cycles(block, costs_) *
               (access.role == Role::kStore ? costs_.l2_store : 1);
       if (std::ranges::count(layout_.preloaded, access.tensor, &Access::tensor) != 0) continue;
-      (arrives_in_bursts(access)   ? reused
+      (arrives_in_bursts(access)                                               ? reused
+       : streamed_row_bytes(shape, layout_.tiling, access) >= kLongStreamBytes ? foreseen
        : reads_rows_slowly(access) ? slowly_read
                                    : streamed) += fetches * fullness(access.axes, false) *
                                                   memory_cycles(shape, layout_.tiling, access, target_, problem_.bytes);
@@ -282,8 +284,8 @@ class PlanModel {
     streamed += slowly_read * std::pow(std::min(1.0, slowly_read / core), 2);
     const double exposed =
         std::lerp(costs_.memory_overlap, costs_.reused_overlap, reused / std::max(1.0, reused + streamed));
-    cycles_ +=
-        overlap(overlap(core, preloading, costs_.preload_overlap), reused + streamed, exposed) + (runs * costs_.step);
+    cycles_ += overlap(overlap(core, preloading + foreseen, costs_.preload_overlap), reused + streamed, exposed) +
+               (runs * costs_.step);
     instructions_ += cost.instructions;
   }
 

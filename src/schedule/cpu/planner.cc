@@ -218,7 +218,8 @@ PlanKey ComputePlanner::key_of(const ir::Compute& flat, const Role& role) const 
 std::vector<Problem> ComputePlanner::problems_of(const ir::Compute& flat, const Role& role) const {
   std::vector<Problem> problems = cpu::problems_of(graph_, flat, planning_.target);
   // A slice is one block, which might not fit in scratch when all of it is packed.
-  if (role.kind == Role::Kind::kSlice && problems.back().shape.uses_matrices()) problems.pop_back();
+  const auto in_matrices = [](const Problem& problem) { return problem.shape.uses_matrices(); };
+  while (role.kind == Role::Kind::kSlice && std::ranges::any_of(problems, in_matrices)) problems.pop_back();
   for (Problem& problem : problems) {
     problem.spilling_tiles = role.spilling_tiles;
     problem.runs = static_cast<double>(role.runs);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "schedule/cpu/dot_forms.h"
+#include "schedule/cpu/far_memory.h"
 #include "schedule/cpu/matrix_plan.h"
 
 namespace steppe::schedule::cpu {
@@ -113,12 +114,20 @@ std::vector<Problem> problems_of(const ir::Graph& graph, const ir::Compute& flat
   for (const Operand& operand : problems.emplace_back(graph, flat, target).operands) {
     for (const Window& window : operand.windows) in_windows |= axis_bit(window.axis) | axis_bit(window.partner);
   }
-  for (DotForm& form : dot_forms(flat, target.dots, in_windows)) {
-    const auto owner = std::make_shared<const ir::Compute>(std::move(form.compute));
-    Problem problem(graph, *owner, target, form.use);
+  const auto add = [&](ir::Compute compute, std::optional<DotUse> use) {
+    const auto owner = std::make_shared<const ir::Compute>(std::move(compute));
+    Problem problem(graph, *owner, target, use);
     problem.rewritten = owner;
     problem.passing_bytes = problem.bytes = problems[0].bytes;
-    if (!form.use.in_matrices() || !matrix_tilings(problem).empty()) problems.push_back(std::move(problem));
+    if (!problem.shape.uses_matrices() || !matrix_tilings(problem).empty()) problems.push_back(std::move(problem));
+  };
+  for (DotForm& form : dot_forms(flat, target.dots, in_windows)) add(std::move(form.compute), form.use);
+  for (size_t i = 0, count = problems.size(); i < count; ++i) {
+    if (problems[i].shape.dot && !problems[i].shape.needs_lanes_along_sum()) continue;
+    if (std::optional<DistantRows> rows = with_distant_rows(problems[i])) {
+      add(std::move(rows->compute), problems[i].shape.dot);
+      problems.back().only_tile = std::move(rows->tiling);
+    }
   }
   return problems;
 }

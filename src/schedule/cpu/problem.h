@@ -43,6 +43,7 @@ struct Problem {
   // For a slice: the axes of the launch's grid that each operand varies with, and the share of the runs that pack it.
   std::array<uint64_t, 2> watched_axes{~uint64_t{0}, ~uint64_t{0}};
   std::array<double, 2> packing_shares{1, 1};
+  std::optional<Tiling> only_tile;      // that this form is made for
   std::vector<PerAxis> spilling_tiles;  // as their machine code showed
   // Store i takes reduction i as it is, so the result can hold the partial sums.
   bool stores_plain_sums = false;

@@ -29,6 +29,7 @@ using TileGroups = std::vector<std::vector<RatedTiling>>;
 // Grouped by vector axis.
 TileGroups tiles_for(const Problem& problem) {
   if (problem.shape.uses_matrices()) return matrix_tilings(problem);
+  if (problem.only_tile) return {{{*problem.only_tile, volume(problem.shape.sizes) / problem.only_tile->lanes}}};
   if (!problem.operands.empty()) {
     // Each tile that spilled shows that the others need room to spare.
     CpuTarget target = problem.target;
