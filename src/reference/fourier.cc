@@ -32,11 +32,12 @@ Numbers transform(const Numbers& x, const Numbers& powers) {
 
 class AxisTransform {
  public:
-  AxisTransform(int64_t length, bool inverse, Wide epsilon) : scale_(inverse ? 1 / static_cast<Wide>(length) : 1) {
+  AxisTransform(int64_t length, bool inverse, ElementType part) : scale_(inverse ? 1 / static_cast<Wide>(length) : 1) {
     // A fast transform rounds a few times in each of its stages, and Bluestein's makes three longer transforms.
     constexpr Wide kUlpsPerStage = 4;
     const auto count = static_cast<Wide>(length);
-    error_ = kUlpsPerStage * (std::log2(count) + 1) * epsilon;
+    error_ = kUlpsPerStage * (std::log2(count) + 1) * format_of(part).epsilon();
+    error_of_largest_ = error_ * format_of(part).largest();
     for (int64_t j = 0; j < length; ++j) {
       powers_.push_back(
           std::polar<Wide>(1, (inverse ? 2 : -2) * std::numbers::pi_v<Wide> * static_cast<Wide>(j) / count));
@@ -50,6 +51,8 @@ class AxisTransform {
       centers.push_back(disc.center);
       radius += disc.radius + (error_ * (std::abs(disc.center) + disc.radius));
     }
+    // Whether a partial sum overflows depends on the order. The radius follows the sum of all axes' magnitudes.
+    if (radius >= error_of_largest_) radius = std::numeric_limits<Wide>::infinity();
     std::vector<Disc> results;
     for (const Number& sum : transform(centers, powers_)) results.push_back({sum * scale_, radius * scale_});
     return results;
@@ -58,6 +61,7 @@ class AxisTransform {
  private:
   Wide scale_;
   Wide error_;
+  Wide error_of_largest_;
   Numbers powers_;
 };
 
@@ -74,13 +78,12 @@ void complete_spectrum(std::vector<Disc>& line, size_t length) {
 Estimates fft(const stablehlo::Op& op, const PartBounds& operand, const TensorType& result) {
   const std::string& kind = op.text("fft_type");
   const std::vector<int64_t>& lengths = op.integers("fft_length");
-  const Wide epsilon = format_of(part_type(result.element)).epsilon();
   std::vector<Disc> discs = discs_of(operand);
   Shape shape = operand.type.shape;
   // The last axis comes last, since only it changes its size.
   for (size_t i = 0; i < lengths.size(); ++i) {
     const auto axis = static_cast<int64_t>(shape.size() - lengths.size() + i);
-    const AxisTransform transform_line(lengths[i], kind.starts_with('I'), epsilon);
+    const AxisTransform transform_line(lengths[i], kind.starts_with('I'), part_type(result.element));
     Shape next = shape;
     next[axis] = result.shape[axis];
     std::vector<Disc> transformed(TensorType{.shape = next}.element_count());

@@ -127,6 +127,53 @@ TEST(VectorTimesMatrix, HasAPlanWhereTheLanesCrossRowsThatLieAPageApart) {
     EXPECT_TRUE(agrees_with_reference(source, {.settings = {.target = kWideTarget}}));
 }
 
+std::string rows_times_vectors(int64_t rows, int64_t terms, int64_t vectors, const std::string& type) {
+  return fmt::format(
+      "func.func @main(%a: {0}, %x: {1}) -> {2} {{\n"
+      "  %y = stablehlo.dot_general %x, %a, contracting_dims = [1] x [1] : ({1}, {0}) -> {2}\n"
+      "  return %y : {2}\n}}",
+      fmt::format("tensor<{}x{}x{}>", rows, terms, type), fmt::format("tensor<{}x{}x{}>", vectors, terms, type),
+      fmt::format("tensor<{}x{}x{}>", vectors, rows, type == "i8" ? "i32" : type));
+}
+
+TEST(MatrixTimesVector, TakesShortRowsFromDistantPartsOnlyOfAFarMatrix) {
+  const auto plan = [](int64_t rows) {
+    return describe(compile_for(kWideTarget, rows_times_vectors(rows, 576, 1, "f32")));
+  };
+  EXPECT_THAT(plan(60000), testing::AllOf(HasSubstr("i0=6 i1=10000,"), HasSubstr("register tile i0=6 i2=")));
+  EXPECT_THAT(plan(60), HasSubstr("i0=60,"));
+}
+
+TEST(MatrixTimesVector, IsRightWithDistantRows) {
+  kernel::CpuTarget target = kWideTarget;
+  target.l2_bytes = target.l3_bytes = 32 << 10;
+  int spread = 0;
+  for (const std::string type : {"f32", "bf16", "i8"}) {
+    for (const int64_t rows : {1205, 1206, 1211}) {
+      const std::string source = rows_times_vectors(rows, 203, 1 + (rows % 3), type);
+      spread += describe(compile_for(target, source)).find(fmt::format("={},", rows)) == std::string::npos ? 1 : 0;
+      EXPECT_TRUE(agrees_with_reference(source, {.settings = {.target = target}}));
+    }
+  }
+  EXPECT_GE(spread, 3);
+}
+
+TEST(Gaps, CostNoMultiplyAddsAndAreZeros) {
+  for (const bool has_channels_last : {false, true}) {
+    for (const auto& [taps, dilation] : {std::pair(1, 1), {3, 2}, {2, 6}}) {
+      ConvolutionText convolution{2, 16, 2, {15, 18}, {taps, taps}, 1, dilation, 1, 2};
+      convolution.has_channels_last = has_channels_last;
+      convolution.is_fused = taps == 3;
+      const CompiledProgram program = compile_for(kWideTarget, convolution.program());
+      const auto product =
+          std::ranges::find_if(program.kernels, [](const auto& kernel) { return kernel.traits.is_product; });
+      EXPECT_LE(product->points.offset(), 2 * 16 * 2 * 15 * 18 * taps * taps) << describe(program);
+      for (const kernel::CpuTarget& target : test_targets(2))
+        EXPECT_TRUE(agrees_with_reference(convolution.program(), {.settings = {.target = target}}));
+    }
+  }
+}
+
 TEST(MatrixTimesVector, StreamsFewerRowsThanACacheSetHasWays) {
   const auto rows_in_tile = [](int64_t columns) {
     const std::string source = fmt::format(

@@ -19,8 +19,9 @@ SIZES = [(7, 34), (5, 9), (2, 2), (12, 12), (3, 65), (16, 31)]
 
 
 def image_network():
+    """It pools first, as rounding would decide the near ties among computed values, and so move their gradients."""
     return nn.Sequential(
-        nn.Conv2d(3, 32, 7, 2, 3), nn.BatchNorm2d(32), nn.Tanh(), nn.MaxPool2d(3, 2, 1), nn.Conv2d(32, 20, 3, 2, 1)
+        nn.MaxPool2d(3, 2, 1), nn.Conv2d(3, 32, 7, 2, 3), nn.BatchNorm2d(32), nn.Tanh(), nn.Conv2d(32, 20, 3, 2, 1)
     )
 
 

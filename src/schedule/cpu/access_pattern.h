@@ -60,14 +60,15 @@ inline AccessPattern access_pattern(std::int64_t signed_stride, int rows, int la
   AccessPattern best{.kind = kScattered, .accesses = lanes, .shuffles = lanes};
   if (rows > 1) {
     const int width = static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows)));
-    // The loads themselves put pieces of 16 bytes together.
-    const int shuffles = (width < 4 ? lanes - width : 0) + (width * std::countr_zero(static_cast<unsigned>(width)));
+    const int shuffles = (lanes - width) + (width * std::countr_zero(static_cast<unsigned>(width)));
     best = {kTransposed, rows, lanes, shuffles, width != rows};
   }
   if (stride <= lanes) {
     const int vectors = static_cast<int>(ceil_div(((lanes - 1) * stride) + rows, lanes));
     const AccessPattern interleaved{kInterleaved, rows, vectors, rows * std::max(1, vectors - 1), rows != stride};
-    if (work(interleaved) < work(best)) best = interleaved;
+    // Four rows of eight lanes are transposed within halves, which AVX2 does far faster than it picks across them.
+    const bool stays_in_halves = lanes == 8 && rows == 4;
+    if (!stays_in_halves && work(interleaved) <= work(best)) best = interleaved;
   }
   return best;
 }

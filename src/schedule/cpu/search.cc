@@ -443,7 +443,8 @@ class Search {
   void unroll(Candidate& best) {
     constexpr int64_t kMostProducts = 48;
     constexpr int64_t kLeastTrips = 4;
-    if (problem_.operands.empty() || shape_.uses_matrices()) return;
+    if (problem_.operands.empty() || shape_.uses_matrices() || !problem_.spilling_tiles.empty()) return;
+    if (best.cost.waiting > best.cost.computing / 2) return;
     const Layout layout = *lay_out(problem_, best.plan);
     const int axis = layout.tiling.order.back();
     if (contains(shape_.varying_axes, axis) || axis == layout.tiling.vector_axis) return;
