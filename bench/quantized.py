@@ -20,7 +20,7 @@ ROUNDS = 3
 CASES = 30
 LEAST_WORK, MOST_WORK = 4e6, 1e9  # multiply-adds
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TOKENS = 32
+PROMPT_TOKENS, TOKENS = 20, 32
 
 
 @dataclass
@@ -149,7 +149,7 @@ def decoding(seed: int) -> bool:
     torch.compiler.config.recompile_limit = 32
     original, prompt = (
         transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32),
-        torch.randint(9, 9999, (1, 20)),
+        torch.randint(9, 9999, (1, PROMPT_TOKENS)),
     )
     configs = {32: None, 8: quantization.Int8WeightOnlyConfig(), 4: PrototypeInt4WeightOnlyConfig(group_size=64)}
     models = {}

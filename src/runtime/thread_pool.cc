@@ -19,8 +19,10 @@
 #include <mutex>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "runtime/cpu_quota.h"
+#include "runtime/memory_nodes.h"
 
 namespace steppe::runtime {
 namespace {
@@ -59,6 +61,19 @@ bool spin_until(Condition condition) {
     sched_yield();
   }
   return condition();
+}
+
+// Linux numbers at most 8,192 processors.
+using ProcessorSet = std::array<cpu_set_t, 8>;
+
+std::vector<int> allowed_processors() {
+  ProcessorSet set{};
+  sched_getaffinity(0, sizeof set, set.data());
+  std::vector<int> processors;
+  for (int i = 0, count = CPU_COUNT_S(sizeof set, set.data()); std::ssize(processors) < count; ++i) {
+    if (CPU_ISSET_S(i, sizeof set, set.data())) processors.push_back(i);
+  }
+  return processors;
 }
 
 // One call of run_on_threads. It lives on the caller's stack.
@@ -111,12 +126,17 @@ class alignas(64) Worker {
     sigfillset(&blocked);
     for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    pthread_t thread{};
     const auto entry = [](void* self) -> void* { static_cast<Worker*>(self)->serve(); };
-    const bool started = pthread_create(&thread, nullptr, entry, this) == 0;
+    const bool started = pthread_create(&thread_, nullptr, entry, this) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    if (started) pthread_detach(thread);
+    if (started) pthread_detach(thread_);
     return started;
+  }
+
+  void keep_to(std::span<const int> processors) const {
+    ProcessorSet set{};
+    for (const int processor : processors) CPU_SET_S(processor, sizeof set, set.data());
+    pthread_setaffinity_np(thread_, sizeof set, set.data());
   }
 
   bool try_offer(Job& job, int index) {
@@ -161,6 +181,7 @@ class alignas(64) Worker {
 
   std::atomic<void*> state_ = nullptr;  // null when free, `this` when taken, else the Job on offer
   std::atomic<bool> asleep_ = false;
+  pthread_t thread_{};
   int index_ = 0;
   Futex* alarm_ = nullptr;
   uint32_t alarm_mask_ = 0;
@@ -205,8 +226,18 @@ class Pool {
     if (started_ < wanted) {
       const std::scoped_lock lock(growth_);
       while (started_ < wanted && workers_[started_].start(&alarm_, 1U << (started_ % 32))) ++started_;
+      keep_to_memory_nodes();
     }
     return std::span(workers_).first(started_);
+  }
+
+  // A thread gets the same part of a tensor each time, so it should stay near its pages. A pool that leaves processors
+  // free stays unbound, or the pools of several processes would crowd onto the first node.
+  void keep_to_memory_nodes() {
+    const std::vector<int> allowed = allowed_processors();
+    if (started_ + 1 < allowed.size()) return;
+    const std::vector<std::vector<int>> places = processors_for_threads(allowed);
+    for (size_t i = 1; i < std::min(started_ + 1, places.size()); ++i) workers_[i - 1].keep_to(places[i]);
   }
 
   std::array<Worker, kMaxWorkers> workers_;
@@ -225,17 +256,11 @@ void run_on_team(const OpenMpTeam& team, int threads, Job& job) {
   job.finish();
 }
 
-int affinity_count() {
-  std::array<cpu_set_t, 8> sets{};  // Linux numbers at most 8,192 processors
-  if (sched_getaffinity(0, sizeof(sets), sets.data()) != 0) return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-  return CPU_COUNT_S(sizeof(sets), sets.data());
-}
-
 }  // namespace
 
 int available_processors() {
   static const std::optional<double> quota = cpu_quota();
-  const double allowed = affinity_count();
+  const auto allowed = static_cast<double>(allowed_processors().size());
   return std::max(1, static_cast<int>(std::min(allowed, std::ceil(quota.value_or(allowed)))));
 }
 

@@ -127,6 +127,22 @@ TEST(VectorTimesMatrix, HasAPlanWhereTheLanesCrossRowsThatLieAPageApart) {
     EXPECT_TRUE(agrees_with_reference(source, {.settings = {.target = kWideTarget}}));
 }
 
+TEST(Packing, IsSharedWhereManyThreadsWouldRepeatIt) {
+  kernel::CpuTarget target = kWideTarget;
+  target.l3_bytes = 32 << 20;
+  const auto count_shared = [&](int threads) {
+    target.threads = threads;
+    int shared = 0;
+    for (const int64_t channels : {128, 256, 512}) {
+      const std::string source = ConvolutionText{8, channels, channels, {28, 28}, {3, 3}, 1}.program();
+      shared += describe(compile_for(target, source)).find("once for all threads") != std::string::npos ? 1 : 0;
+    }
+    return shared;
+  };
+  EXPECT_EQ(count_shared(2), 0);
+  EXPECT_GT(count_shared(64), 0);
+}
+
 std::string rows_times_vectors(int64_t rows, int64_t terms, int64_t vectors, const std::string& type) {
   return fmt::format(
       "func.func @main(%a: {0}, %x: {1}) -> {2} {{\n"

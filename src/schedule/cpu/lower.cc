@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <ranges>
 
 #include "base/arithmetic.h"
 #include "base/log.h"
@@ -167,9 +168,14 @@ class Lowering {
   void add_pack(int number) {
     const Operand& operand = problem_.operands[number];
     PackedWalk packed = walk(*layout_.operands[number]);
-    packed_[number] = add_scratch(*layout_.operands[number]);
+    if (plan_.shares[number]) {
+      add_shared_blocks(number);
+    } else {
+      packed_[number] = add_scratch(*layout_.operands[number]);
+    }
     ir::BodyCopier copy(compute_.body, packed.nest.compute.body, packed.axes, packed.exists);
-    packed.nest.compute.stores.push_back({packed_[number], {packed.offset}, {}, copy(operand.value)});
+    packed.nest.compute.stores.push_back(
+        {packed_[number], {block_starts_[number] + packed.offset}, {}, copy(operand.value)});
     Stage stage{.when = Stage::When::kOnChange};
     for (int slot = 0; slot < std::ssize(layout_.grid_order); ++slot) {
       if (contains(operand.axes, layout_.grid_order[slot])) stage.watched_axes |= axis_bit(slot);
@@ -177,6 +183,32 @@ class Lowering {
     if (problem_.shape.is_one_block) stage.watched_axes = problem_.watched_axes[number];
     add_copy_stage(std::move(packed.nest), changes_of(typical_, operand.axes) * problem_.packing_shares[number],
                    typical_.preloads(number), stage);
+    if (plan_.shares[number]) move_to_launch_before(operand.axes);
+  }
+
+  void add_shared_blocks(int number) {
+    const Packing& packing = *layout_.operands[number];
+    const Operand& operand = problem_.operands[number];
+    int64_t elements = round_up(packing.elements, kLineBytes / packing.element_bytes);
+    for (int axis : std::views::reverse(layout_.grid_order)) {
+      if (!contains(operand.axes, axis)) continue;
+      block_starts_[number] += quotient(origins_[axis], layout_.grid[axis].block) * elements;
+      elements *= layout_.grid[axis].count;
+    }
+    packed_[number] = graph_.add_tensor({compute_.body[operand.value].type, {elements}});
+  }
+
+  // The last stage, with a task for each block of these axes.
+  void move_to_launch_before(AxisSet axes) {
+    LoweredLaunch& before = result_.packings.emplace_back();
+    before.code.push_back(std::move(result_.code.back()));
+    result_.code.pop_back();
+    result_.launch.stages.pop_back();
+    before.launch = {.parallel_axes = static_cast<int>(layout_.grid_order.size()),
+                     .threads = problem_.target.threads,
+                     .stages = {{}}};
+    for (int axis : layout_.grid_order)
+      before.launch.grid.push_back(contains(axes, axis) ? layout_.grid[axis] : GridAxis{});
   }
 
   std::vector<Expr> whole_sizes() const { return {problem_.shape.sizes.begin(), problem_.shape.sizes.end()}; }
@@ -199,7 +231,7 @@ class Lowering {
       if (!layout_.operands[i]) continue;
       const ScalarId value = problem_.operands[i].value;
       copy.replace(value, main.body.load(packed_[i], compute_.body[value].type,
-                                         {packed_offset(*layout_.operands[i], local, sizes_)}));
+                                         {block_starts_[i] + packed_offset(*layout_.operands[i], local, sizes_)}));
     }
     copy_reductions(compute_, main, copy);
     // The epilogue may share a scalar with an operand, and must not take the packed one.
@@ -297,6 +329,7 @@ class Lowering {
   std::vector<Expr> origins_;
   std::vector<Expr> sizes_;
   std::array<TensorId, 2> packed_{};
+  std::array<Expr, 2> block_starts_;  // in those, where they hold all blocks
   std::vector<TensorId> sums_;
   LoweredLaunch result_;
 };

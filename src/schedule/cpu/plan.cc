@@ -44,9 +44,19 @@ int sum_bytes(const Problem& problem) {
   return bytes;
 }
 
+double bytes_of(const Packing& packing) { return static_cast<double>(packing.elements) * packing.element_bytes; }
+
 double bytes_of_parts(const Problem& problem, const Plan& plan, const Layout& layout) {
-  return static_cast<double>(layout.sums->elements) * layout.sums->element_bytes * problem.shape.reductions *
-         plan.parts;
+  return bytes_of(*layout.sums) * problem.shape.reductions * plan.parts;
+}
+
+// Shared blocks lie in a temporary of fixed sizes, and must stay in the cache that the threads share.
+bool can_share(const Problem& problem, const Layout& layout, int operand) {
+  const NestShape& shape = problem.shape;
+  if (!layout.operands[operand] || shape.is_one_block || shape.varying_axes != 0) return false;
+  const double bytes = bytes_of(*layout.operands[operand]) * blocks_of(layout, problem.operands[operand].axes);
+  return std::ranges::none_of(shape.accesses, &Access::varies) &&
+         4 * bytes <= static_cast<double>(problem.target.own_l3_bytes());
 }
 
 bool pack_for_vectors(const Problem& problem, const Plan& plan, Layout& layout) {
@@ -93,6 +103,7 @@ std::vector<const Access*> preloaded_accesses(const Problem& problem, const Plan
   if (layout.grid_order.empty() || problem.operands.empty()) return accesses;
   for (const Access& access : problem.shape.accesses) {
     const bool is_term = access.role == Role::kTerm;
+    if (access.operand >= 0 && plan.shares[access.operand]) continue;
     if ((!access.is_cold && line_cycles(access.tensor_bytes, problem.target) == 0) || access.divided != 0 ||
         access.varies)
       continue;
@@ -121,12 +132,7 @@ class PlanModel {
     add_main();
     const double main_cycles = cycles_;
     for (int i = 0; i < 2; ++i) {
-      if (!layout_.operands[i]) continue;
-      const AxisSet axes = problem_.operands[i].axes;
-      add_copy(copy_shape(
-                   *layout_.operands[i], problem_.shape, [&](const Access& access) { return access.operand == i; },
-                   [&](const Work& work) { return work.operand == i; }, constant_sizes()),
-               loads_of(axes) * fullness(axes, false) * problem_.packing_shares[i], layout_.preloads(i));
+      if (layout_.operands[i]) add_pack(i);
     }
     if (layout_.sums) add_epilogue();
     cycles_ += contention_cycles();
@@ -135,13 +141,13 @@ class PlanModel {
     for (auto count = static_cast<int>(std::min<double>(target_.threads, layout_.tasks * plan_.parts)); count > 1;
          count /= 2)
       threads = cycles_on(count) < cycles_on(threads) ? count : threads;
-    const double cycles = cycles_on(threads) + afterwards_;
+    const double cycles = cycles_on(threads) + other_launches_;
     return {cycles,
             cycles + (instructions_ * kCyclesPerCompiledInstruction / problem_.runs),
             threads,
             computing_,
             main_cycles - computing_,
-            cycles_ - main_cycles + afterwards_};
+            cycles_ - main_cycles + other_launches_};
   }
 
  private:
@@ -295,6 +301,23 @@ class PlanModel {
     instructions_ += cost.instructions + kFunctionInstructions;
   }
 
+  void add_pack(int operand) {
+    const Packing& packing = *layout_.operands[operand];
+    const AxisSet axes = problem_.operands[operand].axes;
+    const NestShape shape = copy_shape(
+        packing, problem_.shape, [&](const Access& access) { return access.operand == operand; },
+        [&](const Work& work) { return work.operand == operand; }, constant_sizes());
+    const double uses = loads_of(axes) * fullness(axes, false) * problem_.packing_shares[operand];
+    if (!plan_.shares[operand]) return add_copy(shape, uses, layout_.preloads(operand));
+    const double blocks = blocks_of(layout_, axes);
+    const double before = cycles_;
+    add_copy(shape, blocks, false);
+    const double each = (std::exchange(cycles_, before) - before) / blocks;
+    other_launches_ += (each * std::ceil(blocks / target_.threads)) + barrier_cycles(target_.threads);
+    // Each use fetches its block from another core, as each part's sums are.
+    cycles_ += 2 * uses * bytes_of(packing) / kLineBytes * costs_.l3.line;
+  }
+
   void add_epilogue() {
     const double before = cycles_;
     const AxisSet outputs = ~problem_.shape.reduction_axes;
@@ -306,7 +329,8 @@ class PlanModel {
     // Each part's sums are fetched once to be written, and once more by another core.
     const double moving = 2 * partial_bytes() / kLineBytes * costs_.l3.line;
     const double combining = std::exchange(cycles_, before) - before + moving;
-    afterwards_ = kLaunchCycles + std::min(combining, (combining / target_.threads) + barrier_cycles(target_.threads));
+    other_launches_ +=
+        kLaunchCycles + std::min(combining, (combining / target_.threads) + barrier_cycles(target_.threads));
   }
 
   const Problem& problem_;
@@ -316,7 +340,7 @@ class PlanModel {
   const Coefficients& costs_;
   double cycles_ = 0;
   double computing_ = 0;
-  double afterwards_ = 0;
+  double other_launches_ = 0;
   double instructions_ = 0;
 };
 
@@ -326,6 +350,13 @@ bool cuts_updated_rows(const NestShape& shape, int axis, int64_t block) {
   constexpr int64_t kPrefetchedBytes = 1024;
   const Access& store = shape.accesses.back();
   return shape.sequential_axes != 0 && std::abs(store.strides[axis]) * block * store.bytes < kPrefetchedBytes;
+}
+
+double blocks_of(const Layout& layout, AxisSet axes) {
+  double blocks = 1;
+  for (int axis = 0; axis < std::ssize(layout.grid); ++axis)
+    blocks *= contains(axes, axis) ? static_cast<double>(layout.grid[axis].count) : 1;
+  return blocks;
 }
 
 double changes_of(const Layout& layout, AxisSet axes) {
@@ -369,6 +400,9 @@ std::optional<Layout> lay_out_blocks(const Problem& problem, const Plan& plan, s
   if (layout.steps > 1 && !keeps_sums_apart && !problem.stores_plain_sums) return std::nullopt;
 
   if (!(whole.uses_matrices() ? pack_for_matrices : pack_for_vectors)(problem, plan, layout)) return std::nullopt;
+  for (int i = 0; i < 2; ++i) {
+    if (plan.shares[i] && !can_share(problem, layout, i)) return std::nullopt;
+  }
   const auto reserve = [&](const Packing& packing) {
     layout.scratch_bytes += round_up(packing.elements * packing.element_bytes, kLineBytes);
   };

@@ -16,6 +16,8 @@ struct Plan {
   Tiling tiling;   // without its order
   PerAxis blocks;  // how many are wanted along each axis
   std::array<bool, 2> packs{};
+  // Whether a launch before packs all the blocks of an operand, once for the threads that need them.
+  std::array<bool, 2> shares{};
   bool is_staged = false;
   // Whether the main nest prefetches what the next block needs.
   bool preloads = false;
@@ -66,6 +68,8 @@ PlanCost plan_cost(const Problem& problem, const Plan& plan, const Layout& layou
 // Threads that each update a short piece of the same rows take lines from each other, as prefetchers run past the cut.
 bool cuts_updated_rows(const NestShape& shape, int axis, int64_t block);
 
+// How many different blocks data has that varies with these axes.
+double blocks_of(const Layout& layout, AxisSet axes);
 // How often data that varies with these axes changes from one step to the next.
 double changes_of(const Layout& layout, AxisSet axes);
 

@@ -267,8 +267,9 @@ TiledLaunch ComputePlanner::search(const ir::Compute& flat, const Role& role) {
     if (i == 0 || candidates[0].cost.score < best.candidates[0].cost.score) best = {i, std::move(candidates)};
   }
   TiledLaunch launch = lower(problems[best.problem], best.candidates);
+  const bool has_temporaries = launch.lowered.combination || !launch.lowered.packings.empty();
   if (planning_.cache)
-    planning_.cache->add(std::move(key), launch.lowered.combination ? PlanCache::Entry(std::move(best)) : launch);
+    planning_.cache->add(std::move(key), has_temporaries ? PlanCache::Entry(std::move(best)) : launch);
   return launch;
 }
 
@@ -285,6 +286,17 @@ std::vector<PlannedStep> ComputePlanner::steps_of(PlannedLaunch launch, const ir
   add_summary(launch.reports[0], summary);
   const std::optional<ir::Compute> combination = std::exchange(launch.lowered.combination, std::nullopt);
   std::vector<PlannedStep> steps;
+  for (LoweredLaunch& packing : std::exchange(launch.lowered.packings, {})) {
+    const ir::Type& type = graph_.type_of(*std::ranges::max_element(packing.code[0].tensors));
+    KernelReport report{.sources = summary.sources,
+                        .results = {type},
+                        .schedule = {{"packs", "an operand of the next product, once for all threads"}},
+                        .bytes = 2 * static_cast<double>(type.byte_size()),
+                        .traits = {.threads = packing.launch.threads},
+                        .pieces = {{}}};
+    steps.emplace_back(
+        PlannedLaunch{.lowered = std::move(packing), .reports = {std::move(report)}, .is_setup = is_fixed});
+  }
   steps.emplace_back(std::move(launch));
   if (combination) {
     PlannedLaunch finish = launch_of(*combination, {Role::Kind::kCombination});

@@ -11,7 +11,7 @@ template <typename Visit>
 void for_each_field(Choice& choice, Visit visit) {
   const auto each = [&](auto&... fields) { (visit(fields), ...); };
   // A new field of the plan fails to compile here.
-  auto& [tiling, blocks, packs, is_staged, preloads, parts, loop_lead, task_lead, inner_reduction] =
+  auto& [tiling, blocks, packs, shares, is_staged, preloads, parts, loop_lead, task_lead, inner_reduction] =
       choice.candidate.plan;
   each(choice.algorithm, choice.problem, tiling.vector_axis, tiling.lanes, tiling.splits_borders, tiling.prefetches,
        packs[0], packs[1], is_staged, parts, loop_lead, task_lead, inner_reduction);
@@ -21,7 +21,7 @@ void for_each_field(Choice& choice, Visit visit) {
     list->resize(length);
     for (int64_t& item : *list) visit(item);
   }
-  visit(preloads);
+  each(preloads, shares[0], shares[1]);
 }
 
 }  // namespace

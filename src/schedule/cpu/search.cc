@@ -230,6 +230,7 @@ class Search {
         if (shape_.is_reduction(axis) && below(3) == 0) plan.inner_reduction = axis;
       }
       for (bool& packs : plan.packs) packs = !problem_.operands.empty() && below(2) == 0;
+      for (int i = 0; i < 2; ++i) plan.shares[i] = plan.packs[i] && below(3) == 0;
       plan.preloads = below(2) == 0;
       plan.is_staged = shape_.reductions > 0 && below(2) == 0;
       plan.parts = may_split_ && below(3) == 0 ? 2 + below(2) : 1;
@@ -268,6 +269,7 @@ class Search {
     for (int axis = 0; axis < shape_.axis_count(); ++axis)
       has_steps = has_steps || (shape_.is_reduction(axis) && plan.blocks[axis] > 1);
     if (shape_.uses_matrices()) plan.packs[0] = plan.packs[1] = plan.is_staged = true;
+    for (int i = 0; i < 2; ++i) plan.shares[i] = plan.shares[i] && plan.packs[i];
     plan.is_staged = plan.parts == 1 && (plan.is_staged || (has_steps && !problem_.stores_plain_sums));
   }
 
@@ -329,6 +331,10 @@ class Search {
       improved = try_change(best, change) || improved;
     };
     for (size_t i = 0; i < problem_.operands.size(); ++i) attempt([&](Plan& plan) { plan.packs[i] = !plan.packs[i]; });
+    // Two threads would save no more than the second launch and the fetching cost.
+    for (size_t i = 0; i < problem_.operands.size() && problem_.target.threads > 2; ++i) {
+      if (best.plan.packs[i]) attempt([&](Plan& plan) { plan.shares[i] = !plan.shares[i]; });
+    }
     if (shape_.reductions > 0) attempt([](Plan& plan) { plan.is_staged = !plan.is_staged; });
     if (!shape_.borders.empty()) attempt([](Plan& plan) { plan.tiling.splits_borders = !plan.tiling.splits_borders; });
     if (is_far(problem_.bytes, problem_.target))

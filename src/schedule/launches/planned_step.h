@@ -23,6 +23,7 @@ struct LoweredLaunch {
   std::vector<EmittedStage> code;  // one for each stage
   std::map<ir::TensorId, int64_t> scratch_offsets;
   int64_t scratch_bytes = 0;
+  std::vector<LoweredLaunch> packings;  // that must run before it
   // For a reduction in parts: the flat compute that combines them and makes the stores.
   std::optional<ir::Compute> combination;
   std::optional<LaunchSizing> sizing;  // if any of its numbers vary
