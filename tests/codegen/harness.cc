@@ -47,7 +47,7 @@ std::vector<Shape> usual_shapes(ElementType element) {
   std::vector<Shape> shapes;
   for (kernel::Isa isa : host_isas()) {
     const int native = kernel::host_target(isa, 1).vector_bytes / size_of(element);
-    for (int lanes : std::set{1, native, 16}) shapes.push_back({isa, lanes});
+    for (int lanes : std::set{1, native, isa == kernel::Isa::kAvx2 ? 32 : 16}) shapes.push_back({isa, lanes});
   }
   return shapes;
 }

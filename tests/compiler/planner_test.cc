@@ -127,6 +127,22 @@ TEST(VectorTimesMatrix, HasAPlanWhereTheLanesCrossRowsThatLieAPageApart) {
     EXPECT_TRUE(agrees_with_reference(source, {.settings = {.target = kWideTarget}}));
 }
 
+TEST(LongChains, TakeVectorsOfSeveralRegisters) {
+  const auto twice = [](const std::string& op) {
+    return with(R"(func.func @main(%x: tensor<40x1003xf32>) -> tensor<40x1003xf32> {
+  %y = stablehlo.OP %x : tensor<40x1003xf32>
+  %z = stablehlo.OP %y : tensor<40x1003xf32>
+  return %z : tensor<40x1003xf32>
+})",
+                {{"OP", op}});
+  };
+  const kernel::CpuTarget narrow{.vector_bytes = 32};
+  EXPECT_THAT(describe(compile_for(narrow, twice("tanh"))), HasSubstr("32 lanes along"));
+  EXPECT_THAT(describe(compile_for(narrow, twice("abs"))), Not(HasSubstr("32 lanes along")));
+  for (const kernel::CpuTarget& target : test_targets(2))
+    EXPECT_TRUE(agrees_with_reference(twice("tanh"), {.settings = {.target = target}, .data = Data::kMissing}));
+}
+
 TEST(Packing, IsSharedWhereManyThreadsWouldRepeatIt) {
   kernel::CpuTarget target = kWideTarget;
   target.l3_bytes = 32 << 20;

@@ -14,6 +14,7 @@ using kernel::Isa;
 
 constexpr int kPageBytes = 4096;
 constexpr int kWidestBytes = 64 * 8;
+constexpr int kWidestRegisterBytes = 64;
 constexpr int kNarrowestStreamedBytes = 16;
 // More plain accesses than this are no better than one masked one.
 constexpr size_t kMostPieces = 4;
@@ -303,7 +304,8 @@ void Memory::store_stored(Access access, LLVMValueRef value) {
 void Memory::streaming_store(const Access& access, LLVMValueRef value) const {
   LLVMBuilderRef ir = emitter_.ir();
   LLVMValueRef address = LLVMBuildPtrToInt(ir, access.pointer, emitter_.integer_type(64), "");
-  LLVMValueRef excess = LLVMBuildAnd(ir, address, emitter_.index(bytes_of(access.type) - 1), "");
+  const int alignment = std::min(bytes_of(access.type), kWidestRegisterBytes);
+  LLVMValueRef excess = LLVMBuildAnd(ir, address, emitter_.index(alignment - 1), "");
   LLVMBasicBlockRef aligned = emitter_.new_block();
   LLVMBasicBlockRef unaligned = emitter_.new_block();
   LLVMBasicBlockRef after = emitter_.new_block();
@@ -311,7 +313,7 @@ void Memory::streaming_store(const Access& access, LLVMValueRef value) const {
 
   emitter_.continue_in(aligned);
   LLVMValueRef store = describe(LLVMBuildStore(ir, value, access.pointer), access.buffer);
-  LLVMSetAlignment(store, bytes_of(access.type));
+  LLVMSetAlignment(store, alignment);
   // So that no pass merges the two stores.
   LLVMSetVolatile(store, 1);
   emitter_.set_metadata(store, "nontemporal",

@@ -82,7 +82,8 @@ double lane_share(const Problem& problem, const Tiling& tiling) {
   const double widest = static_cast<double>(problem.target.vector_bytes) / problem.shape.widest_bytes;
   if (tiling.vector_axis == kNoAxis) return 1 / widest;
   const int64_t size = problem.shape.sizes[tiling.vector_axis];
-  return static_cast<double>(size) / static_cast<double>(ceil_div(size, tiling.lanes)) / widest;
+  return static_cast<double>(size) / static_cast<double>(ceil_div(size, tiling.lanes)) /
+         std::max<double>(widest, tiling.lanes);
 }
 
 // The part of the cost in which the loser falls furthest behind.

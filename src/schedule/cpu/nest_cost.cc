@@ -62,7 +62,8 @@ class NestModel {
         tiling_(tiling),
         target_(target),
         costs_(coefficients_for(target)),
-        rates_(rates_of(target, tiling.lanes * shape.widest_bytes)) {
+        rates_(rates_of(target, tiling.lanes * shape.widest_bytes)),
+        turns_(std::max(1, tiling.lanes * shape.widest_bytes / target.vector_bytes)) {
     for (int axis : tiling.order) {
       const double trips = expected_trips(shape, tiling, axis);
       if (trips == 1) continue;
@@ -104,10 +105,15 @@ class NestModel {
       tile.arithmetic += shape_.reductions * (accumulators + (costs_.lane_sum_round * rounds * outputs));
     }
 
+    for (Mix* mix : {&step, &tile}) {
+      for (double* count : {&mix->arithmetic, &mix->loads, &mix->stores}) *count *= turns_;
+    }
+
     const bool has_masks = share.masked_axes != 0 ||
                            (vector_axis != 0 && shape_.sizes[tiling_.vector_axis] < tiling_.tile[tiling_.vector_axis]);
     const double mask_registers = has_masks && !target_.mask_registers ? 1 : 0;
-    const double spills = std::max(0.0, registers_needed(accumulators) + mask_registers - target_.vector_registers);
+    const double spills =
+        std::max(0.0, (registers_needed(accumulators) * turns_) + mask_registers - target_.vector_registers);
     step.stores += spills * costs_.spill / 3;
     step.loads += spills * costs_.spill / 3;
 
@@ -122,7 +128,10 @@ class NestModel {
     const double loops =
         (loop_entries_ * (costs_.loop_entry + (costs_.trimmed_margin * share.trimmed_margins))) + costs_.tile_drain;
     const double reduction = shape_.reductions == 0 ? 0 : ((steps_ * step_cost.cycles) + loops) * share.visited;
-    const double core = (tiles_ * (reduction + tile_cost.cycles)) + (output_loop_entries_ * costs_.loop_entry);
+    // The registers of a wide vector take each step together.
+    const double stalled = 1 + (chain_stalls(shape_, target_) / turns_);
+    const double core =
+        (tiles_ * (reduction + tile_cost.cycles) * stalled) + (output_loop_entries_ * costs_.loop_entry);
     const Traffic lines = traffic(share.visited);
     return {costs_.call + overlap(core, lines.from_l2, costs_.l2_overlap),
             tile_cost.instructions + (shape_.reductions == 0 ? 0 : step_cost.instructions * step_copies_),
@@ -196,8 +205,8 @@ class NestModel {
 
     double each = 1;
     if (pattern.kind != kUniform && pattern.kind != kScattered) {
-      const int width =
-          pattern.kind == kTransposed ? static_cast<int>(std::bit_ceil(unsigned(pattern.rows))) : tiling_.lanes;
+      const int width = pattern.kind == kTransposed ? static_cast<int>(std::bit_ceil(unsigned(pattern.rows)))
+                                                    : tiling_.lanes / turns_;
       // An access that straddles two cache lines takes two turns.
       if (!is_aligned(access, width) || (pattern.kind == kTransposed && stride % width != 0)) {
         each += costs_.straddling * width * access.bytes / kLineBytes;
@@ -329,6 +338,7 @@ class NestModel {
   const CpuTarget& target_;
   const Coefficients& costs_;
   Rates rates_;
+  int turns_;  // instructions for each vector
   double tiles_ = 1;
   double steps_ = 1;        // of one tile's reduction
   double step_copies_ = 1;  // in the code
@@ -372,6 +382,13 @@ Rates rates_of(const CpuTarget& target, int vector_bytes) {
   const double multiply_adds = std::min(2.0, target.multiply_adds_per_cycle * narrower);
   const double loads = std::min(2.0, target.loads_per_cycle * narrower);
   return {multiply_adds, multiply_adds * coefficients_for(target).arithmetic_per_multiply_add, loads, loads / 2};
+}
+
+double chain_stalls(const NestShape& shape, const CpuTarget& target) {
+  constexpr double kLongChain = 40;
+  constexpr double kFewElements = 256;
+  if (shape.longest_chain == 0 || target.mask_registers || volume(shape.sizes) < kFewElements) return 0;
+  return std::pow(std::min(1.0, shape.longest_chain / kLongChain), 2);
 }
 
 double expected_trips(const NestShape& shape, const Tiling& tiling, int axis) {

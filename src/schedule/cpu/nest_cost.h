@@ -24,6 +24,10 @@ Rates rates_of(const CpuTarget& target, int vector_bytes);
 // Of a multiply-add, on all recent x86 cores.
 constexpr double kArithmeticLatency = 4;
 
+// The share by which a nest's arithmetic takes longer, as the core looks too few instructions ahead to overlap one
+// vector's long chain with the next one's. Measured with AVX2 on Zen 3, and so 0 with AVX-512.
+double chain_stalls(const NestShape& shape, const CpuTarget& target);
+
 // How many different vectors or scalars of a tile an access touches.
 int64_t distinct_values(const Access& access, const Tiling& tiling);
 

@@ -29,6 +29,11 @@ PerAxis mean_strides(const ir::Compute& compute, const Expr& offset, AxisSet div
   return strides;
 }
 
+// A polynomial has about twice the terms in float64.
+int instructions_of(const Scalar& scalar) {
+  return cost_of(scalar) * (ir::is_math(scalar) && scalar.type == ElementType::kFloat64 ? 2 : 1);
+}
+
 class ShapeReader {
  public:
   ShapeReader(const ir::Graph& graph, const ir::Compute& compute) : graph_(graph), compute_(compute) {
@@ -65,6 +70,7 @@ class ShapeReader {
                  store.tensor, store.indices[0], store.guard, dynamic_axes(compute_, store));
     }
     if (compute_.reductions.empty()) narrow_lanes();
+    if (!shape_.multiplies) find_longest_chain();
     // What follows a product is too little of its work to narrow its vectors.
     if (shape_.multiplies && compute_.is_contraction()) shape_.widest_bytes = widest_in_terms;
     return std::move(shape_);
@@ -88,6 +94,17 @@ class ShapeReader {
     if (3 * wide < all) shape_.widest_bytes = kSingleBytes;
   }
 
+  void find_longest_chain() {
+    std::vector<double> chains(compute_.body.size());
+    for (ScalarId id :
+         compute_.body.needed_by(shape_.reductions > 0 ? compute_.term_roots() : compute_.store_roots())) {
+      const Scalar& scalar = compute_.body[id];
+      if (scalar.axes == 0) continue;
+      for (ScalarId operand : scalar.operands) chains[id] = std::max(chains[id], chains[operand]);
+      shape_.longest_chain = std::max(shape_.longest_chain, chains[id] += instructions_of(scalar));
+    }
+  }
+
   void add_scalars(const std::vector<ScalarId>& roots, bool is_in_term, int operand) {
     for (ScalarId id : compute_.body.needed_by(roots)) {
       const Scalar& scalar = compute_.body[id];
@@ -104,7 +121,7 @@ class ShapeReader {
         continue;
       }
       for (const Expr& margin : scalar.guard.margins()) add_border(margin, is_in_term);
-      const int cost = cost_of(scalar) + (scalar.indices.empty() ? 0 : 2);
+      const int cost = instructions_of(scalar) + (scalar.indices.empty() ? 0 : 2);
       const auto known = std::ranges::find_if(shape_.work, [&](const Work& work) {
         return work.axes == scalar.axes && work.is_in_term == is_in_term && work.operand == operand;
       });

@@ -66,6 +66,7 @@ struct NestShape {
   std::optional<DotUse> dot;
   bool accumulates = false;
   int widest_bytes = 4;
+  double longest_chain = 0;  // of instructions that each wait for the one before; 0 in a product
   std::vector<Access> accesses;
   std::vector<Work> work;
   std::vector<Border> borders;

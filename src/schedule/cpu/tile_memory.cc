@@ -104,7 +104,11 @@ void TileAccess::prefetch_line(kernel::Address address) {
 
 void TileAccess::prefetch_after(kernel::Address address) {
   address.displacement += prefetch_distance_;
-  if (prefetch_distance_ != 0) prefetch_line(address);
+  const int line = kLineBytes / size_of(type_);
+  for (int lane = 0; prefetch_distance_ != 0 && lane < (stride_ == 1 ? lanes_ : 1); lane += line) {
+    prefetch_line(address);
+    address.displacement += line;
+  }
 }
 
 void TileAccess::prefetch(const Point& point, Value shift) {

@@ -169,6 +169,23 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
   }
 }
 
+// Vectors of two or four registers, for long chains of arithmetic on consecutive elements.
+void add_wide_tilings(const NestShape& shape, int axis, const CpuTarget& target, std::vector<Tiling>& tilings) {
+  constexpr double kNoticeable = 0.25;
+  const auto is_plain = [&](const Access& access) {
+    return (access.strides[axis] == 0 || access.strides[axis] == 1) && !contains(access.divided | access.guarded, axis);
+  };
+  if (chain_stalls(shape, target) < kNoticeable) return;
+  if (!may_be_vector(shape, axis) || !std::ranges::all_of(shape.accesses, is_plain)) return;
+  for (const int turns : {2, 4}) {
+    Tiling tiling = scalar_tiling(shape);
+    tiling.vector_axis = axis;
+    tiling.tile[axis] = tiling.lanes = turns * target.vector_bytes / shape.widest_bytes;
+    if (tiling.lanes <= shape.sizes[axis] && turns * work_of(shape) <= kMaxTileWork)
+      tilings.push_back(std::move(tiling));
+  }
+}
+
 class ProductTiles {
  public:
   ProductTiles(const NestShape& shape, const Access& lhs, const Access& rhs, const CpuTarget& target)
@@ -338,6 +355,7 @@ std::vector<Tiling> general_tilings(const NestShape& shape, const CpuTarget& tar
       if (more && std::ranges::count(tilings, more->tile, &Tiling::tile) == 0) tilings.push_back(*more);
     }
   }
+  for (int axis = 0; axis < shape.axis_count(); ++axis) add_wide_tilings(shape, axis, target, tilings);
   if (!shape.needs_lanes_along_sum()) tilings.push_back(scalar_tiling(shape));
   return tilings;
 }
