@@ -276,7 +276,7 @@ TEST_P(Floats, PowerJustBelowOverflow) {
   const ElementType element = GetParam();
   const Exact largest = value_of(element, identity_bits(kMinimum, element) - 1);
   std::vector<Column> in{{element}, {element}};
-  for (double exponent : {2.0, 3.0, -5.0, 7.5}) {
+  for (double exponent : {2.0, 3.0, -5.0, 7.5, 4.0, -2.0, 1.5, 11.0}) {
     for (Exact fraction : {0.99999L, 0.999999L, 0.99999999L, 1.001L}) {
       const auto base = static_cast<double>(std::pow(largest * fraction, Exact{1} / exponent));
       in[0].bits.push_back(bits_of(element, exponent == 3 ? -base : base));
@@ -315,7 +315,7 @@ TEST_P(Floats, ConstantOperands) {
 TEST_P(Floats, OnlyMultiplyAddFuses) {
   const ElementType element = GetParam();
   const double small = element == ElementType::kFloat64 ? 0x1p-30 : 0x1p-15;
-  const auto column = [&](double value) { return Column{element, std::vector(16, bits_of(element, value))}; };
+  const auto column = [&](double value) { return Column{element, std::vector(32, bits_of(element, value))}; };
   for (Shape shape : usual_shapes(element)) {
     const std::vector<Column> out =
         map_columns(shape, {column(1 + small), column(1 - small), column(-1)}, [](Builder& builder, const Values& x) {

@@ -47,8 +47,10 @@ def test_a_layer_under_checkpointing():
 
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_autocast(kind):
+    # Eager's own LSTM fails on float32 under autocast where oneDNN has no bfloat16.
+    dtype = torch.float32 if kind is nn.GRU or torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.bfloat16
     with torch.autocast("cpu"):
-        assert_matches_eager(kind(8, 16), torch.randn(3, 2, 8), tolerance=3e-2)
+        assert_matches_eager(kind(8, 16), torch.randn(3, 2, 8).to(dtype), tolerance=3e-2)
 
 
 def test_the_kernels_do_not_grow_with_the_steps():

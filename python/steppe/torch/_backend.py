@@ -55,11 +55,15 @@ class _Backend:
             freezes = chosen.freeze and kind == "inference"
             return lambda module, _: build(kind, module, _private.parameter_positions() if freezes else ())
 
+        def in_eager(*inputs: Any) -> Any:
+            report(Fallback("a graph", "", "updates an input that overlaps another only in a later call"))
+            return graph(*inputs)
+
         rejoin_scaled_updates(graph)
         replace_recurrent_layers(graph)
         replace_fused_steps(graph)
         if traced := trace_if_plain(graph, example_inputs):
-            return compiled_call(traced, attributes_of(graph), build)
+            return compiled_call(traced, attributes_of(graph), build, in_eager)
         settings = {"decompositions": decompositions(), "partition_fn": partition}
         return _private.trace_to_aten(graph, example_inputs, compiler, **settings)
 

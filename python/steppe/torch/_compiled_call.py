@@ -12,8 +12,13 @@ from steppe.torch._graph import CompiledGraph
 from steppe.torch._plain import Traced
 
 
-def compiled_call(traced: Traced, attributes: list[Any], build: Callable[..., CompiledGraph]) -> Callable[..., Any]:
-    """`build` takes the kind of a graph, its module, and the positions of the parameters that may be frozen."""
+def compiled_call(
+    traced: Traced, attributes: list[Any], build: Callable[..., CompiledGraph], in_eager: Callable[..., Any]
+) -> Callable[..., Any]:
+    """`build` takes the kind of a graph, its module, and the positions of the parameters that may be frozen.
+
+    Dynamo has no guard for inputs that overlap, which were traced as apart. Such a call goes to `in_eager`.
+    """
     run: Callable[[list[Any]], Any]
     if isinstance(traced.graphs, Passes):
         run = _WithGradients(traced.graphs, build)
@@ -22,6 +27,8 @@ def compiled_call(traced: Traced, attributes: list[Any], build: Callable[..., Co
 
     def call(*given: Any) -> Any:
         inputs = [*given, *attributes]
+        if traced.updated and _memory.has_overlap(inputs, traced.updated):
+            return in_eager(*given)
         for position in traced.floats:
             inputs[position] = inputs[position].item()
         # Before the graph, which may fail after some of its updates.

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -66,6 +67,24 @@ def as_tensor(value: Any) -> Any:
 
 def addresses_of(tensors: list[Any]) -> list[int]:
     return list(map(torch.Tensor.data_ptr, tensors))
+
+
+def has_overlap(inputs: Sequence[Any], updated: Sequence[int]) -> bool:
+    """Whether one at these positions may have elements in common with another."""
+    storages = [x.untyped_storage() if isinstance(x, torch.Tensor) else None for x in inputs]
+    users = Counter(map(id, storages))
+    for position in updated:
+        if users[id(storages[position])] == 1:
+            continue
+        start, end = _extent_of(inputs[position])
+        others = (x for i, x in enumerate(inputs) if i != position and storages[i] is storages[position])
+        if any(max(start, low) < min(end, high) for low, high in map(_extent_of, others)):
+            return True
+    return False
+
+
+def _extent_of(tensor: Any) -> tuple[int, int]:
+    return tensor.data_ptr(), tensor.data_ptr() + span_of(tensor.shape, tensor.stride()) * tensor.itemsize
 
 
 def readable(tensor: Any, device: Any = None) -> Any:
