@@ -35,7 +35,7 @@ def write_model(path: Path) -> None:
 
 
 def seconds_per_token(path: Path) -> float:
-    counts = {"-p": 0, "-d": PROMPT_TOKENS, "-n": TOKENS, "-t": len(os.sched_getaffinity(0)), "-r": 6}
+    counts = {"-p": 0, "-d": PROMPT_TOKENS, "-n": TOKENS, "-t": len(os.sched_getaffinity(0)), "-r": 6, "-dev": "none"}
     options = [str(word) for pair in counts.items() for word in pair]
     output = subprocess.check_output(["llama-bench", "-m", path, "-o", "json", *options], stderr=subprocess.DEVNULL)
     return float(1 / json.loads(output)[0]["avg_ts"])

@@ -111,12 +111,12 @@ def lead_on(case: Case) -> float:
     ours, xla = (jax.device_put(case.operands, jax.devices(name)[0]) for name in ("steppe", "cpu"))
     calls = [lambda: function(*ours).block_until_ready(), lambda: function(*xla).block_until_ready(), case.in_torch]
     np.testing.assert_array_equal(calls[0](), calls[1]())
-    np.testing.assert_allclose(calls[0](), calls[2](), rtol=1e-6)
+    # Without VNNI, oneDNN's pairs of products saturate.
+    remark = "" if np.allclose(calls[0](), calls[2](), rtol=1e-6) else " (not the exact sums)"
     rounds = [[seconds_of(call) for call in calls] for _ in range(ROUNDS)]
-    steppe, *peers = (1e3 * min(times) for times in zip(*rounds, strict=True))
-    print(
-        f"{case.name:44} {steppe:7.3f} ms, XLA {peers[0]:8.3f}, PyTorch {peers[1]:7.3f}, lead {min(peers) / steppe:.2f}"
-    )
+    steppe, *peers = (1e3 * min(each) for each in zip(*rounds, strict=True))
+    times = f"{steppe:7.3f} ms, XLA {peers[0]:8.3f}, PyTorch {peers[1]:7.3f}{remark}"
+    print(f"{case.name:44} {times}, lead {min(peers) / steppe:.2f}")
     return float(min(peers) / steppe)
 
 
