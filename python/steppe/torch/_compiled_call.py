@@ -27,7 +27,7 @@ def compiled_call(
 
     def call(*given: Any) -> Any:
         inputs = [*given, *attributes]
-        if traced.updated and _memory.has_overlap(inputs, traced.updated):
+        if len(traced.exposed) > 1 and _memory.has_overlap(inputs, traced.updated, traced.exposed):
             return in_eager(*given)
         for position in traced.floats:
             inputs[position] = inputs[position].item()

@@ -69,16 +69,16 @@ def addresses_of(tensors: list[Any]) -> list[int]:
     return list(map(torch.Tensor.data_ptr, tensors))
 
 
-def has_overlap(inputs: Sequence[Any], updated: Sequence[int]) -> bool:
-    """Whether one at these positions may have elements in common with another."""
-    storages = [x.untyped_storage() if isinstance(x, torch.Tensor) else None for x in inputs]
-    users = Counter(map(id, storages))
+def has_overlap(inputs: Sequence[Any], updated: Sequence[int], others: Sequence[int]) -> bool:
+    """Whether an updated input may have elements in common with another. `others` has the updated ones too."""
+    storages = {i: inputs[i].untyped_storage() for i in others}
+    users = Counter(map(id, storages.values()))
     for position in updated:
         if users[id(storages[position])] == 1:
             continue
         start, end = _extent_of(inputs[position])
-        others = (x for i, x in enumerate(inputs) if i != position and storages[i] is storages[position])
-        if any(max(start, low) < min(end, high) for low, high in map(_extent_of, others)):
+        sharers = (inputs[i] for i in others if i != position and storages[i] is storages[position])
+        if any(max(start, low) < min(end, high) for low, high in map(_extent_of, sharers)):
             return True
     return False
 

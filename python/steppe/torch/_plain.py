@@ -32,6 +32,8 @@ class Traced:
     graphs: Any  # a module, or Passes
     # Positions among the inputs.
     updated: Sequence[int]
+    # An update of memory that these share would have to reach them.
+    exposed: Sequence[int]
     parameters: Sequence[int]
     floats: Sequence[int]  # the graphs take the number in each of these tensors
 
@@ -78,7 +80,7 @@ def _trace(module: Any, inputs: Sequence[Any]) -> Traced:
             graphs = written.module()
     _check_formulas(written.formulas(), tracer.symbols().keys())
     floats = [position for position, node in enumerate(placeholders) if float_in(node) is not None]
-    return Traced(graphs, tracer.updated, parameters, floats)
+    return Traced(graphs, tracer.updated, sorted({*tracer.updated, *tracer.read_late}), parameters, floats)
 
 
 def _check_formulas(formulas: Sequence[Formula], known: Set[Any]) -> None:

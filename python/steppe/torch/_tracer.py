@@ -87,6 +87,8 @@ class Tracer:
         self.written = AtenGraph(recorder.like)
         self.inputs: list[Any] = []  # the first Value of each, or a symbolic number
         self.updated: list[int] = []
+        self.read_late: set[int] = set()  # the inputs that a call takes after one has been updated
+        self._has_updated_input = False
         self.tape: list[Applied] = []
         self._expansions: dict[tuple[Any, ...], Expansion] = {}
         self._autocast = _autocast_state()
@@ -157,6 +159,8 @@ class Tracer:
                 storage.is_opaque for storage in storages
             ):
                 raise NotPlainError("an update of memory that is shared in an unknown way")
+        if self._has_updated_input:
+            self.read_late.update(x.storage.input for x in tensors if x.storage.input is not None)
         arguments = [tensor.value for tensor in tensors]
         slots = [value.node for value in arguments]
         self.written.add_steps(expansion.steps, slots, call.meta)
@@ -222,6 +226,7 @@ class Tracer:
         storage = tensor.storage
         if storage.input is not None and value.requires_grad and call.is_grad_enabled:
             raise NotPlainError("an update of an input that a gradient passes through")
+        self._has_updated_input |= storage.input is not None
         tensor.value = value
         tensor.version = storage.version = storage.version + 1
         self._update_meta[storage] = {**call.meta, CALLED_NAME: ""}
