@@ -158,31 +158,62 @@ class GroupSorter {
   template <typename Key>
   void order(const Key* keys) {
     const bool is_network = plan_.method == Method::kNetwork;
+    const int lanes = is_network ? kMaxLanes : count_;
     const unsigned most_bits = is_network ? kWordBits : kQuickSortBits;
     Packing packing = Packing::between(0, std::numeric_limits<Key>::max(), plan_.position_bits, most_bits);
-    if (packing.dropped != 0) {
+    if (packing.dropped == 0) {
+      for_each_word(lanes, plan_.length, keys, starts_[0], [=](uint64_t& word, const Place& place) {
+        word = packing.word(keys[place.row + place.offset], place.index);
+      });
+    } else {
+      // The keys are read once, since a row across others may not stay in the cache.
       Key lowest = keys[starts_[0]];
       Key highest = lowest;
-      for_each_word(count_, plan_.length, keys, starts_[0], [&](uint64_t, const Place& place) {
-        lowest = std::min(lowest, keys[place.row + place.offset]);
-        highest = std::max(highest, keys[place.row + place.offset]);
+      for_each_word(lanes, plan_.length, keys, starts_[0], [&](uint64_t& word, const Place& place) {
+        const Key key = keys[place.row + place.offset];
+        lowest = std::min(lowest, key);
+        highest = std::max(highest, key);
+        word = key;
       });
       packing = Packing::between(lowest, highest, plan_.position_bits, most_bits);
+      pack_in_place(packing);
     }
-    for_each_word(
-        is_network ? kMaxLanes : count_, plan_.length, keys, starts_[0],
-        [=](uint64_t& word, const Place& place) { word = packing.word(keys[place.row + place.offset], place.index); });
-    if (is_network) plan_.exchange(words_.get(), plan_.network.data(), std::ssize(plan_.network));
     const int next_key = packing.dropped == 0 ? 1 : 0;
+    if (is_network) {
+      plan_.exchange(words_.get(), plan_.network.data(), std::ssize(plan_.network));
+      if (next_key == plan_.keys || !lanes_have_ties()) return;
+      for (int lane = 0; lane < count_; ++lane) settle_lane(lane, next_key);
+      return;
+    }
     for (int lane = 0; lane < count_; ++lane) {
-      if (is_network) {
-        if (next_key < plan_.keys) settle_lane(lane, next_key);
-        continue;
-      }
       const std::span row(words_.get() + (lane * lane_step_), plan_.length);
       sort_packed(row, packing);
       settle_ties(row, starts_[lane], next_key);
     }
+  }
+
+  // Turns the keys that lie in the words' places into words.
+  void pack_in_place(const Packing packing) const {
+    uint64_t* word = words_.get();
+    const int64_t length = plan_.length;
+    if (plan_.method == Method::kNetwork) {
+      for (int64_t place = 0; place < length; ++place) {
+        for (int lane = 0; lane < kMaxLanes; ++lane, ++word) *word = packing.word(*word, place);
+      }
+      return;
+    }
+    for (int lane = 0; lane < count_; ++lane, word += lane_step_) {
+      for (int64_t place = 0; place < length; ++place) word[place] = packing.word(word[place], place);
+    }
+  }
+
+  bool lanes_have_ties() const {
+    const uint64_t* words = words_.get();
+    const int64_t count = (plan_.length - 1) * kMaxLanes;
+    // Only a tie borrows into the top bit. Compilers vectorize this, and not a comparison of 64 bits.
+    uint64_t borrows = 0;
+    for (int64_t i = 0; i < count; ++i) borrows |= ((words[i] ^ words[i + kMaxLanes]) & ~position_mask_) - 1;
+    return borrows > std::numeric_limits<int64_t>::max();
   }
 
   void sort_packed(std::span<uint64_t> words, const Packing& packing) const {
