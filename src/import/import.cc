@@ -6,6 +6,7 @@
 #include "import/callback.h"
 #include "import/factored_values.h"
 #include "import/known_values.h"
+#include "import/padded_windows.h"
 #include "import/routines.h"
 #include "import/tensor_ops.h"
 #include "ops/control.h"
@@ -126,6 +127,9 @@ class Importer {
       caller_ = outer;
       return results;
     }
+    if (const auto merged =
+            module_.coverage.sizes.empty() ? with_own_padding(frame.function, frame.flow, op) : std::nullopt)
+      return import_op(frame, *merged, frame[merged->operands]);
     if (op.name == "identity" || op.name == "reinterpret") return operands;
     const ops::Builder builder{graph_, {location, op.name}};
     if (op.name == "optimization_barrier") return ops::barrier(builder, whole(builder, operands));

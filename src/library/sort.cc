@@ -21,6 +21,8 @@ constexpr uint64_t kWordMark = uint64_t{1} << kWordBits;
 
 // Up to here a network across rows beats sorting each row.
 constexpr int64_t kLongestNetwork = 1024;
+// Up to here the best so far are kept in order.
+constexpr int64_t kMostInserted = 16;
 
 enum class Method : std::uint8_t {
   kNetwork,  // kMaxLanes rows at once, one in each lane
@@ -102,7 +104,10 @@ class GroupSorter {
       inner = 0;
       ++outer;
     }
-    with_key(0, [&](const auto* keys) { plan_.method == Method::kSelect ? select(keys) : order(keys); });
+    with_key(0, [&](const auto* keys) {
+      if (plan_.method != Method::kSelect) return order(keys);
+      plan_.kept <= kMostInserted ? select_by_insertion(keys) : select(keys);
+    });
     for (size_t i = 0; i < results_.size(); ++i) {
       with_elements(size_of(plan_.routine.results[i].element), [&]<typename Element>(Element) {
         write(static_cast<Element*>(results_[i]), plan_.routine.parameters[2 + i]);
@@ -251,6 +256,34 @@ class GroupSorter {
     });
     sort_packed(words, packing);
     settle_ties(words, start, packing.dropped == 0 ? key + 1 : key);
+  }
+
+  template <typename Key>
+  void select_by_insertion(const Key* all_keys) {
+    const int64_t kept = plan_.kept;
+    const int64_t inner = plan_.inner;
+    const int64_t length = plan_.length;
+    const Key* keys = all_keys + starts_[0];
+    uint64_t* positions = words_.get();
+    std::array<Key, kMostInserted> best{};
+    const auto insert = [&](int64_t place, int64_t rank) {
+      const Key key = keys[place * inner];
+      for (; rank > 0 && key < best[rank - 1]; --rank) {
+        best[rank] = best[rank - 1];
+        positions[rank] = positions[rank - 1];
+      }
+      best[rank] = key;
+      positions[rank] = place;
+    };
+    for (int64_t place = 0; place < kept; ++place) insert(place, place);
+    Key worst = best[kept - 1];
+    for (int64_t place = kept; place < length; ++place) {
+      if (keys[place * inner] >= worst) [[likely]] {
+        continue;
+      }
+      insert(place, kept - 1);
+      worst = best[kept - 1];
+    }
   }
 
   // Collects the elements that beat the worst of the best so far, and thins them out whenever they have doubled.

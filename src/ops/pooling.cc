@@ -71,10 +71,12 @@ TensorId pick_taps(const Builder& builder, TensorId operand, const RegionFunctio
 // The first dimension that has a window alone, and then the others. Gives nothing if that would not pay.
 std::optional<std::vector<TensorId>> reduce_separately(const Builder& builder, const Reduce& op,
                                                        std::span<const PoolingWindow> windows) {
+  const auto overlap = [](const PoolingWindow& window) {
+    return static_cast<double>(window.size.offset()) / static_cast<double>(window.stride * window.input_dilation);
+  };
   double joint = 1;
-  for (const PoolingWindow& window : windows)
-    joint *= static_cast<double>(window.size.offset()) / static_cast<double>(window.stride);
-  const auto overlaps = [](const PoolingWindow& window) { return window.size.offset() > window.stride; };
+  for (const PoolingWindow& window : windows) joint *= overlap(window);
+  const auto overlaps = [&](const PoolingWindow& window) { return overlap(window) > 1; };
   if (!op.combiners || joint <= kLargestJointWindow || std::ranges::count_if(windows, overlaps) < 2)
     return std::nullopt;
   const size_t dimension = std::ranges::find_if(windows, overlaps) - windows.begin();

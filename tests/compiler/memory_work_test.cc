@@ -35,6 +35,54 @@ TEST_P(Work, RowsPassThroughAChainWhileTheyAreInTheCache) {
   for (int rows : {60, 61}) EXPECT_TRUE(agrees_with_reference(softmax(rows), trial));
 }
 
+TEST_P(Work, AChainIsSlicedThoughNoCountDividesItsRows) {
+  const CompiledProgram program = compile(softmax(60013));
+  EXPECT_EQ(program.executable.list().steps.size(), 1);
+  EXPECT_LT(program.statistics.temporary_bytes, GetParam().l2_bytes);
+}
+
+TEST_P(Work, SlicesDoNotCutThroughCacheLines) {
+  const std::string source = with(R"(
+func.func @main(%x: $T) -> $R {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %sum = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [1] : ($T, tensor<f32>) -> $R
+  %sums = stablehlo.broadcast_in_dim %sum, dims = [0, 2] : ($R) -> $T
+  %off = stablehlo.subtract %x, %sums : $T
+  %top = stablehlo.reduce(%off init: %zero) applies stablehlo.maximum across dimensions = [1] : ($T, tensor<f32>) -> $R
+  return %top : $R
+})",
+                                  {{"$T", "tensor<3x20000x100xf32>"}, {"$R", "tensor<3x100xf32>"}});
+  for (const Step& step : compile(source).executable.list().steps) {
+    const Launch& launch = std::get<Launch>(step);
+    EXPECT_TRUE(launch.stages.size() == 1 || launch.grid.size() == 1);
+  }
+}
+
+TEST_P(Work, WindowsSkipPaddingOnlyIfItChangesNothing) {
+  const auto source = [](const std::string& fill, const std::string& combiner) {
+    return with(R"(
+func.func @main(%x: tensor<9x9xf32>) -> $R {
+  %fill = stablehlo.constant dense<$FILL> : $S
+  %wide = stablehlo.pad %x, %fill, low = [6, -3], high = [-2, 6], interior = [6, 6] : (tensor<9x9xf32>, $S) -> $W
+  %y = "stablehlo.reduce_window"(%wide, %fill) <{window_dimensions = array<i64: 7, 7>}> ({
+    ^bb0(%a: $S, %b: $S):
+      %c = stablehlo.$COMBINER %a, %b : $S
+      stablehlo.return %c : $S
+  }) : ($W, $S) -> $R
+  return %y : $R
+})",
+                {{"$FILL", fill},
+                 {"$COMBINER", combiner},
+                 {"$S", "tensor<f32>"},
+                 {"$W", "tensor<61x60xf32>"},
+                 {"$R", "tensor<55x54xf32>"}});
+  };
+  EXPECT_EQ(count(source("0.0", "add")).kernels, 1);
+  EXPECT_TRUE(is_right(source("0.0", "add")));
+  EXPECT_TRUE(is_right(source("0xFF800000", "maximum")));
+  EXPECT_TRUE(is_right(source("0.0", "maximum")));
+}
+
 TEST_P(Work, AnImageThatAWindowReadsMayPassThroughTheSharedCache) {
   const std::string source = with(R"(
 func.func @main(%x: $X, %widen: tensor<1x1x8x48xf32>, %taps: tensor<3x3x1x48xf32>) -> $Y {

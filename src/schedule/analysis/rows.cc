@@ -56,28 +56,33 @@ std::vector<int> row_axes_of(const ir::Compute& compute, Expr offset, Expr eleme
 
 }  // namespace
 
-std::vector<Touch> touches_of(const ir::Graph& graph, const ir::Compute& flat) {
-  std::vector<Touch> touches;
-  const auto add = [&](ir::TensorId tensor, const Expr& offset, const ir::Condition& guard,
+RowWork row_work_of(const ir::Graph& graph, const ir::Compute& flat) {
+  RowWork work{.is_product = flat.is_contraction()};
+  const auto add = [&](ir::TensorId tensor, ir::AxisSet axes, const Expr& offset, const ir::Condition& guard,
                        const ir::Interval& shift) -> Touch& {
     const ir::Type& type = graph.type_of(tensor);
-    return touches.emplace_back(Touch{tensor, static_cast<double>(type.byte_size()), offset.axes(),
-                                      row_axes_of(flat, offset, type.count(), guard, shift)});
+    const int element_bytes = size_of(type.element);
+    const double bytes = std::min(static_cast<double>(type.byte_size()), flat.volume(axes) * element_bytes);
+    Touch& touch = work.touches.emplace_back(Touch{tensor, bytes, element_bytes, axes});
+    for (int axis = 0; axis < flat.axis_count(); ++axis)
+      touch.strides.push_back(std::abs(typical(stride_of(offset, axis))));
+    touch.row_axes = row_axes_of(flat, offset, type.count(), guard, shift);
+    return touch;
   };
   for (const ir::Store& store : flat.stores) {
     const ir::Interval shift = store.is_plain() ? ir::Interval{0, 0} : ir::Interval{};
-    add(store.tensor, store.indices[0], store.guard, shift).is_store = true;
+    add(store.tensor, flat.output_axes(), store.indices[0], store.guard, shift).is_store = true;
   }
   ir::Ranges ranges(graph, flat);
   for (ir::ScalarId id : flat.loads()) {
     const ir::Scalar& load = flat.body[id];
-    const bool is_plain = load.is_plain_load();
-    Touch& touch =
-        add(load.source, load.indices[0], load.guard, is_plain ? ir::Interval{0, 0} : ranges[load.operands[0]]);
-    touch.axes = load.axes;
-    touch.is_gather = !is_plain;
+    add(load.source, load.axes, load.indices[0], load.guard,
+        load.is_plain_load() ? ir::Interval{0, 0} : ranges[load.operands[0]]);
   }
-  return touches;
+  const int term = work.is_product ? 1 : cost_of(flat.body, flat.term_roots()) + std::ssize(flat.reductions);
+  const int store = cost_of(flat.body, flat.store_roots()) + std::ssize(work.touches);
+  work.instructions = (term * flat.volume()) + (store * flat.volume(flat.output_axes()));
+  return work;
 }
 
 std::optional<std::vector<int64_t>> cut_rows(const ir::Compute& flat, std::span<const int> row_axes, int64_t slices) {

@@ -8,16 +8,22 @@ namespace steppe::schedule {
 // A load or a store.
 struct Touch {
   ir::TensorId tensor = 0;
-  double bytes = 0;  // of the tensor
+  double bytes = 0;  // that it reaches
+  int element_bytes = 0;
   ir::AxisSet axes = 0;
+  std::vector<int64_t> strides;  // by axis, typical; 0 where there is none
   // Output axes that number the tensor's rows, outermost first: each step keeps to its own consecutive part.
   std::vector<int> row_axes;
   bool is_store = false;
-  bool is_gather = false;
 };
 
-// The stores come first.
-std::vector<Touch> touches_of(const ir::Graph& graph, const ir::Compute& flat);
+struct RowWork {
+  std::vector<Touch> touches;  // the stores come first
+  double instructions = 0;     // if each took one lane
+  bool is_product = false;
+};
+
+RowWork row_work_of(const ir::Graph& graph, const ir::Compute& flat);
 
 // Into how many parts each of the first axes is cut, if this many slices are boxes that follow one another.
 std::optional<std::vector<int64_t>> cut_rows(const ir::Compute& flat, std::span<const int> row_axes, int64_t slices);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/jobs.h"
+#include "schedule/cpu/coefficients.h"
 #include "schedule/cpu/join_steps.h"
 #include "schedule/cpu/planner.h"
 #include "schedule/grouping/groups.h"
@@ -102,9 +103,15 @@ std::vector<PlannedGroup> plan_groups(const ir::Graph& graph, std::span<Group> g
 }  // namespace
 
 Machine machine_of(const kernel::CpuTarget& target) {
-  return {target.vector_bytes, target.vector_registers,
-          target.l2_bytes,     target.own_l3_bytes() * target.l3_caches_in_use(),
-          target.threads,      target.dots & kernel::kVectorDots};
+  const Coefficients& costs = coefficients_for(target);
+  const auto shared_bytes = static_cast<double>(target.own_l3_bytes() * target.l3_caches_in_use());
+  return {target.vector_bytes,
+          target.vector_registers,
+          target.multiply_adds_per_cycle,
+          {static_cast<double>(target.l2_bytes), 0.5, 1.5, 3},
+          {shared_bytes, costs.from_l3.begins, costs.from_l3.ends, costs.memory.line},
+          target.threads,
+          target.dots & kernel::kVectorDots};
 }
 
 Schedule schedule_graph(ir::Graph graph, const Planning& planning) {

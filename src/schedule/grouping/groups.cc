@@ -60,15 +60,25 @@ class Grouper {
   void group_up_to(size_t end) {
     while (next_ < end) {
       std::span<const ir::Compute> computes = std::span(flat_).subspan(next_, end - next_);
-      if (forced_.keeps_transforms_apart)
-        computes = {computes.begin(), std::ranges::find_if(computes, &ir::Compute::may_transform)};
-      std::optional<SlicedChain> chain = slice_chain(graph_, computes, accesses_, machine_);
-      const auto summaries = std::span(summaries_).subspan(next_, chain ? chain->computes.size() : 1);
+      if (forced_.keeps_transforms_apart) {
+        const auto transform = std::ranges::find_if(computes, &ir::Compute::may_transform);
+        computes = {computes.begin(), std::max(computes.begin() + 1, transform)};
+      }
+      group(computes);
+    }
+  }
+
+  void group(std::span<const ir::Compute> computes) {
+    std::map<size_t, SlicedChain> chains = slice_chains(graph_, computes, accesses_, machine_);
+    for (const size_t first = next_; next_ < first + computes.size();) {
+      const auto chain = chains.find(next_ - first);
+      const auto summaries =
+          std::span(summaries_).subspan(next_, chain == chains.end() ? 1 : chain->second.computes.size());
       Group& group = groups_.emplace_back(Group{{}, {summaries.begin(), summaries.end()}, open_loops_ > 0});
-      if (chain) {
-        group.work = *std::move(chain);
-      } else {
+      if (chain == chains.end()) {
         group.work = std::move(flat_[next_]);
+      } else {
+        group.work = std::move(chain->second);
       }
       next_ += summaries.size();
     }
@@ -81,7 +91,7 @@ class Grouper {
   std::vector<Summary> summaries_;  // one for each of them
   size_t next_ = 0;                 // the first of them that is in no group
   int open_loops_ = 0;
-  std::map<TensorId, int> accesses_;
+  AccessCounts accesses_;
   std::vector<Group> groups_;
 };
 

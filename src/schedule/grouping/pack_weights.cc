@@ -69,7 +69,7 @@ class WeightPacker {
     // With fewer rows, large weights are read as fast where they lie, and a short loop would only pay for the copy.
     constexpr double kLeastRows = 8;
     if (compute_.volume(~axes) < kLeastRows &&
-        compute_.volume(axes) * size_of(body()[weights()].type) > static_cast<double>(machine.cache_bytes))
+        compute_.volume(axes) * size_of(body()[weights()].type) > machine.own_cache.bytes)
       return false;
     WeightPacker trial = *this;
     const std::optional<int> lane_axis = trial.cut_panels(machine);

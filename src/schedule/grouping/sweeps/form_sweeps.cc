@@ -194,7 +194,8 @@ int64_t side_for(const Machine& machine) {
   // Larger tiles are no faster, and take in more of what a mask rules out.
   int64_t side = 128;
   // Two of a tile's tensors, with its operands and sums, take the room of about six.
-  while (side > 2 && 6 * side * side * size_of(ElementType::kFloat32) > machine.cache_bytes) side /= 2;
+  while (side > 2 && static_cast<double>(6 * side * side * size_of(ElementType::kFloat32)) > machine.own_cache.bytes)
+    side /= 2;
   return side;
 }
 
@@ -217,10 +218,8 @@ double work_of(const ProductChain& chain, std::span<const Fold> folds) {
 
 // Whether the chain is better run in these sweeps than through memory, or in slices of whole rows.
 bool pays(const ProductChain& chain, std::span<const SweepPlan> sweeps, const Machine& machine) {
-  // In instructions, for a load or store. From the size on where memory is a concern of its own, it counts for more.
-  constexpr double kAccess = 8;
-  constexpr double kDearAccess = 48;
-  constexpr double kDearBytes = 64 << 20;
+  // In instructions, for a load or store that misses no cache.
+  constexpr double kAccess = 6;
   // Clearing and finishing the sums, and gathering operands, cost as much as this many more columns.
   constexpr double kFixedColumns = 40;
   // Slices take twice as long when this many of their rows fill the second-level cache.
@@ -241,11 +240,12 @@ bool pays(const ProductChain& chain, std::span<const SweepPlan> sweeps, const Ma
   const double once = work_of(chain, all);
   const double bytes = size_of(ElementType::kFloat32);
   if (std::ranges::all_of(chain.sinks, [&](const ProductChain::Member& sink) { return chain.is_by_row(sink); })) {
-    return swept <
-           once * (kShortRowTime + (kRowsAtHalfSpeed * columns * bytes / static_cast<double>(machine.cache_bytes)));
+    return swept < once * (kShortRowTime + (kRowsAtHalfSpeed * columns * bytes / machine.own_cache.bytes));
   }
-  const bool is_dear = bytes * chain.whole.volume(chain.shared()) >= kDearBytes;
-  return swept < once + (chain.large_accesses * (is_dear ? kDearAccess : kAccess));
+  // A kernel has two or three of the large tensors.
+  const double miss = machine.miss_cycles(2 * bytes * chain.whole.volume(chain.shared()) / machine.threads);
+  const double access = kAccess + (miss * machine.vectors_per_cycle * machine.vector_bytes / kLineBytes);
+  return swept < once + (chain.large_accesses * access);
 }
 
 }  // namespace

@@ -72,6 +72,15 @@ class SweepWriter {
   };
 
   ElementType type_of(ScalarId id) const { return whole_.body[id].type; }
+  bool has_dot_for(ElementType operand, ElementType sum) const {
+    return (dots_ & kernel::dots_of(operand, operand) &
+            kernel::dots_where([&](const auto& row) { return row.sum == sum; })) != 0;
+  }
+  // A narrow float is widened once, and not in each of its uses.
+  ElementType tile_type(ScalarId id) const {
+    const ElementType type = type_of(id);
+    return is_narrow_float(type) && !has_dot_for(type, ElementType::kFloat32) ? ElementType::kFloat32 : type;
+  }
   Expr part() const { return block_symbol(kPartSlot, {0, grid_.launch.parts - 1}); }
 
   Stage stage_of(const Member& member, AxisSet axes, AxisSet summed) const {
@@ -93,8 +102,13 @@ class SweepWriter {
         return stage.compute.body.load(gathered_.at(id), type_of(id),
                                        {place_among(whole_.body[id].axes, stage.axes).first});
       }
-      if (!in_tile_.contains(id)) return std::nullopt;
-      return stage.compute.body.load(in_tile_.at(id), type_of(id), {place_in_tile(stage)});
+      const ir::Scalar& scalar = whole_.body[id];
+      const bool widens =
+          scalar.is(kConvert) && in_tile_.contains(scalar.operands[0]) && tile_type(scalar.operands[0]) == scalar.type;
+      const ScalarId held = widens ? scalar.operands[0] : id;
+      if (!in_tile_.contains(held)) return std::nullopt;
+      ir::Body& body = stage.compute.body;
+      return body.convert(body.load(in_tile_.at(held), tile_type(held), {place_in_tile(stage)}), scalar.type);
     });
     return copy;
   }
@@ -177,8 +191,7 @@ class SweepWriter {
       for (ScalarId factor : factors_of(term)) {
         // A dot instruction may take these as they are.
         if (const ir::Scalar& wide = whole_.body[factor];
-            wide.is(kConvert) && (dots_ & kernel::dots_of(type_of(wide.operands[0]), type_of(wide.operands[0])) &
-                                  kernel::dots_where([&](const auto& row) { return row.sum == wide.type; })) != 0)
+            wide.is(kConvert) && has_dot_for(type_of(wide.operands[0]), wide.type))
           factor = wide.operands[0];
         const ir::Scalar& scalar = whole_.body[factor];
         if ((scalar.axes & chain_.sides()) != axis_bit(chain_.columns) || gathered_.contains(factor)) continue;
@@ -313,7 +326,8 @@ class SweepWriter {
         copy.replace(id, stage.compute.reduce(*product.combiner, copy(product.term)));
       }
       std::map<ScalarId, TensorId> stored;
-      for (ScalarId id : kept[i]) stored[id] = store_in_scratch(stage, copy(id), place_in_tile(stage));
+      for (ScalarId id : kept[i])
+        stored[id] = store_in_scratch(stage, stage.compute.body.convert(copy(id), tile_type(id)), place_in_tile(stage));
       in_tile_.merge(stored);
       add_stage(stage, map.results,
                 map.reductions.size() == 1 ? factors_of(whole_.reductions[map.reductions[0]].term)
@@ -343,7 +357,7 @@ class SweepWriter {
     const ScalarId shift = each.load(shifts, type, {stage.within[chain_.rows]});
     const ScalarId exponential = each.apply(kExp, {each.apply(kSubtract, {copier_for(stage)(fold.term), shift})});
     const ScalarId scaled = each.apply(kMultiply, {exponential, each.number(type, 1 / headroom_of(chain_))});
-    const TensorId tensor = store_in_scratch(stage, scaled, place_in_tile(stage));
+    const TensorId tensor = store_in_scratch(stage, each.convert(scaled, tile_type(fold.term)), place_in_tile(stage));
     for (ScalarId id : exponentials_) in_tile_[id] = tensor;
     add_stage(stage, map.results);
   }
