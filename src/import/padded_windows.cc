@@ -1,7 +1,6 @@
 #include "import/padded_windows.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "import/scalar_region.h"
@@ -14,8 +13,9 @@ using stablehlo::Op;
 
 bool is_identity(const Op* constant, ScalarOp combiner, ElementType type) {
   if (constant == nullptr || constant->name != "constant") return false;
-  uint64_t identity = identity_bits(combiner, ops::widened(type));
-  if (is_narrow_float(type)) identity = bits_of(type, std::bit_cast<float>(static_cast<uint32_t>(identity)));
+  const uint64_t identity = identity_bits(combiner, ops::widened(type));
+  // Only zero has the same bits in a narrow float.
+  if (is_narrow_float(type) && identity != 0) return false;
   return std::memcmp(constant->literal("value").bytes->data(), &identity, size_of(type)) == 0;
 }
 

@@ -22,7 +22,7 @@
   STEPPE_SLEEF_WIDTHS(visit, asin, u10) STEPPE_SLEEF_WIDTHS(visit, acos, u10)                            \
   STEPPE_SLEEF_WIDTHS(visit, atan, u10) STEPPE_SLEEF_WIDTHS(visit, asinh, u10)                           \
   STEPPE_SLEEF_WIDTHS(visit, acosh, u10) STEPPE_SLEEF_WIDTHS(visit, atanh, u10)                          \
-  STEPPE_SLEEF_WIDTHS(visit, erf, u10) STEPPE_SLEEF_WIDTHS(visit, erfc, u15)                             \
+  STEPPE_SLEEF_WIDTHS(visit, erfc, u15)                                                                  \
   STEPPE_SLEEF_WIDTHS(visit, lgamma, u10) STEPPE_SLEEF_WIDTHS(visit, pow, u10)                           \
   STEPPE_SLEEF_WIDTHS(visit, atan2, u10) STEPPE_SLEEF_WIDTHS(visit, fmod, )
 // clang-format on

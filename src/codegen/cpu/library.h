@@ -1,4 +1,4 @@
-// The functions that generated code calls. The mathematical ones are within 1 ulp, except that erf, erfc and atan2 are
+// The functions that generated code calls. The mathematical ones are within 1 ulp, except that erfc and atan2 are
 // within 2, and that lgamma of a negative number is only within an ulp of 1 near its zeros.
 #pragma once
 

@@ -240,7 +240,7 @@ Term in_general(ScalarOp op, std::span<const Argument> arguments, Instructions a
     case kTanh: return tanh(a);
     case kAsinh:
     case kAcosh: return inverse_hyperbolic(op, a);
-    case kErf: return a.is_double() ? a.apply(op) : erf(a);
+    case kErf: return erf(a);
     case kErfInv: return erf_inv(a);
     case kLgamma: return lgamma(a);
     case kRemainder: return remainder(a, b);

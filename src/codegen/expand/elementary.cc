@@ -120,6 +120,10 @@ Term log_of_scaled(Term x, Term exponent_offset) {
   return multiply_add(e, format.ln2_high, f + multiply_add(s, correction, e * format.ln2_low));
 }
 
+Term polynomial_for(Term x, std::span<const double> single, std::span<const double> wide) {
+  return polynomial(x, x.is_double() ? wide : single);
+}
+
 // `usual` where x is positive and finite, else what log gives there.
 Term with_log_limits(Term x, Term usual) {
   const Term not_positive = select(equal(x, 0), -kInfinity, x.like(std::numeric_limits<double>::quiet_NaN()));
@@ -186,8 +190,8 @@ Term log1p(Term x) {
 
 Term erf(Term x) {
   const Term magnitude = abs(x);
-  const Term center = multiply_add(polynomial(x * x, kErfCenter32), magnitude, magnitude);
-  const Term fourth_root = polynomial(at_most(magnitude, 4) - 1, kErfTail32);
+  const Term center = multiply_add(polynomial_for(x * x, kErfCenter32, kErfCenter64), magnitude, magnitude);
+  const Term fourth_root = polynomial_for(at_most(magnitude, x.is_double() ? 6 : 4) - 1, kErfTail32, kErfTail64);
   const Term root = fourth_root * fourth_root;
   const Term tail = multiply_add(-root, root, 1);
   return with_sign_of(select(magnitude >= 1, tail, center), x);
@@ -198,12 +202,9 @@ Term erf_inv(Term x) {
   const Term gap = (x.like(1) - magnitude) * (magnitude + 1);
   const Term w = abs(log_of_normal(gap));
   const Term root = sqrt(w);
-  const auto piece = [&](Term offset, std::span<const double> single, std::span<const double> wide) {
-    return polynomial(offset, x.is_double() ? wide : single);
-  };
-  Term tail = piece(root - 3, kErfInvTail32, kErfInvTail64);
+  Term tail = polynomial_for(root - 3, kErfInvTail32, kErfInvTail64);
   if (x.is_double()) tail = select(root < 4, tail, polynomial(root - 5, kErfInvFarTail64));
-  const Term ratio = select(w < 4, piece(w - 2, kErfInvCenter32, kErfInvCenter64), tail);
+  const Term ratio = select(w < 4, polynomial_for(w - 2, kErfInvCenter32, kErfInvCenter64), tail);
   const Term outside = select(equal(magnitude, 1), kInfinity, x.like(std::numeric_limits<double>::quiet_NaN()));
   return x * select(magnitude < 1, ratio, outside);
 }

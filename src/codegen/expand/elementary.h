@@ -17,7 +17,6 @@ Term log(Term x);
 // Needs a positive, finite, normal x.
 Term log_of_normal(Term x);
 Term log1p(Term x);
-// For float32 only.
 Term erf(Term x);
 // Within 4 ulp.
 Term erf_inv(Term x);
