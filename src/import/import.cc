@@ -64,7 +64,7 @@ class Importer {
     for (stablehlo::ValueId result : main.body.results) graph_.result_types.push_back(type_of(main, result));
     // Each result is a buffer of its own, so one that is already something else gets a copy.
     std::set<TensorId> taken(graph_.arguments.begin(), graph_.arguments.end());
-    for (TensorId result : import_function(main, graph_.arguments)) {
+    for (TensorId result : import_function(main, graph_.arguments, std::vector(main.body.results.size(), true))) {
       const bool is_own = taken.insert(result).second && !graph_.tensors[result].constant;
       graph_.results.push_back(is_own ? result : ops::Builder{graph_, {main.location, "return"}}.copy(result));
     }
@@ -95,8 +95,9 @@ class Importer {
     return tensors;
   }
 
-  Tensors import_function(const stablehlo::Function& function, const Tensors& arguments) {
-    const ValueFlow& flow = flows_.try_emplace(&function, function).first->second;
+  Tensors import_function(const stablehlo::Function& function, const Tensors& arguments,
+                          const std::vector<bool>& needs_result) {
+    const ValueFlow& flow = flows_.try_emplace({&function, needs_result}, function, needs_result).first->second;
     Frame frame{function, flow, Tensors(function.value_types.size())};
     return import_region(frame, function.body, arguments);
   }
@@ -123,7 +124,10 @@ class Importer {
     if (!location.origin) location.origin = caller_.origin;
     if (op.name == "call") {
       const Location outer = std::exchange(caller_, location);
-      Tensors results = import_function(module_.callee(op), operands);
+      std::vector<bool> needs_result;
+      needs_result.reserve(op.results.size());
+      for (stablehlo::ValueId result : op.results) needs_result.push_back(frame.flow.is_needed(result));
+      Tensors results = import_function(module_.callee(op), operands, needs_result);
       caller_ = outer;
       return results;
     }
@@ -209,7 +213,7 @@ class Importer {
 
   const stablehlo::Module& module_;
   ir::Graph graph_;
-  std::map<const stablehlo::Function*, ValueFlow> flows_;
+  std::map<std::pair<const stablehlo::Function*, std::vector<bool>>, ValueFlow> flows_;
   KnownValues known_;
   FactoredValues factored_;
   Location caller_;

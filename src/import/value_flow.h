@@ -10,11 +10,11 @@ namespace steppe::import {
 // Made by one walk of the function, which must outlive it.
 class ValueFlow {
  public:
-  explicit ValueFlow(const stablehlo::Function& function);
+  ValueFlow(const stablehlo::Function& function, const std::vector<bool>& needs_result);
 
   // Null for an argument.
   const stablehlo::Op* definition_of(stablehlo::ValueId value) const { return definitions_[value]; }
-  // Whether it may reach a result or an effect of the function.
+  // Whether it may reach a needed result or an effect of the function.
   bool is_needed(stablehlo::ValueId value) const { return is_needed_[value]; }
 
  private:

@@ -1,5 +1,6 @@
 """Sorting, transforms and linear algebra: through the plugin, and as text that was lowered for JAX's CPU backend."""
 
+import json
 import logging
 from typing import Any
 
@@ -138,3 +139,12 @@ def test_a_missing_primitive_fails_alone(monkeypatch: pytest.MonkeyPatch, caplog
     with caplog.at_level(logging.WARNING, "steppe"):
         _linalg.register("steppe")
     assert ["geqp3" in message for message in caplog.messages] == [True]
+
+
+def test_eigenvectors_that_the_caller_drops_are_not_computed() -> None:
+    def routine_bytes(function: Function) -> float:
+        program = steppe.compile(jax.jit(function).lower(normal(40, 40)).as_text())
+        kernels = json.loads(program.explain().json)["kernels"]
+        return sum(kernel["bytes"] for kernel in kernels if "routine" in kernel["schedule"])
+
+    assert routine_bytes(jnp.linalg.eigvalsh) == routine_bytes(jnp.linalg.eigh) - 40 * 40 * 4

@@ -148,6 +148,24 @@ FastPath log_gamma_of_float32(Term given) {
   return {select(x < 0, reflected, positive).to(given.element()), (size < kInfinity) & ((x > 0) | (from_pole > 0))};
 }
 
+// Below 1/2 it is that of x + 1, less log(x).
+FastPath log_gamma_of_float64(Term x) {
+  const Term logarithm = log_of_normal(x);
+  const Term is_small = x < 0.5;
+  const Term low = polynomial(x - select(is_small, 0.25, x.like(1.25)), kLgammaLow64);
+  const Term ratio = select(x < 2, low, polynomial(x - 5, kLgammaHigh64));
+  // (x - 1) (x - 2), in one rounding.
+  const Term less = x - 1;
+  const Term zeros = select(is_small, multiply_add(x, x, -x), multiply_add(less, less, -less));
+  const Term near = multiply_add(zeros, ratio, select(is_small, -logarithm, x.like(0)));
+  const Term inverse = x.like(1) / x;
+  const Term rest =
+      multiply_add(inverse, polynomial(inverse * inverse, kLgammaTail64), (std::log(2 * std::numbers::pi) - 1) / 2);
+  const Term far = multiply_add(x - 0.5, logarithm - 1, rest);
+  const double moderate = format_of(x).moderate;
+  return {select(x < 8, near, far), (x > 1 / moderate) & (x < moderate)};
+}
+
 }  // namespace
 
 std::optional<FastPath> fast_path(ScalarOp op, Term a, Term b, Instructions available) {
@@ -156,7 +174,7 @@ std::optional<FastPath> fast_path(ScalarOp op, Term a, Term b, Instructions avai
     case kCos: return sine(a, 1);
     case kAtan: return arctangent(a, a.like(1));
     case kAtan2: return arctangent(a, b);
-    case kLgamma: return a.is_double() ? std::nullopt : std::optional(log_gamma_of_float32(a));
+    case kLgamma: return a.is_double() ? log_gamma_of_float64(a) : log_gamma_of_float32(a);
     case kRemainder: return remainder(a, b);
     case kPower: return a.is_double() ? std::nullopt : std::optional(power_of_float32(a, b, available));
     default: return std::nullopt;

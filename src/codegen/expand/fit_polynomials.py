@@ -118,8 +118,12 @@ def main() -> None:
     fit("kErfInvFarTail64", erf_inv_tail, 4, 6.01, 18, origin=5)
     print("\n// lgamma(x) / ((x - 1) (x - 2)), in float64 for float32 results")
     fit("kLgammaCenter", log_gamma_rest, 1, 3, 14, origin=2)
+    print("\n// The same for float64 results")
+    fit("kLgammaLow64", log_gamma_rest, 0.5, 2, 35, origin=1.25)
+    fit("kLgammaHigh64", log_gamma_rest, 2, 8, 33, origin=5)
     print("\n// x times what lgamma(x) exceeds Stirling's formula by, of 1 / x^2")
     fit("kLgammaTail", stirling_rest, 1e-12, 0.112, 4)
+    fit("kLgammaTail64", stirling_rest, 1e-12, 0.015625, 6)
     print("\n}  // namespace steppe::codegen")
 
 
