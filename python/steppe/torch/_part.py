@@ -59,6 +59,7 @@ class Part:
     def __init__(self, stages: Stages, stage: int, results: Results, title: str, options: Options) -> None:
         self._options = options
         self._place = _places.place_for(stages.device, options.device)
+        self._device_type = stages.device.type
         self._title = title
         self.outputs = results.outputs
         self._mutations = results.mutations
@@ -157,7 +158,7 @@ class Part:
         while True:
             fixed = variant.chooser.fixed()
             sizes = Sizes(self._variables, bindings, variant.chooser)
-            writer = Writer(sizes.assumptions)
+            writer = Writer(sizes.assumptions, self._device_type, self._place.absent_target or self._place.device_name)
             try:
                 layouts = [
                     _layout_in(forms[i][1], sizes.of_layout(self._varying[i]))
@@ -224,7 +225,6 @@ class _Node:
         self._lowering = stages.lowerings.get(node)
         self._origin, self._title, self._called = origin_of(node), title_of(node), called_name(node)
         self._is_python_float = node in stages.python_floats
-        self._is_on_cpu = stages.device.type == "cpu"
         example = node.meta["val"]
         self._has_many = isinstance(example, list | tuple)
         self.traced: list[Any] = [
@@ -267,7 +267,7 @@ class _Node:
         if self._lowering is None:
             return arguments[0][arguments[1]]
         self.locate(writer)
-        call = Call(writer, self.layouts(sizes), self._used, self._called, self._is_on_cpu)
+        call = Call(writer, self.layouts(sizes), self._used, self._called)
         results = self._lowering.function(call, *arguments)
         if not self._has_many:
             return self._conform(results, call.layouts[0])

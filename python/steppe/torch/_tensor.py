@@ -22,6 +22,8 @@ Number = bool | int | float | complex  # an int may be a Size
 _NAMES = _native.element_type_names()
 # The types that PyTorch can compute with.
 ELEMENT_TYPES = {getattr(torch, name): _NAMES.index(name) for name in _NAMES[: _NAMES.index("complex128") + 1]}
+# How the names of targets begin that always have float64. Some of Intel's GPUs lack it.
+_WITH_FLOAT64 = ("cpu", "cuda", "sm_")
 
 
 def widened(dtype: DType) -> DType:
@@ -60,7 +62,10 @@ class Check:
 
 
 class Writer:
-    def __init__(self, assumptions: _native.Assumptions) -> None:
+    def __init__(self, assumptions: _native.Assumptions, device_type: str, target: str) -> None:
+        """The tensors are on a device of this type. `target` names the device or absent GPU that runs the program."""
+        self.device_type = device_type
+        self._has_float64 = target.startswith(_WITH_FLOAT64)
         self.checks: list[Check] = []
         self._native = _native.OpListWriter(assumptions)
         self._origin = self._op = ""
@@ -71,6 +76,11 @@ class Writer:
     def locate(self, origin: str, op: str) -> None:
         self._origin, self._op = origin, op
         self._native.locate(origin, op)
+
+    def finest(self, dtype: DType) -> DType:
+        """For steps that eager takes in float64 on the CPU, and on a GPU only if the data, of `dtype`, is float64."""
+        is_double = dtype == torch.float64 or (self.device_type == "cpu" and self._has_float64)
+        return torch.float64 if is_double else torch.float32
 
     @property
     def place(self) -> str:

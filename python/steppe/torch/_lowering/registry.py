@@ -20,7 +20,11 @@ class Call:
     layouts: list[Any]  # None for a result that is not there
     used: set[int]
     called: str  # the function or method that the user's code called
-    is_on_cpu: bool
+
+    @property
+    def is_on_cpu(self) -> bool:
+        """Of the tensors, wherever the program runs."""
+        return self.writer.device_type == "cpu"
 
     @property
     def shape(self) -> Shape:
