@@ -2,7 +2,8 @@
 
     gpu_kernels.py 'core/*' 'bicubic/*' 'model/densenet*' --targets sm_75,sm_90,intel-dg2,intel-pvc
 
-The status is 1 if a kernel spills, or if its spills are not known.
+The status is 1 if a kernel spills, if its spills are not known, or if a case is refused for any reason but its own
+float64 inputs.
 """
 
 import argparse
@@ -81,7 +82,8 @@ def main() -> int:
             sizes = re.findall(r"^  blocks +(\d+).*?^  bytes +([\d.]+) (\w+)", text, re.MULTILINE | re.DOTALL)
             large = [int(blocks) for blocks, count, unit in sizes if float(count) * UNITS[unit] >= LARGE_BYTES]
             spilling = sum(verdict != "none" for verdict in spills)
-            failed |= spilling > 0 or not (spills or "needs float64" in text)
+            is_excused = case.dtype == "float64" and "needs float64" in text
+            failed |= spilling > 0 or not (spills or is_excused)
             summary = (
                 f"{len(spills)} kernels, {text.count('  replanned ')} replanned, {spilling} spilling, "
                 f"the large ones with {min(large, default='any')} blocks or more, compiled in {seconds[0]}"
