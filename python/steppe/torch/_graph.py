@@ -18,7 +18,7 @@ from steppe.torch._symbols import Bindings, Layout, Source, formula_of, resolve,
 
 Values = dict[Node, Any]
 
-_PRODUCTS = ("aten::convolution", "aten::mm", "aten::bmm", "aten::addmm", "aten::_scaled_dot_product")
+_PRODUCTS = ("aten::convolution", "aten::mm", "aten::bmm", "aten::addmm", "aten::_scaled_dot_product", "steppe::")
 
 
 class CompiledGraph:
@@ -88,7 +88,7 @@ class _EagerStep:
             self._layouts = [_strided_layout(item) for item in _items(example)]
         if name_of(node) in CONTROL_FLOW:
             self._function = _CONTROL_FLOW[name_of(node)]
-        if is_random(node):
+        if is_random(node) and not fallback:
             draws = "draws from PyTorch's generator"
             self._note = f"random numbers: {title_of(node)} at {origin_of(node)} {draws}", f"{title_of(node)} {draws}"
         if is_draw(node):

@@ -43,7 +43,7 @@ class Kind(enum.Enum):
 
 
 _DEVICE_TYPES = ("cpu", "cuda", "xpu")
-_TRANSFERS = {"aten::_to_copy", "aten::copy", "aten::copy_"}
+_TRANSFERS = {"aten::_to_copy", "aten::copy", "aten::copy_", "aten::lift_fresh_copy"}
 _SIZES = {"aten::sym_size.int", "aten::sym_stride.int", "aten::sym_numel", "SymInt", "SymFloat", "SymBool"}
 _IGNORED = {"aten::_assert_tensor_metadata", "aten::sym_constrain_range", "aten::sym_constrain_range_for_size"}
 # These compute nothing.

@@ -8,8 +8,8 @@ import torch
 from steppe.torch._lowering.products import contract
 from steppe.torch._lowering.reductions import softmax
 from steppe.torch._lowering.registry import Call, lowers
-from steppe.torch._sizes import example_of
-from steppe.torch._tensor import Operand, Tensor
+from steppe.torch._sizes import example_of, is_same
+from steppe.torch._tensor import Operand, Shape, Tensor
 
 _LONG_ROW = 512
 # Causal attention in eager skips the blocks of this many keys that lie in the future. Within one it multiplies by zero.
@@ -38,9 +38,11 @@ def _scores(query: Tensor, key: Tensor, mask: Tensor | None, scale: float | None
     return mask.where(scores, -math.inf) if mask.dtype == torch.bool else scores + mask
 
 
-def _up_to_now(scores: Tensor, fill: float) -> Tensor:
+def _up_to_now(scores: Tensor, diagonal: int | None, fill: float) -> Tensor:
+    if diagonal is None:
+        return scores
     rows, columns = (scores.writer.iota(scores.shape, d) for d in (3, 4))
-    return (columns <= rows).where(scores, fill)
+    return (columns <= (rows if is_same([diagonal], [0]) else rows + diagonal)).where(scores, fill)
 
 
 def _is_finite(x: Tensor) -> Tensor:
@@ -66,20 +68,26 @@ def _has_no_dropout(position: int) -> Any:
     return lambda *arguments: arguments[position] == 0
 
 
-@lowers("_scaled_dot_product_flash_attention_for_cpu", when=_has_no_dropout(3))
+def _skips_future(key: Tensor, diagonal: int | None) -> bool:
+    return diagonal is not None and is_same([diagonal], [0]) and key.shape[2] > _EAGER_BLOCK
+
+
+@lowers("steppe::attention")
 def _attention(
     call: Call,
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    _dropout: float,
-    is_causal: bool,
     mask: Tensor | None,
+    diagonal: int | None,
     scale: float | None,
 ) -> list[Tensor]:
-    skips_future = is_causal and key.shape[2] > _EAGER_BLOCK
-    scores = _scores(query, key, mask, scale)
-    weights, log_total = softmax(_up_to_now(scores, -math.inf) if is_causal else scores, -1, is_safe=True)
+    skips_future = _skips_future(key, diagonal)
+    scores = _up_to_now(_scores(query, key, mask, scale), diagonal, -math.inf)
+    weights, log_total = softmax(scores, -1, is_safe=True)
+    if diagonal is not None and not is_same([diagonal], [0]):
+        # So flash attention marks the queries that come before all keys.
+        log_total = (call.writer.iota(log_total.shape, 3) + diagonal >= 0).where(log_total, math.inf)
     # Weights that are rounded need their row's total first, which takes long rows a second pass.
     factor = _factor(value.widen() if example_of(key.shape[2]) >= _LONG_ROW else value, skips_future)
     output = contract(weights.to(factor.dtype), factor, [4], [2], batch=2)
@@ -88,28 +96,26 @@ def _attention(
     return [output.reshape(call.shape), log_total.reshape(query.shape[:3])]
 
 
-@lowers("_scaled_dot_product_flash_attention_for_cpu_backward", when=_has_no_dropout(6))
+@lowers("steppe::attention_backward")
 def _attention_backward(
-    _: Call,
+    call: Call,
     grad: Tensor,
+    output: Tensor,
+    log_total: Tensor,
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    output: Tensor,
-    log_total: Tensor,
-    _dropout: float,
-    is_causal: bool,
     mask: Tensor | None,
+    diagonal: int | None,
     scale: float | None,
 ) -> list[Tensor]:
     grad, output, log_total = (_grouped(x, key) for x in (grad, output, log_total.reshape((*query.shape[:3], 1))))
     offsets = (grad.widen() * output).sum([-1], keepdim=True)
-    skips_future = is_causal and key.shape[2] > _EAGER_BLOCK
-    weights = (_scores(query, key, mask, scale) - log_total).exp()
-    weights = _up_to_now(weights, 0) if is_causal else weights
+    skips_future = _skips_future(key, diagonal)
+    weights = _up_to_now((_scores(query, key, mask, scale) - log_total).exp(), diagonal, 0)
     slopes = _products(grad, value) - offsets
-    slopes = _up_to_now(slopes, 0) if skips_future else slopes
-    weights, slopes = weights.to(value.dtype), (weights * slopes * _scale(query, scale)).to(query.dtype)
+    of_scores = weights * (_up_to_now(slopes, diagonal, 0) if skips_future else slopes)
+    weights, slopes = weights.to(value.dtype), (of_scores * _scale(query, scale)).to(query.dtype)
     of_query = contract(slopes, _factor(key, skips_future), [4], [2], batch=2)
     of_key = contract(slopes, _factor(_grouped(query, key), skips_future), [2, 3], [2, 3], batch=2)
     of_value = contract(weights, _factor(grad, skips_future), [2, 3], [2, 3], batch=2)
@@ -117,4 +123,25 @@ def _attention_backward(
     if skips_future:
         of_query = _spoiled_by_keys(of_query, key, math.nan)
         of_key, of_value = _spoiled_by_queries(of_key, _grouped(query, key)), _spoiled_by_queries(of_value, grad)
-    return [of_query.reshape(query.shape), of_key, of_value]
+    gradients = [of_query.reshape(query.shape), of_key, of_value]
+    if mask is not None and len(call.layouts) > len(gradients):
+        gradients.append(_summed_to(of_scores.reshape((*query.shape[:3], key.shape[2])), mask.shape))
+    return gradients
+
+
+def _summed_to(x: Tensor, shape: Shape) -> Tensor:
+    padded = (1,) * (x.rank - len(shape)) + shape
+    spread = [d for d, size in enumerate(padded) if size == 1]
+    return (x.sum(spread) if spread else x).reshape(shape)
+
+
+@lowers("_scaled_dot_product_flash_attention_for_cpu", when=_has_no_dropout(3))
+def _for_cpu(call: Call, query: Tensor, key: Tensor, value: Tensor, _dropout: float, *rest: Any) -> list[Tensor]:
+    is_causal, mask, scale = rest
+    return _attention(call, query, key, value, mask, 0 if is_causal else None, scale)
+
+
+@lowers("_scaled_dot_product_flash_attention_for_cpu_backward", when=_has_no_dropout(6))
+def _for_cpu_backward(call: Call, grad: Tensor, query: Tensor, key: Tensor, value: Tensor, *rest: Any) -> list[Tensor]:
+    output, log_total, _dropout, is_causal, mask, scale = rest
+    return _attention_backward(call, grad, output, log_total, query, key, value, mask, 0 if is_causal else None, scale)

@@ -39,12 +39,18 @@ def _with_bias(bias: Tensor, sums: Tensor, beta: Number, alpha: Number) -> Tenso
 
 
 lowers("mm bmm mv dot", takes_complex=True)(lambda _, a, b: product(a, b))
+lowers("mm.dtype bmm.dtype")(lambda _, a, b, _dtype: product(a, b))
 lowers("vdot", takes_complex=True)(lambda _, a, b: product(a.conj(), b))
 
 
 @lowers("addmm baddbmm", takes_complex=True)
 def _addmm(_: Call, bias: Tensor, a: Tensor, b: Tensor, beta: Number, alpha: Number) -> Tensor:
     return _with_bias(bias, product(a, b), beta, alpha)
+
+
+@lowers("addmm.dtype baddbmm.dtype")
+def _addmm_with_type(call: Call, bias: Tensor, a: Tensor, b: Tensor, _dtype: object, *factors: Number) -> Tensor:
+    return _addmm(call, bias, a, b, *factors)
 
 
 @lowers("addmv", takes_complex=True)
