@@ -66,6 +66,7 @@ class Writer:
         """The tensors are on a device of this type. `target` names the device or absent GPU that runs the program."""
         self.device_type = device_type
         self._has_float64 = target.startswith(_WITH_FLOAT64)
+        self.bits_of_numbers: dict[int, Tensor] = {}  # by the id of a float64 argument
         self.checks: list[Check] = []
         self._native = _native.OpListWriter(assumptions)
         self._origin = self._op = ""
@@ -90,6 +91,12 @@ class Writer:
     def argument(self, layout: Layout) -> Tensor:
         """Reads the tensor where it lies, whatever its strides."""
         shape, strides = layout.shape, layout.strides
+        if layout.dtype == torch.float64 and not shape and not self._has_float64:
+            # Python's floats come so, and most are only rounded to another type.
+            (bits,) = self._arguments([(torch.int64, ())])
+            number = bits.bitcast(torch.float64)
+            self.bits_of_numbers[number.id] = bits
+            return number.laid_out(layout)
         order = dense_order(shape, strides)
         stored = (span_of(shape, strides),) if order is None else tuple(shape[d] for d in order)
         (memory,) = self._arguments([(layout.dtype, stored)])
@@ -236,6 +243,10 @@ class Writer:
         options: _native.Options,
     ) -> _native.RawProgram:
         """With checks, two more results give the number of the first that failed, or 0, and its value."""
+        if not self._has_float64:
+            # A result has the type of the argument whose place it takes.
+            numbers = {i for i in donations.values() if results[i].dtype == torch.float64 and not results[i].shape}
+            results = [x.bitcast(torch.int64) if i in numbers else x for i, x in enumerate(results)]
         if self.checks:
             first = culprit = self.full((), 0, torch.int64)
             for number, (fails, value) in reversed(list(enumerate(self._failures, 1))):
@@ -267,6 +278,18 @@ def rounded(x: Any, dtype: DType) -> Any:
     if isinstance(x, Tensor):
         return x.to(dtype).widen()
     return x if widened(dtype) == dtype else float(_array_of([x], dtype)[0])
+
+
+def _float32_from(bits: Tensor) -> Tensor:
+    """Rounds the float64 that has these bits, for a device that lacks the type."""
+    field, fraction = (bits & (0x7FF << 52)) / (1 << 52), bits & ((1 << 52) - 1)
+    # Converting the whole number does the rounding. The exponent comes in two factors, which are both normal.
+    size = (fraction | (1 << 52)).to(torch.float32) * 2.0**-52
+    exponent = (field - 1023).clamp(-252, 252).to(torch.int32)
+    for part in (exponent / 2, exponent - exponent / 2):
+        size *= ((part + 127) * (1 << 23)).bitcast(torch.float32)
+    size = (field.eq(0x7FF) & fraction.ne(0)).where(math.nan, size)
+    return (bits < 0).where(-size, size)
 
 
 def inverse(order: Sequence[int]) -> list[int]:
@@ -378,6 +401,8 @@ class Tensor:
     def to(self, dtype: DType) -> Tensor:
         if dtype == self.dtype:
             return self
+        if self.id in self.writer.bits_of_numbers and widened(dtype.to_real()) == torch.float32:
+            return _float32_from(self.writer.bits_of_numbers[self.id]).to(dtype)
         if self.dtype.is_complex and not dtype.is_complex:
             return self.ne(0) if dtype == torch.bool else self.part("real").to(dtype)
         # PyTorch rounds to half precision by way of single.

@@ -34,7 +34,7 @@ _filled_by_argument("new_full", 2)
 
 def _range(call: Call, start: Number, step: Number) -> Tensor:
     is_whole = not (call.dtype.is_floating_point and (isinstance(start, float) or isinstance(step, float)))
-    dtype = torch.int64 if is_whole else torch.float64
+    dtype = torch.int64 if is_whole else call.writer.finest(call.dtype)
     steps = call.writer.iota(call.shape).to(dtype)
     steps = steps if step == 1 else steps * step
     return steps if is_same([start], [0]) else steps + start

@@ -120,11 +120,12 @@ def _pseudo_inverse(_: Call, a: Tensor, absolute: Any, relative: Any, is_symmetr
     else:
         values, left, right = _singular(a)
         right = transposed(right)
-    absolute = a.writer.full((), 0, torch.float64) if absolute is None else absolute.to(torch.float64)
+    fine = a.writer.finest(a.dtype)
+    absolute = a.writer.full((), 0, fine) if absolute is None else absolute.to(fine)
     if relative is None:
         relative = (absolute > 0).where(absolute.like(0), absolute.like(max(a.shape[-2:])) * torch.finfo(a.dtype).eps)
-    least = (values.abs().amax([-1]).to(torch.float64) * relative).maximum(absolute)
-    is_kept = values.abs().to(torch.float64) > least.reshape((*least.shape, 1))
+    least = (values.abs().amax([-1]).to(fine) * relative).maximum(absolute)
+    is_kept = values.abs().to(fine) > least.reshape((*least.shape, 1))
     return product(right * _as_rows(is_kept.where(1 / values, 0)), transposed(left))
 
 

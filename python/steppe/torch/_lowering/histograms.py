@@ -13,10 +13,11 @@ from steppe.torch._tensor import Tensor
 
 def _range(x: Tensor, given: Any, margin: float, name: str) -> tuple[Tensor, Tensor]:
     """One that is empty grows by the margin to each side, and for `histc` at least to the next numbers."""
+    fine = x.writer.finest(x.dtype)
     if given is None and x.count > 0:
-        low, high = (extreme(x, range(x.rank)).to(torch.float64) for extreme in (Tensor.amin, Tensor.amax))
+        low, high = (extreme(x, range(x.rank)).to(fine) for extreme in (Tensor.amin, Tensor.amax))
     else:
-        low, high = (x.writer.full((), end, torch.float64) for end in given or (0, margin < 1))
+        low, high = (x.writer.full((), end, fine) for end in given or (0, margin < 1))
     is_bad = ~(low.abs().maximum(high.abs()) < math.inf) | (low > high)
     x.writer.refuse(is_bad, is_bad, RuntimeError, f"torch.{name}: the range is not finite, or does not rise")
     is_empty = low.eq(high)

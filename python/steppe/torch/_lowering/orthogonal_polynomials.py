@@ -1,4 +1,4 @@
-"""Chebyshev's, Hermite's, Laguerre's and Legendre's polynomials, by their recurrences in float64."""
+"""Chebyshev's, Hermite's, Laguerre's and Legendre's polynomials, by their recurrences in the finest type."""
 
 import math
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def _recur(x: Tensor, degree: Tensor, first: Tensor, step: _Recurrence) -> Tenso
 def _polynomial(name: str, formula: Callable[[Tensor, Tensor], Tensor]) -> None:
     @pointwise(f"special_{name} special_{name}.x_scalar special_{name}.n_scalar", 2)
     def lower(x: Tensor, degree: Tensor) -> Tensor:
-        x, degree = x.to(torch.float64).aligned_with(degree)
+        x, degree = x.to(x.writer.finest(x.dtype)).aligned_with(degree)
         return formula(x, (degree.abs() < 2.0**63).where(trunc(degree), -1))
 
 
@@ -57,7 +57,7 @@ _chebyshev("w", 2, 1, lambda angle, n: ((n + 0.5) * angle).apply("sine") / (angl
 def _hermite(name: str, factor: int) -> None:
     @pointwise(f"special_{name} special_{name}.x_scalar special_{name}.n_scalar", 2)
     def lower(given: Tensor, n: Tensor) -> Tensor:
-        x, degree = given.to(torch.float64).aligned_with(trunc(n))
+        x, degree = given.to(given.writer.finest(given.dtype)).aligned_with(trunc(n))
         # Eager gives up beyond this degree.
         is_too_high = degree > (512 if given.dtype == torch.float64 else 128)
         steps = (is_too_high | degree.isnan()).where(-1, degree)

@@ -149,7 +149,7 @@ pointwise("prims::fma", 3, Rounding.ALL_ON_CPU)(lambda a, b, c: a * b + c)
 pointwise("addcmul", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a, value) * b)
 pointwise("addcdiv", 3, takes_complex=True)(lambda x, a, b, value: x + scaled(a, value) / b)
 pointwise("reciprocal", takes_complex=True)(lambda x: 1 / x)
-pointwise("log10")(lambda x: (x.to(torch.float64).log() * (1 / math.log(10))).to(x.dtype))
+pointwise("log10")(lambda x: (x.to(x.writer.finest(x.dtype)).log() * (1 / math.log(10))).to(x.dtype))
 pointwise("clamp_min clamp_min.Tensor", 2, limits=[lower_bound])(Tensor.maximum)
 pointwise("clamp_max clamp_max.Tensor", 2, limits=[upper_bound])(Tensor.minimum)
 pointwise("fmax", 2)(lambda a, b: (b.isnan() | (a > b)).where(a, b))
@@ -284,13 +284,14 @@ def _nextafter(call: Call, a: Tensor, b: Tensor) -> Tensor:
 
 @lowers("frexp.Tensor")
 def _frexp(_: Call, given: Tensor) -> list[Tensor]:
-    x = given.to(torch.float64)
-    is_subnormal = x.abs() < 2.0**-1022
-    bits = signed_bits(is_subnormal.where(x * 2.0**54, x))
-    field = bits & (0x7FF << 52)
-    exponent = _shift(field, field.like(52), False) - is_subnormal.where(field.like(1022 + 54), 1022)
+    x = given.to(given.writer.finest(given.dtype))
+    limit, digits = _exponent_limit(x), 52 if x.dtype == torch.float64 else 23
+    is_subnormal = x.abs() < 2.0**-limit
+    bits = signed_bits(is_subnormal.where(x * 2.0**digits, x))
+    field = bits & ((2 * limit + 3) << digits)
+    exponent = _shift(field, field.like(digits), False) - is_subnormal.where(field.like(limit + digits), limit)
     is_regular = x.ne(0) & (x.abs() < math.inf)
-    return [is_regular.where((bits - field + (1022 << 52)).bitcast(torch.float64), x), is_regular.where(exponent, 0)]
+    return [is_regular.where((bits - field + (limit << digits)).bitcast(x.dtype), x), is_regular.where(exponent, 0)]
 
 
 @pointwise("hypot", 2)
@@ -357,7 +358,7 @@ def _pow(call: Call, base: Operand, exponent: Operand) -> Tensor:
         call.writer.refuse(number < 0, number, RuntimeError, "Integers to negative integer powers are not allowed.")
     result = _rounded_power(call, base, fitting(call, exponent))
     for special in (1, 2, 3, 0.5, -0.5, -1, -2) if changes and call.dtype.is_floating_point else ():
-        is_special = call.writer.full((), exponent, torch.float64).eq(special)
+        is_special = call.writer.full((), exponent, call.writer.finest(call.dtype)).eq(special)
         result = is_special.where(_rounded_power(call, base, special), result)
     return result
 

@@ -136,7 +136,7 @@ def _var_mean(
 @lowers("std_mean.correction")
 def _std_mean(call: Call, x: Tensor, *rest: Any) -> list[Tensor]:
     """On the CPU eager takes the variance in float64, where the square of no float32 overflows or vanishes."""
-    variance, center = _var_mean(call, x.to(torch.float64) if call.is_on_cpu else x, *rest)
+    variance, center = _var_mean(call, x.to(call.writer.finest(x.dtype)), *rest)
     return [variance.sqrt(), center]
 
 
@@ -183,8 +183,8 @@ def running(x: Tensor, dimension: int, op: str, initial: Number) -> Tensor:
 
 
 def _accumulating(x: Tensor, dtype: DType) -> Tensor:
-    """Eager carries a scan of float32 in float64."""
-    return x.to(dtype).to(torch.float64 if dtype == torch.float32 else widened(dtype))
+    """On the CPU eager carries a scan of float32 in float64."""
+    return x.to(dtype).to(x.writer.finest(dtype) if dtype == torch.float32 else widened(dtype))
 
 
 lowers("cumsum")(lambda call, x, dimension, _: running(_accumulating(x, call.dtype), dimension, "add", 0))

@@ -14,7 +14,7 @@ from steppe.torch._tensor import Tensor, inverse
 _COORDINATE_ERROR = 2.0**-22
 
 
-def _bound_of(size: int) -> int:
+def bound_of(size: int) -> int:
     return next(bound for bits in range(16, 64) if size <= (bound := 1 << bits)) if isinstance(size, Size) else size
 
 
@@ -56,10 +56,12 @@ class Filter:
         scale = self.scale()
         # Outputs that a scale factor puts past the end all read the last input.
         if scale > 0 and _times(scale, self.outputs - 1) <= self.inputs:
-            margin = 0.01 + _bound_of(self.outputs) * _COORDINATE_ERROR
+            fine = writer.finest(like.dtype)
+            # In float32 the bound itself is rounded, in up to five steps.
+            margin = 0.01 + bound_of(self.outputs) * _COORDINATE_ERROR * (1 if fine == torch.float64 else 4)
             count = min(count, math.floor((self.before + self.after) / scale + 2 * margin) + 1)
-            lowest = (inputs.to(torch.float64) + (self.shift - self.before)) / scale - (self.shift + margin)
-            first = lowest.apply("ceil").clamp(0, self.outputs - count).to(torch.int64)
+            lowest = (inputs.to(fine) + (self.shift - self.before)) / scale - (self.shift + margin)
+            first = lowest.apply("ceil").to(torch.int64).clamp(0, self.outputs - count)
         readers = (first + writer.iota((count, 1))).expand((count, self.inputs))
         taps = self.taps_of(readers.reshape((1, *readers.shape)))
         reads = taps.indices.eq(inputs) if taps.exists is None else taps.indices.eq(inputs) & taps.exists

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from steppe.torch._lowering import gpu_nearest
 from steppe.torch._lowering import resize_filters as filters
 from steppe.torch._lowering.gathers import gather
 from steppe.torch._lowering.registry import Call, lowers
@@ -35,6 +36,8 @@ def _order(call: Call) -> list[int]:
 def _nearest(prefix: str, is_exact: bool) -> None:
     @lowers(" ".join(f"{prefix}{rank}d" for rank in (1, 2, 3)))
     def forward(call: Call, x: Tensor, _size: list[int], *factors: float | None) -> Tensor:
+        if not call.is_on_cpu:
+            return _nearest_on_gpu(call, x, factors, is_exact)
         # Eager has two kernels, which read different pixels for some scale factors. This is how it chooses.
         is_channels_last = x.rank > 3 and x.shape[1] > 3 and _is_channels_last(x)
         by_channels = is_channels_last or (x.rank == 4 and sum(call.shape[2:]) <= 128)
@@ -47,7 +50,22 @@ def _nearest(prefix: str, is_exact: bool) -> None:
     @lowers(" ".join(f"{prefix}{rank}d_backward" for rank in (1, 2, 3)))
     def backward(call: Call, grad: Tensor, _size: list[int], _shape: list[int], *factors: float | None) -> Tensor:
         axes = _axes(call.shape, grad.shape, factors, False, torch.float32)
-        return resample_all(grad, {d: filters.nearest(x, is_exact, True) for d, x in axes.items()}, _order(call), True)
+        if call.is_on_cpu:
+            passes = {d: filters.nearest(axis, is_exact, True) for d, axis in axes.items()}
+            return resample_all(grad, passes, _order(call), True)
+        if grad.rank == 4 and all(map(are_equal, grad.shape, call.shape)):
+            return grad  # eager copies an image, whatever the scale factors
+        return resample_all(grad, {d: gpu_nearest.gradient(axis, is_exact) for d, axis in axes.items()}, _order(call))
+
+
+def _nearest_on_gpu(call: Call, x: Tensor, factors: Sequence[float | None], is_exact: bool) -> Tensor:
+    indices = {
+        d: gpu_nearest.pixels(axis, is_exact, x).along(len(factors), d - 2)
+        for d, axis in _axes(x.shape, call.shape, factors, False, torch.float32).items()
+    }
+    # Only an image's sides ignore their scale factors where they keep their sizes.
+    kept = [d for d in indices if x.rank == 4 and factors[d - 2] and are_equal(x.shape[d], call.shape[d])]
+    return gather(x, indices | {d: call.writer.iota([x.shape[d]]).along(2, d - 2) for d in kept})
 
 
 def _is_channels_last(x: Tensor) -> bool:
@@ -79,7 +97,7 @@ def _interpolating(names: str, mode: _Mode, skips_equal_sizes: bool = False) -> 
     @lowers(names)
     def forward(call: Call, x: Tensor, _size: list[int], aligns: bool, *factors: float | None) -> Tensor:
         is_bytes = x.dtype == torch.uint8
-        axes = _axes(x.shape, call.shape, factors, aligns, torch.float64 if is_bytes else x.dtype)
+        axes = _axes(x.shape, call.shape, factors, aligns, call.writer.finest(x.dtype) if is_bytes else x.dtype)
         passes = {
             d: mode(a)
             for d, a in axes.items()
@@ -117,7 +135,7 @@ for _name, _kernel, _radius in (
 def _inter_area(call: Call, x: Tensor, _size: list[int], *factors: float | None) -> Tensor:
     if all(map(are_equal, x.shape, call.shape)):
         return x
-    axes = _axes(x.shape, call.shape, factors, False, torch.float64)
+    axes = _axes(x.shape, call.shape, factors, False, call.writer.finest(x.dtype))
     mode = filters.covered_area if all(axis.scale >= 1 for axis in axes.values()) else filters.straddled_area
     order = _order(call)
     y = x.permute(order)

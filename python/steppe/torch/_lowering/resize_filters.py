@@ -69,10 +69,11 @@ def nearest(axis: Axis, is_exact: bool, is_by_channels: bool) -> Filter:
         return Filter(axis.inputs, axis.outputs, lambda outputs: Taps(outputs / repeats), lambda: 1 / repeats, 0, 0, 1)
 
     def taps_of(outputs: Tensor) -> Taps:
+        fine = outputs.writer.finest(axis.dtype)
         if is_exact and not is_by_channels:
-            centers = axis.coordinates(outputs, is_fused=True).maximum(0).to(torch.float64) + 0.5
+            centers = axis.coordinates(outputs, is_fused=True).maximum(0).to(fine) + 0.5
         else:
-            places = outputs.to(torch.float64) + 0.5 if is_exact else outputs.to(axis.dtype)
+            places = outputs.to(fine) + 0.5 if is_exact else outputs.to(axis.dtype)
             centers = places * axis.scale_like(places)
         return Taps(axis.clamped(centers.to(torch.float32).floor().to(torch.int64)))
 
@@ -129,9 +130,10 @@ def antialiased(axis: Axis, kernel: Kernel, radius: int) -> Filter:
     support = float(np.dtype(np.float64 if axis.dtype == torch.float64 else np.float32).type(radius * stretch))
 
     def taps_of(outputs: Tensor) -> Taps:
-        centers = ((outputs.to(torch.float64) + 0.5) * axis.scale).to(axis.dtype)
-        first = ((centers - support).to(torch.float64) + 0.5).to(torch.int64).maximum(0)
-        end = ((centers + support).to(torch.float64) + 0.5).to(torch.int64).minimum(axis.inputs)
+        fine = outputs.writer.finest(axis.dtype)
+        centers = ((outputs.to(fine) + 0.5) * axis.scale).to(axis.dtype)
+        first = ((centers - support).to(fine) + 0.5).to(torch.int64).maximum(0)
+        end = ((centers + support).to(fine) + 0.5).to(torch.int64).minimum(axis.inputs)
         pixels = first + _offsets(math.floor(2 * support + 0.01) + 1, outputs)
         exists = pixels < end
         weights = exists.where(kernel(((pixels.to(axis.dtype) - centers + 0.5) * (1 / stretch)).abs()), 0)
@@ -145,11 +147,11 @@ def covered_area(axis: Axis) -> Filter:
     """Each input counts by how much of it an output covers, as in OpenCV when it shrinks."""
 
     def taps_of(outputs: Tensor) -> Taps:
-        start = outputs.to(torch.float64) * axis.scale
+        start = outputs.to(axis.dtype) * axis.scale
         end = (start + axis.scale).minimum(axis.inputs)
         pixels = start.floor() + _offsets(math.ceil(axis.scale) + 1, outputs)
         shares = end.minimum(pixels + 1) - start.maximum(pixels)
-        weights = (shares / (end - start)).to(torch.float32).to(torch.float64)
+        weights = (shares / (end - start)).to(torch.float32).to(axis.dtype)
         return Taps(axis.clamped(pixels.to(torch.int64)), weights, shares > 1e-3)
 
     return axis.filter(taps_of, 0, axis.scale, 1)
@@ -159,12 +161,12 @@ def straddled_area(axis: Axis) -> Filter:
     """An output blends two inputs only if it straddles their border, as in OpenCV when it enlarges."""
 
     def taps_of(outputs: Tensor) -> Taps:
-        places = outputs.to(torch.float64)
+        places = outputs.to(axis.dtype)
         pixels = (places * axis.scale).floor()
         beyond = (places + 1 - (pixels + 1) * (axis.factor or axis.outputs / axis.inputs)).to(torch.float32)
         fractions = (beyond <= 0).where(0, beyond - beyond.floor())
         offsets = _offsets(2, outputs)
-        weights = offsets.eq(0).where(1 - fractions, fractions).to(torch.float64)
+        weights = offsets.eq(0).where(1 - fractions, fractions).to(axis.dtype)
         return Taps(axis.clamped(pixels.to(torch.int64) + offsets), weights)
 
     return axis.filter(taps_of, 0, 1, 1)

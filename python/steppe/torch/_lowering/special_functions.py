@@ -1,4 +1,4 @@
-"""Bessel functions and the tails of the normal distribution, in float64.
+"""Bessel functions and the tails of the normal distribution, in float64 where that is at hand.
 
 Their smooth parts are Chebyshev series, which are interpolated from eager's own float64 functions when first needed.
 """
@@ -46,10 +46,10 @@ class _Series:
 
 
 def _function(names: str) -> Callable[[Callable[[Tensor, Any], Tensor]], Callable[[Tensor, Any], Tensor]]:
-    """For a formula of a float64 and the type whose precision it needs."""
+    """For a formula of a tensor in the finest type, and the type whose precision it needs."""
 
     def register(formula: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
-        pointwise(names)(lambda x: formula(x.to(torch.float64), x.dtype))
+        pointwise(names)(lambda x: formula(x.to(x.writer.finest(x.dtype)), x.dtype))
         return formula
 
     return register
