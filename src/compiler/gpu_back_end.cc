@@ -12,7 +12,9 @@ constexpr int kMostSpillRounds = 5;
 class GpuBackEnd final : public BackEnd {
  public:
   explicit GpuBackEnd(const Settings& settings)
-      : settings_(settings), planning_{.target = *settings.gpu, .seed = settings.schedule_seed} {}
+      : settings_(settings),
+        planning_{
+            .target = *settings.gpu, .seed = settings.schedule_seed, .forced_tile_side = settings.forced_tile_side} {}
 
   // OpenCL promises a kernel room for 64 buffers with their offsets.
   ir::Needs needs() const override {

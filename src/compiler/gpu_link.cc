@@ -26,7 +26,8 @@ constexpr size_t kKernelBytes = 16 << 10;
 
 // An image is a line with all that a driver must know, and then the code.
 std::string encode(const runtime::gpu::Entry& entry, const MachineCode& code) {
-  return fmt::format("{} {} {}\n{}", entry.name, entry.threads, code.spilled_registers, code.bytes);
+  return fmt::format("{} {} {} {}\n{}", entry.name, entry.threads, entry.shared_bytes, code.spilled_registers,
+                     code.bytes);
 }
 
 // Its owner is the kernel, unless the GPU is absent.
@@ -34,7 +35,7 @@ codegen::NativeCode load(std::string image, Device* device) {
   const size_t line = image.find('\n');
   runtime::gpu::Entry entry;
   std::uint32_t spilled = 0;
-  std::istringstream(image.substr(0, line)) >> entry.name >> entry.threads >> spilled;
+  std::istringstream(image.substr(0, line)) >> entry.name >> entry.threads >> entry.shared_bytes >> spilled;
   std::shared_ptr<const Kernel> kernel =
       device == nullptr ? nullptr : device->driver().load(std::string_view(image).substr(line + 1), entry);
   const size_t bytes = (2 * image.size()) + kKernelBytes;
@@ -68,7 +69,8 @@ class KernelMaker {
         device_ == nullptr && target_.dialect == kernel::Dialect::kOpenCl ? nullptr : cache_.disk.get();
     const std::optional<std::string> stored = disk == nullptr ? std::nullopt : disk->load(key);
     codegen::NativeCode made =
-        stored ? load(*stored, device_) : compile(source, {codegen::gpu::entry_name(function), function.threads});
+        stored ? load(*stored, device_)
+               : compile(source, {codegen::gpu::entry_name(function), function.threads, function.shared_bytes});
     if (!stored && disk != nullptr) disk->store(key, made.image());
     if (cache_.memory) cache_.memory->add(loaded_key, made);
     return made;

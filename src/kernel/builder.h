@@ -64,8 +64,9 @@ class Builder {
   Value append(Instruction instruction);
 
   const std::vector<int64_t>& parameters() const { return parameters_; }
-  Function finish(int threads = 0) {
+  Function finish(int threads = 0, int shared_bytes = 0) {
     function_.threads = threads;
+    function_.shared_bytes = shared_bytes;
     return std::move(function_);
   }
 

@@ -36,7 +36,7 @@ struct Buffer {
   MemorySpace space = MemorySpace::kGlobal;
   bool written = false;
   bool is_streamed = false;  // its whole vectors are stored past the caches
-  int64_t elements = 0;      // of a GPU's shared memory, which the function owns
+  int64_t start = 0;         // in a GPU's shared memory, in bytes. Barriers part the uses of buffers that overlap
 
   bool operator==(const Buffer&) const = default;
 };
@@ -75,7 +75,8 @@ enum class Opcode : std::uint8_t {
   kMayGoOn,        // Gives an int64: 1, or 0 once the user has interrupted the call. It is a rare and slow call
   kExchange,       // operands: uint32 lanes. immediates: d. Gives those of the thread with this one's number xor d
   kMultiplyTiles,  // operands: float32 sums, and the words of a left and a right tile. immediates: their element type
-  kBarrier,        // Like the two before it, it is for GPUs, and all threads of a block must reach it
+  kBarrier,        // Like the two before it, it is for GPUs, and all threads of a block must reach it.
+                   // immediates: 1 if it orders accesses to global memory too
   kLoop,  // operands: int64 begin, end. immediates: a positive step, maybe how many turns to unroll. Gives the counter
   kExitUnless,  // operands: a scalar bool. Stands directly in a loop, and leaves it
   kIf,          // operands: a scalar bool. immediates: 1 if it mostly holds, else 0
@@ -124,6 +125,7 @@ struct Function {
   std::vector<Buffer> buffers;
   std::vector<Instruction> code;
   int threads = 0;  // in a GPU's block
+  int shared_bytes = 0;
 
   bool operator==(const Function&) const = default;
 };

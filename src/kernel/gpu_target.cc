@@ -15,12 +15,15 @@ GpuTarget intel_target(std::string name, std::string processor) {
           .core_threads = 1024,
           .thread_registers = 128,
           .core_registers = 128 << 10,
+          .block_shared_bytes = 64 << 10,
+          .core_shared_bytes = 128 << 10,
           .float32_rate = 128};
 }
 
 GpuTarget intel_dg2() {
   GpuTarget target = intel_target("intel-dg2", "Intel Arc A770");
   target.cores = 32;
+  target.cache_bytes = 16 << 20;
   target.memory_bytes_per_cycle = 265;
   return target;
 }
@@ -28,7 +31,7 @@ GpuTarget intel_dg2() {
 GpuTarget intel_pvc() {
   GpuTarget target = intel_target("intel-pvc", "Intel Max 1550, one stack");
   target.cores = 64;
-  target.core_shared_bytes = 128 << 10;
+  target.cache_bytes = 192 << 20;
   target.float64_rate = 128;
   target.memory_bytes_per_cycle = 1000;
   return target;
@@ -38,11 +41,14 @@ GpuTarget intel_pvc() {
 
 GpuTarget cuda_target(int capability) {
   GpuTarget target{.name = "sm_" + std::to_string(capability)};
-  const auto describe = [&](const char* processor, int cores, int threads, int shared_kib) {
+  const auto describe = [&](const char* processor, int cores, int threads, int shared_kib, int cache_mib) {
     target.processor = processor;
     target.cores = cores;
     target.core_threads = threads;
     target.core_shared_bytes = shared_kib << 10;
+    // From Ampere on the driver keeps 1 KiB of each block.
+    target.block_shared_bytes = (shared_kib - (capability >= 80 ? 1 : 0)) << 10;
+    target.cache_bytes = cache_mib << 20;
   };
   const auto rate = [&](double float32, double float64, double tiles, double memory) {
     target.float32_rate = float32;
@@ -52,17 +58,17 @@ GpuTarget cuda_target(int capability) {
     target.memory_bytes_per_cycle = memory;
   };
   if (capability < 80) {
-    describe("NVIDIA T4", 40, 1024, 64);
+    describe("NVIDIA T4", 40, 1024, 64, 4);
     rate(64, 2, 512, 200);
   } else if (capability == 80) {
-    describe("NVIDIA A100", 108, 2048, 164);
+    describe("NVIDIA A100", 108, 2048, 164, 40);
     rate(64, 32, 1024, 1100);
   } else if (capability == 90 || capability == 100) {
     // mma.sync reaches about two thirds of the rate of Hopper's own instructions.
-    describe("NVIDIA H100", 132, 2048, 228);
+    describe("NVIDIA H100", 132, 2048, 228, 50);
     rate(128, 64, 1300, 1700);
   } else {
-    describe("NVIDIA A10", 72, 1536, 100);
+    describe("NVIDIA A10", 72, 1536, 100, 6);
     rate(128, 2, 512, 350);
   }
   return target;

@@ -34,7 +34,9 @@ struct GpuTarget {
   double tile_rate = 0;
   DotSet dots = 0;  // that run at that rate
 
-  double memory_bytes_per_cycle = 200;  // for the whole device
+  // For the whole device.
+  double cache_bytes = 4 << 20;
+  double memory_bytes_per_cycle = 200;
 };
 
 // Those that can be planned for without being present.

@@ -32,6 +32,7 @@ struct Work {
   const Module* module;
   unsigned blocks;
   unsigned threads;
+  unsigned shared_bytes;
   std::vector<Address> parameters;
 };
 
@@ -70,6 +71,11 @@ thread_local bool has_waited = true;  // for all work, since it last queued any
 long setting(const char* name, long fallback) {
   const char* text = std::getenv(name);
   return text == nullptr ? fallback : std::stol(text);
+}
+
+int most_shared_bytes() {
+  const long capability = setting("CUDA_DOUBLE_CAPABILITY", 90);
+  return (capability < 80 ? 64 : capability == 80 ? 163 : capability == 90 ? 227 : 99) << 10;
 }
 
 void require(bool holds, const char* rule) {
@@ -131,15 +137,17 @@ Work work_of(const KernelNode& node) {
   const Module& module = alive<Module>(node.function);
   require(node.grid[0] > 0 && node.grid[0] < (1U << 31U) && node.grid[1] * node.grid[2] == 1, "the grid fits");
   require(node.block[0] == module.most_threads() && node.block[1] * node.block[2] == 1, "the block fits the kernel");
-  require(node.extra == nullptr && node.shared_bytes == 0, "parameters come one way only");
-  Work work{&module, node.grid[0], node.block[0]};
+  require(node.extra == nullptr, "parameters come one way only");
+  require(node.shared_bytes <= module.most_shared_bytes, "a kernel gets more than 48 KiB only on request");
+  Work work{&module, node.grid[0], node.block[0], node.shared_bytes};
   for (int i = 0; i < module.parameter_count(); ++i)
     work.parameters.push_back(*static_cast<Address*>(node.parameters[i]));
   return work;
 }
 
 Result queue(Handle stream, const Work& work) {
-  return queue(stream, [work] { work.module->run(work.blocks, work.threads, work.parameters.data()); });
+  return queue(stream,
+               [work] { work.module->run(work.blocks, work.threads, work.shared_bytes, work.parameters.data()); });
 }
 
 }  // namespace
@@ -192,6 +200,7 @@ Result cuDeviceGetName(char* name, int size, int device) {
 Result cuDeviceGetAttribute(int* value, int attribute, int device) {
   const auto capability = static_cast<int>(setting("CUDA_DOUBLE_CAPABILITY", 90));
   const std::map<int, int> values{{kMultiprocessorCount, 4},
+                                  {kMostSharedBytesOnRequest, most_shared_bytes()},
                                   {kComputeCapabilityMajor, capability / 10},
                                   {kComputeCapabilityMinor, capability % 10}};
   *value = values.at(attribute);
@@ -289,6 +298,13 @@ Result cuModuleGetFunction(Handle* function, Handle module, const char* name) {
   const auto lock = enter(__func__);
   *function = module;
   return alive<Module>(module).entry() == name ? kSuccess : kNotFound;
+}
+
+Result cuFuncSetAttribute(Handle function, int attribute, int value) {
+  const auto lock = enter(__func__);
+  if (attribute != kFunctionSharedBytes || value > most_shared_bytes()) return kInvalidValue;
+  alive<Module>(function).most_shared_bytes = value;
+  return kSuccess;
 }
 
 Result cuLaunchKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,

@@ -4,10 +4,12 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <vector>
 
@@ -17,12 +19,12 @@ namespace {
 // The fragments of mma are as the figures of the PTX manual have them.
 constexpr const char* kBuiltIns = R"(
 struct Index { unsigned x; };
-extern "C" { Index blockIdx, threadIdx; void (*__syncthreads)(); }
+extern "C" { alignas(16) unsigned shared_words[64 << 10]; Index blockIdx, threadIdx; void (*__syncthreads)(); }
 #define __global__
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
-#define __shared__ static
+#define __shared__
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define PAIR(name, T) struct alignas(2 * sizeof(T)) name##2 { T x, y; }; \
   static name##2 make_##name##2(T x, T y) { return {x, y}; }
@@ -148,13 +150,17 @@ Module::~Module() { dlclose(library_); }
 
 int Module::parameter_count() const { return reinterpret_cast<int (*)()>(dlsym(library_, "count"))(); }
 
-void Module::run(unsigned blocks, unsigned threads, const unsigned long long* parameters) const {
+void Module::run(unsigned blocks, unsigned threads, unsigned shared_bytes, const unsigned long long* parameters) const {
   auto& block = *static_cast<unsigned*>(dlsym(library_, "blockIdx"));
   auto& thread = *static_cast<unsigned*>(dlsym(library_, "threadIdx"));
   thread_body = reinterpret_cast<decltype(thread_body)>(dlsym(library_, "run"));
   thread_parameters = parameters;
   static std::vector<Fiber> fibers(1024);
+  constexpr unsigned kGuardBytes = 4096;
+  constexpr unsigned char kUnset = 0xff;
+  const std::span shared(static_cast<unsigned char*>(dlsym(library_, "shared_words")), shared_bytes + kGuardBytes);
   for (block = 0; block < blocks; ++block) {
+    std::ranges::fill(shared, kUnset);
     for (unsigned i = 0; i < threads; ++i) {
       Fiber& fiber = fibers[i];
       getcontext(&fiber.context);
@@ -171,6 +177,8 @@ void Module::run(unsigned blocks, unsigned threads, const unsigned long long* pa
       }
       if (done % threads != 0) throw std::runtime_error("only some threads of a block reach a barrier");
     }
+    if (std::ranges::count(shared.last(kGuardBytes), kUnset) != kGuardBytes)
+      throw std::runtime_error("a block wrote past its shared memory");
   }
 }
 

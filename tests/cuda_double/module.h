@@ -18,7 +18,9 @@ class Module {
   int parameter_count() const;
 
   // Not from two threads at once.
-  void run(unsigned blocks, unsigned threads, const unsigned long long* parameters) const;
+  void run(unsigned blocks, unsigned threads, unsigned shared_bytes, const unsigned long long* parameters) const;
+
+  unsigned most_shared_bytes = 48 << 10;
 
  private:
   std::string entry_;

@@ -7,6 +7,7 @@
 #include "device/on_device.h"
 #include "stablehlo/read.h"
 #include "support/arrays.h"
+#include "support/attention_text.h"
 #include "support/dynamic_program.h"
 #include "support/network_text.h"
 #include "support/random_contractions.h"
@@ -35,6 +36,16 @@ TEST_P(Random, Chain) {
   Trial trial = device_trial(GetParam());
   trial.data = Data::kWhole;
   EXPECT_TRUE(agrees_on_device(random_chain(GetParam()), trial));
+}
+
+TEST_P(Random, Sweeps) {
+  Trial trial = device_trial(GetParam());
+  trial.settings.forced_tile_side = Dice(GetParam() + 1).pick({7, 16, 32});
+  EXPECT_TRUE(agrees_on_device(text_of(random_attention(GetParam())), trial));
+}
+
+TEST_P(Random, Attention) {
+  EXPECT_TRUE(agrees_on_device(text_of(random_attention(GetParam() + 1000)), device_trial(GetParam())));
 }
 
 TEST_P(Random, Network) { EXPECT_TRUE(agrees_on_device(random_network(GetParam()).text, device_trial(GetParam()))); }

@@ -125,6 +125,8 @@ static_assert(kNoDevice == CUDA_ERROR_NO_DEVICE);
 static_assert(kMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(kComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(kComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+static_assert(kMostSharedBytesOnRequest == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+static_assert(kFunctionSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(kNotCapturing == CU_STREAM_CAPTURE_STATUS_NONE);
 #define FIELD(ours, theirs) static_assert(offsetof(KernelNode, ours) == offsetof(CUDA_KERNEL_NODE_PARAMS, theirs));
 FIELD(function, func) FIELD(grid, gridDimX) FIELD(block, blockDimX) FIELD(shared_bytes, sharedMemBytes)

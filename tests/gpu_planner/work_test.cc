@@ -54,7 +54,9 @@ TEST(GpuPlanner, MakesNoConvolutionAPlainLoopForEachOutput) {
   for (uint64_t seed = 0; seed < 60; ++seed) {
     const CompiledProgram program = plan(random_float_convolution(seed));
     if (program.kernels.empty() || !program.kernels[0].traits.is_product) continue;
-    const std::string schedule = line_of(program, "schedule");
+    std::string schedule;
+    for (const schedule::ReportLine& line : program.kernels[0].schedule)
+      schedule += line.label == "blocks" ? "" : line.text;
     EXPECT_THAT(schedule, testing::ContainsRegex("register tile|shared memory|share each sum")) << seed;
   }
 }

@@ -93,11 +93,11 @@ std::string_view build_id() {
 // The bindings name every field, so a new one cannot be left out.
 Fingerprint fingerprint(const kernel::Function& function, kernel::Isa isa) {
   static const Fingerprint kCompiler = compiler_fingerprint();
-  const auto& [buffers, code, threads] = function;
+  const auto& [buffers, code, threads, shared_bytes] = function;
   Encoder encoder;
-  encoder.add(kCompiler, isa, threads, buffers.size());
-  for (const auto& [element, space, written, is_streamed, elements] : buffers)
-    encoder.add(element, space, written, is_streamed, elements);
+  encoder.add(kCompiler, isa, threads, shared_bytes, buffers.size());
+  for (const auto& [element, space, written, is_streamed, start] : buffers)
+    encoder.add(element, space, written, is_streamed, start);
   for (const auto& [opcode, op, type, operands, immediates] : code) {
     const auto& [element, lanes] = type;
     encoder.add(opcode, op, element, lanes);

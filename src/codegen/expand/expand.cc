@@ -24,7 +24,7 @@ class Expander {
     for (const kernel::Buffer& buffer : source_.buffers) builder_.add_buffer(buffer);
     copy_code(source_, builder_,
               [&](const Instruction& original, Instruction copy) { return rewrite(original, std::move(copy)); });
-    return builder_.finish(source_.threads);
+    return builder_.finish(source_.threads, source_.shared_bytes);
   }
 
  private:

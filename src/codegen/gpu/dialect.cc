@@ -16,10 +16,11 @@ typedef long long i64;
 #define BLOCK blockIdx.x
 #define THREAD threadIdx.x
 #define BARRIER() __syncthreads()
+#define GLOBAL_BARRIER() __syncthreads()
 #define DEVICE static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
-#define SHARED(type, name, count) __shared__ __align__(16) type name[count]
+#define SHARED(name, count) extern __shared__ __align__(16) u32 name[]
 #define VECTOR(type, ...) make_##type(__VA_ARGS__)
 #define as_f32(x) __uint_as_float(x)
 #define as_u32(x) __float_as_uint(x)
@@ -81,10 +82,11 @@ typedef long i64;
 #define BLOCK get_group_id(0)
 #define THREAD get_local_id(0)
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define DEVICE static
 #define GLOBAL __global
 #define LOCAL __local
-#define SHARED(type, name, count) __local type name[count] __attribute__((aligned(16)))
+#define SHARED(name, count) __local u32 name[count] __attribute__((aligned(16)))
 #define VECTOR(type, ...) (type)(__VA_ARGS__)
 #define as_f32(x) as_float((u32)(x))
 #define as_u32(x) as_uint(x)
@@ -167,10 +169,11 @@ std::string head(const kernel::GpuTarget& target, const Signature& signature, co
   const bool is_cuda = target.dialect == kernel::Dialect::kCuda;
   std::vector<std::string> parameters;
   std::string start;
-  for (const auto& [type, name] : signature.parameters) {
+  for (const auto& [type, name, is_restricted] : signature.parameters) {
+    const char* qualifier = !is_restricted ? "" : is_cuda ? "__restrict__ " : "restrict ";
     // OpenCL has no pointers into a buffer.
-    parameters.push_back(is_cuda ? fmt::format("{}* __restrict__ {}", type, name)
-                                 : fmt::format("__global {0}* restrict {1}, ulong {1}_start", type, name));
+    parameters.push_back(is_cuda ? fmt::format("{}* {}{}", type, qualifier, name)
+                                 : fmt::format("__global {0}* {1}{2}, ulong {2}_start", type, qualifier, name));
     if (!is_cuda) start += fmt::format("  {0} += {0}_start / sizeof *{0};\n", name);
   }
   for (int i = 0; i < signature.sizes; ++i) parameters.push_back(fmt::format("u64 p{}", i));
@@ -181,7 +184,7 @@ std::string head(const kernel::GpuTarget& target, const Signature& signature, co
         "__kernel __attribute__((reqd_work_group_size({}, 1, 1))){} void", signature.threads,
         uses_subgroups ? fmt::format(" __attribute__((intel_reqd_sub_group_size({})))", target.subgroup) : "");
     if (features.lane_words > 0 && !target.has_subgroup_ops)
-      start += fmt::format("  SHARED(u32, lane_words, {});\n", signature.threads * features.lane_words);
+      start += fmt::format("  SHARED(lane_words, {});\n", signature.threads * features.lane_words);
   }
   return fmt::format("{}\n{}(\n    {}) {{\n{}", qualifiers, signature.name, fmt::join(parameters, ",\n    "), start);
 }

@@ -11,6 +11,8 @@ namespace steppe::codegen::gpu {
 struct Parameter {
   std::string type;  // of its elements, with any const
   std::string name;
+  // Compilers move accesses through a restricted pointer across barriers, so not if threads hand values on in it.
+  bool is_restricted = true;
 };
 
 struct Signature {
@@ -30,9 +32,9 @@ struct Features {
 };
 
 // Defines the types and these:
-//   BLOCK, THREAD, BARRIER(), DEVICE (before a function), GLOBAL and LOCAL (before a pointer's type), SHARED(type,
-//   name, count), VECTOR(type, ...), as_f32, as_u32, as_f64, as_u64, popcount32, popcount64, clz32, clz64, widen_f16,
-//   narrow_f16, EXCHANGE(words, count, distance), MULTIPLY_TILES(sums, left, right, m, n)
+//   BLOCK, THREAD, BARRIER(), GLOBAL_BARRIER(), DEVICE (before a function), GLOBAL and LOCAL (before a pointer's type),
+//   SHARED(name, words), VECTOR(type, ...), as_f32, as_u32, as_f64, as_u64, popcount32, popcount64, clz32, clz64,
+//   widen_f16, narrow_f16, EXCHANGE(words, count, distance), MULTIPLY_TILES(sums, left, right, m, n)
 std::string prelude(const kernel::GpuTarget& target, const Features& features);
 
 // Up to where the body starts.

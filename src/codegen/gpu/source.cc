@@ -60,13 +60,18 @@ class Writer {
 
   std::string run(std::string name, int sizes) && {
     Signature signature{std::move(name), function_.threads, sizes};
+    if (function_.shared_bytes > 0) line("SHARED(shared_words, {});", (function_.shared_bytes + 3) / 4);
+    const bool orders_global_memory = std::ranges::any_of(function_.code, [](const Instruction& instruction) {
+      return instruction.opcode == Opcode::kBarrier && instruction.immediates[0] != 0;
+    });
     for (size_t i = 0; i < function_.buffers.size(); ++i) {
       const kernel::Buffer& buffer = function_.buffers[i];
       const std::string type = stored_type(buffer.element);
       if (buffer.space == kernel::MemorySpace::kBlock) {
-        line("SHARED({}, b{}, {});", type, i, buffer.elements);
+        line("LOCAL {0}* const b{1} = (LOCAL {0}*)(shared_words + {2});", type, i, buffer.start / 4);
       } else {
-        signature.parameters.push_back({(buffer.written ? "" : "const ") + type, fmt::format("b{}", i)});
+        signature.parameters.push_back({(buffer.written ? "" : "const ") + type, fmt::format("b{}", i),
+                                        !(buffer.written && orders_global_memory)});
       }
     }
     const std::vector<bool> is_needed = find_needed(function_);
@@ -118,7 +123,7 @@ class Writer {
       case Opcode::kLoop: return begin_loop(instruction);
       case Opcode::kStore: store(instruction); break;
       case Opcode::kWrite: line("{} = {};", operand(instruction, 0), operand(instruction, 1)); break;
-      case Opcode::kBarrier: line("BARRIER();"); break;
+      case Opcode::kBarrier: line("{}();", instruction.immediates[0] == 0 ? "BARRIER" : "GLOBAL_BARRIER"); break;
       case Opcode::kIf:
         line("if ({}) {{", operand(instruction, 0));
         ++depth_;

@@ -87,6 +87,7 @@ struct CudaKernel final : Kernel {
   Owned module;
   Handle function = nullptr;
   unsigned threads = 1;
+  unsigned shared_bytes = 0;
 };
 
 // The driver copies the parameters before each call returns.
@@ -99,7 +100,11 @@ class Parameters {
     numbers_ = launch.parameters;
     for (int64_t& number : numbers_) pointers_.push_back(&number);
     const auto& kernel = static_cast<const CudaKernel&>(*launch.kernel);
-    return {kernel.function, {static_cast<unsigned>(launch.blocks), 1, 1}, {kernel.threads, 1, 1}, 0, pointers_.data()};
+    return {kernel.function,
+            {static_cast<unsigned>(launch.blocks), 1, 1},
+            {kernel.threads, 1, 1},
+            kernel.shared_bytes,
+            pointers_.data()};
   }
 
  private:
@@ -179,6 +184,7 @@ DeviceFacts facts_of(int device) {
           .driver_version = fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10),
           .cuda_capability = (10 * attribute(cuda::kComputeCapabilityMajor)) + attribute(cuda::kComputeCapabilityMinor),
           .compute_units = attribute(cuda::kMultiprocessorCount),
+          .block_shared_bytes = attribute(cuda::kMostSharedBytesOnRequest),
           .memory_bytes = static_cast<int64_t>(memory)};
 }
 
@@ -236,8 +242,8 @@ class CudaDriver final : public Driver {
     const Current current(context_);
     Parameters parameters;
     const KernelNode node = parameters.node_for(launch);
-    check(api().launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1, 0, handle_of(stream), node.parameters,
-                       nullptr),
+    check(api().launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1, node.shared_bytes, handle_of(stream),
+                       node.parameters, nullptr),
           "launch a kernel");
   }
 
@@ -265,11 +271,14 @@ class CudaDriver final : public Driver {
     check(api().load_module(&module, aligned.c_str()), "load a kernel");
     auto kernel = std::make_shared<CudaKernel>();
     kernel->threads = entry.threads;
+    kernel->shared_bytes = entry.shared_bytes;
     kernel->module = own(module, context_, [](Handle loaded) {
       api().finish_context();
       return api().unload_module(loaded);
     });
     check(api().get_function(&kernel->function, module, entry.name.c_str()), "find a kernel");
+    check(api().set_attribute(kernel->function, cuda::kFunctionSharedBytes, entry.shared_bytes),
+          "give a kernel its shared memory");
     return kernel;
   }
 

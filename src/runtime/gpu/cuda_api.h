@@ -16,6 +16,8 @@ constexpr Result kNoDevice = 100;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
+constexpr int kMostSharedBytesOnRequest = 97;
+constexpr int kFunctionSharedBytes = 8;
 constexpr int kNotCapturing = 0;
 
 struct KernelNode {
@@ -55,6 +57,7 @@ struct KernelNode {
   visit(load_module, cuModuleLoadData, Handle*, const void*)                                                \
   visit(unload_module, cuModuleUnload, Handle)                                                              \
   visit(get_function, cuModuleGetFunction, Handle*, Handle, const char*)                                    \
+  visit(set_attribute, cuFuncSetAttribute, Handle, int, int)                                                \
   visit(launch, cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,         \
         unsigned, Handle, void**, void**)                                                                   \
   visit(create_event, cuEventCreate, Handle*, unsigned)                                                     \

@@ -41,6 +41,7 @@ struct DeviceFacts {
 struct Entry {
   std::string name;
   int threads = 1;
+  int shared_bytes = 0;
 };
 
 class Kernel {

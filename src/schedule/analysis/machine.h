@@ -26,6 +26,9 @@ struct Machine {
   Cache own_cache;               // of each thread
   Cache shared_cache;            // the next level, of all threads
   int threads = 1;
+  // Zero where threads wait for the next kernel, and keep their caches. On a GPU a thread is a core that runs blocks.
+  double launch_cycles = 0;
+  bool skips_tiles = true;
   kernel::DotSet dots = 0;  // that a chain's products can use
 
   // What a line costs beyond a hit in the own cache, when each thread has touched so much since its last use.

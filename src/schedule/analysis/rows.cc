@@ -61,11 +61,9 @@ RowWork row_work_of(const ir::Graph& graph, const ir::Compute& flat) {
   const auto add = [&](ir::TensorId tensor, ir::AxisSet axes, const Expr& offset, const ir::Condition& guard,
                        const ir::Interval& shift) -> Touch& {
     const ir::Type& type = graph.type_of(tensor);
-    const int element_bytes = size_of(type.element);
-    const double bytes = std::min(static_cast<double>(type.byte_size()), flat.volume(axes) * element_bytes);
-    Touch& touch = work.touches.emplace_back(Touch{tensor, bytes, element_bytes, axes});
-    for (int axis = 0; axis < flat.axis_count(); ++axis)
-      touch.strides.push_back(std::abs(typical(stride_of(offset, axis))));
+    Touch& touch = work.touches.emplace_back(Touch{access_of(graph, flat, tensor, type.element, offset, guard)});
+    touch.axes = axes;
+    touch.reached_bytes = std::min(touch.tensor_bytes, flat.volume(axes) * touch.bytes);
     touch.row_axes = row_axes_of(flat, offset, type.count(), guard, shift);
     return touch;
   };

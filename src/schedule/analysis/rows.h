@@ -1,17 +1,13 @@
 // How the points of a flat compute divide the tensors that it touches among them.
 #pragma once
 
-#include "ir/graph.h"
+#include "schedule/analysis/access.h"
 
 namespace steppe::schedule {
 
-// A load or a store.
-struct Touch {
-  ir::TensorId tensor = 0;
-  double bytes = 0;  // that it reaches
-  int element_bytes = 0;
-  ir::AxisSet axes = 0;
-  std::vector<int64_t> strides;  // by axis, typical; 0 where there is none
+// Its axes are all that it varies with, through data too.
+struct Touch : Access {
+  double reached_bytes = 0;
   // Output axes that number the tensor's rows, outermost first: each step keeps to its own consecutive part.
   std::vector<int> row_axes;
   bool is_store = false;

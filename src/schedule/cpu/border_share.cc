@@ -51,8 +51,8 @@ Spread spread_of(const Border& border, const NestShape& shape, const Tiling& til
 
 BorderShare border_share(const NestShape& shape, const Tiling& tiling, bool is_in_term) {
   AxisSet guarded = 0;
-  for (const Access& access : shape.accesses) {
-    if ((access.role == Access::Role::kTerm) == is_in_term) guarded |= access.guarded;
+  for (const NestAccess& access : shape.accesses) {
+    if ((access.role == NestAccess::Role::kTerm) == is_in_term) guarded |= access.guarded;
   }
   // The two margins of one dimension share their axes, and fail in different places.
   struct Dimension {

@@ -122,7 +122,9 @@ std::vector<Loser> losers_of(const Problem& problem, const std::vector<Candidate
 
 Traits traits_of(const Problem& problem, const Candidate& chosen, const Layout& layout) {
   const int along = chosen.plan.tiling.vector_axis;
-  const auto is_strided = [&](const Access& access) { return along != kNoAxis && std::abs(access.strides[along]) > 1; };
+  const auto is_strided = [&](const NestAccess& access) {
+    return along != kNoAxis && std::abs(access.strides[along]) > 1;
+  };
   const auto scalars = problem.compute.body.scalars();
   const bool is_wide = std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0;
   const std::optional<DotUse>& dot = problem.shape.dot;

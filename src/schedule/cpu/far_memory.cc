@@ -62,7 +62,7 @@ int axis_of_streamed_rows(const Problem& problem, const Tiling& tiling, int oper
   constexpr int64_t kLeastRowBytes = 2048;
   const NestShape& shape = problem.shape;
   const Operand& factor = problem.operands[operand];
-  const Access& access = factor.layout;
+  const NestAccess& access = factor.layout;
   const int along = tiling.vector_axis;
   if (along == kNoAxis || shape.is_reduction(along) || !factor.is_plain_load || !factor.windows.empty()) return kNoAxis;
   if (access.strides[along] != 1 || shape.sizes[along] * access.bytes < kLeastRowBytes) return kNoAxis;
@@ -84,8 +84,8 @@ std::optional<DistantRows> with_distant_rows(const Problem& problem) {
   constexpr int kOperandRegisters = 4;
   const NestShape& shape = problem.shape;
   const ir::Compute& compute = problem.compute;
-  const Access& rows = *std::ranges::max_element(shape.accesses, {}, &Access::tensor_bytes);
-  if (rows.role != Access::Role::kTerm || rows.divided != 0 || rows.by_stride.size() < 2) return std::nullopt;
+  const NestAccess& rows = *std::ranges::max_element(shape.accesses, {}, &NestAccess::tensor_bytes);
+  if (rows.role != NestAccess::Role::kTerm || rows.divided != 0 || rows.by_stride.size() < 2) return std::nullopt;
   const int along = rows.by_stride[0];
   const int axis = rows.by_stride[1];
   const int64_t pitch = rows.strides[axis] * rows.bytes;

@@ -244,11 +244,11 @@ class Lowering {
                               : packed_offset(*layout_.sums, global, whole_sizes()) + part * layout_.sums->elements;
       main.stores.push_back({sums_[i], {offset}, {}, main.body.reduced(i, main.body[main.reductions[i].term].type)});
     }
-    for (const Access* access : typical_.preloaded) nest.preloads.push_back(preload_of(*access));
+    for (const NestAccess* access : typical_.preloaded) nest.preloads.push_back(preload_of(*access));
     add_stage(std::move(nest), {}, true);
   }
 
-  Preload preload_of(const Access& access) const {
+  Preload preload_of(const NestAccess& access) const {
     Preload preload{access.tensor, access.type, access.offset};
     for (int axis : access.by_stride) {
       preload.start +=
@@ -257,7 +257,7 @@ class Lowering {
     // Staged sums are stored after the main nest, so for them this block's place is still to come.
     const auto moving = std::ranges::find_if(typical_.grid_order.rbegin(), typical_.grid_order.rend(),
                                              [&](int axis) { return contains(access.axes, axis); });
-    if (moving != typical_.grid_order.rend() && (access.role == Access::Role::kTerm || !layout_.sums))
+    if (moving != typical_.grid_order.rend() && (access.role == NestAccess::Role::kTerm || !layout_.sums))
       preload.start += if_varying(sizes_[*moving]).value_or(layout_.grid[*moving].block) * access.strides[*moving];
     const Footprint block = footprint(access, typical_.sizes, [&](int64_t count, int64_t stride) {
       preload.dimensions.push_back({count, stride / access.bytes});

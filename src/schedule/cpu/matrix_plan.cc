@@ -77,8 +77,8 @@ bool pack_for_matrices(const Problem& problem, const Plan& plan, Layout& layout)
     if (!ascends_evenly(packing, is_left ? tile.row_axis : shape.dot->depth_axis)) return false;
     // What an overhanging tile reads there reaches only sums that nothing uses.
     const int overhanging = is_left ? tile.row_axis : along;
-    packing.elements +=
-        plan.tiling.tile[overhanging] * packing.access(Access::Role::kTerm, shape.sizes.size()).strides[overhanging];
+    packing.elements += plan.tiling.tile[overhanging] *
+                        packing.access(NestAccess::Role::kTerm, shape.sizes.size()).strides[overhanging];
   }
   const PerAxis& sizes = plan.is_staged ? layout.sizes : shape.sizes;
   PerAxis room = sizes;

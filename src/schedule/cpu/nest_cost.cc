@@ -14,7 +14,7 @@
 namespace steppe::schedule::cpu {
 namespace {
 
-using Role = Access::Role;
+using Role = NestAccess::Role;
 
 // Hardware prefetchers follow about this many runs at once.
 constexpr double kPrefetchedRuns = 24;
@@ -94,7 +94,7 @@ class NestModel {
     (shape_.multiplies ? step.multiply_adds : step.arithmetic) = points * shape_.reductions * share.emitted;
     if (shape_.dot) step.multiply_adds *= shape_.dot->row().time;
     if (shape_.takes_float_extremes) step.arithmetic += points + (3 * accumulators);
-    for (const Access& access : shape_.accesses)
+    for (const NestAccess& access : shape_.accesses)
       add(access, access.role == Role::kTerm || shape_.is_scan ? step : tile);
     for (const Work& work : shape_.work) {
       (work.is_in_term ? step : tile).arithmetic +=
@@ -158,7 +158,7 @@ class NestModel {
     constexpr int64_t kMappedPages = 64;
     constexpr double kCycles = 3;
     if (!shape_.multiplies || inner_reduction_ == kNoAxis || shape_.sizes[inner_reduction_] <= kMappedPages) return 0;
-    const auto crosses = [&](const Access& access) {
+    const auto crosses = [&](const NestAccess& access) {
       return access.role == Role::kTerm && std::abs(access.strides[inner_reduction_]) * access.bytes >= kPageBytes;
     };
     return kCycles *
@@ -166,9 +166,9 @@ class NestModel {
   }
 
   double registers_needed(double accumulators) const {
-    std::array<const Access*, 2> operands{};
+    std::array<const NestAccess*, 2> operands{};
     double temporaries = shape_.dot ? shape_.dot->row().temporaries : 0;
-    for (const Access& access : shape_.accesses) {
+    for (const NestAccess& access : shape_.accesses) {
       if (access.operand < 0) continue;
       operands[access.operand] = &access;
       temporaries += tiling_.vector_axis != kNoAxis && std::abs(access.strides[tiling_.vector_axis]) > 1 ? 3 : 0;
@@ -178,7 +178,7 @@ class NestModel {
            static_cast<double>(operand_registers(*operands[0], *operands[1], tiling_, shape_.reduction_axes));
   }
 
-  bool is_aligned(const Access& access, int lanes) const {
+  bool is_aligned(const NestAccess& access, int lanes) const {
     int64_t bits = access.offset;
     for (int axis : access.by_stride) {
       if (axis != tiling_.vector_axis && shape_.sizes[axis] > 1 && tiling_.tile[axis] % lanes != 0)
@@ -187,7 +187,7 @@ class NestModel {
     return bits % lanes == 0 && access.planes == 1;
   }
 
-  void add(const Access& access, Mix& mix) const {
+  void add(const NestAccess& access, Mix& mix) const {
     using enum AccessPattern::Kind;
     const int along = tiling_.vector_axis;
     if (add_through_window(access, mix)) return;
@@ -230,7 +230,7 @@ class NestModel {
     mix.scalar += access.divided == 0 ? 1 : 6;
   }
 
-  bool add_through_window(const Access& access, Mix& mix) const {
+  bool add_through_window(const NestAccess& access, Mix& mix) const {
     const int along = tiling_.vector_axis;
     if (access.shifts.empty() || along == kNoAxis || !contains(access.divided, along)) return false;
     const auto [vectors, start] = window_size(access.shifts, along, shape_.extents[along], access.fixed_strides[along],
@@ -250,7 +250,7 @@ class NestModel {
     return true;
   }
 
-  double masked_cost(const Access& access) const {
+  double masked_cost(const NestAccess& access) const {
     if (target_.mask_registers) return costs_.masked_vector;
     return access.bytes < 4 || access.role == Role::kStore ? costs_.masked_emulated
                                                            : costs_.masked_vector_without_masks;
@@ -262,7 +262,7 @@ class NestModel {
     const int inner = is_in_term ? inner_reduction_ : inner_output_;
     const bool varies_inside = inner == kNoAxis || contains(share.masked_axes, inner);
     border.arithmetic += share.masks * (varies_inside ? costs_.mask_in_loop : costs_.mask_before_loop);
-    for (const Access& access : shape_.accesses) {
+    for (const NestAccess& access : shape_.accesses) {
       if ((access.role == Role::kTerm) != is_in_term || (access.guarded & share.masked_axes) == 0) continue;
       const auto values = static_cast<double>(distinct_values(access, tiling_));
       const int64_t stride = tiling_.vector_axis == kNoAxis ? 0 : std::abs(access.strides[tiling_.vector_axis]);
@@ -292,7 +292,7 @@ class NestModel {
   // again, as far as one of its trips fills the cache.
   Traffic traffic(double visited) const {
     const double way_bytes = static_cast<double>(target_.l1_bytes) / target_.l1_ways;
-    const auto weight_of = [&](const Access& access) {
+    const auto weight_of = [&](const NestAccess& access) {
       return access.role == Role::kStore ? costs_.l2_store : access.role == Role::kTerm ? visited : 1;
     };
     const auto cycles_of = [&](const Footprint& part) {
@@ -302,7 +302,7 @@ class NestModel {
     PerAxis trip = shape_.sizes;
     std::vector<Footprint> parts;
     parts.reserve(shape_.accesses.size());
-    for (const Access& access : shape_.accesses)
+    for (const NestAccess& access : shape_.accesses)
       total.from_l2 += weight_of(access) * cycles_of(parts.emplace_back(footprint(access, trip)));
     double trips = 1;
     for (int axis : tiling_.order) {
@@ -313,7 +313,7 @@ class NestModel {
       double l2_filled = 0;
       Traffic again;
       for (size_t i = 0; i < parts.size(); ++i) {
-        const Access& access = shape_.accesses[i];
+        const NestAccess& access = shape_.accesses[i];
         // What a reduction's loops do not touch is in registers meanwhile.
         if (shape_.is_reduction(axis) && access.role != Role::kTerm && !shape_.is_scan) continue;
         const Footprint whole = parts[i];
@@ -350,7 +350,8 @@ class NestModel {
 
 // The hardware follows one stream in each page, and only so many in all. Gives how much longer each line takes for the
 // rows that a tile walks along side by side.
-double slowdown_by_rows(const NestShape& shape, const Tiling& tiling, const Access& access, const Coefficients& costs) {
+double slowdown_by_rows(const NestShape& shape, const Tiling& tiling, const NestAccess& access,
+                        const Coefficients& costs) {
   constexpr double kPageBytes = 4096;
   for (int axis : access.by_stride) {
     const auto pitch = static_cast<double>(std::abs(access.strides[axis]) * access.bytes);
@@ -405,7 +406,7 @@ double expected_trips(const NestShape& shape, const Tiling& tiling, int axis) {
   return std::max(trips, (extent + (tile / 2)) / tile * static_cast<double>(shape.sizes[axis]) / extent);
 }
 
-int64_t distinct_values(const Access& access, const Tiling& tiling) {
+int64_t distinct_values(const NestAccess& access, const Tiling& tiling) {
   int64_t count = 1;
   int64_t step = 0;
   int64_t steps = 1;
@@ -425,12 +426,12 @@ int64_t distinct_values(const Access& access, const Tiling& tiling) {
   return count * steps;
 }
 
-int64_t operand_registers(const Access& lhs, const Access& rhs, const Tiling& tiling, AxisSet reduction_axes) {
+int64_t operand_registers(const NestAccess& lhs, const NestAccess& rhs, const Tiling& tiling, AxisSet reduction_axes) {
   const int along = tiling.vector_axis;
   const int64_t left = distinct_values(lhs, tiling);
   const int64_t right = distinct_values(rhs, tiling);
   const bool left_passes = left != right ? left > right : along == kNoAxis || !contains(lhs.axes, along);
-  const Access& passing = left_passes ? lhs : rhs;
+  const NestAccess& passing = left_passes ? lhs : rhs;
   const auto taps = static_cast<int64_t>(copies(tiling, reduction_axes & ~(along == kNoAxis ? 0 : axis_bit(along))));
   const bool taps_share_values = static_cast<double>(std::max(left, right)) < copies(tiling, passing.axes);
   const bool is_reused = static_cast<double>(std::min(left, right)) < copies(tiling, ~AxisSet{0});
@@ -439,7 +440,7 @@ int64_t operand_registers(const Access& lhs, const Access& rhs, const Tiling& ti
   if (!is_reused) return 2;
   if (steps == 1) return 1 + std::min(left, right);
   // A window's values serve several steps, and each step needs all of its own.
-  const Access& held = left_passes ? rhs : lhs;
+  const NestAccess& held = left_passes ? rhs : lhs;
   const auto in_step = static_cast<int64_t>(copies(tiling, held.axes & ~reduction_axes));
   return 1 + std::max(ceil_div(std::min(left, right), steps), in_step);
 }
@@ -459,7 +460,7 @@ double preload_cycles(const Footprint& block, const CpuTarget& target, double ke
   return (block.lines * level.line * costs.preload_line) + (block.runs * level.start * costs.preload_start);
 }
 
-double streamed_row_bytes(const NestShape& shape, const Tiling& tiling, const Access& access) {
+double streamed_row_bytes(const NestShape& shape, const Tiling& tiling, const NestAccess& access) {
   const int along = tiling.vector_axis;
   if (along == kNoAxis || !shape.is_reduction(along) || access.role != Role::kTerm || access.strides[along] != 1)
     return 0;
@@ -472,7 +473,7 @@ double streamed_row_bytes(const NestShape& shape, const Tiling& tiling, const Ac
   return bytes < kLeastStreamedBytes ? 0 : bytes;
 }
 
-double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access& access, const CpuTarget& target,
+double memory_cycles(const NestShape& shape, const Tiling& tiling, const NestAccess& access, const CpuTarget& target,
                      double kernel_bytes) {
   if (access.tensor_bytes == 0) return 0;
   // A tensor that is small beside the others is used often enough to stay.

@@ -29,10 +29,10 @@ constexpr double kArithmeticLatency = 4;
 double chain_stalls(const NestShape& shape, const CpuTarget& target);
 
 // How many different vectors or scalars of a tile an access touches.
-int64_t distinct_values(const Access& access, const Tiling& tiling);
+int64_t distinct_values(const NestAccess& access, const Tiling& tiling);
 
 // That a tile of products needs for its operands. One's values stay in registers while the other's pass through.
-int64_t operand_registers(const Access& lhs, const Access& rhs, const Tiling& tiling, AxisSet reduction_axes);
+int64_t operand_registers(const NestAccess& lhs, const NestAccess& rhs, const Tiling& tiling, AxisSet reduction_axes);
 
 inline bool is_far(double tensor_bytes, const CpuTarget& target) {
   return tensor_bytes > 2 * static_cast<double>(target.l2_bytes);
@@ -60,7 +60,7 @@ inline double refetch_cycles(const Footprint& footprint, const Coefficients& cos
 double l2_share(const Footprint& footprint, const CpuTarget& target);
 
 // What bringing one access's data into that cache costs, in a kernel that touches `kernel_bytes` in all.
-double memory_cycles(const NestShape& shape, const Tiling& tiling, const Access& access, const CpuTarget& target,
+double memory_cycles(const NestShape& shape, const Tiling& tiling, const NestAccess& access, const CpuTarget& target,
                      double kernel_bytes);
 
 // For each line of a long run to reach one core, when this much data passes through the caches.
@@ -74,7 +74,7 @@ constexpr double kLongStreamBytes = 8192;
 
 // If a load reads long rows once, with the lanes along what is summed: the bytes that each row of the tile walks. Else
 // 0.
-double streamed_row_bytes(const NestShape& shape, const Tiling& tiling, const Access& access);
+double streamed_row_bytes(const NestShape& shape, const Tiling& tiling, const NestAccess& access);
 
 // What `memory_cycles` is for a block that is prefetched.
 double preload_cycles(const Footprint& block, const CpuTarget& target, double kernel_bytes);

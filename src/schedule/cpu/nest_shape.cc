@@ -17,18 +17,6 @@ using ir::ScalarId;
 constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kFarthestStride = int64_t{1} << 56U;
 
-PerAxis mean_strides(const ir::Compute& compute, const Expr& offset, AxisSet divided) {
-  PerAxis strides(compute.axes.size());
-  for (int axis = 0; axis < compute.axis_count(); ++axis) {
-    strides[axis] = offset.coefficient(axis);
-    if (!contains(divided, axis)) continue;
-    const int64_t last = compute.axes[axis].typical() - 1;
-    const auto at = [&](int64_t place) { return evaluate(offset, [&](int id) { return id == axis ? place : 0; }); };
-    strides[axis] = std::max<int64_t>(1, std::abs(at(last) - at(0)) / last);
-  }
-  return strides;
-}
-
 // A polynomial has about twice the terms in float64.
 int instructions_of(const Scalar& scalar) {
   return cost_of(scalar) * (ir::is_math(scalar) && scalar.type == ElementType::kFloat64 ? 2 : 1);
@@ -39,8 +27,6 @@ class ShapeReader {
   ShapeReader(const ir::Graph& graph, const ir::Compute& compute) : graph_(graph), compute_(compute) {
     for (const ir::Axis& axis : compute.axes) shape_.sizes.push_back(axis.typical());
     shape_.varying_axes = compute.varying_axes();
-    for (int axis = 0; axis < compute.axis_count() && shape_.varying_axes != 0; ++axis)
-      typical_axes_.push_back(index::axis(axis, shape_.sizes[axis]));
     shape_.extents = shape_.sizes;
     shape_.reduction_axes = compute.reduction_axes();
     shape_.reductions = static_cast<int>(compute.reductions.size());
@@ -64,10 +50,10 @@ class ShapeReader {
     const int widest_in_terms = shape_.widest_bytes;
     add_scalars(compute_.store_roots(), shape_.is_scan, -1);
     for (const ir::Store& store : compute_.stores) {
-      add_access({.role = Access::Role::kStore,
-                  .bytes = size_of(compute_.body[store.value].type),
-                  .type = compute_.body[store.value].type},
-                 store.tensor, store.indices[0], store.guard, dynamic_axes(compute_, store));
+      add_access(
+          {access_of(graph_, compute_, store.tensor, compute_.body[store.value].type, store.indices[0], store.guard),
+           NestAccess::Role::kStore},
+          store.indices[0], store.guard, dynamic_axes(compute_, store));
     }
     if (compute_.reductions.empty()) narrow_lanes();
     if (!shape_.multiplies) find_longest_chain();
@@ -77,10 +63,6 @@ class ShapeReader {
   }
 
  private:
-  Expr priced(const Expr& expr) const {
-    return at_typical_sizes(typical_axes_.empty() ? expr : substitute(expr, typical_axes_));
-  }
-
   // A few 64-bit values, such as indices, take two registers each rather than halve the lanes of all the others.
   void narrow_lanes() {
     constexpr int kSingleBytes = 4;
@@ -111,13 +93,11 @@ class ShapeReader {
       if (scalar.axes == 0) continue;
       shape_.widest_bytes = std::max(shape_.widest_bytes, size_of(scalar.type));
       if (scalar.kind == Scalar::Kind::kLoad) {
-        add_access({.role = is_in_term ? Access::Role::kTerm : Access::Role::kEpilogue,
-                    .bytes = size_of(scalar.type),
-                    .type = scalar.type,
-                    .operand = operand,
-                    .shifts = may_have_window(compute_, scalar) ? shift_terms(graph_, compute_, scalar)
-                                                                : std::vector<ShiftTerm>{}},
-                   scalar.source, scalar.indices[0], scalar.guard, dynamic_axes(compute_, scalar));
+        NestAccess access{access_of(graph_, compute_, scalar.source, scalar.type, scalar.indices[0], scalar.guard),
+                          is_in_term ? NestAccess::Role::kTerm : NestAccess::Role::kEpilogue};
+        access.operand = operand;
+        if (may_have_window(compute_, scalar)) access.shifts = shift_terms(graph_, compute_, scalar);
+        add_access(std::move(access), scalar.indices[0], scalar.guard, dynamic_axes(compute_, scalar));
         continue;
       }
       for (const Expr& margin : scalar.guard.margins()) add_border(margin, is_in_term);
@@ -133,36 +113,28 @@ class ShapeReader {
     }
   }
 
-  void add_access(Access access, ir::TensorId tensor, const Expr& place, const ir::Condition& guard, AxisSet dynamic) {
-    const Expr offset = priced(place);
-    // An axis that the typical sizes leave out of the offset still moves it.
-    const AxisSet divided = divided_axes(place) | (place.axes() & ~offset.axes());
-    access.varies = place.sizes() != 0;
-    access.tensor_bytes = is_scratch(tensor) ? 0 : static_cast<double>(graph_.type_of(tensor).byte_size());
-    access.is_cold =
-        access.tensor_bytes > kLeastColdBytes && (graph_.tensors[tensor].is_fixed || graph_.tensors[tensor].is_cold);
-    access.strides = mean_strides(compute_, offset, divided);
-    access.offset = offset.offset();
-    access.tensor = tensor;
-    access.divided = divided | dynamic;
+  void add_access(NestAccess access, const Expr& place, const ir::Condition& guard, AxisSet dynamic) {
+    access.is_cold = access.tensor_bytes > kLeastColdBytes &&
+                     (graph_.tensors[access.tensor].is_fixed || graph_.tensors[access.tensor].is_cold);
+    access.divided |= dynamic;
     if (!access.shifts.empty()) access.fixed_strides = access.strides;
     for (const ShiftTerm& term : access.shifts) add_drift(access, term);
     // Other data may move an access anywhere, so each step is taken to land on lines of its own.
-    int64_t stride = offset.range().high - offset.range().low + 1 + (kLineBytes / access.bytes);
+    const index::Range reach = as_priced(compute_, place).range();
+    int64_t stride = reach.high - reach.low + 1 + (kLineBytes / access.bytes);
     for (int axis = compute_.axis_count() - 1; axis >= 0; --axis) {
       if (!contains(dynamic, axis) || access.strides[axis] != 0) continue;
       access.strides[axis] = stride;
       stride = std::min(kFarthestStride / shape_.sizes[axis], stride) * shape_.sizes[axis];
     }
-    access.guarded = guard.axes();
     access.finish();
     shape_.widest_bytes = std::max(shape_.widest_bytes, access.bytes);
-    for (const Expr& margin : guard.margins()) add_border(margin, access.role == Access::Role::kTerm);
+    for (const Expr& margin : guard.margins()) add_border(margin, access.role == NestAccess::Role::kTerm);
     shape_.accesses.push_back(std::move(access));
   }
 
   // A term of a small range is taken to sweep it along its longest axis, and to stay nearby along the others.
-  void add_drift(Access& access, const ShiftTerm& term) const {
+  void add_drift(NestAccess& access, const ShiftTerm& term) const {
     constexpr double kLargestSweptBytes = 4 << 20;
     int64_t longest = 1;
     for (int axis = 0; axis < compute_.axis_count(); ++axis)
@@ -175,7 +147,7 @@ class ShapeReader {
   }
 
   Border& add_border(const Expr& given, bool is_in_term) {
-    const Expr margin = priced(is_in_term ? given : usual_side(given));
+    const Expr margin = as_priced(compute_, is_in_term ? given : usual_side(given));
     const auto known = std::ranges::find(margins_, margin);
     if (known != margins_.end()) return shape_.borders[known - margins_.begin()];
     margins_.push_back(margin);
@@ -197,22 +169,9 @@ class ShapeReader {
   const ir::Compute& compute_;
   NestShape shape_;
   std::vector<Expr> margins_;
-  std::vector<Expr> typical_axes_;
 };
 
 }  // namespace
-
-void Access::finish() {
-  axes = 0;
-  by_stride.clear();
-  by_stride.reserve(strides.size());
-  for (int axis = 0; axis < std::ssize(strides); ++axis) {
-    if (strides[axis] == 0) continue;
-    axes |= axis_bit(axis);
-    by_stride.push_back(axis);
-  }
-  std::ranges::sort(by_stride, {}, [&](int axis) { return std::pair(std::abs(strides[axis]), -axis); });
-}
 
 NestShape shape_of(const ir::Graph& graph, const ir::Compute& compute, std::span<const ScalarId> operands) {
   return ShapeReader(graph, compute).read(operands);
@@ -228,7 +187,7 @@ void merge_sizes(NestShape& shape, AxisSet constant_sizes) {
   for (size_t i = 1, inner = 0; i < order.size(); ++i) {
     const int low = order[inner];
     const int high = order[i];
-    const bool walk_as_one = std::ranges::all_of(shape.accesses, [&](const Access& access) {
+    const bool walk_as_one = std::ranges::all_of(shape.accesses, [&](const NestAccess& access) {
       return ((access.divided | access.guarded) & (axis_bit(low) | axis_bit(high))) == 0 &&
              access.strides[high] == access.strides[low] * shape.sizes[low];
     });
@@ -253,9 +212,9 @@ double Footprint::ways_needed(double way_bytes) const {
   return std::max(bytes() / (way_bytes * usable), way_bytes <= kPageBytes && aliased_runs > 1 ? aliased_runs : 0);
 }
 
-Footprint footprint(const Access& access, const PerAxis& sizes) { return footprint(access, sizes, nullptr); }
+Footprint footprint(const NestAccess& access, const PerAxis& sizes) { return footprint(access, sizes, nullptr); }
 
-Footprint footprint(const Access& access, const PerAxis& sizes,
+Footprint footprint(const NestAccess& access, const PerAxis& sizes,
                     const std::function<void(int64_t, int64_t)>& add_dimension) {
   Footprint result{.runs = static_cast<double>(access.planes)};
   int64_t run = access.bytes;

@@ -1,33 +1,21 @@
 // A nest in plain numbers, which the cost model can judge in microseconds.
 #pragma once
 
+#include "schedule/analysis/access.h"
 #include "schedule/cpu/nest.h"
 
 namespace steppe::schedule::cpu {
 
-struct Access {
+struct NestAccess : Access {
   enum class Role : std::uint8_t { kTerm, kEpilogue, kStore };
 
   Role role = Role::kTerm;
-  int bytes = 4;
-  double tensor_bytes = 0;  // 0 for scratch
-  bool is_cold = false;     // a weight, which the rest of the program has pushed out since its last use
-  bool varies = false;      // its strides or its offset, which are here those of the typical sizes
-  PerAxis strides;          // in elements; the mean one along an axis that is divided
-  int64_t offset = 0;
-  ir::TensorId tensor = 0;
-  AxisSet divided = 0;
-  AxisSet guarded = 0;
-  ElementType type = ElementType::kFloat32;  // as which it reads or writes a tensor
-  int planes = 1;                            // separate pieces of memory that the strides do not show
-  int operand = -1;                          // of the contraction
-  AxisSet axes = 0;                          // set by `finish`
-  std::vector<int> by_stride;                // those axes, smallest stride first
+  bool is_cold = false;  // a weight, which the rest of the program has pushed out since its last use
+  int planes = 1;        // separate pieces of memory that the strides do not show
+  int operand = -1;      // of the contraction
 
   std::vector<ShiftTerm> shifts;  // of a load that could be read through a window
   PerAxis fixed_strides;          // and its strides without them
-
-  void finish();
 };
 
 // Arithmetic that varies with the same axes.
@@ -67,7 +55,7 @@ struct NestShape {
   bool accumulates = false;
   int widest_bytes = 4;
   double longest_chain = 0;  // of instructions that each wait for the one before; 0 in a product
-  std::vector<Access> accesses;
+  std::vector<NestAccess> accesses;
   std::vector<Work> work;
   std::vector<Border> borders;
 
@@ -104,10 +92,10 @@ struct Footprint {
   double ways_needed(double way_bytes) const;
 };
 
-Footprint footprint(const Access& access, const PerAxis& sizes);
+Footprint footprint(const NestAccess& access, const PerAxis& sizes);
 
 // The same as rows of `run_bytes`. Calls `add_dimension` with the count and byte stride of each, innermost first.
-Footprint footprint(const Access& access, const PerAxis& sizes,
+Footprint footprint(const NestAccess& access, const PerAxis& sizes,
                     const std::function<void(int64_t, int64_t)>& add_dimension);
 
 // How many values |a| * x + |b| * y can take at most, for x below `xs` and y below `ys`.

@@ -30,7 +30,7 @@ std::optional<PackedDimension> window_dimension(Window window, const PerAxis& si
 }
 
 // The source's stride from one place of a dimension to the next.
-int64_t stride_along(const Access& source, const PackedDimension& dimension) {
+int64_t stride_along(const NestAccess& source, const PackedDimension& dimension) {
   return source.strides[dimension.axis] / dimension.step;
 }
 
@@ -40,8 +40,8 @@ AxisSet axes_of(const PackedDimension& dimension) {
 
 }  // namespace
 
-Access Packing::access(Access::Role role, size_t axis_count) const {
-  Access result{.role = role, .bytes = element_bytes, .strides = PerAxis(axis_count)};
+NestAccess Packing::access(NestAccess::Role role, size_t axis_count) const {
+  NestAccess result{{.bytes = element_bytes, .strides = PerAxis(axis_count)}, role};
   for (const PackedDimension& dimension : dimensions) {
     result.strides[dimension.axis] = dimension.stride * dimension.step / dimension.phases;
     if (dimension.partner == kNoAxis) continue;
@@ -53,7 +53,7 @@ Access Packing::access(Access::Role role, size_t axis_count) const {
   return result;
 }
 
-Packing pack(const Access& source, std::span<const Window> windows, const PerAxis& sizes, const Tiling& tiling,
+Packing pack(const NestAccess& source, std::span<const Window> windows, const PerAxis& sizes, const Tiling& tiling,
              int element_bytes, bool pads) {
   Packing packing{.element_bytes = element_bytes};
   std::vector<PackedDimension>& dimensions = packing.dimensions;
@@ -92,8 +92,9 @@ Packing pack(const Access& source, std::span<const Window> windows, const PerAxi
   return packing;
 }
 
-NestShape copy_shape(const Packing& packing, const NestShape& whole, const std::function<bool(const Access&)>& copies,
-                     const std::function<bool(const Work&)>& does, AxisSet constant_sizes) {
+NestShape copy_shape(const Packing& packing, const NestShape& whole,
+                     const std::function<bool(const NestAccess&)>& copies, const std::function<bool(const Work&)>& does,
+                     AxisSet constant_sizes) {
   const int phase = static_cast<int>(packing.dimensions.size());
   const auto translate = [&](AxisSet axes) {
     AxisSet result = 0;
@@ -101,7 +102,7 @@ NestShape copy_shape(const Packing& packing, const NestShape& whole, const std::
     return result | (phase > 0 && contains(result, 0) ? axis_bit(phase) : 0);
   };
   NestShape shape{.sizes = PerAxis(phase + 1, 1), .widest_bytes = std::max(4, whole.widest_bytes)};
-  Access scratch{.role = Access::Role::kStore, .bytes = packing.element_bytes, .strides = PerAxis(phase + 1)};
+  NestAccess scratch{{.bytes = packing.element_bytes, .strides = PerAxis(phase + 1)}, NestAccess::Role::kStore};
   for (int i = 0; i < phase; ++i) {
     shape.sizes[i] = packing.dimensions[i].size;
     scratch.strides[i] = packing.dimensions[i].stride;
@@ -111,24 +112,24 @@ NestShape copy_shape(const Packing& packing, const NestShape& whole, const std::
   scratch.strides[phase] = phases > 1 ? packing.dimensions[0].phase_stride : 0;
   scratch.finish();
 
-  for (const Access& access : whole.accesses) {
+  for (const NestAccess& access : whole.accesses) {
     if (!copies(access)) continue;
-    Access& copy = shape.accesses.emplace_back(
-        Access{.role = access.role == Access::Role::kStore ? access.role : Access::Role::kEpilogue,
-               .bytes = access.bytes,
-               .tensor_bytes = access.tensor_bytes,
-               .is_cold = access.is_cold,
-               .strides = PerAxis(phase + 1),
-               .offset = access.offset,
-               .divided = translate(access.divided),
-               .guarded = translate(access.guarded)});
+    NestAccess& copy = shape.accesses.emplace_back(
+        NestAccess{{.bytes = access.bytes,
+                    .tensor_bytes = access.tensor_bytes,
+                    .strides = PerAxis(phase + 1),
+                    .offset = access.offset,
+                    .divided = translate(access.divided),
+                    .guarded = translate(access.guarded)},
+                   access.role == NestAccess::Role::kStore ? access.role : NestAccess::Role::kEpilogue,
+                   access.is_cold});
     for (int i = 0; i < phase; ++i) copy.strides[i] = stride_along(access, packing.dimensions[i]);
     if (phases > 1) copy.strides[phase] = std::exchange(copy.strides[0], copy.strides[0] * phases);
     copy.finish();
     if (access.guarded != 0) shape.work.push_back({.axes = copy.axes, .cost = 2});
   }
-  if (!shape.accesses.empty() && shape.accesses.back().role == Access::Role::kStore) {
-    scratch.role = Access::Role::kEpilogue;
+  if (!shape.accesses.empty() && shape.accesses.back().role == NestAccess::Role::kStore) {
+    scratch.role = NestAccess::Role::kEpilogue;
     shape.accesses.insert(shape.accesses.begin(), std::move(scratch));
   } else {
     shape.accesses.push_back(std::move(scratch));

@@ -20,17 +20,18 @@ struct Packing {
   int element_bytes = 4;
 
   // How the main nest sees it.
-  Access access(Access::Role role, size_t axis_count) const;
+  NestAccess access(NestAccess::Role role, size_t axis_count) const;
 };
 
 // Keeps the order of `source`, but puts the vector axis innermost. With `pads`, rows start on whole vectors and no
 // stride is a large power of two.
-Packing pack(const Access& source, std::span<const Window> windows, const PerAxis& sizes, const Tiling& tiling,
+Packing pack(const NestAccess& source, std::span<const Window> windows, const PerAxis& sizes, const Tiling& tiling,
              int element_bytes, bool pads);
 
 // The nest that copies between a packing and the tensors of some accesses. Axis i is dimension i; the last axis is
 // the phase. `constant_sizes` are the compute's axes whose blocks are all equal.
-NestShape copy_shape(const Packing& packing, const NestShape& whole, const std::function<bool(const Access&)>& copies,
-                     const std::function<bool(const Work&)>& does, AxisSet constant_sizes);
+NestShape copy_shape(const Packing& packing, const NestShape& whole,
+                     const std::function<bool(const NestAccess&)>& copies, const std::function<bool(const Work&)>& does,
+                     AxisSet constant_sizes);
 
 }  // namespace steppe::schedule::cpu

@@ -12,7 +12,7 @@
 namespace steppe::schedule::cpu {
 namespace {
 
-using Role = Access::Role;
+using Role = NestAccess::Role;
 
 // For each thread.
 constexpr double kMaxPartialBytes = 2 << 20;
@@ -27,9 +27,9 @@ constexpr double kExposedBesideMemory = 0.5;
 // The fixed cost of compiling a function, as instructions.
 constexpr double kFunctionInstructions = 150;
 
-const Access& lead_of(const NestShape& shape, int operand) {
-  const Access* lead = &shape.accesses.back();
-  for (const Access& access : shape.accesses) {
+const NestAccess& lead_of(const NestShape& shape, int operand) {
+  const NestAccess* lead = &shape.accesses.back();
+  for (const NestAccess& access : shape.accesses) {
     const bool is_of_operand = access.role == Role::kTerm && std::max(access.operand, 0) == operand;
     if (is_of_operand && (lead->role != Role::kTerm || access.tensor_bytes > lead->tensor_bytes)) lead = &access;
   }
@@ -55,7 +55,7 @@ bool can_share(const Problem& problem, const Layout& layout, int operand) {
   const NestShape& shape = problem.shape;
   if (!layout.operands[operand] || shape.is_one_block || shape.varying_axes != 0) return false;
   const double bytes = bytes_of(*layout.operands[operand]) * blocks_of(layout, problem.operands[operand].axes);
-  return std::ranges::none_of(shape.accesses, &Access::varies) &&
+  return std::ranges::none_of(shape.accesses, &NestAccess::varies) &&
          4 * bytes <= static_cast<double>(problem.target.own_l3_bytes());
 }
 
@@ -82,7 +82,7 @@ NestShape main_shape(const Problem& problem, const Plan& plan, const Layout& lay
     return is_in_term ? operand >= 0 && plan.packs[operand] : layout.sums.has_value();
   };
   std::erase_if(shape.accesses,
-                [&](const Access& access) { return is_moved(access.role == Role::kTerm, access.operand); });
+                [&](const NestAccess& access) { return is_moved(access.role == Role::kTerm, access.operand); });
   std::erase_if(shape.work, [&](const Work& work) { return is_moved(work.is_in_term, work.operand); });
   if (layout.sums) std::erase_if(shape.borders, [](const Border& border) { return !border.is_in_term; });
   for (int i = 0; i < 2; ++i) {
@@ -97,11 +97,11 @@ NestShape main_shape(const Problem& problem, const Plan& plan, const Layout& lay
 }
 
 // Those that miss the core's caches, and move with every block or nearly so.
-std::vector<const Access*> preloaded_accesses(const Problem& problem, const Plan& plan, const Layout& layout) {
+std::vector<const NestAccess*> preloaded_accesses(const Problem& problem, const Plan& plan, const Layout& layout) {
   constexpr double kMostStepsForStores = 2;
-  std::vector<const Access*> accesses;
+  std::vector<const NestAccess*> accesses;
   if (layout.grid_order.empty() || problem.operands.empty()) return accesses;
-  for (const Access& access : problem.shape.accesses) {
+  for (const NestAccess& access : problem.shape.accesses) {
     const bool is_term = access.role == Role::kTerm;
     if (access.operand >= 0 && plan.shares[access.operand]) continue;
     if ((!access.is_cold && line_cycles(access.tensor_bytes, problem.target) == 0) || access.divided != 0 ||
@@ -209,7 +209,7 @@ class PlanModel {
   }
 
   // Whether a loop that the access ignores runs around one that moves it, so that only its first trip fetches.
-  bool arrives_in_bursts(const Access& access) const {
+  bool arrives_in_bursts(const NestAccess& access) const {
     bool is_repeated = false;
     for (int axis : layout_.tiling.order) {
       if (layout_.sizes[axis] <= layout_.tiling.tile[axis]) continue;
@@ -220,7 +220,7 @@ class PlanModel {
   }
 
   // Whether the tile broadcasts from a few long rows, so slowly that the hardware's prefetcher stays ahead.
-  bool reads_rows_slowly(const Access& access) const {
+  bool reads_rows_slowly(const NestAccess& access) const {
     constexpr int64_t kMostRows = 8;
     constexpr int64_t kLeastRowBytes = 2048;
     const Tiling& tiling = layout_.tiling;
@@ -240,7 +240,7 @@ class PlanModel {
     double reused = cost.refetching * runs;
     double filled = 0;
     double kept = 0;  // to fetch again what steps expect to find in the cache
-    for (const Access& access : shape.accesses) {
+    for (const NestAccess& access : shape.accesses) {
       const Footprint block = footprint(access, shape.sizes);
       const bool is_term = access.role == Role::kTerm;
       const double fetches = access.tensor_bytes == 0 ? 0
@@ -249,7 +249,7 @@ class PlanModel {
       filled += l2_share(block, target_);
       kept += std::max(0.0, runs - fetches) * block.lines * refetch_cycles(block, costs_) *
               (access.role == Role::kStore ? costs_.l2_store : 1);
-      if (std::ranges::count(layout_.preloaded, access.tensor, &Access::tensor) != 0) continue;
+      if (std::ranges::count(layout_.preloaded, access.tensor, &NestAccess::tensor) != 0) continue;
       (arrives_in_bursts(access)                                               ? reused
        : streamed_row_bytes(shape, layout_.tiling, access) >= kLongStreamBytes ? foreseen
        : reads_rows_slowly(access) ? slowly_read
@@ -265,7 +265,7 @@ class PlanModel {
     }
     double preloading = 0;
     double preloaded_lines = 0;
-    for (const Access* access : layout_.preloaded) {
+    for (const NestAccess* access : layout_.preloaded) {
       const Footprint block = footprint(*access, shape.sizes);
       const double fetches = (access->role == Role::kTerm ? runs : layout_.tasks) * fullness(access->axes, false);
       const double cycles =
@@ -305,7 +305,7 @@ class PlanModel {
     const Packing& packing = *layout_.operands[operand];
     const AxisSet axes = problem_.operands[operand].axes;
     const NestShape shape = copy_shape(
-        packing, problem_.shape, [&](const Access& access) { return access.operand == operand; },
+        packing, problem_.shape, [&](const NestAccess& access) { return access.operand == operand; },
         [&](const Work& work) { return work.operand == operand; }, constant_sizes());
     const double uses = loads_of(axes) * fullness(axes, false) * problem_.packing_shares[operand];
     if (!plan_.shares[operand]) return add_copy(shape, uses, layout_.preloads(operand));
@@ -322,7 +322,7 @@ class PlanModel {
     const double before = cycles_;
     const AxisSet outputs = ~problem_.shape.reduction_axes;
     add_copy(copy_shape(
-                 *layout_.sums, problem_.shape, [](const Access& access) { return access.role != Role::kTerm; },
+                 *layout_.sums, problem_.shape, [](const NestAccess& access) { return access.role != Role::kTerm; },
                  [](const Work& work) { return !work.is_in_term; }, constant_sizes()),
              plan_.parts > 1 ? plan_.parts : layout_.tasks * fullness(outputs, false), layout_.preloads(-1));
     if (plan_.parts == 1) return;
@@ -348,7 +348,7 @@ class PlanModel {
 
 bool cuts_updated_rows(const NestShape& shape, int axis, int64_t block) {
   constexpr int64_t kPrefetchedBytes = 1024;
-  const Access& store = shape.accesses.back();
+  const NestAccess& store = shape.accesses.back();
   return shape.sequential_axes != 0 && std::abs(store.strides[axis]) * block * store.bytes < kPrefetchedBytes;
 }
 

@@ -42,10 +42,10 @@ struct Layout {
   NestShape main;
   Tiling tiling;
   int64_t scratch_bytes = 0;
-  std::vector<const Access*> preloaded;  // of the problem
+  std::vector<const NestAccess*> preloaded;  // of the problem
 
   // Whether the tensors of an operand, or for -1 those of the stores, reach the cache before they are needed.
-  bool preloads(int operand) const { return std::ranges::count(preloaded, operand, &Access::operand) != 0; }
+  bool preloads(int operand) const { return std::ranges::count(preloaded, operand, &NestAccess::operand) != 0; }
 };
 
 // Gives nothing for choices that do not go together.

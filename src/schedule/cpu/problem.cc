@@ -69,10 +69,10 @@ std::vector<Window> windows_of(const ir::Compute& compute, ScalarId value) {
 Operand operand_of(const ir::Compute& compute, const NestShape& shape, ScalarId value, int number) {
   Operand operand{.value = value,
                   .axes = compute.body[value].axes,
-                  .layout = {.strides = PerAxis(compute.axes.size())},
+                  .layout = {{.strides = PerAxis(compute.axes.size())}},
                   .windows = windows_of(compute, value),
                   .is_plain_load = compute.body[value].is_plain_load()};
-  for (const Access& access : shape.accesses) {
+  for (const NestAccess& access : shape.accesses) {
     if (access.operand == number && compute.volume(access.axes) > compute.volume(operand.layout.axes))
       operand.layout = access;
   }
@@ -97,7 +97,7 @@ Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarge
   shape.dot = dot;
   if (takes_lanes) shape.widest_bytes = size_of(dot->row().left);
   for (int i = 0; i < std::ssize(factors); ++i) operands.push_back(operand_of(flat, shape, factors[i], i));
-  for (const Access& access : shape.accesses)
+  for (const NestAccess& access : shape.accesses)
     bytes += std::min(access.tensor_bytes, footprint(access, shape.sizes).bytes());
   passing_bytes = bytes;
 

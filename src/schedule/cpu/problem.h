@@ -20,7 +20,7 @@ struct Window {
 struct Operand {
   ir::ScalarId value = 0;
   AxisSet axes = 0;
-  Access layout;  // of its main load; with made-up strides for the axes that this does not move
+  NestAccess layout;  // of its main load; with made-up strides for the axes that this does not move
   std::vector<Window> windows;
   bool is_plain_load = false;
 };

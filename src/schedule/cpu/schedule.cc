@@ -103,15 +103,17 @@ std::vector<PlannedGroup> plan_groups(const ir::Graph& graph, std::span<Group> g
 }  // namespace
 
 Machine machine_of(const kernel::CpuTarget& target) {
+  // For a line from the third level, with no arithmetic to hide it.
+  constexpr double kSharedLineCycles = 3;
   const Coefficients& costs = coefficients_for(target);
   const auto shared_bytes = static_cast<double>(target.own_l3_bytes() * target.l3_caches_in_use());
-  return {target.vector_bytes,
-          target.vector_registers,
-          target.multiply_adds_per_cycle,
-          {static_cast<double>(target.l2_bytes), 0.5, 1.5, 3},
-          {shared_bytes, costs.from_l3.begins, costs.from_l3.ends, costs.memory.line},
-          target.threads,
-          target.dots & kernel::kVectorDots};
+  return {.vector_bytes = target.vector_bytes,
+          .vector_registers = target.vector_registers,
+          .vectors_per_cycle = target.multiply_adds_per_cycle,
+          .own_cache = {static_cast<double>(target.l2_bytes), 0.5, 1.5, kSharedLineCycles},
+          .shared_cache = {shared_bytes, costs.from_l3.begins, costs.from_l3.ends, costs.memory.line},
+          .threads = target.threads,
+          .dots = target.dots & kernel::kVectorDots};
 }
 
 Schedule schedule_graph(ir::Graph graph, const Planning& planning) {

@@ -100,14 +100,14 @@ class BlockCutter {
 
   Measure measure() const {
     Measure result;
-    for (const Access& access : shape_.accesses) {
+    for (const NestAccess& access : shape_.accesses) {
       const Footprint block = footprint(access, sizes_);
       double elements = 1;
       for (int axis : access.by_stride) elements *= static_cast<double>(sizes_[axis]);
       // Packing widens elements, and leaves out the gaps between them.
       const double packed = std::min(elements, block.bytes() / access.bytes) * shape_.widest_bytes;
       if (!resident_ || access.operand == resident_) result.bytes += std::max(packed, block.bytes() / 2);
-      result.traffic += (block.lines + (6 * block.runs)) * (access.role == Access::Role::kStore ? 0.7 : 1);
+      result.traffic += (block.lines + (6 * block.runs)) * (access.role == NestAccess::Role::kStore ? 0.7 : 1);
     }
     result.traffic *= count(~AxisSet{0});
     return result;
@@ -153,7 +153,7 @@ class Search {
       for (const RatedTiling& tile : group) ideal_cycles_ = std::min(ideal_cycles_, tile.cycles);
     }
     ideal_cycles_ += problem.bytes / 16;
-    for (const Access& access : shape_.accesses) {
+    for (const NestAccess& access : shape_.accesses) {
       if (!access.is_cold) continue;
       const double lines = std::min(access.tensor_bytes / kLineBytes, footprint(access, shape_.sizes).lines);
       cold_cycles_ += lines * line_cycles(static_cast<double>(problem.target.l3_bytes), problem.target);
@@ -288,7 +288,7 @@ class Search {
                                                    : -1,
               .task_lead = resident.value_or(-1)};
     plan.tiling.splits_borders = true;
-    const auto is_strided = [&](const Access& access) {
+    const auto is_strided = [&](const NestAccess& access) {
       return tiling.vector_axis != kNoAxis && access.strides[tiling.vector_axis] != 0 &&
              access.strides[tiling.vector_axis] != 1;
     };
@@ -339,7 +339,7 @@ class Search {
     if (!shape_.borders.empty()) attempt([](Plan& plan) { plan.tiling.splits_borders = !plan.tiling.splits_borders; });
     if (is_far(problem_.bytes, problem_.target))
       attempt([](Plan& plan) { plan.tiling.prefetches = !plan.tiling.prefetches; });
-    const bool has_cold = std::ranges::any_of(shape_.accesses, &Access::is_cold);
+    const bool has_cold = std::ranges::any_of(shape_.accesses, &NestAccess::is_cold);
     if (!problem_.operands.empty() && (has_cold || problem_.bytes > static_cast<double>(problem_.target.l2_bytes))) {
       attempt([](Plan& plan) {
         plan.preloads = !plan.preloads;

@@ -46,7 +46,7 @@ bool may_be_vector(const NestShape& shape, int axis) {
 // Axes along which an access that is strided in the lanes has consecutive elements.
 AxisSet neighbour_axes(const NestShape& shape, int vector_axis) {
   AxisSet axes = 0;
-  for (const Access& access : shape.accesses) {
+  for (const NestAccess& access : shape.accesses) {
     if (std::abs(access.strides[vector_axis]) <= 1 || contains(access.divided, vector_axis)) continue;
     for (int axis : access.by_stride) {
       // Unrolling keeps a fold's order only along its last axis.
@@ -108,7 +108,7 @@ std::optional<Tiling> with_sliding_rows(const NestShape& shape, Tiling tiling) {
 }
 
 // The tile with several short axes that lie between two lanes of an access, as channels and phases may.
-std::optional<Tiling> with_short_neighbours(const NestShape& shape, const Access& access, Tiling tiling) {
+std::optional<Tiling> with_short_neighbours(const NestShape& shape, const NestAccess& access, Tiling tiling) {
   const int along = tiling.vector_axis;
   const AxisSet candidates = ~(axis_bit(along) | shape.ordered_axes() | shape.varying_axes | access.divided);
   const Neighbours neighbours = neighbours_in(shape.sizes, access.strides, candidates,
@@ -135,7 +135,7 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
   };
   const AxisSet neighbours = neighbour_axes(shape, axis);
   add(1, kNoAxis, 1);
-  for (const Access& access : shape.accesses) {
+  for (const NestAccess& access : shape.accesses) {
     const std::optional<Tiling> whole = neighbours == 0 ? std::nullopt : with_short_neighbours(shape, access, tiling);
     if (whole && std::ranges::count(tilings, whole->tile, &Tiling::tile) == 0) tilings.push_back(*whole);
   }
@@ -145,8 +145,8 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
   if (neighbours == 0 && shape.sizes[axis] <= kShortRowVectors * lanes) add(kShortRowVectors, kNoAxis, 1);
   for (int other = 0; other < shape.axis_count(); ++other) {
     // Rows of outputs that a term's load does not move share that load.
-    const auto is_shared = [&](const Access& access) {
-      return access.role == Access::Role::kTerm && !contains(access.axes, other);
+    const auto is_shared = [&](const NestAccess& access) {
+      return access.role == NestAccess::Role::kTerm && !contains(access.axes, other);
     };
     if (other != axis && !shape.is_reduction(other) && shape.sizes[other] > 1 &&
         std::ranges::any_of(shape.accesses, is_shared)) {
@@ -154,7 +154,7 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
       for (int64_t sums : {12, 24}) add(std::max<int64_t>(1, sums / rows / shape.reductions), other, rows);
     }
     // Rows that pick the same lanes share the work of finding them.
-    const auto picks_alike = [&](const Access& access) {
+    const auto picks_alike = [&](const NestAccess& access) {
       const AxisSet picking = picking_axes(access.shifts, axis);
       return picking != 0 && !contains(picking | shape.reduction_axes | shape.sequential_axes, other);
     };
@@ -172,7 +172,7 @@ void add_tilings_along(const NestShape& shape, int axis, int lanes, std::vector<
 // Vectors of two or four registers, for long chains of arithmetic on consecutive elements.
 void add_wide_tilings(const NestShape& shape, int axis, const CpuTarget& target, std::vector<Tiling>& tilings) {
   constexpr double kNoticeable = 0.25;
-  const auto is_plain = [&](const Access& access) {
+  const auto is_plain = [&](const NestAccess& access) {
     return (access.strides[axis] == 0 || access.strides[axis] == 1) && !contains(access.divided | access.guarded, axis);
   };
   if (chain_stalls(shape, target) < kNoticeable) return;
@@ -188,7 +188,7 @@ void add_wide_tilings(const NestShape& shape, int axis, const CpuTarget& target,
 
 class ProductTiles {
  public:
-  ProductTiles(const NestShape& shape, const Access& lhs, const Access& rhs, const CpuTarget& target)
+  ProductTiles(const NestShape& shape, const NestAccess& lhs, const NestAccess& rhs, const CpuTarget& target)
       : shape_(shape), operands_{&lhs, &rhs}, target_(target) {}
 
   std::vector<RatedTiling> along(int axis) {
@@ -268,7 +268,7 @@ class ProductTiles {
     // A last step that is not whole takes code of its own.
     if (steps > 4 && size % steps != 0 && size % (steps - 1) == 0) --steps;
     if (steps <= 1) return 1;
-    const auto shares_loads = [&](const Access* operand) {
+    const auto shares_loads = [&](const NestAccess* operand) {
       const int64_t before = distinct_values(*operand, tiling_);
       tiling_.tile[axis] = steps;
       const int64_t after = distinct_values(*operand, tiling_);
@@ -281,7 +281,7 @@ class ProductTiles {
   // How many different sets of lanes data picks in one step.
   double picks() const {
     AxisSet picking = 0;
-    for (const Access* operand : operands_) picking |= picking_axes(operand->shifts, tiling_.vector_axis);
+    for (const NestAccess* operand : operands_) picking |= picking_axes(operand->shifts, tiling_.vector_axis);
     double count = picking == 0 ? 0 : 1;
     for (int axis = 0; axis < shape_.axis_count(); ++axis)
       count *= contains(picking, axis) ? static_cast<double>(tiling_.copies(axis)) : 1;
@@ -289,7 +289,7 @@ class ProductTiles {
   }
 
   // Whether the tile streams through so many rows of one cache set that they evict what is prefetched for each other.
-  bool crowds_a_set(const Access& operand, int64_t products) const {
+  bool crowds_a_set(const NestAccess& operand, int64_t products) const {
     return shape_.is_reduction(tiling_.vector_axis) && std::abs(operand.strides[tiling_.vector_axis]) == 1 &&
            distinct_values(operand, tiling_) == products &&
            footprint(operand, tiling_.tile).aliased_runs >= std::max(2, target_.l1_ways);
@@ -333,7 +333,7 @@ class ProductTiles {
   }
 
   const NestShape& shape_;
-  std::array<const Access*, 2> operands_;
+  std::array<const NestAccess*, 2> operands_;
   const CpuTarget& target_;
   Tiling tiling_;
   Rates rates_{};
@@ -360,8 +360,8 @@ std::vector<Tiling> general_tilings(const NestShape& shape, const CpuTarget& tar
   return tilings;
 }
 
-std::vector<std::vector<RatedTiling>> product_tilings(const NestShape& shape, const Access& lhs, const Access& rhs,
-                                                      const CpuTarget& target) {
+std::vector<std::vector<RatedTiling>> product_tilings(const NestShape& shape, const NestAccess& lhs,
+                                                      const NestAccess& rhs, const CpuTarget& target) {
   ProductTiles tiles(shape, lhs, rhs, target);
   std::vector<std::vector<RatedTiling>> result;
   result.reserve(shape.sizes.size());
@@ -371,12 +371,13 @@ std::vector<std::vector<RatedTiling>> product_tilings(const NestShape& shape, co
   return result;
 }
 
-std::vector<int> loop_order(const NestShape& shape, const Access& lead) {
-  const Access* largest_term = &lead;
-  for (const Access& access : shape.accesses) {
+std::vector<int> loop_order(const NestShape& shape, const NestAccess& lead) {
+  const NestAccess* largest_term = &lead;
+  for (const NestAccess& access : shape.accesses) {
     const bool is_larger =
-        largest_term->role != Access::Role::kTerm || access.tensor_bytes > largest_term->tensor_bytes;
-    if (lead.role != Access::Role::kTerm && access.role == Access::Role::kTerm && is_larger) largest_term = &access;
+        largest_term->role != NestAccess::Role::kTerm || access.tensor_bytes > largest_term->tensor_bytes;
+    if (lead.role != NestAccess::Role::kTerm && access.role == NestAccess::Role::kTerm && is_larger)
+      largest_term = &access;
   }
   std::vector<int> order(shape.sizes.size());
   std::iota(order.begin(), order.end(), 0);
@@ -401,7 +402,8 @@ CopyCost best_copy(const NestShape& shape, double runs, const CpuTarget& target,
   const auto consider = [&](const Tiling& tiling) {
     const NestCost cost = nest_cost(shape, tiling, target);
     double memory = cost.refetching;
-    for (const Access& access : shape.accesses) memory += memory_cycles(shape, tiling, access, target, kernel_bytes);
+    for (const NestAccess& access : shape.accesses)
+      memory += memory_cycles(shape, tiling, access, target, kernel_bytes);
     const double cycles = overlap(cost.cycles, memory, coefficients_for(target).memory_overlap);
     const double total = (cycles * runs) + (cost.instructions * kCyclesPerCompiledInstruction);
     if (total >= least) return;
@@ -411,7 +413,7 @@ CopyCost best_copy(const NestShape& shape, double runs, const CpuTarget& target,
   // Worth trying as the vector: the axes that make up the first vector of the source or of the target.
   std::vector<Tiling> tilings;
   AxisSet tried = 0;
-  for (const Access* access : {&shape.accesses.back(), &shape.accesses.front()}) {
+  for (const NestAccess* access : {&shape.accesses.back(), &shape.accesses.front()}) {
     int64_t elements = 1;
     for (int axis : access->by_stride) {
       if (shape.sizes[axis] == 1) continue;

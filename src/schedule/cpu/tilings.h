@@ -18,11 +18,11 @@ struct RatedTiling {
 };
 
 // For a sum of products of these operands: for each vector axis, the best few tiles that fit in the registers.
-std::vector<std::vector<RatedTiling>> product_tilings(const NestShape& shape, const Access& lhs, const Access& rhs,
-                                                      const CpuTarget& target);
+std::vector<std::vector<RatedTiling>> product_tilings(const NestShape& shape, const NestAccess& lhs,
+                                                      const NestAccess& rhs, const CpuTarget& target);
 
 // Walks `lead` by ascending address, and keeps its data still in the innermost loops where it can.
-std::vector<int> loop_order(const NestShape& shape, const Access& lead);
+std::vector<int> loop_order(const NestShape& shape, const NestAccess& lead);
 
 // Compiling takes about this many cycles for each instruction, spread over a couple of thousand runs.
 constexpr double kCyclesPerCompiledInstruction = 20;

@@ -11,7 +11,7 @@ constexpr double kRoomToGrow = 0.4;
 
 double bytes_of(const NestShape& shape, const PerAxis& sizes) {
   double bytes = 0;
-  for (const Access& access : shape.accesses) {
+  for (const NestAccess& access : shape.accesses) {
     // The typical strides would have the rows of a larger block overlap.
     double growth = 1;
     PerAxis typical = sizes;

@@ -33,40 +33,26 @@ int64_t factor_of_shift(const ir::Body& body, ScalarId id, AxisSet axes, int dep
   return is_scaled ? magnitude_of(body[scalar.operands[1]]) : 1;
 }
 
-int64_t stride_along(const Expr& offset, int axis, int64_t extent) {
-  constexpr int64_t kSampledSteps = 31;
-  if (!contains(offset.nonlinear_axes(), axis)) return std::abs(offset.coefficient(axis));
-  const int64_t steps = std::min(kSampledSteps, extent - 1);
-  const auto at = [&](int64_t place) { return evaluate(offset, [&](int id) { return id == axis ? place : 0; }); };
-  return std::max<int64_t>(1, std::abs(at(steps) - at(0)) / steps);
-}
-
-Access describe(const ir::Graph& graph, const ir::Compute& flat, ir::TensorId tensor, const Expr& offset,
-                const Condition& guard, const ir::Shifts& shifts) {
-  const TensorType& type = graph.type_of(tensor);
+ThreadAccess describe(const ir::Graph& graph, const ir::Compute& flat, ir::TensorId tensor, const Expr& offset,
+                      const Condition& guard, const ir::Shifts& shifts) {
   const AxisSet dynamic = shifts.empty() ? 0 : flat.body[shifts.at(0)].axes;
-  Access access{.element_bytes = size_of(type.element),
-                .tensor_bytes = static_cast<double>(type.byte_size()),
-                .axes = (offset.axes() | dynamic) & (axis_bit(flat.axis_count()) - 1),
-                .guard_axes = guard.axes(),
-                .margins = static_cast<int>(guard.margins().size()),
-                .divisions = offset.divisions(),
-                .strides = PerAxis(flat.axes.size()),
-                .widest = PerAxis(flat.axes.size(), 1)};
+  ThreadAccess access{access_of(graph, flat, tensor, graph.type_of(tensor).element, offset, guard)};
+  access.margins = static_cast<int>(guard.margins().size());
+  access.divisions = offset.divisions();
+  access.widest.assign(flat.axes.size(), 1);
   for (int axis = 0; axis < flat.axis_count(); ++axis) {
-    if (!contains(access.axes, axis)) continue;
-    access.by_stride.push_back(axis);
-    access.strides[axis] = stride_along(at_typical_sizes(offset), axis, flat.axes[axis].typical());
+    access.strides[axis] = std::abs(access.strides[axis]);
     // Neighbours are guessed to read places that are near, as a resize's do.
     if (contains(dynamic, axis)) access.strides[axis] += 2 * factor_of_shift(flat.body, shifts.at(0), axis_bit(axis));
     if (offset.coefficient(axis) != 1 || contains(offset.nonlinear_axes() | dynamic | guard.axes(), axis)) continue;
     const Expr others = offset - index::axis(axis, flat.axes[axis].extent);
-    const int64_t width = std::gcd(kVectorBytes / access.element_bytes,
-                                   std::gcd(common_factor(others), common_factor(flat.axes[axis].end())));
+    const int64_t width =
+        std::gcd(kVectorBytes / access.bytes, std::gcd(common_factor(others), common_factor(flat.axes[axis].end())));
     access.widest[axis] = shifts.empty() ? width : std::gcd(width, divisor_of(flat.body, shifts.at(0)));
   }
-  std::ranges::sort(access.by_stride, {},
-                    [&](int axis) { return std::pair(access.strides[axis], -flat.axes[axis].typical()); });
+  access.finish();
+  std::ranges::stable_sort(access.by_stride, {},
+                           [&](int axis) { return std::pair(access.strides[axis], -flat.axes[axis].typical()); });
   return access;
 }
 
@@ -77,10 +63,10 @@ int64_t divisor_of(const ir::Body& body, ScalarId shift) {
   return std::gcd(factor_of_shift(body, shift, 0), int64_t{kVectorBytes});
 }
 
-double Access::pieces(const PerAxis& box, int unit, const PerAxis& spacing) const {
+double ThreadAccess::pieces(const PerAxis& box, int unit, const PerAxis& spacing) const {
   // The points seen so far are `runs` rows of `count`, which lie `pitch` bytes apart.
   double runs = 1;
-  double pitch = element_bytes;
+  double pitch = bytes;
   double count = 1;
   double in_run = 0;
   const auto close_row = [&] {
@@ -92,7 +78,7 @@ double Access::pieces(const PerAxis& box, int unit, const PerAxis& spacing) cons
   };
   for (int axis : by_stride) {
     if (box[axis] == 1) continue;
-    const auto stride = static_cast<double>(strides[axis] * element_bytes * (spacing.empty() ? 1 : spacing[axis]));
+    const auto stride = static_cast<double>(strides[axis] * bytes * (spacing.empty() ? 1 : spacing[axis]));
     if (stride <= pitch * count || (in_run == 0 && stride <= unit)) {
       count += static_cast<double>(box[axis] - 1) * stride / pitch;
       continue;
@@ -105,8 +91,8 @@ double Access::pieces(const PerAxis& box, int unit, const PerAxis& spacing) cons
   return runs * in_run;
 }
 
-std::vector<Access> accesses_of(const ir::Graph& graph, const ir::Compute& flat) {
-  std::vector<Access> accesses;
+std::vector<ThreadAccess> accesses_of(const ir::Graph& graph, const ir::Compute& flat) {
+  std::vector<ThreadAccess> accesses;
   accesses.reserve(flat.stores.size());
   for (const ir::Store& store : flat.stores)
     accesses.push_back(describe(graph, flat, store.tensor, store.indices[0], store.guard, store.shifts));
@@ -117,20 +103,20 @@ std::vector<Access> accesses_of(const ir::Graph& graph, const ir::Compute& flat)
   return accesses;
 }
 
-std::vector<const Access*> loads_for(const ir::Compute& flat, std::span<const Access> accesses,
-                                     std::span<const ScalarId> values) {
+std::vector<const ThreadAccess*> loads_for(const ir::Compute& flat, std::span<const ThreadAccess> accesses,
+                                           std::span<const ScalarId> values) {
   const std::vector<ScalarId> needed = flat.loads_for(values);
-  std::vector<const Access*> loads;
-  for (const Access& access : accesses) {
+  std::vector<const ThreadAccess*> loads;
+  for (const ThreadAccess& access : accesses) {
     if (access.load && std::ranges::binary_search(needed, *access.load)) loads.push_back(&access);
   }
-  std::ranges::sort(loads, std::greater(), [&](const Access* access) {
+  std::ranges::sort(loads, std::greater(), [&](const ThreadAccess* access) {
     return std::tuple(flat.volume(access->axes), access->tensor_bytes, -*access->load);
   });
   return loads;
 }
 
-std::vector<int> order_by(const ir::Compute& flat, const Access* access) {
+std::vector<int> order_by(const ir::Compute& flat, const ThreadAccess* access) {
   std::vector<int> order = access == nullptr ? std::vector<int>{} : access->by_stride;
   for (int axis = flat.axis_count(); axis-- > 0;) {
     if (access == nullptr || !contains(access->axes, axis)) order.push_back(axis);

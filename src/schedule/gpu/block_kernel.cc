@@ -18,19 +18,19 @@ constexpr ElementType kWord = ElementType::kUInt32;
 
 class BlockKernel {
  public:
-  BlockKernel(const ir::Compute& flat, const Product& product, const BlockPlan& plan)
+  BlockKernel(Code& code, const ir::Compute& flat, const BlockPlan& plan)
       : compute_(flat),
-        product_(product),
+        product_(plan.product),
         plan_(plan),
-        layout_(product, plan),
-        code_(flat, layout_.tiles[0] * layout_.tiles[1] * plan.batch.exact_size() * plan.parts, plan.threads()),
+        layout_(plan),
+        code_(code),
         builder_(code_.builder()),
-        word_type_(plan.uses_tensor_cores ? kWord : product.sum_type),
+        word_type_(plan.uses_tensor_cores ? kWord : product_.sum_type),
         shared_(code_.add_shared(word_type_, layout_.words)),
         origin_(flat.axes.size()) {}
 
-  Lowered run() && {
-    place_block();
+  void run(const Expr& block) && {
+    place_block(block);
     const Value zero = builder_.constant({product_.sum_type, 1}, 0);
     sums_.resize(layout_.in_thread[0] * layout_.in_thread[1]);
     for (Value& sum : sums_) sum = builder_.variable(zero);
@@ -56,7 +56,6 @@ class BlockKernel {
       store_sums(round);
       if (layout_.rounds > 1) code_.barrier();
     });
-    return std::move(code_).finish();
   }
 
  private:
@@ -70,8 +69,7 @@ class BlockKernel {
   };
 
   // Neighbouring blocks share the tile of the longer side, which then comes from memory once.
-  void place_block() {
-    Expr rest = code_.block();
+  void place_block(Expr rest) {
     const auto take = [&](const Expr& count) {
       const Code::Division parts = code_.divide(rest, count);
       rest = parts.quotient;
@@ -81,7 +79,7 @@ class BlockKernel {
     for (int side : {first, 1 - first}) tile_numbers_[side] = take(layout_.tiles[side]);
     code_.place(plan_.batch, take(plan_.batch.exact_size()), origin_);
     rest = code_.at_most(rest, plan_.parts - 1);
-    if (plan_.parts > 1) code_.set_part(rest);
+    if (plan_.parts > 1) code_.bind(kPartSlot, rest);
     first_step_ = rest * layout_.steps_in_part;
     end_step_ = code_.at_most(first_step_ + layout_.steps_in_part, layout_.steps);
 
@@ -334,7 +332,7 @@ class BlockKernel {
   const Product& product_;
   const BlockPlan& plan_;
   BlockLayout layout_;
-  Code code_;
+  Code& code_;
   kernel::Builder& builder_;
   ElementType word_type_;
   int shared_;
@@ -350,8 +348,8 @@ class BlockKernel {
 
 }  // namespace
 
-BlockLayout::BlockLayout(const Product& product, const BlockPlan& plan)
-    : word_bytes(size_of(product.sum_type)),
+BlockLayout::BlockLayout(const BlockPlan& plan)
+    : word_bytes(size_of(plan.product.sum_type)),
       vector_words(kVectorBytes / word_bytes),
       steps(ceil_quotient(plan.depth.exact_size(), plan.step)),
       steps_in_part(ceil_quotient(steps, plan.parts)),
@@ -364,6 +362,7 @@ BlockLayout::BlockLayout(const Product& product, const BlockPlan& plan)
         plan.uses_tensor_cores ? plan.tile[side] * plan.step / 2 : (plan.tile[side] + vector_words) * plan.step;
     tiles[side] = ceil_quotient(plan.sides[side].exact_size(), plan.tile[side]);
   }
+  blocks_in_part = tiles[0] * tiles[1] * plan.batch.exact_size();
   constexpr int kAffordableBytes = 20 << 10;
   const int staged = 2 * (stage_words[0] + stage_words[1]);
   const auto sum_words = [&] { return plan.tile[0] / rounds * sum_pitch; };
@@ -377,8 +376,18 @@ int BlockLayout::passes(const BlockPlan& plan, int side) {
   return static_cast<int>(ceil_div(plan.tile[side] / staging.across * (plan.step / staging.deep), plan.threads()));
 }
 
-Lowered lower(const ir::Compute& flat, const Product& product, const BlockPlan& plan) {
-  return BlockKernel(flat, product, plan).run();
+Lowered lower(const ir::Compute& flat, const BlockPlan& plan) {
+  Code code({&flat, 1}, BlockLayout(plan).blocks_in_part * plan.parts, plan.threads());
+  BlockKernel(code, flat, plan).run(code.block());
+  return std::move(code).finish();
+}
+
+void write_in_turns(Code& code, const ir::Compute& flat, const BlockPlan& plan) {
+  const BlockLayout layout(plan);
+  code.loop(0, layout.blocks_in_part, 0, [&](const Expr& block) {
+    BlockKernel(code, flat, plan).run(block);
+    if (layout.rounds == 1 && layout.blocks_in_part != 1) code.barrier();
+  });
 }
 
 }  // namespace steppe::schedule::gpu

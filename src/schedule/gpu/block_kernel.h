@@ -12,7 +12,7 @@ constexpr int kPanelTerms = 32;
 
 // Where a plan keeps things in its one shared buffer, in words: sums, or pairs of 16-bit terms.
 struct BlockLayout {
-  BlockLayout(const Product& product, const BlockPlan& plan);
+  explicit BlockLayout(const BlockPlan& plan);
 
   int word_bytes;
   int vector_words;
@@ -22,6 +22,7 @@ struct BlockLayout {
   Expr steps;
   Expr steps_in_part;
   std::array<Expr, 2> tiles;
+  Expr blocks_in_part;
   // The sums leave through the same memory, some rows in each round.
   int rounds = 1;
   int sum_pitch;
@@ -37,6 +38,8 @@ std::optional<Product> product_of(const Problem& problem);
 void add_block_candidates(const Problem& problem, const Product& product, std::vector<Candidate>& candidates);
 
 // If the plan has parts, the compute must store to `part_symbol`'s place.
-Lowered lower(const ir::Compute& flat, const Product& product, const BlockPlan& plan);
+Lowered lower(const ir::Compute& flat, const BlockPlan& plan);
+// One block does the work of all, one after the other. Needs: no parts.
+void write_in_turns(Code& code, const ir::Compute& flat, const BlockPlan& plan);
 
 }  // namespace steppe::schedule::gpu

@@ -79,7 +79,8 @@ class BlockSearch {
   }
 
   void run() {
-    BlockPlan plan{.batch = space_of(compute_, order_by(compute_, &store_), product_.batch_axes),
+    BlockPlan plan{.product = product_,
+                   .batch = space_of(compute_, order_by(compute_, &store_), product_.batch_axes),
                    .uses_tensor_cores = tile_rate_ > 0};
     plan.sides[0] = space_of(compute_, orders_[0], product_.side_axes[0]);
     std::vector<int> longest_first = orders_[0];
@@ -133,15 +134,15 @@ class BlockSearch {
     }
     plan.tile = shape.tile;
     plan.workers = shape.workers;
-    if (plan.stored_run > plan.tile[1]) return;
+    if (plan.stored_run > plan.tile[1] || (problem_.slice && plan.threads() != problem_.slice->threads)) return;
     std::array<CopyCost, 2> copies;
     for (int side : {0, 1}) {
       if (plan.tile[side] * plan.step > kMostCopiedElements * plan.threads()) return;
       copies[side] = choose_staging(plan, side);
     }
     plan.parts = 1;
-    const BlockLayout whole(product_, plan);
-    const auto blocks = static_cast<double>(typical(whole.tiles[0] * whole.tiles[1]) * plan.batch.size());
+    const BlockLayout whole(plan);
+    const auto blocks = static_cast<double>(typical(whole.blocks_in_part));
     for (int parts : part_counts(problem_, blocks, typical(whole.steps))) {
       plan.parts = parts;
       Demand demand = demand_of(plan, copies);
@@ -203,7 +204,7 @@ class BlockSearch {
     CopyCost cost{.instructions = (kInstructionsPerDigit * digits * (shares_indices ? 1 : passes)) +
                                   (elements * producer_costs_[side]),
                   .registers = 2 * passes};
-    for (const Access* load : loads_[side]) {
+    for (const ThreadAccess* load : loads_[side]) {
       const auto along = [&](int axis, int run) {
         return axis == kNoAxis || !contains(load->axes, axis)
                    ? 1
@@ -211,15 +212,14 @@ class BlockSearch {
       };
       const double loads = along(across_axis, across) * along(deep_axis, deep);
       const double tests = (load->margins + std::ssize(product_.domains[side].margins())) *
-                           (contains(load->guard_axes, deep_axis) ? deep : 1);
+                           (contains(load->guarded, deep_axis) ? deep : 1);
       cost.instructions += passes * ((loads * (2 + (kInstructionsPerDigit * load->divisions))) + tests);
       cost.line_visits += requests * loads * load->pieces(lanes, kCacheLineBytes, spacing);
       // Half of a sector that a step leaves unused is taken to be still in the core's cache at the next.
-      cost.cache_bytes += ((kSectorBytes * load->pieces(block, kSectorBytes)) +
-                           (load->element_bytes * load->pieces(block, load->element_bytes))) /
-                          2;
-      if (load->axes == loads_[side][0]->axes)
-        cost.registers += std::max(passes * loads, elements * load->element_bytes / 4);
+      if (!load->is_shared)
+        cost.cache_bytes +=
+            ((kSectorBytes * load->pieces(block, kSectorBytes)) + (load->bytes * load->pieces(block, load->bytes))) / 2;
+      if (load->axes == loads_[side][0]->axes) cost.registers += std::max(passes * loads, elements * load->bytes / 4);
     }
     const double stores = plan.uses_tensor_cores ? across : deep;
     const double stored_bytes = plan.uses_tensor_cores ? 2 * deep : across * size_of(product_.sum_type);
@@ -232,7 +232,7 @@ class BlockSearch {
   }
 
   Demand demand_of(const BlockPlan& plan, const std::array<CopyCost, 2>& copies) const {
-    const BlockLayout layout(product_, plan);
+    const BlockLayout layout(plan);
     const auto [rows, columns] = layout.in_thread;
     const double requests = static_cast<double>(plan.threads()) / kRequestThreads;
     const double words = layout.word_bytes / 4.0;
@@ -273,7 +273,7 @@ class BlockSearch {
     demand.instructions +=
         (rows * columns * (epilogue_cost_ + 1)) + ((runs + 4) * (4 + (kInstructionsPerDigit * digits)));
     demand.line_visits += requests * ((runs * store_.pieces(lanes, kCacheLineBytes)) + (2 * rows * columns * words));
-    demand.cache_bytes += requests * runs * kSectorBytes * store_.pieces(lanes, kSectorBytes);
+    if (!store_.is_shared) demand.cache_bytes += requests * runs * kSectorBytes * store_.pieces(lanes, kSectorBytes);
     // A step's loads wait behind the one before, which hides part of their latency.
     demand.round_trips = 2 + (0.6 * steps);
     return demand;
@@ -283,8 +283,8 @@ class BlockSearch {
   const ir::Compute& compute_;
   const Product& product_;
   std::vector<Candidate>& candidates_;
-  const Access& store_;
-  std::array<std::vector<const Access*>, 2> loads_;
+  const ThreadAccess& store_;
+  std::array<std::vector<const ThreadAccess*>, 2> loads_;
   std::array<std::vector<int>, 2> orders_;
   std::array<double, 2> producer_costs_{};
   double epilogue_cost_ = 0;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 #include <numeric>
+#include <ranges>
 
 namespace steppe::schedule::gpu {
 namespace {
@@ -33,9 +34,13 @@ int last_symbol(const Atom& atom) {
 
 }  // namespace
 
-Expr part_symbol(int parts) { return index::variable(index::kMaxAxes, {0, parts - 1}); }
+Expr part_symbol(int parts) { return block_symbol(kPartSlot, {0, parts - 1}); }
 
-Code::Code(const ir::Compute& flat, const Expr& blocks, int threads) : compute_(flat), threads_(threads) {
+Code::Code(std::span<const ir::Compute> computes, const Expr& blocks, int threads, int slots)
+    : symbols_(slots), threads_(threads) {
+  for (const ir::Compute& compute : computes) {
+    for (const ir::Store& store : compute.stores) written_.insert(store.tensor);
+  }
   if (typical(blocks) > kMostBlocks) throw InputError("this op needs more than 2^31 blocks of threads");
   result_.blocks = blocks;
   const auto read = [&](int slot) { return builder_.convert(builder_.block_value(slot), ElementType::kInt32); };
@@ -45,6 +50,7 @@ Code::Code(const ir::Compute& flat, const Expr& blocks, int threads) : compute_(
 
 Expr Code::name(Value number, index::Range range) {
   symbols_.push_back(number);
+  STEPPE_INVARIANT(index::kMaxAxes + symbols_.size() <= index::kFirstSize);
   return index::variable(index::kMaxAxes + static_cast<int>(symbols_.size()) - 1, range);
 }
 
@@ -157,24 +163,33 @@ void Code::place(const Space& space, Expr number, std::vector<Expr>& axes) {
 }
 
 int Code::buffer_of(ir::TensorId tensor, ElementType type) {
-  const auto known = std::ranges::find(result_.tensors, tensor);
-  if (known != result_.tensors.end()) return buffers_[known - result_.tensors.begin()];
+  if (const auto known = buffers_.find(tensor); known != buffers_.end()) return known->second;
   result_.tensors.push_back(tensor);
-  const bool is_written = std::ranges::count(compute_.stores, tensor, &ir::Store::tensor) != 0;
-  return buffers_.emplace_back(builder_.add_buffer({.element = type, .written = is_written}));
+  return buffers_[tensor] = builder_.add_buffer({.element = type, .written = written_.contains(tensor)});
 }
 
 int Code::add_shared(ElementType type, int64_t elements) {
-  return builder_.add_buffer(
-      {.element = type, .space = kernel::MemorySpace::kBlock, .written = true, .elements = elements});
+  const int buffer = builder_.add_buffer({.element = type, .space = kernel::MemorySpace::kBlock, .written = true});
+  shared_[buffer] = {elements * size_of(type), stage_, stage_};
+  return buffer;
+}
+
+void Code::keep_shared(ir::TensorId tensor, ElementType type, int64_t elements, int first, int last) {
+  Lifetime& lifetime = shared_[buffers_[tensor] = add_shared(type, elements)];
+  lifetime = {lifetime.bytes, first, last};
+}
+
+void Code::keep_within(ir::TensorId tensor, ElementType type, ir::TensorId other, const Expr& start) {
+  written_.insert(other);
+  starts_[buffers_[tensor] = buffer_of(other, type)] = start;
 }
 
 kernel::Address Code::address(int buffer, const Expr& offset, std::optional<Value> shift) {
-  const Expr varying = offset - offset.offset();
+  const Expr varying = offset - offset.offset() + (starts_.contains(buffer) ? starts_.at(buffer) : 0);
   if (!shift) return {buffer, value(varying), offset.offset()};
   // A narrow shift is one into a tensor of fewer than 2^30 elements.
-  const bool is_narrow =
-      builder_.type_of(*shift).element == ElementType::kInt32 && std::abs(offset.offset()) < (1 << 30);
+  const bool is_narrow = builder_.type_of(*shift).element == ElementType::kInt32 &&
+                         std::abs(offset.offset()) < (1 << 30) && !starts_.contains(buffer);
   const ElementType type = is_narrow ? ElementType::kInt32 : ElementType::kInt64;
   return {buffer, builder_.apply(kAdd, {value_in(type, varying), builder_.convert(*shift, type)}), offset.offset()};
 }
@@ -198,7 +213,9 @@ void Code::when(Mask mask, const std::function<void()>& body) {
   }
 }
 
-void Code::barrier() { builder_.append({.opcode = kernel::Opcode::kBarrier}); }
+void Code::barrier(Fence fence) {
+  builder_.append({.opcode = kernel::Opcode::kBarrier, .immediates = {fence == Fence::kAllMemory ? 1 : 0}});
+}
 
 Value Code::lane(Value vector, int number) {
   return builder_.type_of(vector).lanes == 1 ? vector : builder_.shuffle(vector, vector, {number});
@@ -250,7 +267,12 @@ std::vector<Value> Code::exchange(std::span<const Value> scalars, int distance) 
 }
 
 Lowered Code::finish() && {
-  result_.function = builder_.finish(threads_);
+  std::vector<Lifetime> lifetimes;
+  std::ranges::copy(std::views::values(shared_), std::back_inserter(lifetimes));
+  const MemoryPlan plan = plan_memory(lifetimes);
+  result_.function = builder_.finish(threads_, static_cast<int>(plan.bytes));
+  auto offset = plan.offsets.begin();
+  for (int buffer : std::views::keys(shared_)) result_.function.buffers[buffer].start = *offset++;
   result_.parameters.resize(parameter_count(result_.function));
   return std::move(result_);
 }

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <set>
 
 #include "kernel/builder.h"
 #include "schedule/gpu/space.h"
+#include "schedule/launches/memory_plan.h"
 
 namespace steppe::schedule::gpu {
 
@@ -25,12 +28,13 @@ struct Lowered {
 class Code {
  public:
   // Throws InputError if no GPU takes that many blocks.
-  Code(const ir::Compute& flat, const Expr& blocks, int threads);
+  // The computes may use this many of `block_symbol`'s slots.
+  Code(std::span<const ir::Compute> computes, const Expr& blocks, int threads, int slots = kPartSlot + 1);
 
   kernel::Builder& builder() { return builder_; }
   const Expr& block() const { return block_; }
   const Expr& thread() const { return thread_; }
-  void set_part(const Expr& part) { symbols_[0] = value(part); }
+  void bind(int slot, const Expr& number) { symbols_.at(slot) = value(number); }
 
   // In int32 if its range allows, else in int64.
   Value value(const Expr& expr);
@@ -47,13 +51,19 @@ class Code {
   void place(const Space& space, Expr number, std::vector<Expr>& axes);
 
   int buffer_of(ir::TensorId tensor, ElementType type);
+  // Shared memory is used again by lifetime. What `add_shared` gives lasts for the stage at hand.
+  void begin_stage(int stage) { stage_ = stage; }
   int add_shared(ElementType type, int64_t elements);
+  // These put a tensor into shared memory for some stages, or into another from some element on.
+  void keep_shared(ir::TensorId tensor, ElementType type, int64_t elements, int first, int last);
+  void keep_within(ir::TensorId tensor, ElementType type, ir::TensorId other, const Expr& start);
   kernel::Address address(int buffer, const Expr& offset, std::optional<Value> shift = {});
 
   // With one turn there is no loop.
   void loop(const Expr& begin, const Expr& end, int64_t unrolled, const std::function<void(const Expr&)>& body);
   void when(Mask mask, const std::function<void()>& body);
-  void barrier();
+  enum class Fence : std::uint8_t { kSharedMemory, kAllMemory };
+  void barrier(Fence fence = Fence::kSharedMemory);
 
   Value lane(Value vector, int number);
   Value join(std::span<const Value> scalars);
@@ -68,13 +78,16 @@ class Code {
   Value value_in(ElementType type, const Expr& expr);
   Value value_of(const index::Atom& atom);
 
-  const ir::Compute& compute_;
+  std::set<ir::TensorId> written_;
   kernel::Builder builder_;
-  std::vector<Value> symbols_{0};
+  std::vector<Value> symbols_;
   Expr block_;
   Expr thread_;
   int threads_;
-  std::vector<int> buffers_;  // one for each tensor
+  std::map<ir::TensorId, int> buffers_;
+  std::map<int, Expr> starts_;      // by buffer
+  std::map<int, Lifetime> shared_;  // likewise
+  int stage_ = 0;
   Lowered result_;
 };
 

@@ -17,6 +17,21 @@ double partial_bytes(const Problem& problem, int parts) {
   return problem.compute.volume(problem.compute.output_axes()) * problem.sum_bytes * parts;
 }
 
+// The demand of a chain's blocks, each of which does the work of all of these.
+Demand in_turns(Demand demand, const Problem& problem) {
+  // Shared memory answers in about this share of the time, and a barrier takes as long.
+  constexpr double kSharedLatency = 0.06;
+  const Slice& slice = *problem.slice;
+  const auto waits = [](const ThreadAccess& access) { return access.load && !access.is_shared; };
+  if (std::ranges::none_of(problem.accesses, waits)) demand.round_trips *= kSharedLatency;
+  for (double Demand::* work : kAddedWork) demand.*work *= demand.blocks * slice.runs;
+  demand.round_trips += kSharedLatency * slice.runs;
+  demand.blocks = slice.blocks;
+  // Tensors of different lifetimes leave gaps between them.
+  demand.shared_bytes += slice.shared_bytes + (slice.shared_bytes / 2);
+  return demand;
+}
+
 }  // namespace
 
 // From the vendors' guides and published microbenchmarks, until `bench/fit_costs.py` rewrites them on a GPU.
@@ -29,33 +44,35 @@ constexpr Coefficients kGpu{
     .exposed_share = 0.2,
 };
 
-Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::GpuTarget& gpu)
-    : compute(flat), target(gpu), accesses(accesses_of(graph, flat)) {
+Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::GpuTarget& gpu,
+                 std::optional<Slice> in_chain)
+    : compute(flat), target(gpu), slice(std::move(in_chain)), accesses(accesses_of(graph, flat)) {
   PerAxis whole;
   for (const ir::Axis& axis : flat.axes) whole.push_back(axis.typical());
-  std::map<ir::TensorId, double> loaded;
-  for (const Access& access : accesses) {
-    const double touched =
-        std::min(access.tensor_bytes, access.element_bytes * access.pieces(whole, access.element_bytes));
-    if (!access.load) bytes += touched;
-    if (!access.load) continue;
-    double& total = loaded[flat.body[*access.load].source];
-    total = std::min(access.tensor_bytes, total + touched);
+  const double repeats = slice ? slice->blocks * slice->runs : 1;
+  std::array<std::map<ir::TensorId, double>, 2> stored_and_loaded;
+  for (ThreadAccess& access : accesses) {
+    access.is_shared = slice && std::ranges::count(slice->shared_tensors, access.tensor) != 0;
+    if (access.is_shared) continue;
+    double& total = stored_and_loaded[access.load ? 1 : 0][access.tensor];
+    total = std::min(access.tensor_bytes, total + (repeats * access.bytes * access.pieces(whole, access.bytes)));
   }
-  for (const auto& [tensor, total] : loaded) bytes += total;
+  for (const auto& totals : stored_and_loaded) {
+    for (const auto& [tensor, total] : totals) {
+      moved[tensor] += total;
+      bytes += total;
+    }
+  }
   for (const ir::Reduction& reduction : flat.reductions) sum_bytes += size_of(flat.body[reduction.term].type);
 }
 
-std::optional<Candidate> rate(const Problem& problem, Plan plan, const Demand& demand, const Coefficients& costs) {
-  const kernel::GpuTarget& target = problem.target;
-  if (demand.threads > target.block_threads || demand.shared_bytes > target.block_shared_bytes) return std::nullopt;
+Time time_of(const kernel::GpuTarget& target, const Demand& demand, double bytes, const Coefficients& costs) {
   const int registers = std::min(demand.registers, target.thread_registers);
   const double resident = std::max(1, std::min({kMostBlocksOnCore, target.core_threads / demand.threads,
                                                 target.core_registers / (registers * demand.threads),
                                                 target.core_shared_bytes / std::max(1, demand.shared_bytes)}));
   const double on_core = std::ceil(demand.blocks / target.cores);
   const double waves = std::max(1.0, on_core / resident);
-  const double partial = demand.parts > 1 ? partial_bytes(problem, demand.parts) : 0;
   const std::array<std::pair<double, std::string_view>, 6> bounds{{
       {on_core * (costs.block + (demand.instructions * demand.threads / kIssuedLanes)), "it runs more instructions"},
       {on_core * demand.tile_cycles, "its tensor cores multiply more padding"},
@@ -63,11 +80,20 @@ std::optional<Candidate> rate(const Problem& problem, Plan plan, const Demand& d
       {on_core * demand.cache_bytes / costs.cache_bytes_per_cycle, "it reads its operands more often"},
       {waves * ((demand.round_trips * costs.memory_latency) + (demand.instructions * costs.instruction_latency)),
        "it has too few threads to hide the wait for memory"},
-      {(problem.bytes + partial) / target.memory_bytes_per_cycle, "it moves more memory"},
+      {bytes / target.memory_bytes_per_cycle, "it moves more memory"},
   }};
   const auto [longest, bound] = *std::ranges::max_element(bounds);
   double cycles = costs.launch + ((1 - costs.exposed_share) * longest);
   for (const auto& [time, name] : bounds) cycles += costs.exposed_share * time;
+  return {cycles, bound};
+}
+
+std::optional<Candidate> rate(const Problem& problem, Plan plan, Demand demand, const Coefficients& costs) {
+  const kernel::GpuTarget& target = problem.target;
+  if (problem.slice) demand = in_turns(demand, problem);
+  if (demand.threads > target.block_threads || demand.shared_bytes > target.block_shared_bytes) return std::nullopt;
+  const double partial = demand.parts > 1 ? partial_bytes(problem, demand.parts) : 0;
+  auto [cycles, bound] = time_of(target, demand, problem.bytes + partial, costs);
   if (demand.parts > 1) cycles += costs.launch + (partial / target.memory_bytes_per_cycle);
   return Candidate{std::move(plan), demand, cycles, bound};
 }

@@ -1,6 +1,7 @@
 // What a kernel asks of a GPU, and how long that takes.
 #pragma once
 
+#include <map>
 #include <string_view>
 
 #include "kernel/gpu_target.h"
@@ -8,6 +9,9 @@
 #include "schedule/gpu/plan.h"
 
 namespace steppe::schedule::gpu {
+
+// Of the registers of a plan that spilled, what the next may ask for.
+constexpr double kRegistersAfterSpill = 0.8;
 
 // The model sees every GPU as NVIDIA's: 32 threads make one request, served in lines by the core's cache and in
 // sectors by the device's.
@@ -17,15 +21,27 @@ constexpr int kSectorBytes = 32;
 // To take one axis out of the number of a thread or block.
 constexpr double kInstructionsPerDigit = 4;
 
+// What a compute of a chain is planned for. Each block of the chain does all of its work, `runs` times.
+struct Slice {
+  double blocks = 1;
+  double runs = 1;
+  int threads = 1;
+  int shared_bytes = 0;  // that the chain's tensors take
+  std::vector<ir::TensorId> shared_tensors;
+};
+
 // A flat compute to plan.
 struct Problem {
-  Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::GpuTarget& gpu);
+  Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::GpuTarget& gpu,
+          std::optional<Slice> in_chain = {});
 
   const ir::Compute& compute;
   const kernel::GpuTarget& target;
-  std::vector<Access> accesses;
-  double bytes = 0;   // read once or written once
-  int sum_bytes = 0;  // of all its reductions, for one output
+  std::optional<Slice> slice;
+  std::vector<ThreadAccess> accesses;
+  std::map<ir::TensorId, double> moved;  // of those bytes, by tensor
+  double bytes = 0;                      // read once or written once
+  int sum_bytes = 0;                     // of all its reductions, for one output
   bool may_split = true;
 };
 
@@ -43,6 +59,10 @@ struct Demand {
   double tile_cycles = 0;
   int parts = 1;
 };
+
+// What adds up over the work that one block does.
+inline constexpr std::array kAddedWork{&Demand::instructions, &Demand::round_trips, &Demand::line_visits,
+                                       &Demand::cache_bytes, &Demand::tile_cycles};
 
 struct Candidate {
   Plan plan;
@@ -63,9 +83,16 @@ struct Coefficients {
 
 extern const Coefficients kGpu;
 
-// Nothing if the target cannot hold it.
-std::optional<Candidate> rate(const Problem& problem, Plan plan, const Demand& demand,
-                              const Coefficients& costs = kGpu);
+struct Time {
+  double cycles = 0;
+  std::string_view bound;
+};
+
+// Of one launch that moves this much to or from memory.
+Time time_of(const kernel::GpuTarget& target, const Demand& demand, double bytes, const Coefficients& costs = kGpu);
+
+// Nothing if the target cannot hold it. For a slice, the result has the demand of the chain's blocks.
+std::optional<Candidate> rate(const Problem& problem, Plan plan, Demand demand, const Coefficients& costs = kGpu);
 
 // Instructions for a scalar or a multiply-add, with a slow float64 unit counted in.
 double instructions_for(const Problem& problem, const ir::Scalar& scalar);

@@ -8,21 +8,6 @@
 namespace steppe::schedule::gpu {
 namespace {
 
-std::string axes_text(const ir::Compute& compute) {
-  const auto list = [&](AxisSet axes) {
-    std::vector<std::string> parts;
-    for (int axis = 0; axis < compute.axis_count(); ++axis) {
-      if (contains(axes, axis)) parts.push_back(fmt::format("i{}={}", axis, compute.axes[axis].typical()));
-    }
-    return parts.empty() ? "one element" : fmt::format("{}", fmt::join(parts, " "));
-  };
-  std::string text = list(compute.output_axes() & ~compute.sequential_axes());
-  if (compute.sequential_axes() != 0) text += ", updating in order over " + list(compute.sequential_axes());
-  if (compute.reductions.empty()) return text;
-  const char* verb = compute.is_scan() ? "scanning" : compute.is_ordered() ? "folding in order" : "reducing";
-  return fmt::format("{}, {} over {}", text, verb, list(compute.reduction_axes()));
-}
-
 std::string text_of(const ThreadPlan& plan) {
   std::vector<std::string> sizes;
   for (int axis = 0; axis < std::ssize(plan.tile); ++axis) {
@@ -67,6 +52,23 @@ std::vector<Loser> losers_of(std::span<const Candidate> ranking, const Candidate
   return losers;
 }
 
+}  // namespace
+
+std::string axes_text(const ir::Compute& compute) {
+  const auto list = [&](AxisSet axes) {
+    std::vector<std::string> parts;
+    for (int axis = 0; axis < compute.axis_count(); ++axis) {
+      if (contains(axes, axis)) parts.push_back(fmt::format("i{}={}", axis, compute.axes[axis].typical()));
+    }
+    return parts.empty() ? "one element" : fmt::format("{}", fmt::join(parts, " "));
+  };
+  std::string text = list(compute.output_axes() & ~compute.sequential_axes());
+  if (compute.sequential_axes() != 0) text += ", updating in order over " + list(compute.sequential_axes());
+  if (compute.reductions.empty()) return text;
+  const char* verb = compute.is_scan() ? "scanning" : compute.is_ordered() ? "folding in order" : "reducing";
+  return fmt::format("{}, {} over {}", text, verb, list(compute.reduction_axes()));
+}
+
 Traits traits_of(const Problem& problem, const Candidate& chosen) {
   const kernel::GpuTarget& target = problem.target;
   const auto scalars = problem.compute.body.scalars();
@@ -85,27 +87,29 @@ Traits traits_of(const Problem& problem, const Candidate& chosen) {
   return traits;
 }
 
-}  // namespace
-
 std::string plan_text(const Plan& plan) {
   return std::visit([](const auto& kind) { return text_of(kind); }, plan);
 }
 
+void add_launch_lines(KernelReport& report, const Lowered& lowered, const kernel::GpuTarget& target, int parts) {
+  const kernel::Function& function = lowered.function;
+  std::string blocks =
+      fmt::format("{} of {} threads on {} cores", typical(lowered.blocks), function.threads, target.cores);
+  if (function.shared_bytes > 0) blocks += fmt::format(", each with {} bytes of shared memory", function.shared_bytes);
+  if (parts > 1) blocks += fmt::format("; the reduction is split {} ways", parts);
+  report.schedule.push_back({"blocks", std::move(blocks)});
+  report.schedule.push_back({"indices", fmt::format("{}-bit", lowered.index_bits)});
+}
+
 KernelReport describe(const Problem& problem, std::span<const Candidate> ranking, const Candidate& chosen,
                       const Lowered& lowered) {
-  const Demand& demand = chosen.demand;
-  std::string blocks =
-      fmt::format("{} of {} threads on {} cores", typical(lowered.blocks), demand.threads, problem.target.cores);
-  if (demand.shared_bytes > 0) blocks += fmt::format(", each with {} bytes of shared memory", demand.shared_bytes);
-  if (demand.parts > 1) blocks += fmt::format("; the reduction is split {} ways", demand.parts);
-  return {.schedule = {{"axes", axes_text(problem.compute)},
-                       {"schedule", plan_text(chosen.plan)},
-                       {"blocks", std::move(blocks)},
-                       {"indices", fmt::format("{}-bit", lowered.index_bits)}},
-          .losers = losers_of(ranking, chosen),
-          .bytes = problem.bytes,
-          .cycles = chosen.cycles,
-          .traits = traits_of(problem, chosen)};
+  KernelReport report{.schedule = {{"axes", axes_text(problem.compute)}, {"schedule", plan_text(chosen.plan)}},
+                      .losers = losers_of(ranking, chosen),
+                      .bytes = problem.bytes,
+                      .cycles = chosen.cycles,
+                      .traits = traits_of(problem, chosen)};
+  add_launch_lines(report, lowered, problem.target, chosen.demand.parts);
+  return report;
 }
 
 }  // namespace steppe::schedule::gpu

@@ -4,7 +4,7 @@
 #include <array>
 #include <variant>
 
-#include "schedule/gpu/space.h"
+#include "schedule/gpu/product.h"
 
 namespace steppe::schedule::gpu {
 
@@ -31,6 +31,7 @@ struct Staging {
 
 // A contraction as a product of matrices, by tiles in shared memory. Side 0 gives the rows, and side 1 the columns.
 struct BlockPlan {
+  Product product;
   std::array<Space, 2> sides;
   Space batch;
   Space depth;

@@ -26,8 +26,6 @@ constexpr double kWideSide = 32;
 // Below both, launching a kernel costs more than running it.
 constexpr double kLargeBytes = 1 << 20;
 constexpr double kLargeVolume = 1 << 23;
-// Of the registers of a plan that spilled, what the next may ask for.
-constexpr double kRegistersAfterSpill = 0.8;
 
 // Drops the others, unless that would leave none.
 void prefer(Candidates& candidates, const std::function<bool(const Candidate&)>& is_preferred) {
@@ -58,7 +56,7 @@ Candidates best_of(Candidates candidates) {
 }
 
 // Has the compute store each part's sums as they are, and gives the one that combines them and makes its stores.
-ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const Access& first_store, int parts) {
+ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const ThreadAccess& first_store, int parts) {
   ir::Compute combine{.sources = flat.sources};
   std::vector<Expr> axes;
   axes.reserve(flat.axes.size());
@@ -93,7 +91,10 @@ ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const Access& 
   return merge_axes(std::move(combine), sizes);
 }
 
-// One stage over one axis of blocks.
+KernelReport& first_report(std::vector<PlannedStep>& steps) { return std::get<PlannedLaunch>(steps[0]).reports[0]; }
+
+}  // namespace
+
 PlannedLaunch launch_of(Lowered lowered, KernelReport report) {
   const int64_t blocks = typical(lowered.blocks);
   LoweredLaunch launch{.launch = {.grid = {{blocks, 1, blocks}}, .parallel_axes = 1, .stages = {Stage{}}}};
@@ -108,10 +109,6 @@ PlannedLaunch launch_of(Lowered lowered, KernelReport report) {
   return {.lowered = std::move(launch), .reports = {std::move(report)}};
 }
 
-KernelReport& first_report(std::vector<PlannedStep>& steps) { return std::get<PlannedLaunch>(steps[0]).reports[0]; }
-
-}  // namespace
-
 Planner::Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, bool may_split)
     : graph_(graph),
       planning_(planning),
@@ -119,8 +116,17 @@ Planner::Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, b
       may_split_(may_split),
       key_(PlanKey(graph, flat_, {int{may_split}}).text()) {}
 
+Planner::Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, Slice slice)
+    : Planner(graph, planning, std::move(flat), false) {
+  key_ += fmt::format(" in {} {} {} {} ", slice.blocks, slice.runs, slice.threads, slice.shared_bytes);
+  const PlanKey numbered(graph, flat_, {});
+  for (ir::TensorId tensor : numbered.tensors())
+    key_ += std::to_string(std::ranges::count(slice.shared_tensors, tensor));
+  slice_ = std::move(slice);
+}
+
 Problem Planner::problem() const {
-  Problem problem(graph_, flat_, planning_.target);
+  Problem problem(graph_, flat_, planning_.target, slice_);
   problem.may_split = may_split_;
   return problem;
 }
@@ -162,7 +168,7 @@ std::vector<PlannedStep> Planner::plan(const Summary& summary, size_t position) 
   if (chosen.demand.parts > 1) combination = split_off_stores(graph_, main, seen.accesses[0], chosen.demand.parts);
   const auto* by_threads = std::get_if<ThreadPlan>(&chosen.plan);
   Lowered lowered = by_threads != nullptr ? lower(main, *by_threads, planning_.target)
-                                          : lower(main, *product_of(seen), std::get<BlockPlan>(chosen.plan));
+                                          : lower(main, std::get<BlockPlan>(chosen.plan));
   KernelReport report = describe(seen, ranking(), chosen, lowered);
   add_summary(report, summary);
   std::vector<PlannedStep> steps;

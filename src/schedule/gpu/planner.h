@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "schedule/analysis/summary.h"
+#include "schedule/gpu/code.h"
 #include "schedule/gpu/cost.h"
 #include "schedule/launches/planned_step.h"
 #include "schedule/launches/schedule.h"
@@ -21,14 +22,20 @@ struct Planning {
   kernel::GpuTarget target;
   // Takes a random valid plan in place of the cheapest, so that small tests reach every kind.
   std::optional<uint64_t> seed;
+  // For tests: runs every product chain in sweeps, over tiles with this many rows and columns.
+  std::optional<int64_t> forced_tile_side;
   Feedback feedback;
   std::shared_ptr<Rankings> rankings = std::make_shared<Rankings>();
 };
+
+// One stage over one axis of blocks.
+PlannedLaunch launch_of(Lowered lowered, KernelReport report);
 
 // May add temporaries to the graph.
 class Planner {
  public:
   Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, bool may_split = true);
+  Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, Slice slice);
 
   const std::string& key() const { return key_; }
   Problem problem() const;
@@ -46,6 +53,7 @@ class Planner {
   const Planning& planning_;
   ir::Compute flat_;
   bool may_split_;
+  std::optional<Slice> slice_;
   std::string key_;
 };
 

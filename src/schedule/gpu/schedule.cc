@@ -6,6 +6,8 @@
 
 #include "base/interrupt.h"
 #include "schedule/analysis/flatten.h"
+#include "schedule/gpu/chain_planner.h"
+#include "schedule/grouping/groups.h"
 #include "schedule/launches/assemble.h"
 
 namespace steppe::schedule::gpu {
@@ -63,14 +65,22 @@ class GpuChoices final : public ChoiceSpace {
 }  // namespace
 
 Schedule schedule_graph(ir::Graph graph, const Planning& planning) {
+  for (const ir::Node& node : graph.nodes) {
+    if (const auto* compute = std::get_if<ir::Compute>(&node)) check_types(*compute, planning.target);
+  }
+  const auto accepts = [&](const SlicedChain& chain, std::span<const ir::Compute> wholes) {
+    check_interrupt();
+    return ChainPlanner(graph, planning, chain).beats(wholes);
+  };
   std::vector<PlannedStep> steps;
-  for (ir::Node& node : std::exchange(graph.nodes, {})) {
-    if (const auto* compute = std::get_if<ir::Compute>(&node)) {
-      check_interrupt();
-      check_types(*compute, planning.target);
-      const Planner planner(graph, planning, flatten(graph, *compute));
-      std::ranges::move(planner.plan(summary_of(graph, *compute)), std::back_inserter(steps));
-    } else if (auto* call = std::get_if<PlannedCall>(&steps.emplace_back(step_of(graph, std::move(node))))) {
+  for (Group& group : form_groups(graph, machine_of(planning.target), {planning.forced_tile_side}, accepts)) {
+    check_interrupt();
+    auto* node = std::get_if<ir::Node>(&group.work);
+    if (node == nullptr) {
+      steps.emplace_back(ChainPlanner(graph, planning, std::get<SlicedChain>(group.work)).plan(group.summaries));
+    } else if (auto* flat = std::get_if<ir::Compute>(node)) {
+      std::ranges::move(Planner(graph, planning, std::move(*flat)).plan(group.summaries[0]), std::back_inserter(steps));
+    } else if (auto* call = std::get_if<PlannedCall>(&steps.emplace_back(step_of(graph, std::move(*node))))) {
       call->notes.push_back({"runs", "on the host, with its operands and results copied"});
     }
   }

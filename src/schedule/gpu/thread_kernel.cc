@@ -13,23 +13,23 @@ using Axes = std::vector<Expr>;
 
 class ThreadKernel {
  public:
-  ThreadKernel(const ir::Compute& flat, const ThreadPlan& plan, const kernel::GpuTarget& target)
+  ThreadKernel(Code& code, const ir::Compute& flat, const ThreadPlan& plan, const ThreadLayout& layout)
       : compute_(flat),
         plan_(plan),
-        layout_(flat, plan, target.subgroup),
-        code_(flat, layout_.blocks_in_part * plan.parts, plan.threads),
+        layout_(layout),
+        code_(code),
         builder_(code_.builder()),
         points_(points_of(plan.tile, flat.output_axes())),
         origin_(flat.axes.size()) {}
 
-  Lowered run() && {
+  void run(const Expr& block_number) && {
     const Expr& thread = code_.thread();
     const bool adjacent = plan_.sharers_are_adjacent;
     slot_ = adjacent ? quotient(thread, plan_.sharers) : remainder(thread, layout_.tiles_in_block);
     sharer_ = adjacent ? remainder(thread, plan_.sharers) : quotient(thread, layout_.tiles_in_block);
-    const Code::Division block = code_.divide(code_.block(), layout_.blocks_in_part, plan_.parts);
+    const Code::Division block = code_.divide(block_number, layout_.blocks_in_part, plan_.parts);
     part_ = block.quotient;
-    if (plan_.parts > 1) code_.set_part(part_);
+    if (plan_.parts > 1) code_.bind(kPartSlot, part_);
 
     const Expr tasks = layout_.outputs.exact_size() * plan_.owners;
     const Expr wanted = block.remainder * layout_.tiles_in_block + slot_;
@@ -45,7 +45,6 @@ class ThreadKernel {
       reduce();
       share_sums(has_task);
     }
-    return std::move(code_).finish();
   }
 
  private:
@@ -201,8 +200,8 @@ class ThreadKernel {
 
   const ir::Compute& compute_;
   const ThreadPlan& plan_;
-  ThreadLayout layout_;
-  Code code_;
+  const ThreadLayout& layout_;
+  Code& code_;
   kernel::Builder& builder_;
   std::vector<Point> points_;  // of the outputs
   Axes origin_;
@@ -235,7 +234,18 @@ ThreadLayout::ThreadLayout(const ir::Compute& flat, const ThreadPlan& plan, int 
 }
 
 Lowered lower(const ir::Compute& flat, const ThreadPlan& plan, const kernel::GpuTarget& target) {
-  return ThreadKernel(flat, plan, target).run();
+  const ThreadLayout layout(flat, plan, target.subgroup);
+  Code code({&flat, 1}, layout.blocks_in_part * plan.parts, plan.threads);
+  ThreadKernel(code, flat, plan, layout).run(code.block());
+  return std::move(code).finish();
+}
+
+void write_in_turns(Code& code, const ir::Compute& flat, const ThreadPlan& plan, const kernel::GpuTarget& target) {
+  const ThreadLayout layout(flat, plan, target.subgroup);
+  code.loop(0, layout.blocks_in_part, 0, [&](const Expr& block) {
+    ThreadKernel(code, flat, plan, layout).run(block);
+    if (plan.sharers > layout.exchangers && layout.blocks_in_part != 1) code.barrier();
+  });
 }
 
 }  // namespace steppe::schedule::gpu

@@ -18,7 +18,7 @@ constexpr int64_t kMostUnrolledTaps = 7;
 
 // The terms of one trip, or the stores.
 struct Phase {
-  std::vector<const Access*> accesses;
+  std::vector<const ThreadAccess*> accesses;
   std::vector<std::pair<AxisSet, double>> arithmetic;
 };
 
@@ -55,11 +55,11 @@ class ThreadSearch {
   }
 
   void run() {
-    const std::vector<const Access*> loads = loads_for(compute_, problem_.accesses, compute_.roots());
-    const Access* largest = loads.empty() ? problem_.accesses.data() : loads[0];
+    const std::vector<const ThreadAccess*> loads = loads_for(compute_, problem_.accesses, compute_.roots());
+    const ThreadAccess* largest = loads.empty() ? problem_.accesses.data() : loads[0];
     ThreadPlan plan{.reduction_order = order_by(compute_, compute_.is_ordered() ? nullptr : largest)};
     std::set<std::vector<int>> orders;
-    for (const Access* leader : {problem_.accesses.data(), largest}) {
+    for (const ThreadAccess* leader : {problem_.accesses.data(), largest}) {
       std::vector<int> order = order_by(compute_, leader);
       std::erase_if(order, [&](int axis) { return !contains(parallel_axes_, axis); });
       orders.insert(std::move(order));
@@ -90,7 +90,7 @@ class ThreadSearch {
 
   // Whether its values serve several points along the axis, so that a tile saves loads.
   bool has_reuse(int axis) const {
-    return std::ranges::any_of(terms_.accesses, [&](const Access* access) {
+    return std::ranges::any_of(terms_.accesses, [&](const ThreadAccess* access) {
       const auto slides_with = [&](int other) {
         return other != axis && access->strides[other] == access->strides[axis];
       };
@@ -99,7 +99,7 @@ class ThreadSearch {
     });
   }
 
-  std::set<PerAxis> tiles_for(const ThreadPlan& plan, const Access& largest) const {
+  std::set<PerAxis> tiles_for(const ThreadPlan& plan, const ThreadAccess& largest) const {
     std::set<PerAxis> tiles{PerAxis(compute_.axes.size(), 1)};
     // Adds to each tile so far one of these axes, at one of these sizes.
     const auto vary = [&](const std::vector<int>& axes, std::initializer_list<int64_t> sizes) {
@@ -116,8 +116,8 @@ class ThreadSearch {
       }
     };
     int64_t vector = 2;
-    for (const Access& access : problem_.accesses)
-      vector = std::max<int64_t>(vector, std::min(8, kVectorBytes / access.element_bytes));
+    for (const ThreadAccess& access : problem_.accesses)
+      vector = std::max<int64_t>(vector, std::min(8, kVectorBytes / access.bytes));
     if (!plan.output_order.empty()) vary({plan.output_order[0]}, {vector / 2, vector});
     const std::vector<Space::Digit> reduction =
         space_of(compute_, plan.reduction_order, compute_.reduction_axes()).digits();
@@ -146,15 +146,15 @@ class ThreadSearch {
     TileWork work;
     for (const auto& [varying, cost] : phase.arithmetic)
       work.instructions += cost * static_cast<double>(points(tile, varying));
-    for (const Access* access : phase.accesses) {
+    for (const ThreadAccess* access : phase.accesses) {
       int64_t width = 1;
       for (int axis : access->by_stride) width = std::max(width, std::gcd(access->widest[axis], tile[axis]));
       const double elements =
-          std::min(access->pieces(tile, access->element_bytes), static_cast<double>(points(tile, access->axes)));
+          std::min(access->pieces(tile, access->bytes), static_cast<double>(points(tile, access->axes)));
       const double requests = elements / static_cast<double>(width);
-      const double tests = access->margins * std::min(requests, static_cast<double>(points(tile, access->guard_axes)));
+      const double tests = access->margins * std::min(requests, static_cast<double>(points(tile, access->guarded)));
       work.instructions += 2 + (requests * (1 + (kInstructionsPerDigit * access->divisions))) + tests;
-      work.live_words += elements * std::max(1.0, access->element_bytes / 4.0);
+      work.live_words += elements * std::max(1.0, access->bytes / 4.0);
       work.requests.push_back(requests);
     }
     return work;
@@ -165,7 +165,7 @@ class ThreadSearch {
     const bool may_share = !compute_.reductions.empty() && !compute_.is_ordered() && compute_.sequential_axes() == 0;
     const int64_t tiles = space_of(compute_, plan.output_order, parallel_axes_, plan.tile).size();
     plan.owners = owners_for(tiles);
-    const int most = problem_.target.block_threads;
+    const int most = problem_.slice ? problem_.slice->threads : problem_.target.block_threads;
     for (const auto& [sharers, adjacent] :
          {std::pair(1, false), {4, true}, {16, true}, {32, true}, {most, true}, {4, false}, {8, false}, {32, false}}) {
       if (sharers > 1 && (!may_share || sharers >= 2 * reduction.size() || sharers > most)) continue;
@@ -176,7 +176,8 @@ class ThreadSearch {
       const int least = std::max(adjacent ? sharers : 8 * sharers, std::min(most, threads > 32 ? 64 : 32));
       if (least > most) continue;
       plan.threads = most;
-      while (plan.threads > least && threads < 2.0 * problem_.target.cores * plan.threads) plan.threads /= 2;
+      while (!problem_.slice && plan.threads > least && threads < 2.0 * problem_.target.cores * plan.threads)
+        plan.threads /= 2;
       const int64_t steps = may_share ? ceil_div(reduction.size(), sharers) : 1;
       for (int parts : part_counts(problem_, std::ceil(threads / plan.threads), steps)) {
         plan.parts = parts;
@@ -191,7 +192,8 @@ class ThreadSearch {
     constexpr double kUpdatesPerOwner = 4;
     constexpr double kThreadsOnCore = 256;
     const double useful = compute_.volume(compute_.sequential_axes()) / kUpdatesPerOwner;
-    const double wanted = std::min(useful, kThreadsOnCore * problem_.target.cores / static_cast<double>(tiles));
+    const double wanted =
+        std::min(useful, kThreadsOnCore * (problem_.slice ? 1 : problem_.target.cores) / static_cast<double>(tiles));
     return wanted < 2 || compute_.stores[0].is_plain()
                ? 1
                : static_cast<int>(std::bit_floor(static_cast<unsigned>(wanted)));
@@ -229,14 +231,14 @@ class ThreadSearch {
     layout.inner.cover(layout.inner.size(), block);
     const auto add_memory = [&](const Phase& phase, const TileWork& work, double repeats) {
       for (size_t i = 0; i < phase.accesses.size(); ++i) {
-        const Access& access = *phase.accesses[i];
+        const ThreadAccess& access = *phase.accesses[i];
         const double requests =
             repeats * work.requests[i] * std::ceil(static_cast<double>(plan.threads) / kRequestThreads);
         demand.line_visits += requests * access.pieces(lanes, kCacheLineBytes, plan.tile);
         // The core's cache merges loads, but no stores.
         const double sectors =
             access.load ? access.pieces(block, kSectorBytes) : requests * access.pieces(lanes, kSectorBytes, plan.tile);
-        demand.cache_bytes += kSectorBytes * sectors;
+        if (!access.is_shared) demand.cache_bytes += kSectorBytes * sectors;
       }
     };
     const double stores = compute_.is_scan() ? trips : updates / plan.owners;

@@ -45,7 +45,7 @@ class Cutter {
     double bytes = 0;
     for (const Member& member : rows_.members()) {
       for (const Touch& touch : member.work->touches)
-        bytes += member.depth_of(touch) > 0 && counted.insert(touch.tensor).second ? touch.bytes : 0;
+        bytes += member.depth_of(touch) > 0 && counted.insert(touch.tensor).second ? touch.reached_bytes : 0;
     }
     return static_cast<int64_t>(bytes);
   }

@@ -13,8 +13,8 @@ using ir::TensorId;
 
 class Grouper {
  public:
-  Grouper(ir::Graph& graph, const Machine& machine, const ForcedGrouping& forced)
-      : graph_(graph), machine_(machine), forced_(forced) {}
+  Grouper(ir::Graph& graph, const Machine& machine, const ForcedGrouping& forced, const ChainJudge& accepts)
+      : graph_(graph), machine_(machine), forced_(forced), accepts_(accepts) {}
 
   std::vector<Group> run() && {
     std::vector<NodeOrSweep> all = form_sweeps(graph_, machine_, forced_.tile_side);
@@ -69,7 +69,7 @@ class Grouper {
   }
 
   void group(std::span<const ir::Compute> computes) {
-    std::map<size_t, SlicedChain> chains = slice_chains(graph_, computes, accesses_, machine_);
+    std::map<size_t, SlicedChain> chains = slice_chains(graph_, computes, accesses_, machine_, accepts_);
     for (const size_t first = next_; next_ < first + computes.size();) {
       const auto chain = chains.find(next_ - first);
       const auto summaries =
@@ -87,6 +87,7 @@ class Grouper {
   ir::Graph& graph_;
   const Machine& machine_;
   const ForcedGrouping& forced_;
+  const ChainJudge& accepts_;
   std::vector<ir::Compute> flat_;   // those outside sweeps
   std::vector<Summary> summaries_;  // one for each of them
   size_t next_ = 0;                 // the first of them that is in no group
@@ -97,8 +98,9 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> form_groups(ir::Graph& graph, const Machine& machine, const ForcedGrouping& forced) {
-  return Grouper(graph, machine, forced).run();
+std::vector<Group> form_groups(ir::Graph& graph, const Machine& machine, const ForcedGrouping& forced,
+                               const ChainJudge& accepts) {
+  return Grouper(graph, machine, forced, accepts).run();
 }
 
 }  // namespace steppe::schedule

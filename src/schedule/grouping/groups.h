@@ -19,6 +19,7 @@ struct ForcedGrouping {
 };
 
 // Takes the graph's nodes, and keeps their order.
-std::vector<Group> form_groups(ir::Graph& graph, const Machine& machine, const ForcedGrouping& forced);
+std::vector<Group> form_groups(ir::Graph& graph, const Machine& machine, const ForcedGrouping& forced,
+                               const ChainJudge& accepts = {});
 
 }  // namespace steppe::schedule

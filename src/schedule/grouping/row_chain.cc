@@ -80,6 +80,7 @@ bool RowChain::has_varying_sizes() const {
 }
 
 std::vector<int64_t> RowChain::grid_of(int64_t parts) const {
+  if (parts == 1) return {1};
   std::set<int64_t> levels;
   for (const Member& member : members_) {
     const auto cut = member.cut_into(parts);

@@ -32,7 +32,7 @@ double overlapped(double arithmetic, double waiting) {
 
 double arithmetic_cycles(const Member& member, const Machine& machine) {
   const double lanes =
-      machine.vector_bytes / std::max<double>(size_of(ElementType::kFloat32), member.work->touches[0].element_bytes);
+      machine.vector_bytes / std::max<double>(size_of(ElementType::kFloat32), member.work->touches[0].bytes);
   return member.work->instructions / (lanes * machine.vectors_per_cycle);
 }
 
@@ -51,8 +51,9 @@ std::vector<Use> uses_of(const Member& member, std::span<const int64_t> cut, int
   const ir::Compute& compute = *member.compute;
   std::vector<Use> uses;
   for (const Touch& touch : member.work->touches) {
-    Use use{touch.tensor, touch.bytes, touch.bytes, touch.is_store, member.depth_of(touch) >= cut.size()};
-    double run = touch.bytes;
+    Use use{touch.tensor, touch.reached_bytes, touch.reached_bytes, touch.is_store,
+            member.depth_of(touch) >= cut.size()};
+    double run = touch.reached_bytes;
     if (member.work->is_product && (touch.axes & compute.reduction_axes()) != 0)
       use.terms = compute.volume(~touch.axes);
     for (size_t i = 0; i < cut.size(); ++i) {
@@ -60,11 +61,11 @@ std::vector<Use> uses_of(const Member& member, std::span<const int64_t> cut, int
       const double share = static_cast<double>(i + 1 == cut.size() ? size : 1) / static_cast<double>(cut[i]);
       (index::contains(touch.axes, axis) ? use.bytes : use.terms) *= share;
       if (touch.strides[axis] != 0)
-        run = std::min(
-            run, share * static_cast<double>(touch.strides[axis] * compute.axes[axis].typical() * touch.element_bytes));
+        run = std::min(run, share * static_cast<double>(std::abs(touch.strides[axis]) * compute.axes[axis].typical() *
+                                                        touch.bytes));
     }
     // Short runs waste part of a line, and start a stream anew.
-    use.bytes = std::min(touch.bytes, use.bytes * (1 + (2 * kLineBytes / run)));
+    use.bytes = std::min(touch.reached_bytes, use.bytes * (1 + (2 * kLineBytes / run)));
     const auto same = std::ranges::find(uses, touch.tensor, &Use::tensor);
     if (same == uses.end()) {
       uses.push_back(use);
@@ -115,28 +116,34 @@ class Pass {
 
 double misses_of(const Use& use) { return (use.is_store ? kStoreMisses : 1) * use.bytes / kLineBytes; }
 
+// For a line that an earlier launch used, so many bytes of all threads ago.
+double miss_after_launch(const Machine& machine, double bytes) {
+  if (machine.launch_cycles == 0) return machine.miss_cycles(bytes / machine.threads);
+  return machine.own_cache.miss_cycles + machine.shared_cache.cycles_after(bytes);
+}
+
 }  // namespace
 
 double unsliced_cycles(const RowChain& chain, const Machine& machine) {
   const Pass pass(chain, std::nullopt);
-  const double first_use = machine.miss_cycles(pass.all_bytes() / machine.threads);
+  const double first_use = miss_after_launch(machine, pass.all_bytes());
   double cycles = 0;
   for (size_t i = 0; i < chain.members().size(); ++i) {
     double waiting = 0;
     for (const Use& use : pass[i]) {
       const std::optional<size_t> last = pass.last_user(i, use);
-      waiting += misses_of(use) * (last ? machine.miss_cycles(pass.bytes_of(*last, i) / machine.threads) : first_use);
+      waiting += misses_of(use) * (last ? miss_after_launch(machine, pass.bytes_of(*last, i)) : first_use);
     }
     cycles += overlapped(arithmetic_cycles(chain.members()[i], machine), waiting);
   }
-  return cycles;
+  return cycles + (static_cast<double>(chain.members().size() - 1) * machine.launch_cycles * machine.threads);
 }
 
 double sliced_cycles(const RowChain& chain, Slicing slicing, const Machine& machine) {
   const Pass pass(chain, slicing);
   const auto slices = static_cast<double>(slicing.count());
   const double share = static_cast<double>(slicing.size) / static_cast<double>(slicing.parts);
-  const double first_use = machine.miss_cycles(pass.all_bytes(&Use::whole_bytes) / machine.threads);
+  const double first_use = miss_after_launch(machine, pass.all_bytes(&Use::whole_bytes));
   double cycles = 0;
   for (size_t i = 0; i < chain.members().size(); ++i) {
     const Member& member = chain.members()[i];

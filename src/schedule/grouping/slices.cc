@@ -16,7 +16,7 @@ double bytes_of(const RowChain& chain) {
   double most = 0;
   for (const RowChain::Member& member : chain.members()) {
     double bytes = 0;
-    for (const Touch& touch : member.work->touches) bytes += touch.bytes;
+    for (const Touch& touch : member.work->touches) bytes += touch.reached_bytes;
     most = std::max(most, bytes);
   }
   return most;
@@ -78,10 +78,15 @@ Choice choose(std::span<const ir::Compute> computes, std::span<const RowWork> wo
   RowChain chain(accesses);
   for (size_t length = 1; length <= std::min(computes.size(), kLongestChain); ++length) {
     chain.add(computes[length - 1], work[length - 1]);
-    if (chain.rows() == 1) break;
-    if (!chain.is_linked() || bytes_of(chain) <= machine.own_cache.bytes) continue;
-    const double unsliced = unsliced_cycles(chain, machine);
-    for (const Slicing& slicing : slicings_of(chain, machine)) {
+    const bool is_small = bytes_of(chain) <= machine.own_cache.bytes;
+    // Small computes lose nothing to the cache, but one thread can save their launches.
+    const bool may_join = is_small && machine.launch_cycles > 0;
+    if (chain.rows() == 1 && !may_join) break;
+    std::vector<Slicing> slicings;
+    if (chain.rows() > 1 && chain.is_linked() && (may_join || !is_small)) slicings = slicings_of(chain, machine);
+    if (may_join && length > 1) slicings.emplace_back();
+    const double unsliced = slicings.empty() ? 0 : unsliced_cycles(chain, machine);
+    for (const Slicing& slicing : slicings) {
       const double saved = unsliced - sliced_cycles(chain, slicing, machine) + later[length].saved;
       if (saved > best.saved && (!chain.has_varying_sizes() || chain.varying_slices(slicing)))
         best = {saved, chain, slicing};
@@ -93,21 +98,33 @@ Choice choose(std::span<const ir::Compute> computes, std::span<const RowWork> wo
 }  // namespace
 
 std::map<size_t, SlicedChain> slice_chains(ir::Graph& graph, std::span<const ir::Compute> computes,
-                                           const AccessCounts& accesses, const Machine& machine) {
+                                           const AccessCounts& accesses, const Machine& machine,
+                                           const ChainJudge& accepts) {
   if (computes.size() < 2) return {};
   std::vector<RowWork> work;
   work.reserve(computes.size());
   for (const ir::Compute& compute : computes) work.push_back(row_work_of(graph, compute));
   std::vector<Choice> best(computes.size() + 1);
-  for (size_t first = computes.size(); first-- > 0;) {
-    best[first] = choose(computes.subspan(first), std::span(work).subspan(first), std::span(best).subspan(first),
+  const auto choose_at = [&](size_t first, size_t most) {
+    best[first] = choose(computes.subspan(first, most), std::span(work).subspan(first), std::span(best).subspan(first),
                          accesses, machine);
-  }
+  };
+  for (size_t first = computes.size(); first-- > 0;) choose_at(first, computes.size() - first);
   std::map<size_t, SlicedChain> chains;
   for (size_t first = 0; first < computes.size();) {
-    const auto& [saved, chain, slicing] = best[first];
-    if (chain) chains.emplace(first, cut_chain(graph, *chain, slicing));
-    first += chain ? chain->members().size() : 1;
+    const auto& [saved, rows, slicing] = best[first];
+    if (!rows) {
+      ++first;
+      continue;
+    }
+    const size_t length = rows->members().size();
+    SlicedChain chain = cut_chain(graph, *rows, slicing);
+    if (accepts && !accepts(chain, computes.subspan(first, length))) {
+      choose_at(first, length - 1);
+      continue;
+    }
+    chains.emplace(first, std::move(chain));
+    first += length;
   }
   return chains;
 }

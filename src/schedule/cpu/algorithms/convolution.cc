@@ -68,7 +68,7 @@ Convolution::Convolution(const Problem& problem, int signal_operand, std::vector
     const bool in_filter = contains(original->body[filter].axes, axis);
     (original->axes[axis].is_reduction ? channels : !in_filter ? batch : in_signal ? groups : features).push_back(axis);
   }
-  const auto order = [](std::vector<int>& axes, const Access& access) {
+  const auto order = [](std::vector<int>& axes, const NestAccess& access) {
     std::ranges::sort(axes, std::greater(), [&](int axis) { return std::pair(std::abs(access.strides[axis]), axis); });
   };
   for (std::vector<int>* axes : {&batch, &groups, &channels}) order(*axes, problem.operands[signal_operand].layout);

@@ -40,6 +40,7 @@ class SweepWriter {
         whole_(chain.whole),
         plan_(plan),
         dots_(machine.dots),
+        skips_tiles_(machine.skips_tiles),
         grid_(tile_grid(chain, summed_by(chain, plan), side, machine.threads)),
         tiles_(written_.sweep.tiles) {
     for (const Fold& fold : plan.folds) {
@@ -51,7 +52,7 @@ class SweepWriter {
 
   WrittenSweep run() && {
     for (const Fold& fold : plan_.folds) add_sums(fold);
-    add_gate();
+    if (skips_tiles_) add_gate();
     gather_factors();
     add_maps();
     if (!exponentials_.empty()) add_exponentials();
@@ -414,6 +415,7 @@ class SweepWriter {
   const Compute& whole_;
   const SweepPlan& plan_;
   kernel::DotSet dots_;
+  bool skips_tiles_;
   TileGrid grid_;
   WrittenSweep written_;
   SlicedChain& tiles_;

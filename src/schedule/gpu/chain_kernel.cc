@@ -1,0 +1,157 @@
+#include "schedule/gpu/chain_kernel.h"
+
+#include <algorithm>
+
+#include "schedule/gpu/block_kernel.h"
+#include "schedule/gpu/thread_kernel.h"
+
+namespace steppe::schedule::gpu {
+namespace {
+
+using ir::TensorId;
+
+int64_t most_elements(const ir::Graph& graph, TensorId tensor) { return graph.type_of(tensor).count().range().high; }
+
+// From the first compute that touches it to the last.
+std::pair<int, int> stages_of(const SlicedChain& chain, TensorId tensor) {
+  const int count = static_cast<int>(chain.computes.size());
+  // Threads may still be reading the gate when others have gone on.
+  if (tensor == chain.gate) return {0, count - 1};
+  std::pair<int, int> stages{count, 0};
+  for (int stage = 0; stage < count; ++stage) {
+    AccessCounts touched;
+    count_accesses(chain.computes[stage], touched);
+    if (touched.contains(tensor)) stages = {std::min(stages.first, stage), stage};
+  }
+  return stages;
+}
+
+class ChainKernel {
+ public:
+  ChainKernel(ir::Graph& graph, const SlicedChain& chain, const ChainLayout& layout, std::span<const Candidate> plans,
+              const kernel::GpuTarget& target)
+      : chain_(chain),
+        layout_(layout),
+        plans_(plans),
+        target_(target),
+        code_(chain.computes, layout.blocks, plans[0].demand.threads,
+              origin_slot(static_cast<int>(layout.cuts.size()))),
+        numbers_(layout.cuts.size()) {
+    for (TensorId tensor : chain.private_tensors) {
+      const ir::Type type = graph.type_of(tensor);
+      if (std::ranges::count(layout.shared_tensors, tensor) != 0) {
+        const auto [first, last] = stages_of(chain, tensor);
+        code_.keep_shared(tensor, type.element, most_elements(graph, tensor), first, last);
+        continue;
+      }
+      const Expr pitch = ceil_quotient(type.count(), kVectorBytes) * kVectorBytes;
+      code_.keep_within(tensor, type.element, graph.add_flat_tensor(type.element, pitch * layout.blocks),
+                        pitch * code_.block());
+    }
+  }
+
+  Lowered run() && {
+    const Expr part = code_.at_most(place(code_.block(), 0, layout_.parallel_axes), layout_.parts - 1);
+    code_.bind(kPartSlot, part);
+    if (!chain_.launch) {
+      run_stages(0, plans_.size());
+      return std::move(code_).finish();
+    }
+    const size_t columns = layout_.cuts.size() - 1;
+    Expr rows = 1;
+    for (size_t slot = layout_.parallel_axes; slot < columns; ++slot) rows = rows * layout_.cuts[slot].count();
+    code_.loop(0, ceil_quotient(rows - part, layout_.parts), 0, [&](const Expr& turn) {
+      place(turn * layout_.parts + part, layout_.parallel_axes, columns);
+      // From the diagonal on, so that a causal row knows its maximum when it meets the masked tiles.
+      code_.loop(0, layout_.cuts[columns].count(), 0, [&](const Expr& step) {
+        place(step + numbers_[columns - 1], columns, columns + 1);
+        run_tile();
+      });
+    });
+    return std::move(code_).finish();
+  }
+
+ private:
+  // Takes the places along some axes of the grid out of a number, and gives what is left of it.
+  Expr place(Expr number, size_t begin, size_t end) {
+    for (size_t slot = end; slot-- > begin;) {
+      const ChainLayout::Cut& cut = layout_.cuts[slot];
+      const Code::Division parts = code_.divide(number, cut.count());
+      const Expr origin = (numbers_[slot] = parts.remainder) * cut.block;
+      code_.bind(origin_slot(static_cast<int>(slot)), origin);
+      code_.bind(size_slot(static_cast<int>(slot)), code_.at_most(cut.extent - origin, cut.block));
+      number = parts.quotient;
+    }
+    return number;
+  }
+
+  void run_tile() {
+    if (!chain_.gate) return run_stages(0, plans_.size());
+    run_stages(0, 1);
+    kernel::Builder& builder = code_.builder();
+    const Value gate = builder.load(code_.address(code_.buffer_of(*chain_.gate, ElementType::kInt32), 0), 1);
+    code_.barrier();
+    code_.when(builder.apply(ScalarOp::kNotEqual, {gate, builder.constant({ElementType::kInt32, 1}, 0)}),
+               [&] { run_stages(1, plans_.size()); });
+  }
+
+  void run_stages(size_t begin, size_t end) {
+    for (size_t stage = begin; stage < end; ++stage) {
+      const ir::Compute& compute = chain_.computes[stage];
+      code_.begin_stage(static_cast<int>(stage));
+      if (const auto* by_threads = std::get_if<ThreadPlan>(&plans_[stage].plan)) {
+        write_in_turns(code_, compute, *by_threads, target_);
+      } else {
+        write_in_turns(code_, compute, std::get<BlockPlan>(plans_[stage].plan));
+      }
+      if (chain_.launch || stage + 1 < end) code_.barrier(Code::Fence::kAllMemory);
+    }
+  }
+
+  const SlicedChain& chain_;
+  const ChainLayout& layout_;
+  std::span<const Candidate> plans_;
+  const kernel::GpuTarget& target_;
+  Code code_;
+  std::vector<Expr> numbers_;  // of the block at hand, along each axis of the grid
+};
+
+}  // namespace
+
+ChainLayout::ChainLayout(const ir::Graph& graph, const SlicedChain& chain, int64_t budget)
+    : parallel_axes(chain.launch ? chain.launch->parallel_axes : chain.grid.size()),
+      parts(chain.launch ? chain.launch->parts : 1),
+      blocks(parts),
+      shared_bytes(chain.computes.size()) {
+  for (size_t slot = 0; slot < chain.grid.size(); ++slot) {
+    cuts.push_back(chain.launch ? Cut{chain.launch->grid[slot].extent, chain.launch->grid[slot].block}
+                                : Cut{chain.grid[slot]});
+  }
+  for (const VaryingCut& cut : chain.cuts) cuts[cut.slot] = {cut.extent, cut.largest_block};
+  for (size_t slot = 0; slot < cuts.size(); ++slot) {
+    Expr& product = slot < parallel_axes ? blocks : steps;
+    product = product * cuts[slot].count();
+  }
+
+  const auto bytes_of = [&](TensorId tensor) {
+    return round_up(std::min(most_elements(graph, tensor), budget + 1) * size_of(graph.type_of(tensor).element),
+                    kLineBytes);
+  };
+  std::vector<TensorId> smallest_first = chain.private_tensors;
+  std::ranges::stable_sort(smallest_first, {}, bytes_of);
+  for (TensorId tensor : smallest_first) {
+    const auto [first, last] = stages_of(chain, tensor);
+    if (first > last) continue;
+    const auto during = std::span(shared_bytes).subspan(first, last + 1 - first);
+    if (std::ranges::max(during) + bytes_of(tensor) > budget) continue;
+    for (int& bytes : during) bytes += static_cast<int>(bytes_of(tensor));
+    shared_tensors.push_back(tensor);
+  }
+}
+
+Lowered lower(ir::Graph& graph, const SlicedChain& chain, const ChainLayout& layout, std::span<const Candidate> plans,
+              const kernel::GpuTarget& target) {
+  return ChainKernel(graph, chain, layout, plans, target).run();
+}
+
+}  // namespace steppe::schedule::gpu
