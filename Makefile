@@ -146,7 +146,7 @@ fuzz: install
 	  -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
 	  -artifact_prefix=build/fuzz/{}- build/fuzz/inputs/{}
 
-lint: install .venv/steppe-test .venv/steppe-lint
+lint: install .venv/steppe-test .venv/steppe-lint .venv/steppe-torch
 	@cmake/require_packages.sh $(LINT_PACKAGES)
 	find include src tests bench examples -name '*.[ch]' -o -name '*.cc' | xargs clang-format-22 --dry-run --Werror
 	$(BIN)/ruff check . .ci

@@ -8,6 +8,7 @@ import os
 import shlex
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -61,6 +62,9 @@ def main() -> int:
 
     entries = json.loads((options.build / "compile_commands.json").read_text())
     flags = {Path(entry["file"]).resolve(): flags_of(entry["command"]) for entry in entries}
+    # A test compiles this one itself, against PyTorch's headers.
+    torch = Path(sysconfig.get_path("platlib")) / "torch"
+    flags[ROOT / "tests/gpu/fake_gpus.cc"] = ["-std=c++20", "-isystem", str(torch / "include")]
     sources = [path.resolve() for path in options.sources] or [*ROOT.glob("src/**/*.cc"), *ROOT.glob("tests/**/*.cc")]
     if unbuilt := [str(source) for source in sources if source not in flags]:
         sys.exit(f"no target compiles {', '.join(unbuilt)}")

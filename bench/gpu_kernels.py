@@ -1,53 +1,51 @@
-"""Compiles the race's cases for GPUs that are absent, and counts their kernels, spills and blocks. Nothing runs.
+"""Compiles the race's cases for GPUs that are absent, and counts their launches and spills. Nothing is timed.
 
-    gpu_kernels.py 'core/*' 'bicubic/*' 'model/densenet*' --targets sm_75,sm_90,intel-dg2,intel-pvc
+    gpu_kernels.py 'core/*' 'bicubic/*' 'model/densenet*' --targets sm_90,intel-dg2 --counts
 
 The status is 1 if a kernel spills, if its spills are not known, or if a case is refused for any reason but its own
-float64 inputs.
+float64 inputs. With --counts it is 1 too if a case wastes many sectors or meets many banks.
 """
 
 import argparse
 import fnmatch
 import os
 import re
-import subprocess
 import sys
 import time
 from typing import Any
 
 import cases
+import gpu_counts
+import steppe
+from steppe import _native
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
-# Below this, launching a kernel costs more than running it.
-LARGE_BYTES = 1 << 20
-UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
+LEAST_USED = 0.85
+MOST_WAYS = 1.1
 
 
-def explain_jax(case: cases.Case, target: str) -> str:
+def compile_jax(case: cases.Case, target: str) -> list[_native.RawProgram]:
     import jax
 
     assert case.jax
     jax.config.update("jax_enable_x64", case.dtype == "float64")
     arguments = [jax.ShapeDtypeStruct(shape, case.dtype) for shape in case.shapes]
-    text: str = jax.jit(case.jax()).lower(*arguments).as_text()
-    command = [sys.executable, "-m", "steppe", "compile", "-", "--target", target]
-    done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
-    return done.stdout + done.stderr
+    return [_native.compile_for_absent_gpu(jax.jit(case.jax()).lower(*arguments).as_text().encode(), target)]
 
 
-def explain_torch(case: cases.Case, target: str) -> str:
+def compile_torch(case: cases.Case, target: str) -> list[_native.RawProgram]:
     import torch
 
     from steppe.torch import _places
 
-    texts = []
+    programs = []
 
     class Absent(_places.Host):
         absent_target = target
 
         def run(self, native: Any, *_: Any) -> None:
-            texts.append(native.describe())
+            programs.append(native)
 
     assert case.torch
     _places.place_for = lambda device, asked: Absent("cpu")
@@ -58,7 +56,34 @@ def explain_torch(case: cases.Case, target: str) -> str:
         result = function(*arguments)
         if result.requires_grad:
             result.sum().backward()
-    return "\n".join(texts)
+    return programs
+
+
+def report(case: cases.Case, target: str, options: argparse.Namespace) -> bool:
+    """Says whether all is well."""
+    title = f"{case.name:42} {target:10}"
+    start = time.perf_counter()
+    try:
+        programs = (compile_jax if case.jax else compile_torch)(case, target)
+    except steppe.InputError as error:
+        print(title, error)
+        return case.dtype == "float64" and "needs float64" in str(error)
+    seconds = time.perf_counter() - start
+    text = "\n".join(program.describe() for program in programs)
+    launches = [gpu_counts.Launch(*launch) for program in programs for launch in program.launches()]
+    spilling = sum(verdict != "none" for verdict in re.findall(r"^  spills +(.*)", text, re.MULTILINE))
+    replanned = text.count("  replanned ")
+    print(title, f"{len(launches)} launches, {replanned} replanned, {spilling} spilling, {seconds:.1f} s", flush=True)
+    if options.explain:
+        print(text)
+    if not options.counts:
+        return not spilling
+    counts = gpu_counts.count_all(launches)
+    for number, launch in enumerate(launches if options.explain else (), 1):
+        print(f"  launch {number}, {launch.cycles:.0f} cycles: {counts[launch]}")
+    whole = gpu_counts.weighted(launches, counts)
+    print(f"  {whole}", flush=True)
+    return not spilling and whole.used >= LEAST_USED and whole.ways <= MOST_WAYS
 
 
 def main() -> int:
@@ -66,32 +91,12 @@ def main() -> int:
     parser.add_argument("patterns", nargs="+")
     parser.add_argument("--targets", default="sm_75,sm_90,intel-dg2,intel-pvc")
     parser.add_argument("--cases", default="builtin")
-    parser.add_argument("--explain", action="store_true", help="print each explanation too")
+    parser.add_argument("--counts", action="store_true", help="count sectors, bank conflicts and idle lanes")
+    parser.add_argument("--explain", action="store_true", help="print each explanation, and each launch's counts")
     options = parser.parse_args()
-    failed = False
-    for case in cases.load(options.cases):
-        for target in (
-            options.targets.split(",") if any(fnmatch.fnmatch(case.name, p) for p in options.patterns) else ()
-        ):
-            start = time.perf_counter()
-            text = (explain_jax if case.jax else explain_torch)(case, target)
-            seconds = re.findall(r"^compile +(.*)", text, re.MULTILINE) or [
-                f"{time.perf_counter() - start:.1f} s with tracing"
-            ]
-            spills = re.findall(r"^  spills +(.*)", text, re.MULTILINE)
-            sizes = re.findall(r"^  blocks +(\d+).*?^  bytes +([\d.]+) (\w+)", text, re.MULTILINE | re.DOTALL)
-            large = [int(blocks) for blocks, count, unit in sizes if float(count) * UNITS[unit] >= LARGE_BYTES]
-            spilling = sum(verdict != "none" for verdict in spills)
-            is_excused = case.dtype == "float64" and "needs float64" in text
-            failed |= spilling > 0 or not (spills or is_excused)
-            summary = (
-                f"{len(spills)} kernels, {text.count('  replanned ')} replanned, {spilling} spilling, "
-                f"the large ones with {min(large, default='any')} blocks or more, compiled in {seconds[0]}"
-            )
-            print(f"{case.name:42} {target:10}", summary if spills else text.strip(), flush=True)
-            if options.explain:
-                print(text)
-    return int(failed)
+    chosen = [x for x in cases.load(options.cases) if any(fnmatch.fnmatch(x.name, p) for p in options.patterns)]
+    verdicts = [report(case, target, options) for case in chosen for target in options.targets.split(",")]
+    return int(not all(verdicts))
 
 
 if __name__ == "__main__":

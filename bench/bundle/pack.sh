@@ -16,12 +16,14 @@ fi
 $work/venv/bin/pip install --quiet --requirement .venv/steppe-build.txt
 
 rm -rf $out
-mkdir -p $out/lib $out/tests/gpu $out/bench
+mkdir -p $out/lib $out/tests/gpu $out/bench/costs
 $work/venv/bin/pip install --quiet --no-build-isolation --no-deps --no-compile --target $out/site .
 rm -rf "${out:?}/site/bin" $out/site/*.dist-info/direct_url.json
 cp "$1" bench/bundle/run.sh $out
 cp tests/gpu/{conftest,support,test_device,test_front_ends}.py $out/tests/gpu
 cp bench/*.py bench/bars.sh $out/bench
+# The fit rewrites its coefficients.
+cp --parents src/schedule/gpu/cost.cc $out
 strip $out/device_test $out/site/steppe/_native*.so
 
 # All but what any Linux has.

@@ -57,6 +57,13 @@ const Description& describe(ElementType type) {
 
 std::string_view name_of(ElementType type) { return describe(type).name; }
 std::string_view short_name(ElementType type) { return describe(type).short_name; }
+std::optional<ElementType> element_type_named(std::string_view name) {
+  for (int i = 0; i < kElementTypeCount; ++i) {
+    if (short_name(static_cast<ElementType>(i)) == name) return static_cast<ElementType>(i);
+  }
+  return std::nullopt;
+}
+
 int bit_width(ElementType type) { return describe(type).bits; }
 int size_of(ElementType type) { return (bit_width(type) + 7) / 8; }
 FloatFormat float_format(ElementType type) { return describe(type).format; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "steppe/types.h"
 
@@ -44,6 +45,7 @@ constexpr ElementType part_type(ElementType type) {
 
 // StableHLO's name for the type, such as "f32", "ui8" or "complex<f32>".
 std::string_view short_name(ElementType type);
+std::optional<ElementType> element_type_named(std::string_view name);
 int bit_width(ElementType type);
 
 bool is_dynamic(const TensorType& type);

@@ -86,6 +86,8 @@ struct Jump {
   std::vector<int> targets;
   std::optional<BufferRef> selector;
   ElementType selector_type = ElementType::kInt32;  // or bool
+  // If positive, the selector is true this many times, then false once, and so on. A GPU's host need not wait for it.
+  int64_t turns = 0;
 };
 
 using Step = std::variant<Launch, RoutineCall, Jump>;

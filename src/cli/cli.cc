@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <new>
 
+#include "cli/check_device.h"
 #include "cli/commands.h"
 #include "steppe/steppe.h"
 
@@ -121,7 +122,16 @@ int dispatch(const std::vector<std::string>& arguments) {
       ->check(not_a_dash)
       ->excludes(target);
 
-  const CLI::App* devices = app.add_subcommand("devices", "List the devices that programs can run on");
+  CLI::App* devices = app.add_subcommand("devices", "List the devices that programs can run on, or check one");
+  CLI::Option* checks =
+      devices->add_flag("--check", options.check, "Check and time each kind of kernel on a GPU, and write a report");
+  devices->add_option("--device", options.device, "The one to check (default: the first GPU)")
+      ->type_name("NAME")
+      ->needs(checks);
+  devices->add_option("-o,--output", options.output, "The report (default: steppe-check.txt)")
+      ->type_name("FILE")
+      ->check(not_a_dash)
+      ->needs(checks);
   CLI::App* cache =
       app.add_subcommand("cache", "Show or empty the cache of compiled kernels")->require_subcommand(0, 1);
   const CLI::App* cache_info = cache->add_subcommand("info", "Print its folder and size");
@@ -136,6 +146,7 @@ int dispatch(const std::vector<std::string>& arguments) {
   }
 
   if (run->parsed()) return run_program(options) ? kSuccess : kCheckFailed;
+  if (devices->parsed() && options.check) return check_device(options) ? kSuccess : kCheckFailed;
   if (bench->parsed()) {
     bench_program(options);
   } else if (explain->parsed()) {

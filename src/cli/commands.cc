@@ -147,7 +147,9 @@ void compile_for_absent_gpu(const Options& options) {
                                  ? compiler::saved::source_in(contents, display_name(options.program))
                                  : contents;
   const Stopwatch watch;
-  const auto program = compiler::compile_source(source, compile_options(options), options.target);
+  const CompileOptions asked = compile_options(options);
+  const auto program =
+      compiler::compile_source(source, asked.source_name, compiler::settings_for(asked, options.target));
   const double seconds = watch.seconds();
   fmt::print("{}\n", compiler::describe(*program));
   report("compile", format_time(seconds));

@@ -93,9 +93,9 @@ CompiledProgram compile_with(std::string_view source, const std::string& source_
   });
 }
 
-std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options,
-                                                      std::string_view target) {
-  CompiledProgram program = compile_with(source, options.source_name, settings_for(options, target));
+std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const std::string& source_name,
+                                                      const Settings& settings) {
+  CompiledProgram program = compile_with(source, source_name, settings);
   if (program.dynamic) throw InputError("the program's arguments have dynamic sizes, expected fixed ones here");
   return std::make_shared<const CompiledProgram>(std::move(program));
 }

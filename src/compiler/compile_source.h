@@ -25,9 +25,9 @@ CompiledProgram compile_named(const std::function<stablehlo::Module()>& read, co
 // The same for text or bytecode. One with dynamic sizes is compiled when it is called.
 CompiledProgram compile_with(std::string_view source, const std::string& source_name, const Settings& settings);
 
-// With the settings for the options. It refuses dynamic sizes.
-std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const CompileOptions& options,
-                                                      std::string_view target = {});
+// It refuses dynamic sizes.
+std::shared_ptr<const CompiledProgram> compile_source(std::string_view source, const std::string& source_name,
+                                                      const Settings& settings);
 
 // The device that programs run on unless they name one, in words. Throws InputError if it cannot be used.
 std::string describe_default_device();

@@ -18,7 +18,11 @@ class GpuBackEnd final : public BackEnd {
 
   // OpenCL promises a kernel room for 64 buffers with their offsets.
   ir::Needs needs() const override {
-    return {.long_scan = 512, .parallel_scans = 16384, .has_sort_routine = false, .most_loaded_tensors = 32};
+    return {.long_scan = 512,
+            .parallel_scans = 16384,
+            .has_sort_routine = false,
+            .most_loaded_tensors = 32,
+            .default_precision_allows_tf32 = settings_.default_precision_allows_tf32};
   }
 
   ir::Graph lay_out(ir::Graph graph) const override {

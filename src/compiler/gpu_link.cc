@@ -50,7 +50,7 @@ class KernelMaker {
   KernelMaker(const kernel::GpuTarget& target, Device* device, const KernelCache& cache)
       : target_(target), device_(device), cache_(cache) {
     const bool is_cuda = target.dialect == kernel::Dialect::kCuda;
-    compiler_ = is_cuda             ? codegen::gpu::nvrtc_version()
+    compiler_ = is_cuda             ? codegen::gpu::nvrtc_version(target)
                 : device == nullptr ? "ocloc"
                                     : device->driver().facts().driver_version;
     compiler_ += fmt::format("\n{}\n{}\n{}\n", codegen::build_id(), target.name, is_cuda ? "" : target.processor);
@@ -144,6 +144,7 @@ kernel::GpuTarget target_of(const Device& device) {
   target.cores = facts.compute_units;
   if (facts.cuda_capability != 0) {
     target = kernel::cuda_target(facts.cuda_capability);
+    target.newest_cuda = std::min(target.newest_cuda, facts.cuda_version);
     target.memory_bytes_per_cycle *= static_cast<double>(facts.compute_units) / target.cores;
     target.cores = facts.compute_units;
   } else if (facts.is_intel_gpu) {

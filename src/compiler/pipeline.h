@@ -33,8 +33,9 @@ struct Settings {
   bool shares_plans = false;
   // Whether a convolution may use Winograd's algorithm or Fourier transforms.
   bool may_transform = false;
-  std::optional<size_t> forced_algorithm;   // as in Planning
-  std::optional<int64_t> forced_tile_side;  // likewise
+  bool default_precision_allows_tf32 = false;  // as it does in JAX
+  std::optional<size_t> forced_algorithm;      // as in Planning
+  std::optional<int64_t> forced_tile_side;     // likewise
   Tuning tuning;
   // By position: the arguments that are the same in many calls, and the results that may have any layout.
   std::vector<int> frozen_arguments;

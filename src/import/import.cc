@@ -4,6 +4,7 @@
 #include <set>
 
 #include "import/callback.h"
+#include "import/counted_loop.h"
 #include "import/factored_values.h"
 #include "import/known_values.h"
 #include "import/padded_windows.h"
@@ -198,7 +199,8 @@ class Importer {
         [&](const Tensors& variables) { return import_scope(builder, frame, op.regions[0], all_with(variables))[0]; },
         [&](const Tensors& variables) {
           return variables_among(import_scope(builder, frame, body, all_with(variables)));
-        }));
+        },
+        turns_of(frame.flow, op)));
   }
 
   Tensors import_case(const ops::Builder& builder, Frame& frame, const Op& op, const Tensors& operands) {

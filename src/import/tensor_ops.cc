@@ -17,6 +17,16 @@ using stablehlo::Op;
 using Tensors = std::vector<TensorId>;
 using Types = std::vector<ir::Type>;
 
+bool allows_tf32(const ir::Needs& needs, const Op& op) {
+  if (op.attributes.contains("lhs_precision_type"))
+    return op.text("lhs_precision_type") == "tf32" && op.text("rhs_precision_type") == "tf32" &&
+           op.integer("num_primitive_operations") == 1;
+  return std::ranges::all_of(
+      std::get<std::vector<std::string>>(op.attributes.at("precision_config")), [&](const std::string& precision) {
+        return precision == "HIGH" || (precision == "DEFAULT" && needs.default_precision_allows_tf32);
+      });
+}
+
 ops::Convolution convolution_of(const ops::Builder& builder, const Op& op) {
   ops::Convolution convolution{
       .input = {op.integer("input_batch_dimension"), op.integer("input_feature_dimension"),
@@ -29,6 +39,7 @@ ops::Convolution convolution_of(const ops::Builder& builder, const Op& op) {
       .batch_groups = op.integer("batch_group_count"),
       .has_highest_precision =
           std::ranges::count(std::get<std::vector<std::string>>(op.attributes.at("precision_config")), "HIGHEST") != 0,
+      .allows_tf32 = allows_tf32(builder.graph.needs, op),
   };
   for (size_t i = 0; i < convolution.input.spatial.size(); ++i) {
     convolution.windows.push_back({.stride = op.integers("window_strides")[i],
@@ -92,7 +103,8 @@ TensorId import_single(const ops::Builder& builder, const Op& op, const ir::Type
   if (name == "dot_general") {
     return ops::dot(builder, type, x[0], x[1],
                     {op.integers("lhs_batching_dimensions"), op.integers("rhs_batching_dimensions"),
-                     op.integers("lhs_contracting_dimensions"), op.integers("rhs_contracting_dimensions")});
+                     op.integers("lhs_contracting_dimensions"), op.integers("rhs_contracting_dimensions"),
+                     allows_tf32(builder.graph.needs, op)});
   }
   if (name == "convolution") return ops::convolution(builder, type, x[0], x[1], convolution_of(builder, op));
   throw SourceError(op.location, "{} is not supported", name);

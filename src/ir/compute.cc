@@ -139,6 +139,7 @@ void copy_reductions(const Compute& from, Compute& to, BodyCopier& copy) {
   to.domain = copy(from.domain);
   to.unpadded = copy(from.unpadded);
   to.may_transform = from.may_transform;
+  to.allows_tf32 = from.allows_tf32;
   to.is_convolution = from.is_convolution;
   for (const auto& [combiner, term, initial] : from.reductions) {
     to.reductions.push_back({combiner, copy(term), copy(initial)});

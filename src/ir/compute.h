@@ -69,6 +69,7 @@ struct Compute {
   Condition unpadded;
   // The sum may be formed from transforms of its factors, which changes its rounding and the reach of a NaN.
   bool may_transform = false;
+  bool allows_tf32 = false;     // its float32 factors may be rounded to 11 bits
   bool is_convolution = false;  // then its second factor is the kernel
   std::vector<Reduction> reductions;
   std::vector<Store> stores;

@@ -51,6 +51,7 @@ struct Control {
   std::vector<TensorId> operands;
   std::vector<TensorId> results;
   Source source;
+  std::optional<int64_t> turns;  // of a test: how often it holds, if that is known
 
   bool opens() const { return kind == Kind::kLoop || kind == Kind::kCase; }
   bool closes() const { return kind == Kind::kRepeat || kind == Kind::kEnd; }
@@ -72,6 +73,7 @@ struct Needs {
   bool has_sort_routine = true;
   int scatter_parts = 0;  // the most threads that may each sum a share of the updates apart
   int most_loaded_tensors = std::numeric_limits<int>::max();  // that fusion gives one compute
+  bool default_precision_allows_tf32 = false;
 };
 
 // An element is finished before any node reads it that does not write it. Several computes may write one tensor: the

@@ -25,6 +25,8 @@ enum class Dot : std::uint8_t {
   kTdpbuud,
   kMmaFloat16,
   kMmaBFloat16,
+  kMmaTf32,
+  kMmaInt8,
 };
 
 enum class DotUnit : std::uint8_t { kVectors, kMatrixRegisters, kTensorCores };
@@ -59,6 +61,8 @@ inline constexpr auto kDotInstructions = [] {
       {"tdpbuud", kUInt8, kUInt8, kInt32, 4, "amx-int8", kMatrixRegisters, kMatrixTime},
       {"mma.f16", kFloat16, kFloat16, kFloat32, 2, "", kTensorCores},
       {"mma.bf16", kBFloat16, kBFloat16, kFloat32, 2, "", kTensorCores},
+      {"mma.tf32", kFloat32, kFloat32, kFloat32, 1, "", kTensorCores},  // only where a program allows it
+      {"mma.s8", kInt8, kInt8, kInt32, 4, "", kTensorCores},
   });
 }();
 

@@ -74,7 +74,7 @@ enum class Opcode : std::uint8_t {
   kReleaseMatrices,
   kMayGoOn,        // Gives an int64: 1, or 0 once the user has interrupted the call. It is a rare and slow call
   kExchange,       // operands: uint32 lanes. immediates: d. Gives those of the thread with this one's number xor d
-  kMultiplyTiles,  // operands: float32 sums, and the words of a left and a right tile. immediates: their element type
+  kMultiplyTiles,  // operands: sums, and the words of a left and a right tile. immediates: the Dot
   kBarrier,        // Like the two before it, it is for GPUs, and all threads of a block must reach it.
                    // immediates: 1 if it orders accesses to global memory too
   kLoop,  // operands: int64 begin, end. immediates: a positive step, maybe how many turns to unroll. Gives the counter
@@ -84,10 +84,10 @@ enum class Opcode : std::uint8_t {
   kEnd,  // of a loop or branch
 };
 
-// kMultiplyTiles has each 32 threads multiply m tiles of 16x16 by n of 16x8, in the lanes that PTX gives mma.m16n8k16.
-// With g = lane / 4 and q = lane % 4, and a word as two terms of the sum, a thread has:
-// - of left tile i, word 4i + r: row g + 8 (r % 2), terms 2q + 8 (r / 2) and the next
-// - of right tile j, word 2j + r: column g, terms 2q + 8r and the next
+// kMultiplyTiles has each 32 threads multiply m tiles of 16x8 words by n of 8x8, in the lanes that PTX gives mma.m16n8.
+// With g = lane / 4 and q = lane % 4, a thread has:
+// - of left tile i, word 4i + r: row g + 8 (r % 2), word q + 4 (r / 2) of the sum's terms
+// - of right tile j, word 2j + r: column g, word q + 4r
 // - of their product, sum 4 (i n + j) + r: row g + 8 (r / 2), column 2q + r % 2
 constexpr int kTileRows = 16;
 constexpr int kTileColumns = 8;

@@ -54,7 +54,7 @@ GpuTarget cuda_target(int capability) {
     target.float32_rate = float32;
     target.float64_rate = float64;
     target.tile_rate = tiles;
-    target.dots = bit_of(Dot::kMmaFloat16) | (capability >= 80 ? bit_of(Dot::kMmaBFloat16) : 0);
+    target.dots = capability >= 80 ? dots_in(DotUnit::kTensorCores) : bit_of(Dot::kMmaFloat16);
     target.memory_bytes_per_cycle = memory;
   };
   if (capability < 80) {

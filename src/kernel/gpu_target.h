@@ -17,6 +17,7 @@ struct GpuTarget {
   std::string name;  // of the architecture, such as "sm_90"
   std::string processor;
   Dialect dialect = Dialect::kCuda;
+  int newest_cuda = 13;  // the major version whose code its driver loads
   int cores = 1;
   int subgroup = 32;             // threads that can exchange registers
   bool has_subgroup_ops = true;  // else they do it through shared memory
@@ -31,8 +32,8 @@ struct GpuTarget {
   // Multiply-adds for each cycle and core. Zero where the type or the tensor cores are lacking.
   double float32_rate = 64;
   double float64_rate = 0;
-  double tile_rate = 0;
-  DotSet dots = 0;  // that run at that rate
+  double tile_rate = 0;  // with two terms in a word
+  DotSet dots = 0;
 
   // For the whole device.
   double cache_bytes = 4 << 20;

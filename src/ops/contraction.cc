@@ -67,6 +67,7 @@ std::optional<TensorId> without_gaps(const Builder& builder, const Type& result,
 
 TensorId dot(const Builder& builder, const Type& result, TensorId lhs, TensorId rhs, const Dot& op) {
   return builder.define(result, [&](Compute& compute, const std::vector<Expr>& output) {
+    compute.allows_tf32 = op.allows_tf32;
     std::vector<Expr> contracted;
     for (int64_t dimension : op.lhs_contracting) {
       contracted.push_back(compute.add_axis(builder.shape_of(lhs)[dimension], true));
@@ -144,6 +145,7 @@ TensorId convolution(const Builder& builder, const Type& result, TensorId input,
   if (in_input.never()) compute.domain.require(-1);
   compute.unpadded = in_input;
   compute.is_convolution = true;
+  compute.allows_tf32 = op.allows_tf32;
   compute.may_transform = is_float(result.element) && !op.has_highest_precision;
 
   const ScalarId left = builder.graph.load(compute, input, at_input, in_input);

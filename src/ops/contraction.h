@@ -11,6 +11,7 @@ struct Dot {
   Integers rhs_batch;
   Integers lhs_contracting;
   Integers rhs_contracting;
+  bool allows_tf32 = false;
 };
 
 TensorId dot(const Builder& builder, const Type& result, TensorId lhs, TensorId rhs, const Dot& op);
@@ -30,6 +31,7 @@ struct Convolution {
   int64_t feature_groups = 1;
   int64_t batch_groups = 1;
   bool has_highest_precision = false;
+  bool allows_tf32 = false;
 };
 
 TensorId convolution(const Builder& builder, const Type& result, TensorId input, TensorId kernel,

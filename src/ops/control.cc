@@ -24,11 +24,11 @@ Tensors add_control(const Builder& builder, Kind kind, Tensors operands, Tensors
 }  // namespace
 
 Tensors loop(const Builder& builder, const Tensors& first, const std::function<TensorId(const Tensors&)>& test,
-             const std::function<Tensors(const Tensors&)>& body) {
+             const std::function<Tensors(const Tensors&)>& body, std::optional<int64_t> turns) {
   const Tensors variables = add_control(builder, Kind::kLoop, copies_of(builder, first), tensors_like(builder, first));
   Tensors tested = variables;
   tested.insert(tested.begin(), test(variables));
-  add_control(builder, Kind::kTest, tested);
+  builder.graph.nodes.emplace_back(ir::Control{Kind::kTest, std::move(tested), {}, builder.source, turns});
   return add_control(builder, Kind::kRepeat, copies_of(builder, body(variables)), tensors_like(builder, first));
 }
 

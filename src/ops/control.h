@@ -9,7 +9,7 @@ using Tensors = std::vector<TensorId>;
 
 // `test` gives a bool from the variables, and `body` their next values. Gives their last values.
 Tensors loop(const Builder& builder, const Tensors& first, const std::function<TensorId(const Tensors&)>& test,
-             const std::function<Tensors(const Tensors&)>& body);
+             const std::function<Tensors(const Tensors&)>& body, std::optional<int64_t> turns = {});
 
 // `index` is an int32. One that is out of range takes the last branch.
 Tensors choose(const Builder& builder, TensorId index, size_t branches, const std::function<Tensors(size_t)>& branch);

@@ -46,7 +46,7 @@ void append(Compute& to, const Compute& from) {
   });
   copy_reductions(from, to, copy);
   copy_stores(from, to, copy);
-  to.may_transform = false;
+  to.may_transform = to.allows_tf32 = false;
   to.sources.insert(to.sources.end(), from.sources.begin(), from.sources.end());
 }
 

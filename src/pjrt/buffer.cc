@@ -110,10 +110,6 @@ runtime::gpu::DeviceArray Elements::on(runtime::gpu::Device& device, const Tenso
   return on_device_;
 }
 
-void Elements::wait() const {
-  if (device_ != nullptr) device_->driver().finish(0);
-}
-
 Buffer::Buffer(Client* client, TensorType type, Storage storage)
     : client_(client), type_(std::move(type)), storage_(std::move(storage)) {}
 
@@ -178,8 +174,7 @@ void define_buffer_functions(Table& table) {
   table.query<"Buffer_IsDeleted", Buffer, bool>([](Buffer& buffer) { return buffer.is_dropped(); });
   table.query<"Buffer_ReadyEvent", Buffer, Event*>([](Buffer& buffer) {
     if (buffer.is_dropped()) return new Event{.mistake = kDeleted};
-    buffer.storage()->wait();
-    return new Event;
+    return new Event{buffer.storage()->computed()};
   });
 
   const auto shape = [](Buffer& buffer) { return abi::list_of(buffer.type().shape); };

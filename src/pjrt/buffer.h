@@ -12,6 +12,22 @@
 
 namespace steppe::pjrt {
 
+// The end of one call on a GPU, which all its results share.
+class Completion {
+ public:
+  explicit Completion(std::shared_ptr<const runtime::gpu::Marker> marker) : marker_(std::move(marker)) {}
+
+  std::shared_ptr<Signal> signal() {
+    std::call_once(is_watched_, [this] { signal_ = signal_at(std::move(marker_)); });
+    return signal_;
+  }
+
+ private:
+  std::shared_ptr<const runtime::gpu::Marker> marker_;
+  std::once_flag is_watched_;
+  std::shared_ptr<Signal> signal_;
+};
+
 // Dense row-major elements. They change only after a donation has left them with one owner. With a GPU they are copied
 // to it or from it once, when they are first needed there.
 class Elements {
@@ -19,8 +35,8 @@ class Elements {
   explicit Elements(Array array) : data_(array.data()), array_(std::move(array)) {}
   // Borrows the caller's memory until it is destroyed.
   Elements(const void* data, std::shared_ptr<Signal> loan_ended) : data_(data), loan_ended_(std::move(loan_ended)) {}
-  Elements(runtime::gpu::Device& device, runtime::gpu::DeviceArray array)
-      : device_(&device), on_device_(std::move(array)) {}
+  Elements(runtime::gpu::Device& device, runtime::gpu::DeviceArray array, std::shared_ptr<Completion> completion)
+      : device_(&device), on_device_(std::move(array)), completion_(std::move(completion)) {}
   Elements(const Elements&) = delete;
   Elements& operator=(const Elements&) = delete;
   ~Elements();
@@ -28,8 +44,8 @@ class Elements {
   const void* data() const;
   const std::optional<Array>& array() const { return array_; }  // nothing if they are borrowed or only on the GPU
   runtime::gpu::DeviceArray on(runtime::gpu::Device& device, const TensorType& type) const;
-  // Returns once they are computed.
-  void wait() const;
+  // Null unless a GPU computes them.
+  std::shared_ptr<Signal> computed() const { return completion_ ? completion_->signal() : nullptr; }
 
  private:
   runtime::gpu::Device* const device_ = nullptr;  // that computes them
@@ -39,6 +55,7 @@ class Elements {
   mutable runtime::gpu::DeviceArray on_device_;
   mutable const runtime::gpu::Device* holder_ = device_;  // of that
   std::shared_ptr<Signal> loan_ended_;
+  std::shared_ptr<Completion> completion_;
 };
 
 using Storage = std::shared_ptr<const Elements>;

@@ -1,17 +1,24 @@
 #include "pjrt/event.h"
 
+#include <thread>
+
 #include "pjrt/table.h"
 
 namespace steppe::pjrt {
 namespace {
 
-void throw_if_failed(const Event* event) {
+void await(const Event* event) {
+  if (event->pending) event->pending->wait();
   if (event->mistake != nullptr) throw InputError(event->mistake);
 }
 
-void await(const Event* event) {
-  if (event->pending) event->pending->wait();
-  throw_if_failed(event);
+Failure* failure_of(const std::exception_ptr& error) noexcept {
+  try {
+    if (error) std::rethrow_exception(error);
+    return nullptr;
+  } catch (...) {
+    return failure_from_exception();
+  }
 }
 
 void on_ready(const abi::OnReady& arguments) {
@@ -27,13 +34,14 @@ void on_ready(const abi::OnReady& arguments) {
 
 }  // namespace
 
-void Signal::fire() {
+void Signal::fire(std::exception_ptr error) {
   std::unique_lock lock(mutex_);
   fired_ = true;
+  error_ = std::move(error);
   const auto callbacks = std::exchange(callbacks_, {});
   lock.unlock();
   changed_.notify_all();
-  for (const auto& [callback, context] : callbacks) callback(nullptr, context);
+  for (const auto& [callback, context] : callbacks) callback(failure_of(error_), context);
 }
 
 bool Signal::has_fired() {
@@ -44,6 +52,7 @@ bool Signal::has_fired() {
 void Signal::wait() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return fired_; });
+  if (error_) std::rethrow_exception(error_);
 }
 
 void Signal::on_fire(abi::Callback callback, void* context) {
@@ -53,13 +62,36 @@ void Signal::on_fire(abi::Callback callback, void* context) {
     return;
   }
   lock.unlock();
-  callback(nullptr, context);
+  callback(failure_of(error_), context);
+}
+
+std::shared_ptr<Signal> signal_at(std::shared_ptr<const runtime::gpu::Marker> marker) {
+  auto signal = std::make_shared<Signal>();
+  const auto watch = [signal, marker] {
+    std::exception_ptr error;
+    try {
+      marker->wait();
+    } catch (const Error&) {
+      error = std::current_exception();
+    }
+    signal->fire(error);
+  };
+  try {
+    if (marker->is_reached()) {
+      signal->fire();
+    } else {
+      std::thread(watch).detach();
+    }
+  } catch (const Error&) {
+    signal->fire(std::current_exception());
+  }
+  return signal;
 }
 
 void define_event_functions(Table& table) {
   table.command<"Event_Destroy", Event>([](Event* event) { delete event; });
   table.query<"Event_IsReady", Event, bool>([](Event& event) { return !event.pending || event.pending->has_fired(); });
-  table.command<"Event_Error", Event>([](Event* event) { throw_if_failed(event); });
+  table.command<"Event_Error", Event>([](Event* event) { await(event); });
   table.command<"Event_Await", Event>([](Event* event) { await(event); });
   table.define<"Event_OnReady", abi::OnReady>([](auto& arguments) { on_ready(arguments); });
 }

@@ -66,8 +66,10 @@ void load(abi::Compile& arguments) {
   if (format != "mlir") throw Unsupported(fmt::format("the program's format is {}, expected 'mlir'", quote(format)));
   const DeviceCounts counts = read_device_counts(view_of(arguments.options));
   require_one_device(counts.replicas, counts.partitions);
+  compiler::Settings settings = compiler::settings_for({});
+  settings.default_precision_allows_tf32 = true;
   arguments.executable =
-      new LoadedExecutable(arguments.client, compiler::compile_source(view_of(arguments.source->code), {}));
+      new LoadedExecutable(arguments.client, compiler::compile_source(view_of(arguments.source->code), "", settings));
 }
 
 // Deletes the arguments that the program asks for, and gives the arrays of those that are free to be written.
@@ -124,9 +126,11 @@ Buffers run_on_gpu(const abi::Execute& call, const Compiled& program, std::span<
   run_recorded(program, [&](runtime::Probe* probe) { results = executable.call(arguments, probe); });
   Buffers buffers;
   buffers.reserve(results.size());
+  const auto completion = std::make_shared<Completion>(executable.device().driver().mark(0));
   for (const runtime::gpu::DeviceArray& result : results) {
-    buffers.push_back(std::make_unique<Buffer>(&call.executable->client(), result.type,
-                                               std::make_shared<const Elements>(executable.device(), result)));
+    buffers.push_back(
+        std::make_unique<Buffer>(&call.executable->client(), result.type,
+                                 std::make_shared<const Elements>(executable.device(), result, completion)));
   }
   return buffers;
 }

@@ -124,7 +124,9 @@ ArrayView Arguments::view_dlpack(nb::handle object, const TensorType& expected) 
   const size_t position = views_.size();
   nb::object capsule;
   try {
-    capsule = dlpack_capsule(object, is_cuda(device_));
+    const auto ask = [&] { capsule = dlpack_capsule(object, is_cuda(device_)); };
+    // PyTorch exports only from the current device.
+    device_ == nullptr ? ask() : device_->driver().while_current(ask);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     throw InputError(
@@ -165,7 +167,7 @@ std::vector<runtime::gpu::DeviceArray> Arguments::all_on_device() const {
   return arrays;
 }
 
-nb::object to_dlpack(runtime::gpu::DeviceArray array, const runtime::gpu::Device& device) {
+nb::object to_dlpack(runtime::gpu::DeviceArray array, runtime::gpu::Device& device) {
   const ElementType element = array.type.element;
   nb::dlpack::dtype dtype{0, static_cast<std::uint8_t>(8 * size_of(element)), 1};
   constexpr int kLastCode = 14;
@@ -174,7 +176,7 @@ nb::object to_dlpack(runtime::gpu::DeviceArray array, const runtime::gpu::Device
     throw InputError(fmt::format("a result of {} cannot stay on the GPU, as DLPack lacks that type", name_of(element)));
   const std::vector<size_t> shape(array.type.shape.begin(), array.type.shape.end());
   void* data = std::bit_cast<void*>(array.pointer.allocation);
-  auto owned = std::make_unique<runtime::gpu::DeviceArray>(std::move(array));
+  auto owned = std::make_unique<runtime::gpu::DeviceArray>(device.lend(std::move(array)));
   const nb::capsule owner(owned.get(),
                           [](void* pointer) noexcept { delete static_cast<runtime::gpu::DeviceArray*>(pointer); });
   std::ignore = owned.release();

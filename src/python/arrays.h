@@ -43,6 +43,6 @@ class Arguments {
 nanobind::object to_numpy(Array array, nanobind::handle dtype);
 
 // For `from_dlpack` of any library. Needs: finished work on a CUDA device.
-nanobind::object to_dlpack(runtime::gpu::DeviceArray array, const runtime::gpu::Device& device);
+nanobind::object to_dlpack(runtime::gpu::DeviceArray array, runtime::gpu::Device& device);
 
 }  // namespace steppe::python

@@ -153,6 +153,7 @@ class OpListWriter {
     if (nb::isinstance<Size>(value)) return integers(name, {nb::cast<const Size&>(value).expr}, op)[0];
     if (nb::isinstance<nb::int_>(value)) return nb::cast<int64_t>(nb::int_(value));
     if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
+    if (name == "precision_config") return nb::cast<std::vector<std::string>>(value);
     if (!nb::isinstance<nb::bytes>(value)) return integers(name, exprs_of(value), op);
     const auto bytes = nb::borrow<nb::bytes>(value);
     const auto* start = static_cast<const std::byte*>(bytes.data());

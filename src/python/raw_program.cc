@@ -3,6 +3,7 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <sys/mman.h>
 
@@ -13,6 +14,7 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "compiler/compile_source.h"
 #include "compiler/explain/recording.h"
 #include "compiler/plan_set.h"
 #include "runtime/buffer.h"
@@ -155,6 +157,32 @@ bool has_overlap(const RawProgram& program, const Addresses& arguments) {
   return false;
 }
 
+// For an absent GPU: each one's source, blocks and predicted cycles, and the GPU's cores.
+std::vector<std::tuple<std::string, int64_t, double, int>> launches_of(const RawProgram& raw) {
+  // About what combining the parts of a sum takes of its kernel's time.
+  constexpr double kCombiningShare = 0.2;
+  const compiler::CompiledProgram& program = *raw.compiled;
+  std::vector<std::tuple<std::string, int64_t, double, int>> launches;
+  for (const schedule::KernelReport& kernel : program.kernels) {
+    for (const schedule::Piece& piece : kernel.pieces) {
+      const auto* launch = std::get_if<Launch>(&program.executable.list().steps[piece.step]);
+      if (launch == nullptr) continue;
+      const double share = kernel.pieces.size() == 1                ? 1
+                           : piece.job == schedule::Job::kCombining ? kCombiningShare
+                                                                    : 1 - kCombiningShare;
+      launches.emplace_back(program.sources.at(launch->stages[0].function), launch->grid[0].count,
+                            share * kernel.cycles, program.gpu->cores);
+    }
+  }
+  return launches;
+}
+
+RawProgram compile_for_absent_gpu(const nb::bytes& source, const std::string& target) {
+  const auto program =
+      compiler::compile_source({source.c_str(), source.size()}, "", compiler::settings_for({}, target));
+  return {.compiled = program, .executable = program->executable};
+}
+
 std::map<int, int> results_in_place(const RawProgram& program) {
   std::map<int, int> arguments;
   for (const auto& [argument, result] : program.executable.list().in_place) arguments[result] = argument;
@@ -203,6 +231,7 @@ void define_raw_program(nb::module_& module) {
       .def("run_on_stream", run_on_stream, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("arena_bytes", [](const RawProgram& program) { return program.executable.list().arena_bytes; })
       .def("describe", [](const RawProgram& program) { return compiler::describe(*program.compiled); })
+      .def("launches", launches_of)
       .def("has_overlap", has_overlap)
       .def("results_in_place", results_in_place)
       .def("run_recorded", run_recorded)
@@ -210,6 +239,7 @@ void define_raw_program(nb::module_& module) {
         return program.compiled->statistics.functions - program.compiled->statistics.cached_functions;
       });
   define_plan_set(module);
+  module.def("compile_for_absent_gpu", compile_for_absent_gpu);
   module.def("hash_of_samples", hash_of_samples);
   module.def("ask_for_huge_pages", ask_for_huge_pages);
 }

@@ -19,7 +19,7 @@ struct RawProgram {
   mutable std::shared_ptr<const compiler::CompiledProgram> reported;  // with the reports for them, once it is explained
 };
 
-// The classes RawProgram, PlanSet, Kept and Team, and the functions `ask_for_huge_pages` and `hash_of_samples`.
+// The classes RawProgram, PlanSet, Kept and Team, and the functions that go with them.
 void define_raw_program(nanobind::module_& module);
 
 }  // namespace steppe::python

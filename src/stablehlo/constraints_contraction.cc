@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "stablehlo/constraints.h"
+#include "stablehlo/decomposition.h"
 #include "stablehlo/module_limits.h"
 #include "stablehlo/op_checker.h"
 #include "stablehlo/spelling.h"
@@ -44,12 +46,30 @@ void expect_product(const OpChecker& checker, Integers shape) {
 }
 
 void check_algorithm(OpChecker& checker, const std::vector<std::string>& precisions) {
-  for (const std::string_view count : {"lhs_component_count", "rhs_component_count", "num_primitive_operations"}) {
-    if (!checker.has(count)) continue;
-    checker.integer(count, 1, std::numeric_limits<std::int32_t>::max());
-    for (const std::string& precision : precisions) {
-      checker.expect_one_of("a precision beside an algorithm", precision, {"DEFAULT"});
-    }
+  constexpr std::array kCounts{"lhs_component_count", "rhs_component_count", "num_primitive_operations"};
+  constexpr std::array kTypes{"lhs_precision_type", "rhs_precision_type", "accumulation_type"};
+  const auto is_given = [&](const char* name) { return checker.has(name); };
+  if (std::ranges::none_of(kCounts, is_given) && std::ranges::none_of(kTypes, is_given)) return;
+  for (const char* count : kCounts) checker.integer(count, 1, std::numeric_limits<std::int32_t>::max());
+  for (const char* type : kTypes) checker.op().text(type);
+  for (const std::string& precision : precisions)
+    checker.expect_one_of("a precision beside an algorithm", precision, {"DEFAULT"});
+}
+
+// One that multiplies once rounds its operands. One that takes them apart comes near float32, which serves for it, as
+// it does for a narrower accumulator.
+void apply_algorithm(OpChecker& checker) {
+  Op& op = checker.op();
+  if (!checker.has("accumulation_type")) return;
+  Decomposition steps(checker);
+  for (size_t i = 0; i < 2; ++i) {
+    const ElementType given = steps.type_of(op.operands[i]).element;
+    if (!is_float(given)) continue;
+    const std::optional<ElementType> rounded =
+        element_type_named(op.text(i == 0 ? "lhs_precision_type" : "rhs_precision_type"));
+    if (rounded && is_float(*rounded) && *rounded != given && op.integer("num_primitive_operations") == 1)
+      op.operands[i] = steps.convert(steps.convert(op.operands[i], *rounded), given);
+    if (op.text("accumulation_type") == "f64") op.operands[i] = steps.convert(op.operands[i], ElementType::kFloat64);
   }
 }
 
@@ -176,6 +196,7 @@ void check_dot_general(OpChecker& checker) {
   const Integers batch = matching_extents(checker, "batching", lhs.batching, rhs.batching);
   matching_extents(checker, "contracting", lhs.contracting, rhs.contracting);
   expect_product(checker, joined(joined(batch, lhs.free_extents), rhs.free_extents));
+  apply_algorithm(checker);
 }
 
 void check_dot(OpChecker& checker) {

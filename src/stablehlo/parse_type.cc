@@ -86,9 +86,7 @@ ElementType parse_element_type(Scanner& scanner) {
     name += fmt::format("<{}>", scanner.word("f32 or f64"));
     scanner.expect(">");
   }
-  for (int i = 0; i < kElementTypeCount; ++i) {
-    if (short_name(static_cast<ElementType>(i)) == name) return static_cast<ElementType>(i);
-  }
+  if (const auto type = element_type_named(name)) return *type;
   std::string supported;
   for (int i = 0; i < kElementTypeCount; ++i) supported += fmt::format(" {}", short_name(static_cast<ElementType>(i)));
   throw SourceError(location, "unsupported element type {}, expected one of{}", printable(name), supported);

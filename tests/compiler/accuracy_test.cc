@@ -163,5 +163,26 @@ TEST_P(Work, FewNarrowUpdatesConvertOnlyTheirOwnElements) {
             count(scatter_of_ones("bf16", "add", 4'000'000)).operations);
 }
 
+TEST(DotAlgorithm, SaysHowFactorsAreRoundedAndSummed) {
+  const auto sum = [](std::string_view factors, std::string_view sums, std::array<float, 3> terms) {
+    const std::string source = fmt::format(R"(func.func @main(%x: tensor<3xf32>, %y: tensor<3xf32>) -> tensor<f32> {{
+  %z = stablehlo.dot_general %x, %y, contracting_dims = [0] x [0], algorithm = <lhs_precision_type = {0},
+      rhs_precision_type = {0}, accumulation_type = {1}, lhs_component_count = 1, rhs_component_count = 1,
+      num_primitive_operations = 1, allow_imprecise_accumulation = false> : (tensor<3xf32>, tensor<3xf32>) -> tensor<f32>
+  return %z : tensor<f32>
+}})",
+                                           factors, sums);
+    const std::array<float, 3> ones{1, 1, 1};
+    const TensorType type{ElementType::kFloat32, {3}};
+    const std::vector<ArrayView> views{{terms.data(), type}, {ones.data(), type}};
+    return *static_cast<float*>(compiler::compile_module(stablehlo::read_module(source), {.target = test_targets(1)[0]})
+                                    .executable.call(views)[0]
+                                    .data());
+  };
+  EXPECT_EQ(sum("bf16", "f32", {257, 1, 0}), 257);
+  EXPECT_EQ(sum("f32", "f32", {257, 1, 0}), 258);
+  EXPECT_EQ(sum("f64", "f64", {0x1p-24F, 1, 0x1p-24F}), 1 + 0x1p-23F);
+}
+
 }  // namespace
 }  // namespace steppe::test

@@ -228,12 +228,10 @@ TEST(Gathers, CostLessWhereTheInnerLoopKeepsItsWindow) {
   constexpr int kColumns = 1;
   const AxisSet picking = index::axis_bit(kColumns);
   NestShape shape{.sizes = {16, 64}, .extents = {16, 64}};
-  shape.accesses = {{.role = Access::Role::kEpilogue,
-                     .strides = {128, 2},
-                     .divided = picking,
-                     .shifts = {{.axes = picking, .span = 126}},
-                     .fixed_strides = {128, 0}},
-                    {.role = Access::Role::kStore, .strides = {64, 1}}};
+  shape.accesses = {{{.strides = {128, 2}, .divided = picking}, NestAccess::Role::kEpilogue},
+                    {{.strides = {64, 1}}, NestAccess::Role::kStore}};
+  shape.accesses[0].shifts = {{.axes = picking, .span = 126}};
+  shape.accesses[0].fixed_strides = {128, 0};
   for (Access& access : shape.accesses) access.finish();
   Tiling tiling{.tile = {1, 16}};
   tiling.vector_axis = kColumns;

@@ -1,8 +1,9 @@
 // A stand-in for NVIDIA's driver that holds its caller to the documented rules, and aborts where one is broken. Work
 // waits in its stream until something must finish it, so a missing wait gives a wrong result.
-// Settings: CUDA_DOUBLE_DEVICES, CUDA_DOUBLE_CAPABILITY and CUDA_DOUBLE_MEMORY, in bytes.
+// Settings: CUDA_DOUBLE_VERSION, CUDA_DOUBLE_DEVICES, CUDA_DOUBLE_CAPABILITY and CUDA_DOUBLE_MEMORY, in bytes.
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <chrono>
 #include <cstdio>
@@ -13,7 +14,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
+#include <thread>
 #include <vector>
 
 #include "cuda_double/module.h"
@@ -26,7 +29,9 @@ using steppe::test::Module;
 
 constexpr Result kInvalidValue = 1;
 constexpr Result kInvalidDevice = 101;
+constexpr Result kInvalidImage = 200;
 constexpr Result kNotFound = 500;
+constexpr Result kIllegalAddress = 700;
 
 struct Work {
   const Module* module;
@@ -47,7 +52,7 @@ struct Instance {
 
 struct Event {
   Handle stream = nullptr;
-  double milliseconds = -1;
+  std::shared_ptr<double> milliseconds;  // negative until it is reached
 };
 
 struct State {
@@ -60,12 +65,17 @@ struct State {
   std::set<Handle> alive;
   std::map<std::string, long> calls;
   Handle last_stream = nullptr;
-  Handle capturing_stream = &mutex;
+  std::optional<Handle> capturing_stream;
+  std::vector<std::function<void()>> captured;
+  std::atomic<bool> is_held = false;
+  Result fault = kSuccess;  // which every later wait gives
+  std::array<char, 8> own_streams{};
 };
 
 // Never destroyed, as a driver outlives its callers.
 State& state = *new State;
-thread_local int current_contexts = 0;
+thread_local std::vector<Handle> current_contexts;
+thread_local int capture_mode = 0;
 thread_local bool has_waited = true;  // for all work, since it last queued any
 
 long setting(const char* name, long fallback) {
@@ -89,7 +99,7 @@ enum class Needs { kStart, kContext };
 [[nodiscard]] std::unique_lock<std::recursive_mutex> enter(const char* function, Needs needs = Needs::kContext) {
   std::unique_lock lock(state.mutex);
   require(state.is_started, "cuInit comes first");
-  require(needs == Needs::kStart || current_contexts > 0, "a context must be current");
+  require(needs == Needs::kStart || !current_contexts.empty(), "a context must be current");
   ++state.calls[function];
   return lock;
 }
@@ -115,12 +125,22 @@ Result destroy(Handle handle) {
 
 Result queue(Handle stream, std::function<void()> work) {
   has_waited = false;
-  state.streams[state.last_stream = stream].push_back(std::move(work));
+  state.last_stream = stream;
+  if (stream == state.capturing_stream) {
+    state.captured.push_back(std::move(work));
+  } else {
+    state.streams[stream].push_back(std::move(work));
+  }
   return kSuccess;
 }
 
 void finish(Handle stream) {
   for (auto& waiting = state.streams[stream]; !waiting.empty(); waiting.pop_front()) waiting.front()();
+}
+
+void require_relaxed() {
+  require(!state.capturing_stream || capture_mode == kRelaxedCapture,
+          "during a capture, only a relaxed thread allocates or waits");
 }
 
 // Memory that the test got elsewhere stands for another library's.
@@ -146,8 +166,10 @@ Work work_of(const KernelNode& node) {
 }
 
 Result queue(Handle stream, const Work& work) {
-  return queue(stream,
-               [work] { work.module->run(work.blocks, work.threads, work.shared_bytes, work.parameters.data()); });
+  return queue(stream, [work] {
+    alive<Module>(const_cast<Module*>(work.module))
+        .run(work.blocks, work.threads, work.shared_bytes, work.parameters.data());
+  });
 }
 
 }  // namespace
@@ -161,7 +183,23 @@ STEPPE_CUDA_FUNCTIONS(STEPPE_DECLARE)
 // For tests.
 long double_calls(const char* function) { return state.calls[function]; }
 Handle double_last_stream() { return state.last_stream; }
-void double_capture(Handle stream) { state.capturing_stream = stream; }
+void double_begin_capture(Handle stream) { state.capturing_stream = stream; }
+void double_end_capture() { state.capturing_stream.reset(); }
+void double_replay() {
+  for (const auto& work : state.captured) work();
+}
+// Work then never ends until it is let go.
+void double_hold(bool is_held) { state.is_held = is_held; }
+void double_fault() { state.fault = kIllegalAddress; }
+int double_current_device() {
+  return current_contexts.empty()
+             ? 0
+             : static_cast<int>(static_cast<char*>(current_contexts.back()) - state.contexts.data());
+}
+// As another library would.
+void double_copy(Handle stream, void* to, const void* from, size_t bytes) {
+  queue(stream, [=] { std::memcpy(to, from, bytes); });
+}
 void double_finish(Handle stream) { finish(stream); }
 
 Result cuInit(unsigned flags) {
@@ -170,12 +208,14 @@ Result cuInit(unsigned flags) {
 }
 
 Result cuDriverGetVersion(int* version) {
-  *version = 13000;
+  *version = static_cast<int>(setting("CUDA_DOUBLE_VERSION", 13000));
   return kSuccess;
 }
 
 Result cuGetErrorName(Result result, const char** name) {
-  *name = result == kOutOfMemory ? "CUDA_ERROR_OUT_OF_MEMORY" : nullptr;
+  *name = result == kOutOfMemory      ? "CUDA_ERROR_OUT_OF_MEMORY"
+          : result == kIllegalAddress ? "CUDA_ERROR_ILLEGAL_ADDRESS"
+                                      : nullptr;
   return *name == nullptr ? kInvalidValue : kSuccess;
 }
 
@@ -220,18 +260,19 @@ Result cuDevicePrimaryCtxRetain(Handle* context, int device) {
 Result cuCtxPushCurrent_v2(Handle context) {
   const auto lock = enter(__func__, Needs::kStart);
   alive<char>(context);
-  ++current_contexts;
+  current_contexts.push_back(context);
   return kSuccess;
 }
 
 Result cuCtxPopCurrent_v2(Handle* /*context*/) {
   const auto lock = enter(__func__);
-  --current_contexts;
+  current_contexts.pop_back();
   return kSuccess;
 }
 
 Result cuCtxSynchronize() {
   const auto lock = enter(__func__);
+  require(!state.capturing_stream, "nothing waits for the whole device during a capture");
   for (const auto& [stream, waiting] : state.streams) finish(stream);
   has_waited = true;
   return kSuccess;
@@ -239,6 +280,7 @@ Result cuCtxSynchronize() {
 
 Result cuMemAlloc_v2(Address* address, size_t bytes) {
   const auto lock = enter(__func__);
+  require_relaxed();
   if (bytes == 0) return kInvalidValue;
   if (state.allocated + bytes > static_cast<size_t>(setting("CUDA_DOUBLE_MEMORY", 1 << 28))) return kOutOfMemory;
   void* memory = std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xcd, bytes);
@@ -270,10 +312,24 @@ Result cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes, Handle strea
   return queue(stream, [=] { std::memcpy(bytes_at(to, bytes), bytes_at(from, bytes), bytes); });
 }
 
-Result cuStreamSynchronize(Handle stream) {
+Result cuStreamCreate(Handle* stream, unsigned flags) {
   const auto lock = enter(__func__);
-  finish(stream);
+  *stream = &state.own_streams.at(double_current_device());
+  return flags == kNonBlockingStream ? kSuccess : kInvalidValue;
+}
+
+Result cuThreadExchangeStreamCaptureMode(int* mode) {
+  std::swap(*mode, capture_mode);
   return kSuccess;
+}
+
+Result cuStreamSynchronize(Handle stream) {
+  while (state.is_held) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  const auto lock = enter(__func__);
+  require_relaxed();
+  require(stream != state.capturing_stream, "nothing waits for a stream that is captured");
+  finish(stream);
+  return state.fault;
 }
 
 Result cuStreamIsCapturing(Handle stream, int* status) {
@@ -283,6 +339,8 @@ Result cuStreamIsCapturing(Handle stream, int* status) {
 }
 
 Result cuModuleLoadData(Handle* module, const void* image) {
+  if (std::strtol(static_cast<const char*>(image) + 2, nullptr, 10) > setting("CUDA_DOUBLE_VERSION", 13000) / 1000)
+    return kInvalidImage;
   auto* built = new Module(static_cast<const char*>(image));
   const auto lock = enter(__func__);
   return create(module, built);
@@ -323,7 +381,6 @@ Result cuEventCreate(Handle* event, unsigned /*flags*/) {
 
 Result cuEventDestroy_v2(Handle event) {
   const auto lock = enter(__func__);
-  finish(alive<Event>(event).stream);
   return destroy<Event>(event);
 }
 
@@ -331,18 +388,23 @@ Result cuEventRecord(Handle event, Handle stream) {
   const auto lock = enter(__func__);
   Event& recorded = alive<Event>(event);
   recorded.stream = stream;
-  return queue(stream, [&recorded] {
-    recorded.milliseconds =
+  return queue(stream, [milliseconds = recorded.milliseconds = std::make_shared<double>(-1)] {
+    *milliseconds =
         std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
   });
+}
+
+Result cuEventQuery(Handle event) {
+  const auto lock = enter(__func__);
+  return state.fault != kSuccess || *alive<Event>(event).milliseconds >= 0 ? state.fault : kNotReady;
 }
 
 Result cuEventSynchronize(Handle event) { return cuStreamSynchronize(static_cast<Event*>(event)->stream); }
 
 Result cuEventElapsedTime(float* milliseconds, Handle start, Handle end) {
   const auto lock = enter(__func__);
-  require(alive<Event>(start).milliseconds >= 0 && alive<Event>(end).milliseconds >= 0, "both events are complete");
-  *milliseconds = static_cast<float>(alive<Event>(end).milliseconds - alive<Event>(start).milliseconds);
+  require(*alive<Event>(start).milliseconds >= 0 && *alive<Event>(end).milliseconds >= 0, "both events are complete");
+  *milliseconds = static_cast<float>(*alive<Event>(end).milliseconds - *alive<Event>(start).milliseconds);
   return kSuccess;
 }
 

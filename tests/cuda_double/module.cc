@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <sstream>
 #include <stdexcept>
 #include <vector>
 
@@ -19,7 +21,7 @@ namespace {
 // The fragments of mma are as the figures of the PTX manual have them.
 constexpr const char* kBuiltIns = R"(
 struct Index { unsigned x; };
-extern "C" { alignas(16) unsigned shared_words[64 << 10]; Index blockIdx, threadIdx; void (*__syncthreads)(); }
+extern "C" { alignas(128) unsigned shared_words[64 << 10]; Index blockIdx, threadIdx; void (*__syncthreads)(); }
 #define __global__
 #define __device__
 #define __forceinline__ inline
@@ -55,28 +57,32 @@ inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, int distance) {
 }
 inline void ptx(const char*, float& y, unsigned short x) { y = __builtin_bit_cast(_Float16, x); }
 inline void ptx(const char*, unsigned short& y, float x) { y = __builtin_bit_cast(unsigned short, (_Float16)x); }
-inline void mma(const char* name, int depth, float* const (&d)[4]) {
+template <class Sum> inline void mma(const char* name, int terms, int words, Sum* const (&d)[4]) {
   __syncthreads();
   const unsigned lane = threadIdx.x % 32, (*warp)[6] = registers + (threadIdx.x - lane);
-  const auto element = [&](unsigned word, int odd) {
-    const unsigned short bits = word >> (16 * odd);
-    return __builtin_strstr(name, "bf16") ? __uint_as_float(bits << 16) : (float)__builtin_bit_cast(_Float16, bits);
+  const bool is_bfloat = __builtin_strstr(name, "bf16");
+  const auto element = [&](unsigned word, int k) -> Sum {
+    const unsigned bits = word >> (32 / terms * k);
+    if (terms == 4) return (signed char)bits;
+    if (terms == 1) return __uint_as_float(bits >> 13 << 13);
+    return is_bfloat ? __uint_as_float(bits << 16) : (float)__builtin_bit_cast(_Float16, (unsigned short)bits);
   };
   for (int other = 0; other < 4; ++other) {
     for (int c = 0; c < 4; ++c) {
       const unsigned* a = warp[(lane >> 2) * 4 + other];
       const unsigned* b = warp[((lane % 4) * 2 + (c & 1)) * 4 + other] + 4;
-      for (int i = 0; i < depth / 4; ++i) *d[c] += element(a[(i >= 2 ? 2 : 0) + (c >= 2)], i & 1) * element(b[i >= 2], i & 1);
+      for (int i = 0; i < words * terms; ++i) *d[c] += element(a[i / terms * 2 + (c >= 2)], i % terms) * element(b[i / terms], i % terms);
     }
   }
   __syncthreads();
 }
-template <class... Words> inline void ptx(const char* name, float& d0, float& d1, float& d2, float& d3, Words... words) {
+template <class Sum, class... Words> inline void ptx(const char* name, Sum& d0, Sum& d1, Sum& d2, Sum& d3, Words... words) {
   const unsigned given[] = {words...};
   const int count = sizeof...(words), left = count * 2 / 3;
-  if (!__builtin_strstr(name, count == 6 ? "m16n8k16" : "m16n8k8")) __builtin_trap();
+  const int terms = __builtin_strstr(name, "tf32") ? 1 : __builtin_strstr(name, "s8") ? 4 : 2, depth = 2 * left * terms;
+  if (!__builtin_strstr(name, depth == 32 ? "m16n8k32" : depth == 16 ? "m16n8k16" : "m16n8k8")) __builtin_trap();
   for (int i = 0; i < count; ++i) registers[threadIdx.x][i < left ? i : i - left + 4] = given[i];
-  mma(name, 4 * left, {&d0, &d1, &d2, &d3});
+  mma<Sum>(name, terms, left / 2, {&d0, &d1, &d2, &d3});
 }
 template <class... P> int count_of(void (*)(P...)) { return sizeof...(P); }
 template <class... P> void call(void (*kernel)(P...), const unsigned long long* given) {
@@ -84,6 +90,57 @@ template <class... P> void call(void (*kernel)(P...), const unsigned long long* 
   InOrder{kernel, (P)*given++...};
 }
 )";
+
+constexpr const char* kOpenClWords = R"(
+typedef unsigned char uchar; typedef unsigned short ushort; typedef unsigned uint; typedef unsigned long ulong;
+typedef _Float16 half;
+#define __kernel extern "C"
+#define __global
+#define __local
+#define __private
+#define restrict
+#define get_group_id(axis) blockIdx.x
+#define get_local_id(axis) threadIdx.x
+#define barrier(fences) __syncthreads()
+#define as_float __uint_as_float
+#define as_uint __float_as_uint
+#define as_double __longlong_as_double
+#define as_ulong __double_as_longlong
+#define popcount __builtin_popcountll
+#define clz(x) (sizeof(x) == 4 ? __clz(x) : __clzll(x))
+#define vload_half(offset, from) ((float)(from)[offset])
+#define vstore_half_rte(x, offset, to) ((to)[offset] = (half)(x))
+#define intel_sub_group_shuffle_xor(x, distance) __shfl_xor_sync(0xffffffffu, x, distance)
+)";
+constexpr const char* kOpenClMacros = R"(#undef SHARED
+#undef VECTOR
+#define SHARED(name, count)
+#define VECTOR(type, ...) make_##type(__VA_ARGS__)
+)";
+
+constexpr const char* kWatch = R"(
+extern "C" { unsigned (*passes)(unsigned line); void (*notes)(unsigned line, unsigned turn, unsigned bytes, const void*, bool is_store); }
+static unsigned turn;
+struct Watched {
+  unsigned line;
+  bool is_store;
+  template <class T> T& operator*(T* place) const { notes(line, turn, sizeof(T), place, is_store); return *place; }
+};
+)";
+
+// A line has at most one access. A thread takes its turn there even if a mask keeps it from accessing.
+std::string with_accesses_watched(const std::string& source) {
+  std::string watched;
+  std::istringstream lines(source);
+  for (std::string line; std::getline(lines, line); watched += line + "\n") {
+    const size_t star = std::min({line.find("*(b"), line.find("*(GLOBAL"), line.find("*(LOCAL")});
+    if (star == std::string::npos) continue;
+    line.insert(star,
+                line.find(" = ", star) == std::string::npos ? "Watched{__LINE__, false} " : "Watched{__LINE__, true} ");
+    line.insert(0, "turn = passes(__LINE__);");
+  }
+  return kWatch + watched;
+}
 
 // Turns `asm("op" : "=f"(y) : "h"(x))` into `ptx("op", (y), (x))`.
 std::string with_assembly_as_calls(std::string source) {
@@ -114,6 +171,27 @@ Fiber* running = nullptr;
 void (*thread_body)(const unsigned long long*) = nullptr;
 const unsigned long long* thread_parameters = nullptr;
 
+// What counting needs of the block that is running.
+struct Watch {
+  TrafficCounter counter;
+  const unsigned* thread;
+  std::uintptr_t shared;
+  std::vector<unsigned> turns;  // of the running thread since the last barrier, by line
+};
+Watch* watch = nullptr;
+constexpr unsigned kMostSharedBytes = 228 << 10;
+
+unsigned passes(unsigned line) {
+  if (line >= watch->turns.size()) watch->turns.resize(line + 1);
+  return watch->turns[line]++;
+}
+
+void notes(unsigned line, unsigned turn, unsigned bytes, const void* place, bool is_store) {
+  const auto address = std::bit_cast<std::uintptr_t>(place);
+  watch->counter.add(
+      {*watch->thread, line, turn, bytes, address, is_store, address - watch->shared < kMostSharedBytes});
+}
+
 void wait_at_barrier() { swapcontext(&running->context, &scheduler); }
 
 void run_thread() {
@@ -123,8 +201,10 @@ void run_thread() {
 
 }  // namespace
 
-Module::Module(const std::string& source) {
-  const std::string label = "__launch_bounds__(";
+Module::Module(const std::string& given, bool is_counted) : is_opencl_(given.find("\n__kernel ") != std::string::npos) {
+  std::string source = is_counted ? with_accesses_watched(given) : given;
+  if (is_opencl_) source = kOpenClWords + source.insert(source.find("\n__kernel ") + 1, kOpenClMacros);
+  const std::string label = is_opencl_ ? "reqd_work_group_size(" : "__launch_bounds__(";
   const size_t bounds = source.find(label) + label.size();
   const size_t name = source.find('\n', bounds) + 1;
   most_threads_ = std::stoul(source.substr(bounds));
@@ -151,35 +231,55 @@ Module::~Module() { dlclose(library_); }
 int Module::parameter_count() const { return reinterpret_cast<int (*)()>(dlsym(library_, "count"))(); }
 
 void Module::run(unsigned blocks, unsigned threads, unsigned shared_bytes, const unsigned long long* parameters) const {
-  auto& block = *static_cast<unsigned*>(dlsym(library_, "blockIdx"));
+  for (unsigned block = 0; block < blocks; ++block) run_block(block, threads, shared_bytes, parameters);
+}
+
+Traffic Module::count(const std::vector<unsigned>& blocks, const unsigned long long* parameters) const {
+  *static_cast<decltype(&passes)*>(dlsym(library_, "passes")) = passes;
+  *static_cast<decltype(&notes)*>(dlsym(library_, "notes")) = notes;
+  Watch own{.thread = static_cast<unsigned*>(dlsym(library_, "threadIdx")),
+            .shared = std::bit_cast<std::uintptr_t>(dlsym(library_, "shared_words"))};
+  const std::unique_ptr<Watch, void (*)(Watch*)> watching(watch = &own, [](Watch*) { watch = nullptr; });
+  for (const unsigned block : blocks) {
+    run_block(block, most_threads_, kMostSharedBytes, parameters);
+    own.counter.end_block();
+  }
+  return own.counter.traffic();
+}
+
+void Module::run_block(unsigned block, unsigned threads, unsigned shared_bytes,
+                       const unsigned long long* parameters) const {
+  *static_cast<unsigned*>(dlsym(library_, "blockIdx")) = block;
   auto& thread = *static_cast<unsigned*>(dlsym(library_, "threadIdx"));
   thread_body = reinterpret_cast<decltype(thread_body)>(dlsym(library_, "run"));
   thread_parameters = parameters;
-  static std::vector<Fiber> fibers(1024);
   constexpr unsigned kGuardBytes = 4096;
   constexpr unsigned char kUnset = 0xff;
   const std::span shared(static_cast<unsigned char*>(dlsym(library_, "shared_words")), shared_bytes + kGuardBytes);
-  for (block = 0; block < blocks; ++block) {
-    std::ranges::fill(shared, kUnset);
-    for (unsigned i = 0; i < threads; ++i) {
-      Fiber& fiber = fibers[i];
-      getcontext(&fiber.context);
-      fiber.context.uc_stack = {.ss_sp = fiber.stack.get(), .ss_size = Fiber::kStackBytes};
-      fiber.context.uc_link = &scheduler;
-      fiber.is_done = false;
-      makecontext(&fiber.context, run_thread, 0);
-    }
-    for (unsigned done = 0; done < threads;) {
-      for (thread = 0; thread < threads; ++thread) {
-        running = &fibers[thread];
-        swapcontext(&scheduler, &running->context);
-        done += running->is_done ? 1 : 0;
-      }
-      if (done % threads != 0) throw std::runtime_error("only some threads of a block reach a barrier");
-    }
-    if (std::ranges::count(shared.last(kGuardBytes), kUnset) != kGuardBytes)
-      throw std::runtime_error("a block wrote past its shared memory");
+  std::ranges::fill(shared, kUnset);
+  static std::vector<Fiber> fibers(1024);
+  for (Fiber& fiber : std::span(fibers).first(threads)) {
+    getcontext(&fiber.context);
+    fiber.context.uc_stack = {.ss_sp = fiber.stack.get(), .ss_size = Fiber::kStackBytes};
+    fiber.context.uc_link = &scheduler;
+    fiber.is_done = false;
+    makecontext(&fiber.context, run_thread, 0);
   }
+  // Every other block takes its threads from the last, so that a missing barrier shows in either direction.
+  const bool goes_back = watch == nullptr && block % 2 == 1;
+  for (unsigned done = 0; done < threads;) {
+    for (unsigned i = 0; i < threads; ++i) {
+      thread = goes_back ? threads - 1 - i : i;
+      if (watch != nullptr) watch->turns.clear();
+      running = &fibers[thread];
+      swapcontext(&scheduler, &running->context);
+      done += running->is_done ? 1 : 0;
+    }
+    if (watch != nullptr) watch->counter.end_phase();
+    if (done % threads != 0) throw std::runtime_error("only some threads of a block reach a barrier");
+  }
+  if (std::ranges::count(shared.last(kGuardBytes), kUnset) != kGuardBytes)
+    throw std::runtime_error("a block wrote past its shared memory");
 }
 
 }  // namespace steppe::test

@@ -1,5 +1,5 @@
-// A stand-in for NVRTC, whose "machine code" is the source. With CUDA_DOUBLE_REGISTERS set, a kernel with more sums
-// than that is said to spill.
+// A stand-in for NVRTC, whose "machine code" is its version and the source. With CUDA_DOUBLE_REGISTERS set, a kernel
+// with more sums than that is said to spill.
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -29,14 +29,14 @@ int give(const std::string& text, char* to) {
 extern "C" {
 
 int nvrtcVersion(int* major, int* minor) {
-  *major = 13;
+  *major = NVRTC_MAJOR;
   *minor = 99;
   return 0;
 }
 
 int nvrtcCreateProgram(Program** program, const char* source, const char* /*name*/, int /*headers*/,
                        const char* const* /*texts*/, const char* const* /*names*/) {
-  *program = new Program{source};
+  *program = new Program{"// " + std::to_string(NVRTC_MAJOR) + "\n" + source};
   return 0;
 }
 

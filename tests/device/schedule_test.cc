@@ -7,16 +7,17 @@
 #include "device/on_device.h"
 #include "stablehlo/read.h"
 #include "support/arrays.h"
+#include "support/attention_text.h"
 
 namespace steppe::test {
 namespace {
 
-std::string dot(const std::string& type, int rows, int terms, int columns) {
-  return fmt::format(R"(func.func @main(%a: tensor<{1}x{2}x{0}>, %b: tensor<{2}x{3}x{0}>) -> tensor<{1}x{3}x{0}> {{
-  %c = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : (tensor<{1}x{2}x{0}>, tensor<{2}x{3}x{0}>) -> tensor<{1}x{3}x{0}>
-  return %c : tensor<{1}x{3}x{0}>
+std::string dot(const std::string& type, int rows, int terms, int columns, const std::string& sums = "") {
+  return fmt::format(R"(func.func @main(%a: tensor<{1}x{2}x{0}>, %b: tensor<{2}x{3}x{0}>) -> tensor<{1}x{3}x{4}> {{
+  %c = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : (tensor<{1}x{2}x{0}>, tensor<{2}x{3}x{0}>) -> tensor<{1}x{3}x{4}>
+  return %c : tensor<{1}x{3}x{4}>
 }})",
-                     type, rows, terms, columns);
+                     type, rows, terms, columns, sums.empty() ? type : sums);
 }
 
 std::string reduce(const std::string& op, const std::string& type, int rows, int columns, int dimension) {
@@ -83,6 +84,10 @@ const std::vector<Case> kCases{
      {"register tile"}},
     {"Convolution", kPlain.program(), {"in shared memory"}},
     {"TensorCores", dot("f16", 40, 72, 24), {"on tensor cores"}},
+    {"BytesOnTensorCores", dot("i8", 40, 150, 24, "i32"), {"on tensor cores"}},
+    {"SlicesInSharedMemory",
+     text_of(Attention{.batch = 2, .rows = 24, .columns = 20, .depth = 8}),
+     {"a slice of rows", "bytes of shared memory"}},
     {"ConvolutionOnTensorCores", kPlain.program("f16"), {"on tensor cores"}},
     {"Bfloat16Convolution", kTransposed.program("bf16"), {"in shared memory"}},
 };
@@ -124,6 +129,14 @@ TEST(Schedule, AnInfinityMeetsNoTapThatIsMissing) {
     set_float(arguments[0], 6, std::numeric_limits<double>::infinity());
     EXPECT_TRUE(agrees_on_device(source, trial_with(source, {"in shared memory"}), arguments));
   }
+}
+
+TEST(Schedule, Tf32KeepsWholeNumbersAndNaNs) {
+  std::string source = dot("f32", 40, 37, 24);
+  source.insert(source.find(" : (tensor"), ", precision = [HIGH, HIGH]");
+  std::vector<Array> arguments = arguments_for(stablehlo::read_module(source), Data::kWhole, 0);
+  static_cast<uint32_t*>(arguments[0].data())[5] = 0x7fffffff;
+  EXPECT_TRUE(agrees_on_device(source, trial_with(source, {"on tensor cores"}), arguments));
 }
 
 TEST(Schedule, SpecialFunctions) {

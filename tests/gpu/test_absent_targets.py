@@ -127,6 +127,8 @@ static_assert(kComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_
 static_assert(kComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(kMostSharedBytesOnRequest == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
 static_assert(kFunctionSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(kNotReady == CUDA_ERROR_NOT_READY && kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(kNonBlockingStream == CU_STREAM_NON_BLOCKING && kUntimedEvent == CU_EVENT_DISABLE_TIMING);
 static_assert(kNotCapturing == CU_STREAM_CAPTURE_STATUS_NONE);
 #define FIELD(ours, theirs) static_assert(offsetof(KernelNode, ours) == offsetof(CUDA_KERNEL_NODE_PARAMS, theirs));
 FIELD(function, func) FIELD(grid, gridDimX) FIELD(block, blockDimX) FIELD(shared_bytes, sharedMemBytes)

@@ -1,5 +1,7 @@
 """Graphs of tensors on GPUs, as far as they can be tested without one."""
 
+import textwrap
+
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -58,57 +60,93 @@ def test_xpu_tensors_go_through_copies_with_a_warning(monkeypatch):
     torch.testing.assert_close(got, (x + 1).sum(0))
 
 
+def on_double(script):
+    run_python("from cuda_on_double import *\n" + textwrap.dedent(script), **ON_DOUBLE)
+
+
 def test_cuda_tensors_are_used_in_place_on_the_current_stream():
-    """The double's device memory is the host's, so tensors of the CPU stand for those of a GPU."""
-    run_python(
-        """
-        import ctypes, steppe, support
-
-        # Before PyTorch brings the real NVRTC.
-        steppe.compile(support.product(2))
-        import torch
-        from steppe.torch import _places
-
-        double = ctypes.CDLL("libcuda.so.1")
-
-        class OnDouble(_places.Cuda):
-            current = 0
-
-            def stream(self):
-                return self.current
-
-            def run(self, *arguments):
-                with Keeping():
-                    failure = super().run(*arguments)
-                double.double_finish(ctypes.c_void_p(self.current))
-                return failure
-
-        class Keeping(torch.overrides.TorchFunctionMode):
-            # As PyTorch's allocator keeps a stream's memory until the stream is done with it.
-            tensors = []
-
-            def __torch_function__(self, function, types, args=(), kwargs=None):
-                self.tensors.append(function(*args, **kwargs or {}))
-                return self.tensors[-1]
-
-        place = OnDouble(torch.device("cpu"))
-        _places.place_for = lambda *_: place
-
+    on_double("""
         def step(x, w, total):
             return total.add_((x @ w).relu() @ w @ w).sum(1)
 
         fast = torch.compile(step, backend="steppe", mode="reduce-overhead")
-        # Small whole numbers, whose sums are exact in any order.
-        torch.manual_seed(0)
-        w, total, expected = torch.randint(-3, 4, (8, 8)).float(), torch.zeros(4, 8), torch.zeros(4, 8)
-        for place.current, start in [(0, 0), (7, 0), (9, 1), (5, 0)]:
-            double.double_capture(ctypes.c_void_p(5))
-            x = torch.randint(-3, 4, (33,)).float()[start : start + 32].view(4, 8)
+        w, total, expected = whole(8, 8), torch.zeros(4, 8), torch.zeros(4, 8)
+        for place.current, start in [(0, 0), (7, 0), (9, 1)]:
+            x = whole(33)[start : start + 32].view(4, 8)
             assert torch.equal(fast(x, w, total), step(x, w, expected))
             assert double.double_last_stream() == place.current
         assert torch.equal(total, expected)
-        assert double.double_calls(b"cuGraphLaunch") == 2
-        assert double.double_calls(b"cuMemAlloc_v2") == double.double_calls(b"cuMemcpyHtoDAsync_v2") == 0
-        """,
-        **ON_DOUBLE,
-    )
+        assert calls("cuMemAlloc_v2") == calls("cuMemcpyHtoDAsync_v2") == 0
+    """)
+
+
+def test_a_call_can_be_captured_and_outlives_its_program():
+    on_double("""
+        def step(x, at):
+            return x[at] * torch.tensor([1.0, 2.0, 3.0, 5.0])
+
+        x, at = whole(5, 4), torch.tensor([4, 0, 2])
+        other = steppe.compile(support.product(3))
+        with capturing():
+            del other
+            got = torch.compile(step, backend="steppe")(x, at)
+        torch.compiler.reset()
+        gc.collect()
+        torch.compile(torch.neg, backend="steppe")(x)
+        x += 1
+        double.double_replay()
+        assert torch.equal(got, step(x, at))
+    """)
+
+
+def test_what_needs_the_host_is_refused_in_a_capture():
+    on_double("""
+        with capturing(), pytest.raises(steppe.InputError, match="its routine fft runs on the host"):
+            torch.compile(lambda x: torch.fft.rfft(x).abs(), backend="steppe")(whole(64))
+    """)
+
+
+def test_a_bad_index_is_an_assertion_on_the_device_unless_launches_block():
+    on_double("""
+        pick = torch.compile(lambda x, at: x[at], backend="steppe")
+        x = whole(5, 4)
+        assert torch.equal(pick(x, torch.tensor([4, 1])), x[[4, 1]])
+        assert InStreamOrder.reads == 0
+        with pytest.raises(RuntimeError, match="CUDA_LAUNCH_BLOCKING=1 says which"):
+            pick(x, torch.tensor([5, 1]))
+        os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
+        with pytest.raises(IndexError, match="index 5 is out of bounds"):
+            pick(x, torch.tensor([5, 1]))
+    """)
+
+
+def test_tf32_follows_the_settings():
+    on_double("""
+        # Each needs 13 bits, and rounds up to 11.
+        x = torch.full((1, 64, 16, 16), 1 + 3 * 2.0**-12)
+        ones = torch.ones(64, 64, 1, 1)
+        cases = [
+            (torch.backends.cuda.matmul, lambda x, w: w[:, :, 0, 0] @ x.view(64, 256)),
+            (torch.backends.cudnn.conv, torch.nn.functional.conv2d),
+        ]
+        for setting, function in cases:
+            fast = torch.compile(function, backend="steppe")
+            for setting.fp32_precision, factor in [("ieee", 1 + 3 * 2.0**-12), ("tf32", 1 + 2.0**-10)]:
+                assert fast(x, ones).unique().tolist() == [64 * factor]
+    """)
+
+
+def test_frozen_work_runs_once():
+    on_double("""
+        class Scaled(torch.nn.Linear):
+            def forward(self, x):
+                return x @ torch.linalg.matrix_power(self.weight, 4)
+
+        model, x = Scaled(64, 64).requires_grad_(False), whole(2, 64)
+        fast = torch.compile(model, backend="steppe", options={"freeze": True})
+        launches = []
+        for _ in range(3):
+            torch.testing.assert_close(fast(x), model(x))
+            launches.append(steppe._native.device_counts("cuda")["launches"])
+        assert launches[2] - launches[1] == 1 < launches[0]
+    """)

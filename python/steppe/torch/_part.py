@@ -89,7 +89,7 @@ class Part:
         self._frozen_count = len(frozen)
         self._fixed_end = len(frozen) + len(fixed)
         self._fixed_inputs = FixedInputs(self._place)
-        self._frozen_states = FrozenStates()
+        self._frozen_states = FrozenStates(self._place)
         self._varying = {
             i: varying[node] for i, node in enumerate(self.reads) if node in varying and node not in frozen
         }
@@ -123,7 +123,7 @@ class Part:
             others[i - end], forms[i - end] = _with_form(others[i - end], traced, bindings)
         tensors = frozen.tensors + fixed + others
         settings = (formula(bindings) for formula in variables.others)
-        key = (torch.get_num_threads(), frozen.layouts, layouts, *settings, *forms)
+        key = (torch.get_num_threads(), self._place.tf32_ops(), frozen.layouts, layouts, *settings, *forms)
         with self._lock:
             variant = _recent(self._variants, key, _MOST_VARIANTS, lambda: _Variant(self._title))
             sizes = tuple(variant.chooser.symbols_for([formula(bindings) for formula in variables.integers]))
@@ -159,6 +159,7 @@ class Part:
             fixed = variant.chooser.fixed()
             sizes = Sizes(self._variables, bindings, variant.chooser)
             writer = Writer(sizes.assumptions, self._device_type, self._place.absent_target or self._place.device_name)
+            writer.tf32_ops = self._place.tf32_ops()
             try:
                 layouts = [
                     _layout_in(forms[i][1], sizes.of_layout(self._varying[i]))

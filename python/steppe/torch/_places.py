@@ -1,6 +1,7 @@
 """Where a graph's tensors live, and how they get into and out of its compiled parts."""
 
 import ctypes
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +9,15 @@ from typing import Any
 import torch
 
 from steppe import InputError, _native
-from steppe.torch import _memory, _report
+from steppe.torch import _memory, _private, _report
 from steppe.torch._symbols import Layout
+from steppe.torch._tensor import Check
 
 _ALIGNMENT = 16
 # A check's number and value, each aligned for a GPU.
 _FAILURE_WORDS = 4
+_PRODUCTS = ("aten.mm", "aten.bmm", "aten.addmm", "aten.baddbmm", "aten.addbmm")
+_CONVOLUTIONS = ("aten.convolution", "aten._convolution", "aten.convolution_backward")
 
 
 class Host:
@@ -29,17 +33,21 @@ class Host:
     def deliver(self, results: list[Any]) -> list[Any]:
         return results
 
+    def tf32_ops(self) -> tuple[str, ...]:
+        """Those whose float32 factors PyTorch's settings now allow to be rounded."""
+        return ()
+
     def run(
         self,
         native: _native.RawProgram,
         arguments: list[int],
         results: list[int],
         kept: _native.Kept,
-        has_checks: bool,
+        checks: Sequence[Check],
         run: _report.Run | None,
     ) -> Sequence[int] | None:
         """Gives the words that the checks wrote, if there are any."""
-        failure = (ctypes.c_int64 * _FAILURE_WORDS)() if has_checks else None
+        failure = (ctypes.c_int64 * _FAILURE_WORDS)() if checks else None
         if failure:
             results += _failure_addresses(ctypes.addressof(failure))
         if run:
@@ -87,22 +95,39 @@ class Cuda(Host):
     def stream(self) -> int:
         return int(torch.cuda.current_stream(self._device).cuda_stream)
 
+    def is_capturing(self) -> bool:
+        with torch.cuda.device(self._device):
+            return bool(torch.cuda.is_current_stream_capturing())
+
+    def tf32_ops(self) -> tuple[str, ...]:
+        products = _PRODUCTS if torch.backends.cuda.matmul.fp32_precision == "tf32" else ()
+        return products + (_CONVOLUTIONS if torch.backends.cudnn.conv.fp32_precision == "tf32" else ())
+
     def run(
         self,
         native: _native.RawProgram,
         arguments: list[int],
         results: list[int],
         kept: _native.Kept,
-        has_checks: bool,
+        checks: Sequence[Check],
         run: _report.Run | None,
     ) -> Sequence[int] | None:
         arena = torch.empty(native.arena_bytes(), dtype=torch.uint8, device=self._device)
-        failure = torch.empty(_FAILURE_WORDS, dtype=torch.int64, device=self._device) if has_checks else None
+        failure = torch.empty(_FAILURE_WORDS, dtype=torch.int64, device=self._device) if checks else None
         if failure is not None:
             results += _failure_addresses(failure.data_ptr())
         recording, section = (run.recording, run.section) if run else (None, 0)
         native.run_on_stream(arguments, results, arena.data_ptr(), self.stream(), recording, section)
-        return None if failure is None else list(failure.tolist())
+        if failure is None:
+            return None
+        # As in eager, only linear algebra makes the host wait. Any other bad data is an assertion on the device.
+        waits = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" or any(
+            issubclass(check.error, torch.linalg.LinAlgError) for check in checks
+        )
+        if waits and not self.is_capturing():
+            return list(failure.tolist())
+        _private.assert_on_device(failure[0] == 0, _assertion_text(checks))
+        return None
 
 
 def place_for(device: Any, asked: str) -> Host:
@@ -120,3 +145,10 @@ def place_for(device: Any, asked: str) -> Host:
 
 def _failure_addresses(start: int) -> list[int]:
     return [start, start + _ALIGNMENT]
+
+
+def _assertion_text(checks: Sequence[Check]) -> str:
+    places = ", ".join(dict.fromkeys(check.origin for check in checks))
+    text = f"bad data, such as an index out of range; CUDA_LAUNCH_BLOCKING=1 says which. Checked at {places}"
+    # PyTorch refuses a longer one.
+    return text.encode()[:250].decode(errors="ignore")

@@ -58,9 +58,7 @@ class Program:
             tensors[in_place[i]] if i in in_place else place.allocate(x, i in plan.roomy)
             for i, x in enumerate(self.stored)
         ]
-        failure = place.run(
-            self.native, addresses, [result.data_ptr() for result in results], kept, bool(plan.checks), run
-        )
+        failure = place.run(self.native, addresses, [result.data_ptr() for result in results], kept, plan.checks, run)
         outputs = len(results) - len(targets)
         for target, result in zip(targets, results[outputs:], strict=True):
             if result is not given[target]:

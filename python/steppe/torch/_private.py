@@ -409,3 +409,7 @@ def openmp_functions() -> tuple[int, int]:
         _do_without("starts threads of its own", error)
         return 0, 0
     return parallel.value or 0, number.value or 0
+
+
+def assert_on_device(holds: Any, message: str) -> None:
+    torch._assert_async(holds, message)

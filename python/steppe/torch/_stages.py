@@ -130,7 +130,7 @@ class Stages:
         self.python_floats = python_floats(self.nodes)
         self._place_early()
         self._delay_compiled()
-        self._freeze(parameters if self.device.type == "cpu" else ())
+        self._freeze(parameters)
         for node in self.output.all_input_nodes:
             if self._is_all_of_a_hidden_base(node):
                 self.kinds[node] = Kind.COMPILED

@@ -68,6 +68,7 @@ class Writer:
         self._has_float64 = target.startswith(_WITH_FLOAT64)
         self.bits_of_numbers: dict[int, Tensor] = {}  # by the id of a float64 argument
         self.checks: list[Check] = []
+        self.tf32_ops: tuple[str, ...] = ()
         self._native = _native.OpListWriter(assumptions)
         self._origin = self._op = ""
         self._failures: list[tuple[Tensor, Tensor]] = []
@@ -82,6 +83,11 @@ class Writer:
         """For steps that eager takes in float64 on the CPU, and on a GPU only if the data, of `dtype`, is float64."""
         is_double = dtype == torch.float64 or (self.device_type == "cpu" and self._has_float64)
         return torch.float64 if is_double else torch.float32
+
+    @property
+    def precision(self) -> list[str]:
+        """For the factors of a product that the op at hand comes to."""
+        return ["HIGH" if self._op in self.tf32_ops else "DEFAULT"] * 2
 
     @property
     def place(self) -> str:

@@ -74,7 +74,7 @@ def _key_lines(module: Any, inputs: Sequence[Any], fakes: Any) -> Iterator[str]:
             yield f"{node} {_text_of(example)}"
             continue
         if not given.is_cpu:
-            raise _UnstorableError("a tensor on a GPU, whose model picks some ops")
+            yield repr(_gpu_settings(given.device))
         numbers = _text_of((example.shape, example.stride(), example.storage_offset(), float_in(node)))
         yield f"{node} {example.dtype} {numbers} {given.requires_grad} {_private.is_parameter(node)}"
     for node in module.graph.nodes:
@@ -93,6 +93,16 @@ def _settings() -> tuple[Any, ...]:
         *(backends.cuda.flash_sdp_enabled(), backends.cuda.math_sdp_enabled()),
         *(backends.cuda.fp16_bf16_reduction_math_sdp_allowed(), backends.cpu.get_cpu_capability()),
         torch.get_num_threads() > 1,
+    )
+
+
+def _gpu_settings(device: Any) -> tuple[Any, ...]:
+    """The same for a GPU, whose model picks some too."""
+    cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
+    return (
+        *(device, torch.get_device_module(device).get_device_name(device)),
+        *(torch.is_autocast_enabled(device.type), torch.get_autocast_dtype(device.type)),
+        *(cudnn.enabled, cudnn.deterministic, cuda.mem_efficient_sdp_enabled(), cuda.cudnn_sdp_enabled()),
     )
 
 
@@ -149,8 +159,8 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, SYMBOLIC):
             return _private.Fakes.number, (self._fakes, type(value), _private.expression_of(value))
         if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor:
-            if not value.is_cpu or value.is_conj() or value.is_neg():
-                raise _UnstorableError("a value on a GPU, or one that is put off")
+            if value.is_conj() or value.is_neg():
+                raise _UnstorableError("a value that is put off")
             numbers = tuple(value.shape), value.stride(), value.storage_offset()
             return _private.Fakes.empty, (self._fakes, *numbers, value.dtype, value.device)
         if _private.is_operator(value):

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/element_type.h"
+
 namespace steppe::codegen::gpu {
 namespace {
 
@@ -48,9 +50,10 @@ constexpr std::string_view kCudaExchange = R"(#define EXCHANGE(words, count, dis
   _Pragma("unroll") for (int i = 0; i < count; ++i) words[i] = __shfl_xor_sync(0xffffffffu, words[i], distance)
 )";
 
-constexpr std::string_view kCudaTile = R"(DEVICE void multiply_tile(float* s, const u32* a, const u32* b) {{
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
-      : "+f"(s[0]), "+f"(s[1]), "+f"(s[2]), "+f"(s[3])
+// The type of the sums, its constraint, and the instruction's shape and types.
+constexpr std::string_view kCudaTile = R"(DEVICE void multiply_tile({0}* s, const u32* a, const u32* b) {{
+  asm volatile("mma.sync.aligned.{2} {{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
+      : "+{1}"(s[0]), "+{1}"(s[1]), "+{1}"(s[2]), "+{1}"(s[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }}
 )";
@@ -119,12 +122,12 @@ constexpr std::string_view kPortableExchange = R"(#define EXCHANGE(words, count,
 )";
 
 // What tensor cores do, with each thread's words where theirs are.
-constexpr std::string_view kPortableTiles = R"(DEVICE float term_of(u32 word, int k) {{ return {}; }}
-DEVICE float tile_sum(float sum, const __local u32* all, int pitch, int row, int column, int left, int right) {{
-  for (int k = 0; k < 16; ++k) {{
-    const u32 a = all[(row % 8 * 4 + k % 8 / 2) * pitch + left + row / 8 + k / 8 * 2];
-    const u32 b = all[(column * 4 + k % 8 / 2) * pitch + right + k / 8];
-    sum = fma(term_of(a, k), term_of(b, k), sum);
+constexpr std::string_view kPortableTiles = R"(DEVICE {0} term_of(u32 word, int k) {{ return {1}; }}
+DEVICE {0} tile_sum({0} sum, const __local u32* all, int pitch, int row, int column, int left, int right) {{
+  for (int word = 0; word < 8; ++word) {{
+    const u32 a = all[(row % 8 * 4 + word % 4) * pitch + left + row / 8 + word / 4 * 2];
+    const u32 b = all[(column * 4 + word % 4) * pitch + right + word / 4];
+    for (int k = 0; k < {2}; ++k) sum += term_of(a, k) * term_of(b, k);
   }}
   return sum;
 }}
@@ -142,21 +145,34 @@ std::string cuda_prelude(const kernel::GpuTarget& target, const Features& featur
   std::string text(kCuda);
   if (features.float16) text += kCudaHalves;
   if (features.exchanges) text += kCudaExchange;
-  if (features.tile_type.empty()) return text;
+  if (!features.dot) return text;
+  const kernel::DotInstruction& row = row_of(*features.dot);
+  const bool is_whole = is_integer(row.sum);
+  const std::string form = fmt::format("m16n8k{0}.row.col.{1}.{2}.{2}.{1}", 8 * row.terms, is_whole ? "s32" : "f32",
+                                       row.name.substr(row.name.find('.') + 1));
   const bool is_turing = (target.dots & bit_of(kernel::Dot::kMmaBFloat16)) == 0;
-  text += is_turing ? std::string(kTuringTile) : fmt::format(kCudaTile, features.tile_type);
+  text += is_turing ? std::string(kTuringTile)
+                    : fmt::format(kCudaTile, is_whole ? "u32" : "float", is_whole ? 'r' : 'f', form);
   return text += kCudaTiles;
+}
+
+std::string_view term_of_word(ElementType type) {
+  switch (type) {
+    case ElementType::kFloat16: return "widen_f16(word >> (k * 16))";
+    case ElementType::kBFloat16: return "as_f32(word >> (k * 16) << 16)";
+    case ElementType::kFloat32: return "as_f32(word >> 13 << 13)";
+    default: return "(i8)(word >> (k * 8))";
+  }
 }
 
 std::string opencl_prelude(const kernel::GpuTarget& target, const Features& features) {
   std::string text(features.float64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "");
   text += kOpenCl;
-  if (features.float16 || features.tile_type == "f16") text += kOpenClHalves;
+  if (features.float16 || features.dot == kernel::Dot::kMmaFloat16) text += kOpenClHalves;
   if (features.exchanges) text += target.has_subgroup_ops ? kIntelExchange : kPortableExchange;
-  if (features.tile_type.empty()) return text;
-  const char* term =
-      features.tile_type == "f16" ? "widen_f16(word >> (k % 2 * 16))" : "as_f32(word >> (k % 2 * 16) << 16)";
-  return text += fmt::format(kPortableTiles, term);
+  if (!features.dot) return text;
+  const kernel::DotInstruction& row = row_of(*features.dot);
+  return text += fmt::format(kPortableTiles, is_integer(row.sum) ? "u32" : "float", term_of_word(row.left), row.terms);
 }
 
 }  // namespace

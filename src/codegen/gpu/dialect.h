@@ -27,8 +27,8 @@ struct Features {
   bool float64 = false;
   bool float16 = false;
   bool exchanges = false;
-  std::string tile_type;  // "f16" or "bf16", if it multiplies tiles
-  int lane_words = 0;     // the most that one thread hands to others at once
+  std::optional<kernel::Dot> dot;  // by which it multiplies tiles
+  int lane_words = 0;              // the most that one thread hands to others at once
 };
 
 // Defines the types and these:

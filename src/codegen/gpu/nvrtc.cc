@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -30,6 +31,7 @@ struct Nvrtc {
 };
 
 constexpr int kInvalidOption = 5;
+constexpr int kOldestVersion = 12;
 
 std::mutex folders_mutex;
 
@@ -52,7 +54,7 @@ std::optional<SharedLibrary> open_in(const fs::path& folder, const std::string& 
   return library;
 }
 
-SharedLibrary open_nvrtc() {
+SharedLibrary open_nvrtc(int newest) {
   std::vector<fs::path> folders{""};
   {
     const std::scoped_lock lock(folders_mutex);
@@ -61,31 +63,37 @@ SharedLibrary open_nvrtc() {
   const char* home = std::getenv("CUDA_HOME");
   folders.push_back(fs::path(home != nullptr && *home == '/' ? home : "/usr/local/cuda") / "lib64");
   for (const fs::path& folder : folders) {
-    for (const char* version : {"13", "12"}) {
-      if (auto library = open_in(folder, version)) return *library;
+    for (int version = newest; version >= kOldestVersion; --version) {
+      if (auto library = open_in(folder, std::to_string(version))) return *library;
     }
+  }
+  if (newest == kOldestVersion) {
+    throw InputError(
+        "this driver loads only what NVRTC 12 compiles, which is not installed: pip install nvidia-cuda-nvrtc-cu12, "
+        "set CUDA_HOME to a CUDA 12 toolkit, or update the driver to 580 or later");
   }
   throw InputError(
       "NVRTC 12 or 13, which compiles for NVIDIA's GPUs, is not installed: pip install nvidia-cuda-nvrtc, "
       "or set CUDA_HOME to a CUDA toolkit");
 }
 
-const Nvrtc& nvrtc() {
-  static const Nvrtc kNvrtc = [] {
-    const SharedLibrary library = open_nvrtc();
-    Nvrtc bound{};
-    library.bind("nvrtcVersion", bound.version);
-    library.bind("nvrtcCreateProgram", bound.create);
-    library.bind("nvrtcDestroyProgram", bound.destroy);
-    library.bind("nvrtcCompileProgram", bound.compile);
-    library.bind("nvrtcGetProgramLogSize", bound.log_size);
-    library.bind("nvrtcGetProgramLog", bound.log);
-    library.bind("nvrtcGetCUBINSize", bound.cubin_size);
-    library.bind("nvrtcGetCUBIN", bound.cubin);
-    STEPPE_INVARIANT(bound.version(&bound.major, &bound.minor) == 0);
-    return bound;
-  }();
-  return kNvrtc;
+const Nvrtc& nvrtc_for(const kernel::GpuTarget& target) {
+  static std::mutex mutex;
+  static auto& opened = *new std::map<int, Nvrtc>;
+  const std::scoped_lock lock(mutex);
+  if (const auto known = opened.find(target.newest_cuda); known != opened.end()) return known->second;
+  const SharedLibrary library = open_nvrtc(target.newest_cuda);
+  Nvrtc bound{};
+  library.bind("nvrtcVersion", bound.version);
+  library.bind("nvrtcCreateProgram", bound.create);
+  library.bind("nvrtcDestroyProgram", bound.destroy);
+  library.bind("nvrtcCompileProgram", bound.compile);
+  library.bind("nvrtcGetProgramLogSize", bound.log_size);
+  library.bind("nvrtcGetProgramLog", bound.log);
+  library.bind("nvrtcGetCUBINSize", bound.cubin_size);
+  library.bind("nvrtcGetCUBIN", bound.cubin);
+  STEPPE_INVARIANT(bound.version(&bound.major, &bound.minor) == 0);
+  return opened[target.newest_cuda] = bound;
 }
 
 std::string read(Program program, int (*size_of)(Program, size_t*), int (*fill)(Program, char*)) {
@@ -117,23 +125,27 @@ void add_nvrtc_folder(std::string folder) {
   added_folders().emplace_back(std::move(folder));
 }
 
-std::string nvrtc_version() { return fmt::format("NVRTC {}.{}", nvrtc().major, nvrtc().minor); }
+std::string nvrtc_version(const kernel::GpuTarget& target) {
+  const Nvrtc& nvrtc = nvrtc_for(target);
+  return fmt::format("NVRTC {}.{}", nvrtc.major, nvrtc.minor);
+}
 
 MachineCode compile_with_nvrtc(const std::string& source, const kernel::GpuTarget& target) {
+  const Nvrtc& nvrtc = nvrtc_for(target);
   Program program = nullptr;
-  if (nvrtc().create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0) throw std::bad_alloc();
-  const std::unique_ptr<Program, int (*)(Program*)> owner(&program, nvrtc().destroy);
+  if (nvrtc.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0) throw std::bad_alloc();
+  const std::unique_ptr<Program, int (*)(Program*)> owner(&program, nvrtc.destroy);
   const std::string architecture = "--gpu-architecture=" + target.name;
   // Only the multiply-adds that the kernel asks for are fused.
   std::vector<const char*> options{architecture.c_str(), "--fmad=false", "--disable-warnings", "--ptxas-options=-v"};
   // From 12.9 it has a cache, whose hits come without the lines of ptxas.
-  if (std::pair(nvrtc().major, nvrtc().minor) >= std::pair(12, 9)) options.push_back("--no-cache");
-  const int status = nvrtc().compile(program, static_cast<int>(options.size()), options.data());
-  const std::string log = read(program, nvrtc().log_size, nvrtc().log);
+  if (std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 9)) options.push_back("--no-cache");
+  const int status = nvrtc.compile(program, static_cast<int>(options.size()), options.data());
+  const std::string log = read(program, nvrtc.log_size, nvrtc.log);
   if (status == kInvalidOption)
-    throw InputError(fmt::format("{} cannot compile for {}: {}", nvrtc_version(), target.name, log.c_str()));
+    throw InputError(fmt::format("{} cannot compile for {}: {}", nvrtc_version(target), target.name, log.c_str()));
   if (status != 0) STEPPE_BUG(fmt::format("NVRTC refused a kernel:\n{}", log.c_str()));
-  return {read(program, nvrtc().cubin_size, nvrtc().cubin), spilled_registers(log)};
+  return {read(program, nvrtc.cubin_size, nvrtc.cubin), spilled_registers(log)};
 }
 
 }  // namespace steppe::codegen::gpu

@@ -237,11 +237,11 @@ class Writer {
   }
 
   Lanes multiply_tiles(const Instruction& instruction) {
-    Lanes sums = array_of(name_, ElementType::kFloat32, lanes_of(instruction, 0));
+    Lanes sums = array_of(name_, instruction.type.element, lanes_of(instruction, 0));
     const auto left = std::ssize(array_of(name_ + "_left", ElementType::kUInt32, lanes_of(instruction, 1)));
     const auto right = std::ssize(array_of(name_ + "_right", ElementType::kUInt32, lanes_of(instruction, 2)));
     line("MULTIPLY_TILES({0}, {0}_left, {0}_right, {1}, {2});", name_, left / 4, right / 2);
-    features_.tile_type = short_name(static_cast<ElementType>(instruction.immediates[0]));
+    features_.dot = static_cast<kernel::Dot>(instruction.immediates[0]);
     features_.lane_words = std::max(features_.lane_words, static_cast<int>(left + right));
     return sums;
   }

@@ -14,8 +14,8 @@ struct MachineCode {
 
 // A place to look for NVRTC if the loader does not find it, such as a Python package's. For the whole process.
 void add_nvrtc_folder(std::string folder);
-// Throws InputError if NVRTC is not installed.
-std::string nvrtc_version();
+// Throws InputError if no NVRTC is installed whose code the target's driver loads.
+std::string nvrtc_version(const kernel::GpuTarget& target);
 MachineCode compile_with_nvrtc(const std::string& source, const kernel::GpuTarget& target);
 
 // Runs Intel's `ocloc`, and gives no bytes. Throws InputError if it is not installed.

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <mutex>
+#include <utility>
 
 #include "base/error.h"
 #include "base/shared_library.h"
@@ -18,6 +19,7 @@ using cuda::KernelNode;
 using cuda::Result;
 
 constexpr int kOldestCapability = 75;
+constexpr int kOldestVersion = 12000;
 
 struct Api {
 #define STEPPE_DECLARE(name, symbol, ...) Result (*name)(__VA_ARGS__) = nullptr;  // NOLINT(bugprone-macro-parentheses)
@@ -35,6 +37,11 @@ Api load_api() {
   const auto library = SharedLibrary::open(std::array<std::string, 1>{"libcuda.so.1"});
   if (!library) throw InputError("NVIDIA's driver is not installed: libcuda.so.1 cannot be loaded");
   Api api;
+  int version = 0;
+  library->bind("cuDriverGetVersion", api.driver_version);
+  if (api.driver_version(&version) == cuda::kSuccess && version < kOldestVersion)
+    throw InputError(
+        fmt::format("NVIDIA's driver is for CUDA {}, but Steppe needs 12, which came with driver 525", version / 1000));
 #define STEPPE_BIND(name, symbol, ...) library->bind(#symbol, api.name);
   STEPPE_CUDA_FUNCTIONS(STEPPE_BIND)
   const Result result = api.init(0);
@@ -68,6 +75,18 @@ class Current {
 
  private:
   bool is_pushed_;
+};
+
+// While a stream is captured, CUDA refuses allocations and waits to any thread that has not said that it knows.
+class BesideCaptures {
+ public:
+  BesideCaptures() { api().exchange_capture_mode(&mode_); }
+  BesideCaptures(const BesideCaptures&) = delete;
+  BesideCaptures& operator=(const BesideCaptures&) = delete;
+  ~BesideCaptures() { api().exchange_capture_mode(&mode_); }
+
+ private:
+  int mode_ = cuda::kRelaxedCapture;
 };
 
 // Errors in giving things back are ignored: at exit the driver may have gone first.
@@ -113,18 +132,56 @@ class Parameters {
   std::vector<void*> pointers_;
 };
 
-// A stream that is being captured into the user's own graph takes only plain launches.
-bool is_capturing(Stream stream) {
-  int status = cuda::kNotCapturing;
-  check(api().capture_status(handle_of(stream), &status), "ask about a stream");
-  return status != cuda::kNotCapturing;
-}
+struct CudaMarker final : Marker {
+  bool is_reached() const override {
+    const Current current(context);
+    const Result result = api().query_event(event.get());
+    if (result != cuda::kNotReady) check(result, "finish its work");
+    return result == cuda::kSuccess;
+  }
+
+  void wait() const override {
+    const Current current(context);
+    check(api().finish_event(event.get()), "finish its work");
+  }
+
+  Handle context = nullptr;
+  Owned event;
+};
+
+// Freeing memory or code waits for the whole device, which would end a capture. Destructors run at any time, so they
+// leave that to a later call.
+class Retired {
+ public:
+  void add(std::function<void()> free) {
+    const std::scoped_lock lock(mutex_);
+    frees_.push_back(std::move(free));
+  }
+
+  bool is_empty() {
+    const std::scoped_lock lock(mutex_);
+    return frees_.empty();
+  }
+
+  // Needs: the context is current.
+  void free_all() {
+    std::unique_lock lock(mutex_);
+    const auto frees = std::exchange(frees_, {});
+    lock.unlock();
+    if (!frees.empty()) check(api().finish_context(), "finish its work");
+    for (const auto& free : frees) free();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::function<void()>> frees_;
+};
 
 // Tensors need not stay in place between calls: the nodes whose buffers moved are updated.
 class CudaGraph final : public Replay {
  public:
-  CudaGraph(Handle context, std::span<const KernelLaunch> launches)
-      : context_(context), recorded_(launches.begin(), launches.end()) {
+  CudaGraph(Handle context, Retired& retired, std::span<const KernelLaunch> launches)
+      : context_(context), retired_(retired), recorded_(launches.begin(), launches.end()) {
     Handle graph = nullptr;
     check(api().create_graph(&graph, 0), "create a graph");
     graph_ = own(graph, context, api().destroy_graph);
@@ -140,9 +197,9 @@ class CudaGraph final : public Replay {
     instance_ = own(instance, context, api().destroy_instance);
   }
 
-  bool launch(std::span<const KernelLaunch> launches, Stream stream) override {
+  void launch(std::span<const KernelLaunch> launches, Stream stream) override {
     const Current current(context_);
-    if (is_capturing(stream)) return false;
+    retired_.free_all();
     for (size_t i = 0; i < launches.size(); ++i) {
       if (launches[i].buffers == recorded_[i].buffers) continue;
       const KernelNode node = parameters_.node_for(launches[i]);
@@ -150,11 +207,11 @@ class CudaGraph final : public Replay {
       recorded_[i].buffers = launches[i].buffers;
     }
     check(api().launch_instance(instance_.get(), handle_of(stream)), "launch a graph");
-    return true;
   }
 
  private:
   Handle context_;
+  Retired& retired_;
   std::vector<KernelLaunch> recorded_;
   Parameters parameters_;
   Owned graph_;  // whose nodes name those of the instance
@@ -183,6 +240,7 @@ DeviceFacts facts_of(int device) {
   return {.processor = name.data(),
           .driver_version = fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10),
           .cuda_capability = (10 * attribute(cuda::kComputeCapabilityMajor)) + attribute(cuda::kComputeCapabilityMinor),
+          .cuda_version = version / 1000,
           .compute_units = attribute(cuda::kMultiprocessorCount),
           .block_shared_bytes = attribute(cuda::kMostSharedBytesOnRequest),
           .memory_bytes = static_cast<int64_t>(memory)};
@@ -196,28 +254,33 @@ class CudaDriver final : public Driver {
                                    facts_.cuda_capability, kOldestCapability));
     }
     check(api().retain_context(&context_, device), "open a device");
+    const Current current(context_);
+    check(api().create_stream(&side_stream_, cuda::kNonBlockingStream), "create a stream");
   }
 
   const DeviceFacts& facts() const override { return facts_; }
 
   std::optional<std::uintptr_t> allocate(int64_t bytes) override {
     const Current current(context_);
+    const BesideCaptures beside;
     Address address = 0;
-    const Result result = api().allocate(&address, bytes);
+    Result result = api().allocate(&address, bytes);
+    if (result == cuda::kOutOfMemory) {
+      retired_.free_all();
+      result = api().allocate(&address, bytes);
+    }
     if (result == cuda::kOutOfMemory) return std::nullopt;
     check(result, "allocate memory");
     return address;
   }
 
-  // The driver only says that it may wait by itself.
   void release(std::uintptr_t allocation) noexcept override {
-    const Current current(context_);
-    api().finish_context();
-    api().release(allocation);
+    retired_.add([allocation] { api().release(allocation); });
   }
 
   void upload(Pointer to, const void* from, int64_t bytes, Stream stream) override {
     const Current current(context_);
+    const BesideCaptures beside;
     check(api().upload(address_of(to), from, bytes, handle_of(stream)), "copy to the device");
     finish(stream);
   }
@@ -230,7 +293,36 @@ class CudaDriver final : public Driver {
 
   void finish(Stream stream) override {
     const Current current(context_);
+    const BesideCaptures beside;
     check(api().finish_stream(handle_of(stream)), "finish its work");
+  }
+
+  void finish_all() override {
+    const Current current(context_);
+    check(api().finish_context(), "finish its work");
+  }
+
+  std::shared_ptr<const Marker> mark(Stream stream) override {
+    const Current current(context_);
+    auto marker = std::make_shared<CudaMarker>();
+    marker->context = context_;
+    marker->event = create_event(cuda::kUntimedEvent);
+    check(api().record_event(marker->event.get(), handle_of(stream)), "record an event");
+    return marker;
+  }
+
+  bool is_capturing(Stream stream) override {
+    const Current current(context_);
+    int status = cuda::kNotCapturing;
+    check(api().capture_status(handle_of(stream), &status), "ask about a stream");
+    return status != cuda::kNotCapturing;
+  }
+
+  Stream side_stream() override { return std::bit_cast<Stream>(side_stream_); }
+
+  void while_current(const std::function<void()>& work) override {
+    const Current current(context_);
+    work();
   }
 
   void copy(Pointer to, Pointer from, int64_t bytes, Stream stream) override {
@@ -240,6 +332,7 @@ class CudaDriver final : public Driver {
 
   void launch(const KernelLaunch& launch, Stream stream) override {
     const Current current(context_);
+    if (!retired_.is_empty() && !is_capturing(stream)) retired_.free_all();
     Parameters parameters;
     const KernelNode node = parameters.node_for(launch);
     check(api().launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1, node.shared_bytes, handle_of(stream),
@@ -249,12 +342,7 @@ class CudaDriver final : public Driver {
 
   double time(Stream stream, const std::function<void()>& work) override {
     const Current current(context_);
-    std::array<Owned, 2> events;
-    for (Owned& event : events) {
-      Handle created = nullptr;
-      check(api().create_event(&created, 0), "create an event");
-      event = own(created, context_, api().destroy_event);
-    }
+    const std::array events{create_event(0), create_event(0)};
     check(api().record_event(events[0].get(), handle_of(stream)), "record an event");
     work();
     check(api().record_event(events[1].get(), handle_of(stream)), "record an event");
@@ -266,16 +354,14 @@ class CudaDriver final : public Driver {
 
   std::shared_ptr<const Kernel> load(std::string_view machine_code, const Entry& entry) override {
     const Current current(context_);
+    const BesideCaptures beside;
     const std::string aligned(machine_code);
     Handle module = nullptr;
     check(api().load_module(&module, aligned.c_str()), "load a kernel");
     auto kernel = std::make_shared<CudaKernel>();
     kernel->threads = entry.threads;
     kernel->shared_bytes = entry.shared_bytes;
-    kernel->module = own(module, context_, [](Handle loaded) {
-      api().finish_context();
-      return api().unload_module(loaded);
-    });
+    kernel->module = Owned(module, [this](Handle loaded) { retired_.add([loaded] { api().unload_module(loaded); }); });
     check(api().get_function(&kernel->function, module, entry.name.c_str()), "find a kernel");
     check(api().set_attribute(kernel->function, cuda::kFunctionSharedBytes, entry.shared_bytes),
           "give a kernel its shared memory");
@@ -286,14 +372,22 @@ class CudaDriver final : public Driver {
     STEPPE_BUG("CUDA's driver compiles no C");
   }
 
-  std::unique_ptr<Replay> record(std::span<const KernelLaunch> launches, Stream stream) override {
+  std::unique_ptr<Replay> record(std::span<const KernelLaunch> launches) override {
     const Current current(context_);
-    return is_capturing(stream) ? nullptr : std::make_unique<CudaGraph>(context_, launches);
+    return std::make_unique<CudaGraph>(context_, retired_, launches);
   }
 
  private:
+  Owned create_event(unsigned flags) const {
+    Handle event = nullptr;
+    check(api().create_event(&event, flags), "create an event");
+    return own(event, context_, api().destroy_event);
+  }
+
   DeviceFacts facts_;
-  Handle context_ = nullptr;  // retained for good
+  Handle context_ = nullptr;  // these two are kept for good
+  Handle side_stream_ = nullptr;
+  Retired retired_;
 };
 
 std::vector<std::string> list() {

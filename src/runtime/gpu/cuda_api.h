@@ -13,12 +13,16 @@ using Address = unsigned long long;
 constexpr Result kSuccess = 0;
 constexpr Result kOutOfMemory = 2;
 constexpr Result kNoDevice = 100;
+constexpr Result kNotReady = 600;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
 constexpr int kMostSharedBytesOnRequest = 97;
 constexpr int kFunctionSharedBytes = 8;
 constexpr int kNotCapturing = 0;
+constexpr int kRelaxedCapture = 2;
+constexpr unsigned kNonBlockingStream = 1;
+constexpr unsigned kUntimedEvent = 2;
 
 struct KernelNode {
   Handle function;
@@ -52,6 +56,8 @@ struct KernelNode {
   visit(upload, cuMemcpyHtoDAsync_v2, Address, const void*, size_t, Handle)                                 \
   visit(download, cuMemcpyDtoHAsync_v2, void*, Address, size_t, Handle)                                     \
   visit(copy, cuMemcpyDtoDAsync_v2, Address, Address, size_t, Handle)                                       \
+  visit(create_stream, cuStreamCreate, Handle*, unsigned)                                                   \
+  visit(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, int*)                                     \
   visit(finish_stream, cuStreamSynchronize, Handle)                                                         \
   visit(capture_status, cuStreamIsCapturing, Handle, int*)                                                  \
   visit(load_module, cuModuleLoadData, Handle*, const void*)                                                \
@@ -63,6 +69,7 @@ struct KernelNode {
   visit(create_event, cuEventCreate, Handle*, unsigned)                                                     \
   visit(destroy_event, cuEventDestroy_v2, Handle)                                                           \
   visit(record_event, cuEventRecord, Handle, Handle)                                                        \
+  visit(query_event, cuEventQuery, Handle)                                                                  \
   visit(finish_event, cuEventSynchronize, Handle)                                                           \
   visit(elapsed_time, cuEventElapsedTime, float*, Handle, Handle)                                           \
   visit(create_graph, cuGraphCreate, Handle*, unsigned)                                                     \

@@ -8,6 +8,7 @@
 #include <bit>
 #include <charconv>
 #include <map>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -60,10 +61,11 @@ std::vector<std::string> descriptions_from(const DriverKind& kind) {
 
 // Eight sizes to each doubling, so that similar requests share blocks. Small ones are exact, which lets a checker
 // see every access past an end.
-int64_t block_size(int64_t bytes) {
+int64_t block_size(int64_t bytes, int64_t largest) {
   constexpr int64_t kSmallestRounded = 1 << 20;
   if (bytes < kSmallestRounded) return std::max<int64_t>(bytes, 1);
-  return round_up(bytes, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8));
+  const int64_t rounded = round_up(bytes, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8));
+  return std::max(bytes, std::min(rounded, largest));
 }
 
 }  // namespace
@@ -137,8 +139,31 @@ std::uintptr_t Device::allocate_fresh(int64_t bytes) {
                   bytes, gibibytes(bytes), name_, gibibytes(driver_->facts().memory_bytes)));
 }
 
+void Device::pool_returned() {
+  std::unique_lock lock(mutex_);
+  const auto returned = std::exchange(returned_, {});
+  lock.unlock();
+  if (!returned.empty()) driver().finish_all();
+}
+
+DeviceArray Device::lend(DeviceArray array) {
+  const auto take_back = [this, owner = array.owner](const void*) mutable {
+    if (is_inherited()) return;
+    const std::scoped_lock lock(mutex_);
+    returned_.push_back(std::move(owner));
+  };
+  array.owner = std::shared_ptr<const void>(this, take_back);
+  return array;
+}
+
+void Device::keep_for_good(std::shared_ptr<const void> owner) {
+  const std::scoped_lock lock(mutex_);
+  kept_.insert(std::move(owner));
+}
+
 DeviceArray Device::allocate(TensorType type) {
-  const int64_t bytes = block_size(type.byte_size());
+  pool_returned();
+  const int64_t bytes = block_size(type.byte_size(), driver_->facts().largest_allocation);
   std::list<Block> taken;
   {
     const std::scoped_lock lock(mutex_);

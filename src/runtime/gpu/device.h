@@ -4,6 +4,7 @@
 #include <atomic>
 #include <list>
 #include <mutex>
+#include <set>
 
 #include "runtime/gpu/driver.h"
 #include "steppe/array.h"
@@ -44,6 +45,10 @@ class Device {
   DeviceArray allocate(TensorType type);
   // The same, but it is never pooled, and so may be in use on any stream when it is dropped.
   DeviceArray allocate_for_any_stream(TensorType type);
+  // For another library, whose streams may still be using it when it is dropped.
+  DeviceArray lend(DeviceArray array);
+  // For what a captured graph needs, of whose end nothing tells.
+  void keep_for_good(std::shared_ptr<const void> owner);
   DeviceArray upload(const ArrayView& view);
   Array download(const DeviceArray& array) const;
 
@@ -63,6 +68,7 @@ class Device {
 
   Device(std::string name, int number, std::unique_ptr<Driver> driver);
   std::uintptr_t allocate_fresh(std::int64_t bytes);
+  void pool_returned();
   void shrink_pool(std::int64_t bytes, size_t blocks);
   bool is_inherited() const;
 
@@ -73,6 +79,8 @@ class Device {
   std::mutex mutex_;
   std::list<Block> idle_;  // the newest first
   std::int64_t idle_bytes_ = 0;
+  std::vector<std::shared_ptr<const void>> returned_;  // from loans
+  std::set<std::shared_ptr<const void>, std::owner_less<>> kept_;
 };
 
 }  // namespace steppe::runtime::gpu

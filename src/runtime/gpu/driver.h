@@ -28,6 +28,7 @@ struct DeviceFacts {
   std::string processor;
   std::string driver_version;
   int cuda_capability = 0;  // such as 90; 0 under any other driver
+  int cuda_version = 0;     // the major one of that driver
   bool is_intel_gpu = false;
   bool is_processor = false;
   bool has_float64 = true;
@@ -35,6 +36,7 @@ struct DeviceFacts {
   int block_threads = 1024;
   std::int64_t block_shared_bytes = 48 << 10;
   std::int64_t memory_bytes = 0;
+  std::int64_t largest_allocation = memory_bytes;
 };
 
 // What the driver must know of a kernel besides its code.
@@ -71,8 +73,20 @@ class Replay {
   Replay& operator=(const Replay&) = delete;
   virtual ~Replay() = default;
 
-  // Only their buffers may differ from the recorded ones. Returns false if this stream takes no replay.
-  virtual bool launch(std::span<const KernelLaunch> launches, Stream stream) = 0;
+  // Only their buffers may differ from the recorded ones. Needs: the stream is not capturing.
+  virtual void launch(std::span<const KernelLaunch> launches, Stream stream) = 0;
+};
+
+// A place in a stream's work. Both throw Error if that work has failed.
+class Marker {
+ public:
+  Marker() = default;
+  Marker(const Marker&) = delete;
+  Marker& operator=(const Marker&) = delete;
+  virtual ~Marker() = default;
+
+  virtual bool is_reached() const = 0;
+  virtual void wait() const = 0;
 };
 
 class Driver {
@@ -86,24 +100,34 @@ class Driver {
 
   // Aligned for any vector. Nothing if the memory is not to be had.
   virtual std::optional<std::uintptr_t> allocate(std::int64_t bytes) = 0;
-  // Work that uses it may still be under way.
+  // Work that uses it may still be under way. Neither this nor the end of a kernel waits for the device.
   virtual void release(std::uintptr_t allocation) noexcept = 0;
 
   // These return once the copy is made, and so all earlier work of the stream.
   virtual void upload(Pointer to, const void* from, std::int64_t bytes, Stream stream) = 0;
   virtual void download(void* to, Pointer from, std::int64_t bytes, Stream stream) = 0;
   virtual void finish(Stream stream) = 0;
+  // The same for all streams, those of other libraries too.
+  virtual void finish_all() { finish(0); }
   // These return at once.
+  virtual std::shared_ptr<const Marker> mark(Stream stream) = 0;
   virtual void copy(Pointer to, Pointer from, std::int64_t bytes, Stream stream) = 0;
   virtual void launch(const KernelLaunch& launch, Stream stream) = 0;
   // The seconds that the device spends on what `work` gives the stream.
   virtual double time(Stream stream, const std::function<void()>& work) = 0;
 
+  // Whether the stream's work is being recorded into the user's own graph. Nothing may then wait for it.
+  virtual bool is_capturing(Stream /*stream*/) { return false; }
+  // One that waits for no other, and so may be used during a capture.
+  virtual Stream side_stream() { return 0; }
+  // Other libraries take the device for this thread's current one meanwhile.
+  virtual void while_current(const std::function<void()>& work) { work(); }
+
   virtual std::shared_ptr<const Kernel> load(std::string_view machine_code, const Entry& entry) = 0;
   // For a driver with a compiler of its own, from OpenCL C.
   virtual std::shared_ptr<const Kernel> compile(const std::string& source, const Entry& entry) = 0;
-  // Null if the driver cannot, or not on this stream.
-  virtual std::unique_ptr<Replay> record(std::span<const KernelLaunch> launches, Stream stream) = 0;
+  // Null if the driver cannot.
+  virtual std::unique_ptr<Replay> record(std::span<const KernelLaunch> /*launches*/) { return nullptr; }
 };
 
 // A kind of device. Both throw InputError if its driver is missing or broken.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -36,7 +37,8 @@ Executable::Executable(Device& device, LaunchList list, std::vector<std::shared_
   for (size_t i = 0; i < constant_offsets_.size(); ++i) {
     const std::vector<std::byte>& constant = *list_.constants[i];
     if (!constant.empty())
-      device.driver().upload(constants_.pointer + constant_offsets_[i], constant.data(), std::ssize(constant), 0);
+      device.driver().upload(constants_.pointer + constant_offsets_[i], constant.data(), std::ssize(constant),
+                             device.driver().side_stream());
   }
 }
 
@@ -82,8 +84,9 @@ bool Executable::replay(const Memory& memory, Stream stream) const {
   std::vector<KernelLaunch> launches;
   launches.reserve(list_.steps.size());
   for (const Step& step : list_.steps) launches.push_back(launch_of(std::get<Launch>(step), memory));
-  if (!replay_) replay_ = device_.driver().record(launches, stream);
-  if (!replay_ || !replay_->launch(launches, stream)) return false;
+  if (!replay_) replay_ = device_.driver().record(launches);
+  if (!replay_) return false;
+  replay_->launch(launches, stream);
   ++device_.counts.replays;
   device_.counts.launches += std::ssize(launches);
   return true;
@@ -116,6 +119,7 @@ void Executable::run_on_host(const RoutineCall& call, const Memory& memory, Stre
 void Executable::run_steps(const Memory& memory, Stream stream, Probe* probe) const {
   Driver& driver = device_.driver();
   if (probe != nullptr) probe->steps.resize(list_.steps.size());
+  std::map<size_t, int64_t> turns;
   for (size_t next = 0; next < list_.steps.size();) {
     const size_t position = next++;
     const auto run_step = [&] {
@@ -128,8 +132,11 @@ void Executable::run_steps(const Memory& memory, Stream stream, Probe* probe) co
       } else {
         const Jump& jump = std::get<Jump>(step);
         std::uint32_t choice = 0;
-        if (jump.selector)
+        if (jump.turns > 0) {
+          choice = turns[position]++ % (jump.turns + 1) < jump.turns ? 1 : 0;
+        } else if (jump.selector) {
           driver.download(&choice, pointer_to(*jump.selector, memory), size_of(jump.selector_type), stream);
+        }
         next = jump.targets[std::min<size_t>(choice, jump.targets.size() - 1)];
         if (next <= position) check_interrupt();
       }
@@ -145,17 +152,31 @@ void Executable::run_steps(const Memory& memory, Stream stream, Probe* probe) co
   }
 }
 
+void Executable::prepare_capture() const {
+  for (const Step& step : list_.steps) {
+    if (const auto* call = std::get_if<RoutineCall>(&step))
+      throw InputError(fmt::format("a CUDA graph cannot capture this program, as its routine {} runs on the host",
+                                   list_.routines[call->routine].name));
+    if (const auto* jump = std::get_if<Jump>(&step); jump != nullptr && jump->selector && jump->turns == 0)
+      throw InputError("a CUDA graph cannot capture this program, as the host decides one of its loops or branches");
+  }
+  for (const auto& kernel : kernels_) device_.keep_for_good(kernel);
+  device_.keep_for_good(constants_.owner);
+}
+
 void Executable::run(std::span<const Pointer> arguments, std::span<const Pointer> results, Pointer arena, Stream stream,
                      Probe* probe) const {
   STEPPE_INVARIANT(arguments.size() == list_.arguments.size() && results.size() == list_.results.size());
   Driver& driver = device_.driver();
+  const bool is_captured = stream != 0 && driver.is_capturing(stream);
+  if (is_captured) prepare_capture();
   for (const auto& [argument, result] : list_.in_place) {
     const int64_t bytes = list_.results[result].byte_size();
     if (bytes > 0 && results[result] != arguments[argument])
       driver.copy(results[result], arguments[argument], bytes, stream);
   }
   const Memory memory{arguments, results, arena};
-  if (probe != nullptr || !replay(memory, stream)) run_steps(memory, stream, probe);
+  if (probe != nullptr || is_captured || !replay(memory, stream)) run_steps(memory, stream, probe);
 }
 
 std::vector<DeviceArray> Executable::call(std::span<const DeviceArray> arguments, Probe* probe) const {

@@ -37,6 +37,7 @@ class Executable {
 
   Pointer pointer_to(const BufferRef& buffer, const Memory& memory) const;
   KernelLaunch launch_of(const Launch& launch, const Memory& memory) const;
+  void prepare_capture() const;
   bool replay(const Memory& memory, Stream stream) const;
   void run_steps(const Memory& memory, Stream stream, Probe* probe) const;
   void run_on_host(const RoutineCall& call, const Memory& memory, Stream stream) const;

@@ -27,7 +27,8 @@ namespace {
   visit(release_program, clReleaseProgram) visit(create_kernel, clCreateKernel)                                   \
   visit(kernel_info, clGetKernelWorkGroupInfo) visit(set_argument, clSetKernelArg)                                \
   visit(release_kernel, clReleaseKernel) visit(launch, clEnqueueNDRangeKernel)                                    \
-  visit(finish, clFinish)
+  visit(mark, clEnqueueMarkerWithWaitList) visit(event_info, clGetEventInfo) visit(wait, clWaitForEvents)         \
+  visit(release_event, clReleaseEvent) visit(flush, clFlush) visit(finish, clFinish)
 // clang-format on
 
 constexpr cl_uint kIntelVendor = 0x8086;
@@ -118,7 +119,8 @@ DeviceFacts facts_of(cl_device_id device) {
           .compute_units = static_cast<int>(info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS)),
           .block_threads = static_cast<int>(info<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
           .block_shared_bytes = static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
-          .memory_bytes = static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE))};
+          .memory_bytes = static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE)),
+          .largest_allocation = static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE))};
 }
 
 cl_mem buffer_of(Pointer pointer) { return std::bit_cast<cl_mem>(pointer.allocation); }
@@ -157,14 +159,29 @@ struct OpenClKernel final : Kernel {
   mutable std::mutex mutex;  // from setting its arguments to launching it
 };
 
+struct OpenClMarker final : Marker {
+  ~OpenClMarker() override {
+    if (event != nullptr) api().release_event(event);
+  }
+
+  bool is_reached() const override {
+    cl_int status = CL_COMPLETE;
+    check(api().event_info(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, nullptr),
+          "ask about its work");
+    check(std::min(status, CL_COMPLETE), "finish its work");
+    return status == CL_COMPLETE;
+  }
+
+  void wait() const override { check(api().wait(1, &event), "finish its work"); }
+
+  cl_event event = nullptr;
+};
+
 class OpenClDriver final : public Driver {
  public:
   // The context and the queue are kept for good.
   explicit OpenClDriver(cl_device_id device)
-      : device_(device),
-        facts_(facts_of(device)),
-        is_oclgrind_(facts_.processor.starts_with("Oclgrind")),
-        largest_buffer_(static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE))) {
+      : device_(device), facts_(facts_of(device)), is_oclgrind_(facts_.processor.starts_with("Oclgrind")) {
     cl_int status = CL_SUCCESS;
     context_ = api().create_context(nullptr, 1, &device, nullptr, nullptr, &status);
     check(status, "open a device");
@@ -177,11 +194,11 @@ class OpenClDriver final : public Driver {
   const DeviceFacts& facts() const override { return facts_; }
 
   std::optional<std::uintptr_t> allocate(int64_t bytes) override {
-    if (bytes > largest_buffer_ && bytes <= facts_.memory_bytes) {
+    if (bytes > facts_.largest_allocation && bytes <= facts_.memory_bytes) {
       throw OutOfMemory(
           fmt::format("out of device memory: the device allows {} MiB in one buffer, and an array or a program's "
                       "temporaries need {} MiB",
-                      largest_buffer_ >> 20U, bytes >> 20U));
+                      facts_.largest_allocation >> 20U, bytes >> 20U));
     }
     cl_int status = CL_SUCCESS;
     cl_mem buffer = api().create_buffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &status);
@@ -203,6 +220,13 @@ class OpenClDriver final : public Driver {
   }
 
   void finish(Stream /*stream*/) override { check(api().finish(queue_), "finish its work"); }
+
+  std::shared_ptr<const Marker> mark(Stream /*stream*/) override {
+    auto marker = std::make_shared<OpenClMarker>();
+    check(api().mark(queue_, 0, nullptr, &marker->event), "mark its work");
+    check(api().flush(queue_), "start its work");
+    return marker;
+  }
 
   void copy(Pointer to, Pointer from, int64_t bytes, Stream /*stream*/) override {
     check(api().copy(queue_, buffer_of(from), buffer_of(to), from.offset, to.offset, bytes, 0, nullptr, nullptr),
@@ -253,10 +277,6 @@ class OpenClDriver final : public Driver {
     return build(program, entry);
   }
 
-  std::unique_ptr<Replay> record(std::span<const KernelLaunch> /*launches*/, Stream /*stream*/) override {
-    return nullptr;
-  }
-
  private:
   std::shared_ptr<const Kernel> build(cl_program program, const Entry& entry) const {
     auto kernel = std::make_shared<OpenClKernel>();
@@ -283,7 +303,6 @@ class OpenClDriver final : public Driver {
   cl_device_id device_;
   DeviceFacts facts_;
   bool is_oclgrind_;
-  int64_t largest_buffer_;
   cl_context context_ = nullptr;
   cl_command_queue queue_ = nullptr;
   std::string options_ = "-w";

@@ -13,7 +13,6 @@ using kernel::kTileColumns;
 using kernel::kTileRows;
 using Axes = std::vector<Expr>;
 
-constexpr int kPanelWords = kPanelTerms / 2;
 constexpr ElementType kWord = ElementType::kUInt32;
 
 class BlockKernel {
@@ -25,7 +24,7 @@ class BlockKernel {
         layout_(plan),
         code_(code),
         builder_(code_.builder()),
-        word_type_(plan.uses_tensor_cores ? kWord : product_.sum_type),
+        word_type_(plan.uses_tensor_cores() ? kWord : product_.sum_type),
         shared_(code_.add_shared(word_type_, layout_.words)),
         origin_(flat.axes.size()) {}
 
@@ -42,7 +41,7 @@ class BlockKernel {
       const Expr stage = remainder(step - first_step_, 2);
       std::deque<Copy> copies;
       if (layout_.steps_in_part != 1) copies = start_copies(code_.at_most(step + 1, layout_.steps - 1));
-      if (plan_.uses_tensor_cores) {
+      if (plan_.uses_tensor_cores()) {
         multiply_tiles(stage);
       } else {
         multiply_fragments(stage);
@@ -83,7 +82,7 @@ class BlockKernel {
     first_step_ = rest * layout_.steps_in_part;
     end_step_ = code_.at_most(first_step_ + layout_.steps_in_part, layout_.steps);
 
-    const Expr worker = plan_.uses_tensor_cores ? quotient(code_.thread(), kernel::kTileThreads) : code_.thread();
+    const Expr worker = plan_.uses_tensor_cores() ? quotient(code_.thread(), kernel::kTileThreads) : code_.thread();
     workers_ = {quotient(worker, plan_.workers[1]), remainder(worker, plan_.workers[1])};
     group_ = quotient(remainder(code_.thread(), kernel::kTileThreads), 4);
     quarter_ = remainder(code_.thread(), 4);
@@ -128,7 +127,7 @@ class BlockKernel {
         const PerAxis sizes = sizes_of({{&plan_.sides[side], across}, {&plan_.depth, deep}});
         Copy& copy = copies.emplace_back(Copy{side, Tile(code_, compute_, std::move(axes), sizes), across_run * across,
                                               deep_run * deep, Condition::within(wanted, across_runs * deep_runs)});
-        const auto& factors = plan_.uses_tensor_cores ? *product_.narrow_factors : product_.factors;
+        const auto& factors = plan_.uses_tensor_cores() ? product_.narrow_factors : product_.factors;
         copy.tile.restrict(factors[side], product_.domains[side], compute_.reduction_axes(), has_terms & copy.exists);
         for (const Point& point : points_of(sizes, ~AxisSet{0})) copy.tile.start_loading(point);
       }
@@ -146,34 +145,44 @@ class BlockKernel {
   }
 
   // For tensor cores: row by row, with each row's four vectors rotated so that no access meets a bank twice.
-  Expr pair_place(int side, const Expr& across, const Expr& deep) const {
-    const Expr vector = remainder(quotient(deep, 8) + quotient(across, 2), 4);
-    return (quotient(deep, kPanelTerms) * plan_.tile[side] + across) * kPanelWords + vector * 4 +
-           quotient(remainder(deep, 8), 2);
+  Expr word_place(int side, const Expr& across, const Expr& word) const {
+    const Expr vector = remainder(quotient(word, 4) + quotient(across, 2), 4);
+    return (quotient(word, kPanelWords) * plan_.tile[side] + across) * kPanelWords + vector * 4 + remainder(word, 4);
   }
 
-  Value pair_of(Value low, Value high) {
-    const auto widened = [&](Value half) {
-      return builder_.convert(builder_.bitcast(half, ElementType::kUInt16), kWord);
-    };
-    const Value shifted = builder_.apply(ScalarOp::kShiftLeft, {widened(high), builder_.constant({kWord, 1}, 16)});
-    return builder_.apply(ScalarOp::kOr, {widened(low), shifted});
+  Value word_of(std::span<const Value> terms) {
+    const auto number = [&](uint64_t bits) { return builder_.constant({kWord, 1}, bits); };
+    if (terms.size() == 1) {
+      // Tensor cores drop the low 13 bits, so adding half of those rounds. That must not carry out of a NaN.
+      const Value rounded = builder_.apply(ScalarOp::kAdd, {builder_.bitcast(terms[0], kWord), number(0x1000)});
+      return code_.where(builder_.apply(ScalarOp::kEqual, {terms[0], terms[0]}), rounded, number(0x7fc00000));
+    }
+    const ElementType bits = terms.size() == 2 ? ElementType::kUInt16 : ElementType::kUInt8;
+    Value word = builder_.convert(builder_.bitcast(terms[0], bits), kWord);
+    for (size_t i = 1; i < terms.size(); ++i) {
+      const Value term = builder_.convert(builder_.bitcast(terms[i], bits), kWord);
+      word = builder_.apply(ScalarOp::kOr,
+                            {word, builder_.apply(ScalarOp::kShiftLeft, {term, number(32 / terms.size() * i)})});
+    }
+    return word;
   }
 
   void finish_copies(std::deque<Copy> copies, const Expr& stage) {
-    const bool in_pairs = plan_.uses_tensor_cores;
+    const bool in_words = plan_.uses_tensor_cores();
+    const int terms = product_.terms_in_word();
     for (Copy& copy : copies) {
       const int side = copy.side;
       const Staging& staging = plan_.stagings[side];
       const auto element = [&](int across, int deep) { return copy.tile.restricted(point_of(side, across, deep)); };
-      for (int i = 0; i < (in_pairs ? staging.across : staging.deep); ++i) {
+      for (int i = 0; i < (in_words ? staging.across : staging.deep); ++i) {
         std::vector<Value> words;
-        for (int j = 0; j < (in_pairs ? staging.deep / 2 : staging.across); ++j) {
-          const Value first = in_pairs ? element(i, 2 * j) : element(j, i);
-          words.push_back(in_pairs ? pair_of(first, element(i, (2 * j) + 1)) : first);
+        for (int j = 0; j < (in_words ? staging.deep / terms : staging.across); ++j) {
+          std::vector<Value> parts(terms);
+          for (int k = 0; k < terms; ++k) parts[k] = in_words ? element(i, (terms * j) + k) : element(j, i);
+          words.push_back(in_words ? word_of(parts) : parts[0]);
         }
-        const Expr place =
-            in_pairs ? pair_place(side, copy.across + i, copy.deep) : term_place(side, copy.across, copy.deep + i);
+        const Expr place = in_words ? word_place(side, copy.across + i, quotient(copy.deep, terms))
+                                    : term_place(side, copy.across, copy.deep + i);
         const kernel::Address address = code_.address(shared_, start_of(side, stage) + place);
         const Value vector = code_.join(words);
         builder_.store(address, vector, code_.test(copy.exists));
@@ -185,7 +194,7 @@ class BlockKernel {
   Expr place_of_sum(int side, int number) const {
     const int fragment = layout_.fragment[side];
     const Expr first = workers_[side] + (number / fragment * plan_.workers[side]);
-    if (!plan_.uses_tensor_cores) return first * fragment + (number % fragment);
+    if (!plan_.uses_tensor_cores()) return first * fragment + (number % fragment);
     return side == 0 ? first * kTileRows + group_ + (number % 2 * 8)
                      : first * kTileColumns + quarter_ * 2 + (number % 2);
   }
@@ -213,12 +222,13 @@ class BlockKernel {
     });
   }
 
-  // A sum takes its terms in any order. So a thread loads eight neighbours at once, and calls them those of two tiles.
+  // A sum takes its terms in any order. So a thread loads four neighbouring words at once, and calls them those of two
+  // tiles.
   void multiply_tiles(const Expr& stage) {
-    const int panels = plan_.step / kPanelTerms;
+    const int panels = plan_.step / (kPanelWords * product_.terms_in_word());
     code_.loop(0, panels, panels, [&](const Expr& panel) {
       const auto load = [&](int side, const Expr& across) {
-        const Expr place = start_of(side, stage) + pair_place(side, across, panel * kPanelTerms + quarter_ * 8);
+        const Expr place = start_of(side, stage) + word_place(side, across, panel * kPanelWords + quarter_ * 4);
         return builder_.load(code_.address(shared_, place), 4);
       };
       std::array<std::vector<Value>, 2> vectors;
@@ -243,11 +253,10 @@ class BlockKernel {
     }
     std::vector<Value> before(variables.size());
     std::ranges::transform(variables, before.begin(), [&](Value variable) { return builder_.read(variable); });
-    const ElementType type = compute_.body[(*product_.narrow_factors)[0]].type;
     const Value after = builder_.append({.opcode = kernel::Opcode::kMultiplyTiles,
-                                         .type = {ElementType::kFloat32, static_cast<int>(before.size())},
+                                         .type = {product_.sum_type, static_cast<int>(before.size())},
                                          .operands = {code_.join(before), code_.join(words[0]), code_.join(words[1])},
-                                         .immediates = {static_cast<int64_t>(type)}});
+                                         .immediates = {static_cast<int64_t>(*product_.dot)}});
     for (int i = 0; i < std::ssize(variables); ++i) builder_.write(variables[i], code_.lane(after, i));
   }
 
@@ -353,13 +362,13 @@ BlockLayout::BlockLayout(const BlockPlan& plan)
       vector_words(kVectorBytes / word_bytes),
       steps(ceil_quotient(plan.depth.exact_size(), plan.step)),
       steps_in_part(ceil_quotient(steps, plan.parts)),
-      sum_pitch(plan.tile[1] + (plan.uses_tensor_cores ? 8 : vector_words)) {
+      sum_pitch(plan.tile[1] + (plan.uses_tensor_cores() ? 8 : vector_words)) {
   for (int side : {0, 1}) {
     const int in_worker = plan.tile[side] / plan.workers[side];
-    in_thread[side] = !plan.uses_tensor_cores ? in_worker : 2 * in_worker / (side == 0 ? kTileRows : kTileColumns);
-    fragment[side] = plan.uses_tensor_cores ? 2 : std::min(in_worker, vector_words);
-    stage_words[side] =
-        plan.uses_tensor_cores ? plan.tile[side] * plan.step / 2 : (plan.tile[side] + vector_words) * plan.step;
+    in_thread[side] = !plan.uses_tensor_cores() ? in_worker : 2 * in_worker / (side == 0 ? kTileRows : kTileColumns);
+    fragment[side] = plan.uses_tensor_cores() ? 2 : std::min(in_worker, vector_words);
+    stage_words[side] = plan.uses_tensor_cores() ? plan.tile[side] * plan.step / plan.product.terms_in_word()
+                                                 : (plan.tile[side] + vector_words) * plan.step;
     tiles[side] = ceil_quotient(plan.sides[side].exact_size(), plan.tile[side]);
   }
   blocks_in_part = tiles[0] * tiles[1] * plan.batch.exact_size();

@@ -7,10 +7,10 @@
 
 namespace steppe::schedule::gpu {
 
-// For tensor cores, a row's terms lie in panels of this many, as 16 words.
-constexpr int kPanelTerms = 32;
+// For tensor cores, a row's terms lie in panels of this many words.
+constexpr int kPanelWords = 16;
 
-// Where a plan keeps things in its one shared buffer, in words: sums, or pairs of 16-bit terms.
+// Where a plan keeps things in its one shared buffer, in words: sums, or the terms that tensor cores take together.
 struct BlockLayout {
   explicit BlockLayout(const BlockPlan& plan);
 

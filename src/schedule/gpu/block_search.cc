@@ -72,16 +72,10 @@ class BlockSearch {
       epilogue_cost_ +=
           instructions_for(problem, compute_.body[id]) + (compute_.body[id].kind == ir::Scalar::Kind::kLoad ? 2 : 0);
     }
-    if (product.narrow_factors) {
-      const ElementType type = compute_.body[(*product.narrow_factors)[0]].type;
-      if ((problem.target.dots & kernel::dots_of(type, type)) != 0) tile_rate_ = problem.target.tile_rate;
-    }
   }
 
   void run() {
-    BlockPlan plan{.product = product_,
-                   .batch = space_of(compute_, order_by(compute_, &store_), product_.batch_axes),
-                   .uses_tensor_cores = tile_rate_ > 0};
+    BlockPlan plan{.product = product_, .batch = space_of(compute_, order_by(compute_, &store_), product_.batch_axes)};
     plan.sides[0] = space_of(compute_, orders_[0], product_.side_axes[0]);
     std::vector<int> longest_first = orders_[0];
     std::ranges::sort(longest_first, std::greater(),
@@ -91,8 +85,7 @@ class BlockSearch {
       plan.stored_run = columns.empty() ? 1 : static_cast<int>(store_.widest[columns[0]]);
       for (const std::vector<int>& terms :
            distinct({orders_[0], orders_[1], longest_first}, compute_.reduction_axes())) {
-        for (const int step :
-             plan.uses_tensor_cores ? std::vector{kPanelTerms, 2 * kPanelTerms} : std::vector{8, 16, 32}) {
+        for (const int step : plan.uses_tensor_cores() ? std::vector{panel_, 2 * panel_} : std::vector{8, 16, 32}) {
           plan.step = step;
           try_paddings(plan, terms);
         }
@@ -108,17 +101,17 @@ class BlockSearch {
 
   // With the fastest axis padded to whole steps, all the terms of a step share their other indices.
   void try_paddings(BlockPlan& plan, const std::vector<int>& terms) {
-    const bool pairs = plan.uses_tensor_cores;
+    const bool in_words = plan.uses_tensor_cores();
     const Expr fastest = compute_.axes[terms[0]].end();
     std::optional<Expr> before;
-    for (const int unit : {pairs ? 2 : 1, pairs ? 8 : 1, plan.step}) {
+    for (const int unit : {terms_, in_words ? 4 * terms_ : 1, plan.step}) {
       const Expr padded = ceil_quotient(fastest, unit) * unit;
       if (std::exchange(before, padded) == padded) continue;
       if (terms.size() > 1 && 2 * typical(padded) > 3 * typical(fastest) + 2) continue;
       plan.depth = {};
       for (int axis : terms) plan.depth.add({axis, axis == terms[0] ? padded : compute_.axes[axis].end(), 1});
-      if (plan.step >= 2 * plan.depth.size() && plan.step > (pairs ? kPanelTerms : 8)) continue;
-      for (const Shape& shape : pairs ? std::span<const Shape>(kTensorShapes) : std::span<const Shape>(kShapes)) {
+      if (plan.step >= 2 * plan.depth.size() && plan.step > (in_words ? panel_ : 8)) continue;
+      for (const Shape& shape : in_words ? std::span<const Shape>(kTensorShapes) : std::span<const Shape>(kShapes)) {
         try_shape(plan, shape);
         if (shape.tile[0] != shape.tile[1])
           try_shape(plan, {{shape.tile[1], shape.tile[0]}, {shape.workers[1], shape.workers[0]}});
@@ -127,17 +120,18 @@ class BlockSearch {
   }
 
   void try_shape(BlockPlan& plan, const Shape& shape) {
-    const bool pairs = plan.uses_tensor_cores;
-    if (pairs && shape.tile[0] < kernel::kTileRows * shape.workers[0]) return;
+    const bool in_words = plan.uses_tensor_cores();
+    if (in_words && shape.tile[0] < kernel::kTileRows * shape.workers[0]) return;
     for (int side : {0, 1}) {
-      if (shape.tile[side] > 16 && shape.tile[side] >= (side == 0 && pairs ? 4 : 2) * plan.sides[side].size()) return;
+      if (shape.tile[side] > 16 && shape.tile[side] >= (side == 0 && in_words ? 4 : 2) * plan.sides[side].size())
+        return;
     }
     plan.tile = shape.tile;
     plan.workers = shape.workers;
     if (plan.stored_run > plan.tile[1] || (problem_.slice && plan.threads() != problem_.slice->threads)) return;
     std::array<CopyCost, 2> copies;
     for (int side : {0, 1}) {
-      if (plan.tile[side] * plan.step > kMostCopiedElements * plan.threads()) return;
+      if (plan.tile[side] * plan.step > std::max(kMostCopiedElements, 16 * terms_) * plan.threads()) return;
       copies[side] = choose_staging(plan, side);
     }
     plan.parts = 1;
@@ -153,14 +147,13 @@ class BlockSearch {
   }
 
   CopyCost choose_staging(BlockPlan& plan, int side) const {
-    const bool pairs = plan.uses_tensor_cores;
-    const int vector = kVectorBytes / (pairs ? 2 : size_of(product_.sum_type));
+    const int vector = kVectorBytes * terms_ / size_of(product_.sum_type);
     const int across_axis = plan.sides[side].fastest_axis();
     const bool has_vectors = across_axis != kNoAxis && !loads_[side].empty();
     const auto across =
         static_cast<int>(has_vectors ? std::min<int64_t>(loads_[side][0]->widest[across_axis], vector) : 1);
     const auto deep = static_cast<int>(std::gcd(common_factor(plan.depth.digits()[0].exact), vector));
-    const int least = pairs ? 2 : 1;
+    const int least = terms_;
     std::optional<std::tuple<double, Staging, CopyCost>> best;
     for (const Staging& staging :
          {Staging{1, deep, true}, {1, least, true}, {1, deep, false}, {1, least, false}, {across, least, false}}) {
@@ -221,10 +214,10 @@ class BlockSearch {
             ((kSectorBytes * load->pieces(block, kSectorBytes)) + (load->bytes * load->pieces(block, load->bytes))) / 2;
       if (load->axes == loads_[side][0]->axes) cost.registers += std::max(passes * loads, elements * load->bytes / 4);
     }
-    const double stores = plan.uses_tensor_cores ? across : deep;
-    const double stored_bytes = plan.uses_tensor_cores ? 2 * deep : across * size_of(product_.sum_type);
-    const bool meets_banks =
-        plan.uses_tensor_cores ? !is_deep_first && (across > 1 || deep < 8) : is_deep_first && plan.step > 2 * deep;
+    const double stores = plan.uses_tensor_cores() ? across : deep;
+    const double stored_bytes = plan.uses_tensor_cores() ? 4 * deep / terms_ : across * size_of(product_.sum_type);
+    const bool meets_banks = plan.uses_tensor_cores() ? !is_deep_first && (across > 1 || deep < 4 * terms_)
+                                                      : is_deep_first && plan.step > 2 * deep;
     cost.instructions += passes * stores;
     cost.line_visits +=
         requests * stores * std::max(1.0, stored_bytes * kRequestThreads / kCacheLineBytes) * (meets_banks ? 3 : 1);
@@ -239,11 +232,11 @@ class BlockSearch {
     Demand demand{.threads = plan.threads(), .shared_bytes = layout.words * layout.word_bytes, .parts = plan.parts};
     double registers = 24 + (rows * columns * words);
     // First for one step.
-    if (plan.uses_tensor_cores) {
-      const double loads = (rows + (columns / 2.0)) * plan.step / kPanelTerms;
-      demand.instructions = loads + (rows * columns * plan.step / 32.0);
+    if (plan.uses_tensor_cores()) {
+      const double loads = (rows + (columns / 2.0)) * plan.step / panel_;
+      demand.instructions = loads + (rows * columns * static_cast<double>(plan.step) / panel_);
       demand.line_visits = requests * loads * 4;
-      demand.tile_cycles = plan.tile[0] * plan.tile[1] * plan.step / tile_rate_;
+      demand.tile_cycles = plan.tile[0] * plan.tile[1] * plan.step / (problem_.target.tile_rate * terms_ / 2);
       registers += (4 * rows) + (2 * columns);
     } else {
       const int loads = (rows / layout.fragment[0]) + (columns / layout.fragment[1]);
@@ -288,14 +281,15 @@ class BlockSearch {
   std::array<std::vector<int>, 2> orders_;
   std::array<double, 2> producer_costs_{};
   double epilogue_cost_ = 0;
-  double tile_rate_ = 0;
+  int terms_ = product_.terms_in_word();
+  int panel_ = kPanelWords * terms_;
 };
 
 }  // namespace
 
 std::optional<Product> product_of(const Problem& problem) {
   const std::vector<int>& stored = problem.accesses[0].by_stride;
-  return product_of(problem.compute, stored.empty() ? kNoAxis : stored[0]);
+  return product_of(problem.compute, stored.empty() ? kNoAxis : stored[0], problem.target.dots);
 }
 
 void add_block_candidates(const Problem& problem, const Product& product, std::vector<Candidate>& candidates) {

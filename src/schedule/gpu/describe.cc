@@ -28,7 +28,9 @@ std::string text_of(const ThreadPlan& plan) {
 std::string text_of(const BlockPlan& plan) {
   return fmt::format("tiles of {}x{} in shared memory, {} terms a step; {}x{} sums {}", plan.tile[0], plan.tile[1],
                      plan.step, plan.tile[0] / plan.workers[0], plan.tile[1] / plan.workers[1],
-                     plan.uses_tensor_cores ? "for each 32 threads, on tensor cores" : "in each thread");
+                     plan.uses_tensor_cores()
+                         ? fmt::format("for each 32 threads, on tensor cores by {}", row_of(*plan.product.dot).name)
+                         : "in each thread");
 }
 
 // The best of each other kind.
@@ -79,8 +81,8 @@ Traits traits_of(const Problem& problem, const Candidate& chosen) {
                 .calls_math = std::ranges::any_of(scalars, ir::is_math),
                 .is_on_gpu = true,
                 .core_share = std::min(1.0, chosen.demand.blocks / target.cores)};
-  if (blocks != nullptr && blocks->uses_tensor_cores) {
-    traits.operation_cost = target.float32_rate / target.tile_rate;
+  if (blocks != nullptr && blocks->uses_tensor_cores()) {
+    traits.operation_cost = 2 * target.float32_rate / (target.tile_rate * blocks->product.terms_in_word());
   } else if (std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0) {
     traits.operation_cost = target.float32_rate / target.float64_rate;
   }

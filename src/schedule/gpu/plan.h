@@ -40,10 +40,10 @@ struct BlockPlan {
   std::array<int, 2> workers{};  // threads, or for tensor cores groups of 32
   std::array<Staging, 2> stagings;
   int stored_run = 1;
-  bool uses_tensor_cores = false;
   int parts = 1;
 
-  int threads() const { return workers[0] * workers[1] * (uses_tensor_cores ? 32 : 1); }
+  bool uses_tensor_cores() const { return product.dot.has_value(); }
+  int threads() const { return workers[0] * workers[1] * (uses_tensor_cores() ? 32 : 1); }
 };
 
 using Plan = std::variant<ThreadPlan, BlockPlan>;

@@ -114,7 +114,7 @@ Planner::Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, b
       planning_(planning),
       flat_(std::move(flat)),
       may_split_(may_split),
-      key_(PlanKey(graph, flat_, {int{may_split}}).text()) {}
+      key_(PlanKey(graph, flat_, {int{may_split}, int{flat_.allows_tf32}}).text()) {}
 
 Planner::Planner(ir::Graph& graph, const Planning& planning, ir::Compute flat, Slice slice)
     : Planner(graph, planning, std::move(flat), false) {

@@ -5,16 +5,29 @@
 namespace steppe::schedule::gpu {
 namespace {
 
-std::optional<ir::ScalarId> before_widening(const ir::Body& body, ir::ScalarId id) {
+ir::ScalarId before_widening(const ir::Body& body, ir::ScalarId id) {
   const ir::Scalar& scalar = body[id];
-  const bool is_widened = scalar.is(ScalarOp::kConvert) && scalar.type == ElementType::kFloat32 &&
-                          is_narrow_float(body[scalar.operands[0]].type);
-  return is_widened ? std::optional(scalar.operands[0]) : std::nullopt;
+  return scalar.is(ScalarOp::kConvert) && size_of(body[scalar.operands[0]].type) < 4 ? scalar.operands[0] : id;
+}
+
+void choose_dot(Product& product, const ir::Compute& flat, kernel::DotSet dots) {
+  if (!flat.allows_tf32) dots &= ~bit_of(kernel::Dot::kMmaTf32);
+  for (const auto& factors :
+       {std::array{before_widening(flat.body, product.factors[0]), before_widening(flat.body, product.factors[1])},
+        product.factors}) {
+    for (kernel::Dot dot :
+         kernel::list_of(dots & kernel::dots_of(flat.body[factors[0]].type, flat.body[factors[1]].type))) {
+      if (row_of(dot).sum != product.sum_type) continue;
+      product.dot = dot;
+      product.narrow_factors = factors;
+      return;
+    }
+  }
 }
 
 }  // namespace
 
-std::optional<Product> product_of(const ir::Compute& flat, int column_axis) {
+std::optional<Product> product_of(const ir::Compute& flat, int column_axis, kernel::DotSet dots) {
   const bool stores_plainly = std::ranges::all_of(flat.stores, &ir::Store::is_plain) && flat.sequential_axes() == 0;
   if (!flat.is_contraction() || !stores_plainly) return std::nullopt;
   const std::vector<ir::ScalarId> factors = flat.factors();
@@ -46,9 +59,7 @@ std::optional<Product> product_of(const ir::Compute& flat, int column_axis) {
       product.needs_repair = product.needs_repair || (is_beyond && is_float(product.sum_type));
     }
   }
-  const auto left = before_widening(flat.body, product.factors[0]);
-  const auto right = before_widening(flat.body, product.factors[1]);
-  if (left && right && flat.body[*left].type == flat.body[*right].type) product.narrow_factors = {*left, *right};
+  choose_dot(product, flat, dots);
   return product;
 }
 

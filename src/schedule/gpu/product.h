@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "kernel/dot_instruction.h"
 #include "schedule/gpu/space.h"
 
 namespace steppe::schedule::gpu {
@@ -13,17 +14,20 @@ struct Product {
   std::array<AxisSet, 2> side_axes{};
   AxisSet batch_axes = 0;
   ElementType sum_type = ElementType::kFloat32;
-  // If both factors are widened from one 16-bit type, the values before that.
-  std::optional<std::array<ir::ScalarId, 2>> narrow_factors;
+  // If tensor cores can take it: their instruction, and the factors before they are widened.
+  std::optional<kernel::Dot> dot;
+  std::array<ir::ScalarId, 2> narrow_factors{};
 
   // The domain, as the margins that make each factor zero, and those that leave an output no terms.
   std::array<Condition, 2> domains;
   Condition has_terms;
   // Whether only one factor of some missing terms is zero. If the other is not finite the sum is NaN, and is redone.
   bool needs_repair = false;
+
+  int terms_in_word() const { return dot ? row_of(*dot).terms : 1; }
 };
 
 // With `column_axis` among the columns, if it can be. Nothing if it is no such product.
-std::optional<Product> product_of(const ir::Compute& flat, int column_axis);
+std::optional<Product> product_of(const ir::Compute& flat, int column_axis, kernel::DotSet dots);
 
 }  // namespace steppe::schedule::gpu

@@ -139,7 +139,8 @@ class Assembler {
     if (control.kind == Kind::kTest || control.kind == Kind::kElse) bracket.exits.push_back(now());
     switch (control.kind) {
       case Kind::kTest:
-        list_.steps.emplace_back(Jump{{0, now() + 1}, use(control.operands[0]), ElementType::kBool});
+        list_.steps.emplace_back(
+            Jump{{0, now() + 1}, use(control.operands[0]), ElementType::kBool, control.turns.value_or(0)});
         break;
       case Kind::kRepeat: list_.steps.emplace_back(Jump{{bracket.start}}); break;
       case Kind::kCase: list_.steps.emplace_back(Jump{{now() + 1}, use(control.operands[0])}); break;

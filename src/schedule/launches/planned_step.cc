@@ -26,9 +26,9 @@ PlannedStep step_of(const ir::Graph& graph, ir::Node node) {
                                 graph.storages_of(call->results), call->source, std::move(call->varying_types)},
                        .is_setup = !call->results.empty() && graph.tensors[call->results[0]].is_fixed};
   }
-  auto& [kind, operands, results, source] = std::get<ir::Control>(node);
+  auto& [kind, operands, results, source, turns] = std::get<ir::Control>(node);
   operands.resize(kind == ir::Control::Kind::kTest || kind == ir::Control::Kind::kCase ? 1 : 0);
-  return ir::Control{kind, graph.storages_of(operands), {}, source};
+  return ir::Control{kind, graph.storages_of(operands), {}, source, turns};
 }
 
 }  // namespace steppe::schedule

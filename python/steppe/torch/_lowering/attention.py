@@ -88,8 +88,10 @@ def _attention(
     if diagonal is not None and not is_same([diagonal], [0]):
         # So flash attention marks the queries that come before all keys.
         log_total = (call.writer.iota(log_total.shape, 3) + diagonal >= 0).where(log_total, math.inf)
-    # Weights that are rounded need their row's total first, which takes long rows a second pass.
-    factor = _factor(value.widen() if example_of(key.shape[2]) >= _LONG_ROW else value, skips_future)
+    # Weights that are rounded need their row's total first, which takes long rows a second pass. On a GPU that
+    # costs less than a product without tensor cores.
+    widens = call.writer.device_type == "cpu" and example_of(key.shape[2]) >= _LONG_ROW
+    factor = _factor(value.widen() if widens else value, skips_future)
     output = contract(weights.to(factor.dtype), factor, [4], [2], batch=2)
     if skips_future:
         output = _spoiled_by_keys(output, value, _is_finite(value).where(0, value).sum([2]).along(5, 0, 1, 4))

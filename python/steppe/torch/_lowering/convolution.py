@@ -50,6 +50,7 @@ def _convolve(
         lhs_dilation=steps[1],
         rhs_dilation=steps[2],
         padding=padding,
+        precision_config=x.writer.precision,
         input_spatial_dimensions=spatial,
         kernel_spatial_dimensions=spatial,
         output_spatial_dimensions=spatial,

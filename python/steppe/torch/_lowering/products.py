@@ -23,6 +23,7 @@ def contract(a: Tensor, b: Tensor, left: Sequence[int], right: Sequence[int], ba
         "rhs_batching_dimensions": range(batch),
         "lhs_contracting_dimensions": left,
         "rhs_contracting_dimensions": right,
+        "precision_config": a.writer.precision,
     }
     return a.writer.op("dot_general", [a, b.to(a.dtype)], widened(a.dtype), (*a.shape[:batch], *rests), **attributes)
 

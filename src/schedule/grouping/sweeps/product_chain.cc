@@ -154,7 +154,7 @@ class ChainBuilder {
     const Compute& compute = compute_at(node);
     if (compute.is_ordered() || compute.sequential_axes() != 0 || !(compute.domain & compute.unpadded).always())
       return false;
-    ProductChain::Member member{node, compute.sources};
+    ProductChain::Member member{.node = node, .sources = compute.sources, .allows_tf32 = compute.allows_tf32};
     AxisSet kept = 0;
     for (int axis = 0; axis < compute.axis_count(); ++axis) {
       const Expr& value = axes_.at(node)[axis];

@@ -14,6 +14,7 @@ struct ProductChain {
     size_t node = 0;
     std::vector<ir::Source> sources;
     std::vector<ir::Type> results;
+    bool allows_tf32 = false;
     ir::AxisSet own_axes = 0;  // beside those of the large tensors
     ir::AxisSet summed = 0;
     std::vector<int> reductions;

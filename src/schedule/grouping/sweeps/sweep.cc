@@ -85,7 +85,9 @@ class SweepWriter {
   Expr part() const { return block_symbol(kPartSlot, {0, grid_.launch.parts - 1}); }
 
   Stage stage_of(const Member& member, AxisSet axes, AxisSet summed) const {
-    Stage stage{{.sources = member.sources}, grid_.origins, std::vector<Expr>(whole_.axes.size())};
+    Stage stage{{.allows_tf32 = member.allows_tf32, .sources = member.sources},
+                grid_.origins,
+                std::vector<Expr>(whole_.axes.size())};
     stage.axes.resize(whole_.axes.size());
     for (int axis = 0; axis < whole_.axis_count(); ++axis) {
       if (!contains(axes, axis)) continue;
