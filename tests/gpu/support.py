@@ -22,6 +22,12 @@ CHAIN = """func.func @main(%x: tensor<8x16xf32>, %w: tensor<16x16xf32>) -> tenso
   return %c : tensor<8x16xf32>
 }"""
 
+WITH_CONSTANT = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %c = stablehlo.constant dense<[1.0, 2.0, 3.0, 5.0]> : tensor<4xf32>
+  %y = stablehlo.add %x, %c : tensor<4xf32>
+  return %y : tensor<4xf32>
+}"""
+
 
 def product(size, element="f32"):
     matrix = f"tensor<{size}x{size}x{element}>"

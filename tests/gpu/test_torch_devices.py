@@ -83,13 +83,15 @@ def test_cuda_tensors_are_used_in_place_on_the_current_stream():
 def test_a_call_can_be_captured_and_outlives_its_program():
     on_double("""
         def step(x, at):
-            return x[at] * torch.tensor([1.0, 2.0, 3.0, 5.0])
+            return x[at] * 3
 
         x, at = whole(5, 4), torch.tensor([4, 0, 2])
         other = steppe.compile(support.product(3))
         with capturing():
             del other
+            steppe.compile(support.WITH_CONSTANT)
             got = torch.compile(step, backend="steppe")(x, at)
+        assert calls("cuMemAlloc_v2") == 1
         torch.compiler.reset()
         gc.collect()
         torch.compile(torch.neg, backend="steppe")(x)

@@ -4,6 +4,7 @@
 #include "compiler/convolution_text.h"
 #include "compiler/explain/recording.h"
 #include "stablehlo/read.h"
+#include "support/attention_text.h"
 #include "support/gpu_targets.h"
 #include "support/random_contractions.h"
 #include "support/random_program.h"
@@ -92,6 +93,21 @@ TEST(GpuPlanner, GivesNoKernelMoreBuffersThanOpenClPromises) {
   EXPECT_LE(program.kernels.size(), 8);
   for (const Step& step : program.executable.list().steps)
     EXPECT_LE(std::get<Launch>(step).stages[0].buffers.size(), 64);
+}
+
+TEST(GpuPlanner, TakesAShortAttentionInOneLaunch) {
+  for (const char* gpu : {"sm_90", "intel-dg2"}) {
+    const CompiledProgram program = plan(text_of(Attention{.batch = 96, .rows = 49, .columns = 49, .depth = 32}), gpu);
+    EXPECT_EQ(program.executable.list().steps.size(), 1) << describe(program);
+  }
+}
+
+TEST(GpuPlanner, StoresNoScoresOfALongAttention) {
+  constexpr int64_t kLength = 8192;
+  const Attention attention{
+      .batch = 8, .rows = kLength, .columns = kLength, .depth = 64, .mask = Attention::Mask::kCausal};
+  for (const char* gpu : {"sm_90", "intel-dg2"})
+    EXPECT_LT(plan(text_of(attention), gpu).statistics.temporary_bytes, kLength * kLength);
 }
 
 TEST(GpuPlanner, LeavesTheHostNoSortOrIndexing) {

@@ -113,14 +113,19 @@ class BlockKernel {
   std::deque<Copy> start_copies(const Expr& step) {
     std::deque<Copy> copies;
     for (int side : {0, 1}) {
-      const auto [across, deep, is_deep_first] = plan_.stagings[side];
+      const auto [across, deep, is_deep_first, group] = plan_.stagings[side];
       const int across_runs = plan_.tile[side] / across;
       const int deep_runs = plan_.step / deep;
       for (int pass = 0; pass < BlockLayout::passes(plan_, side); ++pass) {
         const Expr wanted = code_.thread() + pass * plan_.threads();
         const Expr unit = remainder(wanted, across_runs * deep_runs);
-        const Expr across_run = is_deep_first ? quotient(unit, deep_runs) : remainder(unit, across_runs);
-        const Expr deep_run = is_deep_first ? remainder(unit, deep_runs) : quotient(unit, across_runs);
+        const int first_runs = is_deep_first ? deep_runs : across_runs;
+        const int others = std::min(kRequestThreads / group, across_runs * deep_runs / first_runs);
+        const Expr request = quotient(unit, group * others);
+        const Expr first = remainder(unit, group) + remainder(request, first_runs / group) * group;
+        const Expr second = remainder(quotient(unit, group), others) + quotient(request, first_runs / group) * others;
+        const Expr& across_run = is_deep_first ? second : first;
+        const Expr& deep_run = is_deep_first ? first : second;
         Axes axes = origin_;
         place_run(plan_.sides[side], tile_numbers_[side] * across_runs + across_run, across, axes);
         const Condition has_terms = place_run(plan_.depth, step * deep_runs + deep_run, deep, axes);
@@ -141,13 +146,18 @@ class BlockKernel {
 
   // For multiply-adds: term by term, with a gap that spreads a transposing copy over the banks.
   Expr term_place(int side, const Expr& across, const Expr& deep) const {
-    return deep * (plan_.tile[side] + layout_.vector_words) + across;
+    return deep * (plan_.tile[side] + layout_.vector_words) + across +
+           quotient(deep, kTermsRoundBanks) * BlockLayout::skew(plan_, side);
   }
 
-  // For tensor cores: row by row, with each row's four vectors rotated so that no access meets a bank twice.
+  // For tensor cores: row by row. Any two neighbouring rows fill the banks, as their readers need. Each row's vectors
+  // are rotated, and rows swapped, so that those which one request writes meet no bank twice either.
   Expr word_place(int side, const Expr& across, const Expr& word) const {
-    const Expr vector = remainder(quotient(word, 4) + quotient(across, 2), 4);
-    return (quotient(word, kPanelWords) * plan_.tile[side] + across) * kPanelWords + vector * 4 + remainder(word, 4);
+    const Expr run = quotient(across, std::max(2, plan_.stagings[side].across));
+    const Expr swapped =
+        plan_.stagings[side].across == 1 ? across : quotient(across, 2) * 2 + remainder(across + quotient(run, 4), 2);
+    const Expr vector = remainder(quotient(word, 4) + run, 4);
+    return (quotient(word, kPanelWords) * plan_.tile[side] + swapped) * kPanelWords + vector * 4 + remainder(word, 4);
   }
 
   Value word_of(std::span<const Value> terms) {
@@ -368,7 +378,8 @@ BlockLayout::BlockLayout(const BlockPlan& plan)
     in_thread[side] = !plan.uses_tensor_cores() ? in_worker : 2 * in_worker / (side == 0 ? kTileRows : kTileColumns);
     fragment[side] = plan.uses_tensor_cores() ? 2 : std::min(in_worker, vector_words);
     stage_words[side] = plan.uses_tensor_cores() ? plan.tile[side] * plan.step / plan.product.terms_in_word()
-                                                 : (plan.tile[side] + vector_words) * plan.step;
+                                                 : ((plan.tile[side] + vector_words) * plan.step) +
+                                                       (skew(plan, side) * (plan.step / kTermsRoundBanks - 1));
     tiles[side] = ceil_quotient(plan.sides[side].exact_size(), plan.tile[side]);
   }
   blocks_in_part = tiles[0] * tiles[1] * plan.batch.exact_size();
@@ -378,6 +389,14 @@ BlockLayout::BlockLayout(const BlockPlan& plan)
   while (sum_words() > std::max(staged, kAffordableBytes / word_bytes) && rounds < in_thread[0] / fragment[0])
     rounds *= 2;
   words = std::max(staged, sum_words());
+}
+
+int BlockLayout::skew(const BlockPlan& plan, int side) {
+  const Staging& staging = plan.stagings[side];
+  const bool goes_round =
+      !plan.uses_tensor_cores() && staging.is_deep_first && staging.group * staging.deep > kTermsRoundBanks;
+  const int rows = kRequestThreads / staging.group;
+  return goes_round && rows % 4 == 0 ? rows : 0;
 }
 
 int BlockLayout::passes(const BlockPlan& plan, int side) {

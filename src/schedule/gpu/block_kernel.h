@@ -9,6 +9,8 @@ namespace steppe::schedule::gpu {
 
 // For tensor cores, a row's terms lie in panels of this many words.
 constexpr int kPanelWords = 16;
+// For multiply-adds, each term starts four banks after the one before.
+constexpr int kTermsRoundBanks = 8;
 
 // Where a plan keeps things in its one shared buffer, in words: sums, or the terms that tensor cores take together.
 struct BlockLayout {
@@ -28,6 +30,8 @@ struct BlockLayout {
   int sum_pitch;
   int words;
 
+  // For multiply-adds: how many words further each round of the banks starts, to clear the rows of the one before.
+  static int skew(const BlockPlan& plan, int side);
   // How often all threads take a run, to copy a side's tile.
   static int passes(const BlockPlan& plan, int side);
 };

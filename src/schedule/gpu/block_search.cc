@@ -159,16 +159,32 @@ class BlockSearch {
          {Staging{1, deep, true}, {1, least, true}, {1, deep, false}, {1, least, false}, {across, least, false}}) {
       if (staging.across > plan.tile[side]) continue;
       plan.stagings[side] = staging;
+      plan.stagings[side].group = group_for(plan, side);
       const CopyCost cost = copy_cost(plan, side);
       const double cycles = (cost.instructions * plan.threads() / 128) + cost.line_visits;
-      if (!best || cycles < std::get<0>(*best)) best = {cycles, staging, cost};
+      if (!best || cycles < std::get<0>(*best)) best = {cycles, plan.stagings[side], cost};
     }
     plan.stagings[side] = std::get<1>(*best);
     return std::get<2>(*best);
   }
 
+  // As many as can be stored without meeting a bank twice.
+  static int group_for(const BlockPlan& plan, int side) {
+    const auto [across, deep, is_deep_first, group] = plan.stagings[side];
+    const int across_runs = plan.tile[side] / across;
+    const int deep_runs = plan.step / deep;
+    int most = kRequestThreads;
+    if (plan.uses_tensor_cores()) {
+      most = is_deep_first ? kPanelWords * plan.product.terms_in_word() / deep : 8;
+    } else if (is_deep_first && deep_runs > 8) {
+      most = kTermsRoundBanks;
+    }
+    const int least = kRequestThreads / (is_deep_first ? across_runs : deep_runs);
+    return std::min(std::max(most, least), is_deep_first ? deep_runs : across_runs);
+  }
+
   CopyCost copy_cost(const BlockPlan& plan, int side) const {
-    const auto [across, deep, is_deep_first] = plan.stagings[side];
+    const auto [across, deep, is_deep_first, first_runs] = plan.stagings[side];
     const Space& space = plan.sides[side];
     const int across_axis = space.fastest_axis();
     const int deep_axis = plan.depth.fastest_axis();
@@ -176,7 +192,6 @@ class BlockSearch {
     const double requests = passes * plan.threads() / kRequestThreads;
 
     // What the threads of one request cover, and what the block does.
-    const int first_runs = std::min(kRequestThreads, is_deep_first ? plan.step / deep : plan.tile[side] / across);
     const int deep_lanes = is_deep_first ? first_runs : kRequestThreads / first_runs;
     PerAxis lanes(compute_.axes.size(), 1);
     PerAxis spacing = lanes;
@@ -216,11 +231,8 @@ class BlockSearch {
     }
     const double stores = plan.uses_tensor_cores() ? across : deep;
     const double stored_bytes = plan.uses_tensor_cores() ? 4 * deep / terms_ : across * size_of(product_.sum_type);
-    const bool meets_banks = plan.uses_tensor_cores() ? !is_deep_first && (across > 1 || deep < 4 * terms_)
-                                                      : is_deep_first && plan.step > 2 * deep;
     cost.instructions += passes * stores;
-    cost.line_visits +=
-        requests * stores * std::max(1.0, stored_bytes * kRequestThreads / kCacheLineBytes) * (meets_banks ? 3 : 1);
+    cost.line_visits += requests * stores * std::max(1.0, stored_bytes * kRequestThreads / kCacheLineBytes);
     return cost;
   }
 

@@ -9,8 +9,6 @@
 namespace steppe::schedule::gpu {
 namespace {
 
-// OpenCL promises a kernel room for 64 buffers with their offsets, and its sizes take some of that.
-constexpr size_t kMostTensors = 48;
 // Of a block's shared memory. The rest is left to the computes' own plans, and to gaps between the tensors.
 constexpr double kPrivateShare = 0.5;
 
@@ -25,6 +23,8 @@ Machine machine_of(const kernel::GpuTarget& target) {
           .shared_cache = {target.cache_bytes, 0.5, 1.5, kLineBytes * target.cores / target.memory_bytes_per_cycle},
           .threads = target.cores,
           .launch_cycles = kGpu.launch,
+          // CUDA has room for 512 parameters, OpenCL for 64 buffers with their offsets, and sizes take some of that.
+          .most_tensors = target.dialect == kernel::Dialect::kCuda ? 256U : 48U,
           // PoCL miscompiles barriers in a branch.
           .skips_tiles = !target.is_processor,
           .dots = target.dots};
@@ -37,9 +37,6 @@ ChainPlanner::ChainPlanner(ir::Graph& graph, const Planning& planning, const Sli
       layout_(graph, chain, static_cast<int64_t>(kPrivateShare * planning.target.block_shared_bytes)) {}
 
 bool ChainPlanner::beats(std::span<const ir::Compute> wholes) const {
-  AccessCounts touched;
-  for (const ir::Compute& compute : chain_.computes) count_accesses(compute, touched);
-  if (touched.size() > kMostTensors) return false;
   if (planning_.seed) return true;
   double cycles = 0;
   for (const ir::Compute& whole : wholes) cycles += Planner(graph_, planning_, whole).ranking()[0].cycles;

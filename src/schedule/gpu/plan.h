@@ -27,6 +27,7 @@ struct Staging {
   int across = 1;  // elements that one takes at a time along the rows or columns
   int deep = 1;    // and along the sum
   bool is_deep_first = false;
+  int group = 1;  // the runs in that first direction that neighbouring threads take
 };
 
 // A contraction as a product of matrices, by tiles in shared memory. Side 0 gives the rows, and side 1 the columns.

@@ -43,6 +43,7 @@ class RowChain {
   void add(const ir::Compute& flat, const RowWork& work);
   std::span<const Member> members() const { return members_; }
 
+  size_t tensor_count() const { return touch_counts_.size(); }
   // The most parts that every member's rows can be cut into.
   int64_t rows() const;
   // Whether each member touches a tensor that another does.

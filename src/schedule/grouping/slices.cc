@@ -81,7 +81,7 @@ Choice choose(std::span<const ir::Compute> computes, std::span<const RowWork> wo
     const bool is_small = bytes_of(chain) <= machine.own_cache.bytes;
     // Small computes lose nothing to the cache, but one thread can save their launches.
     const bool may_join = is_small && machine.launch_cycles > 0;
-    if (chain.rows() == 1 && !may_join) break;
+    if ((chain.rows() == 1 && !may_join) || chain.tensor_count() > machine.most_tensors) break;
     std::vector<Slicing> slicings;
     if (chain.rows() > 1 && chain.is_linked() && (may_join || !is_small)) slicings = slicings_of(chain, machine);
     if (may_join && length > 1) slicings.emplace_back();
