@@ -52,10 +52,7 @@ func.func @main(%x: $T) -> $R {
   return %top : $R
 })",
                                   {{"$T", "tensor<3x20000x100xf32>"}, {"$R", "tensor<3x100xf32>"}});
-  for (const Step& step : compile(source).executable.list().steps) {
-    const Launch& launch = std::get<Launch>(step);
-    EXPECT_TRUE(launch.stages.size() == 1 || launch.grid.size() == 1);
-  }
+  EXPECT_THAT(describe(compile(source)), testing::Not(testing::ContainsRegex("[0-9]{2} slices")));
 }
 
 TEST_P(Work, WindowsSkipPaddingOnlyIfItChangesNothing) {

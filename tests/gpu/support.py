@@ -14,7 +14,6 @@ BUILD = ROOT / "build" / "release"
 DEVICE = os.environ["STEPPE_DEVICE"]
 ON_DOUBLE = {"LD_LIBRARY_PATH": str(BUILD / "cuda_double"), "STEPPE_DEVICE": "cuda"}
 
-# Three kernels.
 CHAIN = """func.func @main(%x: tensor<8x16xf32>, %w: tensor<16x16xf32>) -> tensor<8x16xf32> {
   %a = stablehlo.dot %x, %w : (tensor<8x16xf32>, tensor<16x16xf32>) -> tensor<8x16xf32>
   %b = stablehlo.dot %a, %w : (tensor<8x16xf32>, tensor<16x16xf32>) -> tensor<8x16xf32>

@@ -42,9 +42,13 @@ def test_repeated_calls_take_their_memory_from_the_pool(chain):
     assert _native.device_counts(DEVICE)["allocations"] == before
 
 
-def test_explain_times_each_kernel_on_the_device(chain):
+def test_explain_times_each_kernel_on_the_device():
+    # Each square needs all of the one before, and is too large for one block.
+    matrix = "tensor<256x256xf32>"
+    squares = [f"%p{i + 1} = stablehlo.dot %p{i}, %p{i} : ({matrix}, {matrix}) -> {matrix}" for i in range(3)]
+    lines = [f"func.func @main(%p0: {matrix}) -> {matrix} {{", *squares, f"return %p3 : {matrix}", "}"]
     with launching():
-        explanation = json.loads(chain.profile(X, W).json)
+        explanation = json.loads(steppe.compile("\n".join(lines)).profile(np.eye(256, dtype=np.float32)).json)
     assert "core" in explanation["programs"][0]["machine"]
     assert [kernel["seconds"] > 0 for kernel in explanation["kernels"]] == [True] * 3
     assert "threads" in explanation["kernels"][0]["schedule"]["blocks"]
