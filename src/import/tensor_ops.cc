@@ -18,9 +18,10 @@ using Tensors = std::vector<TensorId>;
 using Types = std::vector<ir::Type>;
 
 bool allows_tf32(const ir::Needs& needs, const Op& op) {
-  if (op.attributes.contains("lhs_precision_type"))
+  if (op.attributes.contains("lhs_precision_type")) {
     return op.text("lhs_precision_type") == "tf32" && op.text("rhs_precision_type") == "tf32" &&
            op.integer("num_primitive_operations") == 1;
+  }
   return std::ranges::all_of(
       std::get<std::vector<std::string>>(op.attributes.at("precision_config")), [&](const std::string& precision) {
         return precision == "HIGH" || (precision == "DEFAULT" && needs.default_precision_allows_tf32);

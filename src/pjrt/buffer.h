@@ -18,7 +18,7 @@ class Completion {
   explicit Completion(std::shared_ptr<const runtime::gpu::Marker> marker) : marker_(std::move(marker)) {}
 
   std::shared_ptr<Signal> signal() {
-    std::call_once(is_watched_, [this] { signal_ = signal_at(std::move(marker_)); });
+    std::call_once(is_watched_, [this] { signal_ = signal_at(marker_); });
     return signal_;
   }
 

@@ -65,7 +65,7 @@ void Signal::on_fire(abi::Callback callback, void* context) {
   callback(failure_of(error_), context);
 }
 
-std::shared_ptr<Signal> signal_at(std::shared_ptr<const runtime::gpu::Marker> marker) {
+std::shared_ptr<Signal> signal_at(const std::shared_ptr<const runtime::gpu::Marker>& marker) {
   auto signal = std::make_shared<Signal>();
   const auto watch = [signal, marker] {
     std::exception_ptr error;

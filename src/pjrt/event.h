@@ -33,7 +33,7 @@ class Signal {
 };
 
 // Fires when the device reaches the marker, from a thread of its own unless it has already.
-std::shared_ptr<Signal> signal_at(std::shared_ptr<const runtime::gpu::Marker> marker);
+std::shared_ptr<Signal> signal_at(const std::shared_ptr<const runtime::gpu::Marker>& marker);
 
 // Events are made once their work is over. Only a GPU's results, and the end of a loan of memory, lie ahead.
 struct Event {

@@ -57,7 +57,15 @@ class Normalizer {
   // An op that is written in terms of others keeps its varying sizes only if those work element by element.
   void inherit_varying_shape(const Op& original, const Op& inserted) {
     auto& shapes = function_.varying_shapes;
+    const auto operand = std::ranges::find_if(inserted.operands, [&](ValueId value) { return shapes.contains(value); });
+    const bool has_varying_operand = operand != inserted.operands.end();
+    if (inserted.name == "convert") {
+      if (has_varying_operand) shapes[inserted.results[0]] = shapes.at(*operand);
+      return;
+    }
     const auto varying = shapes.find(original.results.empty() ? -1 : original.results[0]);
+    if (varying == shapes.end() && has_varying_operand)
+      throw index::FixedSizesNeeded(index::product(shapes.at(*operand)).sizes(), original.name + " needs fixed sizes");
     for (ValueId result : varying == shapes.end() ? std::vector<ValueId>{} : inserted.results) {
       const std::vector<int64_t>& shape = function_.value_types[result].shape;
       if (shape.empty()) continue;

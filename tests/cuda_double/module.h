@@ -12,7 +12,7 @@ namespace steppe::test {
 class Module {
  public:
   // Throws std::runtime_error if it does not compile.
-  explicit Module(const std::string& source, bool is_counted = false);
+  explicit Module(const std::string& given, bool is_counted = false);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   ~Module();

@@ -7,8 +7,10 @@
 
 // Autograd would ask the driver about the streams of an accelerator.
 namespace at::accelerator {
+// NOLINTBEGIN(readability-identifier-naming): they stand in for PyTorch's own
 std::optional<c10::DeviceType> getAccelerator(bool /*checked*/) { return std::nullopt; }
 bool isAccelerator(c10::DeviceType /*type*/) { return false; }
+// NOLINTEND(readability-identifier-naming)
 }  // namespace at::accelerator
 
 // Its real header takes ten times as long to compile, and the choice below reads no argument.

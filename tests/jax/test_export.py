@@ -113,3 +113,13 @@ def test_it_is_saved_for_every_size_and_checked_by_the_command(tmp_path):
     without_inputs = subprocess.run(command, capture_output=True, text=True, check=False)
     assert without_inputs.returncode == 2
     assert "dynamic" in without_inputs.stderr
+
+
+def test_an_algorithm_rounds_all_terms_however_many_there_are() -> None:
+    (terms,) = jax.export.symbolic_shape("terms")
+    dot = jax.jit(lambda a, b: jnp.dot(a, b, precision="BF16_BF16_F32"))
+    shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in [(4, terms), (terms, 4)]]
+    program = steppe.compile(jax.export.export(dot, platforms=["cuda"])(*shapes).mlir_module())
+    for count in (4, 7, 3, 5):
+        (got,) = program(np.full((4, count), 257, np.float32), np.ones((count, 4), np.float32))
+        np.testing.assert_array_equal(got, np.full((4, 4), 256 * count))

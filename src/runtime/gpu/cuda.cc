@@ -39,9 +39,10 @@ Api load_api() {
   Api api;
   int version = 0;
   library->bind("cuDriverGetVersion", api.driver_version);
-  if (api.driver_version(&version) == cuda::kSuccess && version < kOldestVersion)
+  if (api.driver_version(&version) == cuda::kSuccess && version < kOldestVersion) {
     throw InputError(
         fmt::format("NVIDIA's driver is for CUDA {}, but Steppe needs 12, which came with driver 525", version / 1000));
+  }
 #define STEPPE_BIND(name, symbol, ...) library->bind(#symbol, api.name);
   STEPPE_CUDA_FUNCTIONS(STEPPE_BIND)
   const Result result = api.init(0);

@@ -36,9 +36,10 @@ Executable::Executable(Device& device, LaunchList list, std::vector<std::shared_
   constants_ = device.allocate_for_any_stream(bytes_type(bytes));
   for (size_t i = 0; i < constant_offsets_.size(); ++i) {
     const std::vector<std::byte>& constant = *list_.constants[i];
-    if (!constant.empty())
+    if (!constant.empty()) {
       device.driver().upload(constants_.pointer + constant_offsets_[i], constant.data(), std::ssize(constant),
                              device.driver().side_stream());
+    }
   }
 }
 
@@ -154,9 +155,10 @@ void Executable::run_steps(const Memory& memory, Stream stream, Probe* probe) co
 
 void Executable::prepare_capture() const {
   for (const Step& step : list_.steps) {
-    if (const auto* call = std::get_if<RoutineCall>(&step))
+    if (const auto* call = std::get_if<RoutineCall>(&step)) {
       throw InputError(fmt::format("a CUDA graph cannot capture this program, as its routine {} runs on the host",
                                    list_.routines[call->routine].name));
+    }
     if (const auto* jump = std::get_if<Jump>(&step); jump != nullptr && jump->selector && jump->turns == 0)
       throw InputError("a CUDA graph cannot capture this program, as the host decides one of its loops or branches");
   }

@@ -224,9 +224,10 @@ class BlockSearch {
       cost.instructions += passes * ((loads * (2 + (kInstructionsPerDigit * load->divisions))) + tests);
       cost.line_visits += requests * loads * load->pieces(lanes, kCacheLineBytes, spacing);
       // Half of a sector that a step leaves unused is taken to be still in the core's cache at the next.
-      if (!load->is_shared)
+      if (!load->is_shared) {
         cost.cache_bytes +=
             ((kSectorBytes * load->pieces(block, kSectorBytes)) + (load->bytes * load->pieces(block, load->bytes))) / 2;
+      }
       if (load->axes == loads_[side][0]->axes) cost.registers += std::max(passes * loads, elements * load->bytes / 4);
     }
     const double stores = plan.uses_tensor_cores() ? across : deep;

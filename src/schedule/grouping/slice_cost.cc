@@ -60,9 +60,10 @@ std::vector<Use> uses_of(const Member& member, std::span<const int64_t> cut, int
       const int axis = member.row_axes[i];
       const double share = static_cast<double>(i + 1 == cut.size() ? size : 1) / static_cast<double>(cut[i]);
       (index::contains(touch.axes, axis) ? use.bytes : use.terms) *= share;
-      if (touch.strides[axis] != 0)
+      if (touch.strides[axis] != 0) {
         run = std::min(run, share * static_cast<double>(std::abs(touch.strides[axis]) * compute.axes[axis].typical() *
                                                         touch.bytes));
+      }
     }
     // Short runs waste part of a line, and start a stream anew.
     use.bytes = std::min(touch.reached_bytes, use.bytes * (1 + (2 * kLineBytes / run)));
