@@ -69,7 +69,7 @@ void TrafficCounter::end_phase() {
   const auto request_of = [](const Access& access) {
     return std::tuple(access.thread / kWarp, access.line, access.turn);
   };
-  std::ranges::stable_sort(accesses_, {}, request_of);
+  std::ranges::sort(accesses_, {}, [&](const Access& access) { return std::pair(request_of(access), access.thread); });
   for (auto begin = accesses_.cbegin(); begin != accesses_.cend();) {
     const auto end = std::find_if(begin, accesses_.cend(),
                                   [&](const Access& access) { return request_of(access) != request_of(*begin); });

@@ -51,8 +51,8 @@ ThreadAccess describe(const ir::Graph& graph, const ir::Compute& flat, ir::Tenso
     access.widest[axis] = shifts.empty() ? width : std::gcd(width, divisor_of(flat.body, shifts.at(0)));
   }
   access.finish();
-  std::ranges::stable_sort(access.by_stride, {},
-                           [&](int axis) { return std::pair(access.strides[axis], -flat.axes[axis].typical()); });
+  std::ranges::sort(access.by_stride, {},
+                    [&](int axis) { return std::tuple(access.strides[axis], -flat.axes[axis].typical(), -axis); });
   return access;
 }
 

@@ -138,7 +138,7 @@ ChainLayout::ChainLayout(const ir::Graph& graph, const SlicedChain& chain, int64
                     kLineBytes);
   };
   std::vector<TensorId> smallest_first = chain.private_tensors;
-  std::ranges::stable_sort(smallest_first, {}, bytes_of);
+  std::ranges::sort(smallest_first, {}, [&](TensorId tensor) { return std::pair(bytes_of(tensor), tensor); });
   for (TensorId tensor : smallest_first) {
     const auto [first, last] = stages_of(chain, tensor);
     if (first > last) continue;
