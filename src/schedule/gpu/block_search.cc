@@ -119,7 +119,7 @@ class BlockSearch {
     }
   }
 
-  void try_shape(BlockPlan& plan, const Shape& shape) {
+  void try_shape(BlockPlan plan, const Shape& shape) {
     const bool in_words = plan.uses_tensor_cores();
     if (in_words && shape.tile[0] < kernel::kTileRows * shape.workers[0]) return;
     for (int side : {0, 1}) {
@@ -139,6 +139,8 @@ class BlockSearch {
     const auto blocks = static_cast<double>(typical(whole.blocks_in_part));
     for (int parts : part_counts(problem_, blocks, typical(whole.steps))) {
       plan.parts = parts;
+      // Parts store their sums, which may be wider than the result.
+      if (parts > 1) plan.stored_run = std::min(plan.stored_run, whole.vector_words);
       Demand demand = demand_of(plan, copies);
       demand.blocks = blocks * parts;
       if (demand.registers > problem_.target.thread_registers) return;
