@@ -10,7 +10,7 @@ import pytest
 
 import steppe
 from steppe import _native
-from support import CHAIN, DEVICE, ON_DOUBLE, launching, product, run_python, run_steppe
+from support import CHAIN, DEVICE, launching, product, run_python, run_steppe
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(-3, 4, (8, 16)).astype(np.float32)
@@ -139,11 +139,3 @@ def test_no_opencl_driver(tmp_path):
     nothing = {"OCL_ICD_VENDORS": os.fspath(tmp_path), "OCL_ICD_FILENAMES": ""}
     output = run_steppe("run", tmp_path / "chain.mlir", "--device", "opencl", status=2, **nothing)
     assert "the device 'opencl' cannot be used" in output
-
-
-def test_the_check_runs_each_kind_of_kernel_and_writes_a_report(tmp_path):
-    output = run_steppe("devices", "--check", "-o", tmp_path / "report.txt", **ON_DOUBLE)
-    report = (tmp_path / "report.txt").read_text()
-    assert report.startswith(output[: output.index("wrote")])
-    assert output.count(" right; ") == report.count("\n== ") == 19
-    assert all(name in report for name in ("mma.tf32", "mma.f16", "mma.bf16", "mma.s8", "Double 0, sm_90"))

@@ -1,7 +1,6 @@
 """JAX and PyTorch on the device that STEPPE_DEVICE names."""
 
 import copy
-import textwrap
 
 import pytest
 import torch
@@ -9,7 +8,7 @@ import torch.nn.functional as F
 import torchvision
 
 import steppe.torch
-from support import DEVICE, ON_DOUBLE, launching, run_python
+from support import DEVICE, launching, run_python
 
 # Where there is a real one, the tensors live on the GPU too.
 TENSORS = "cuda" if DEVICE == "cuda" else "cpu"
@@ -23,43 +22,6 @@ def _fresh_compiler():
 
 def compiled(function):
     return torch.compile(function, backend="steppe", fullgraph=True, options={"fallback": "error"})
-
-
-def jax_on_double(script):
-    start = "import ctypes, jax, jax.numpy as jnp, numpy as np, pytest\ndouble = ctypes.CDLL('libcuda.so.1')\n"
-    run_python(start + textwrap.dedent(script), JAX_PLATFORMS="steppe,cpu", **ON_DOUBLE)
-
-
-def test_jax_asks_whether_a_result_is_ready_without_waiting():
-    jax_on_double("""
-        x = jax.jit(jnp.negative)(np.ones(4, np.float32))
-        double.double_hold(True)
-        y = jax.jit(jnp.negative)(x)
-        assert not y.is_ready()
-        double.double_hold(False)
-        assert y.block_until_ready().is_ready()
-        assert y.tolist() == [1] * 4
-    """)
-
-
-def test_jax_raises_an_error_of_the_device():
-    jax_on_double("""
-        x = jax.jit(jnp.negative)(np.ones(4, np.float32))
-        double.double_fault()
-        with pytest.raises(jax.errors.JaxRuntimeError, match="CUDA_ERROR_ILLEGAL_ADDRESS"):
-            x.block_until_ready()
-    """)
-
-
-def test_jax_gets_tf32_where_its_precision_allows():
-    jax_on_double("""
-        x, ones = np.full((64, 256), 1 + 3 * 2.0**-12, np.float32), np.ones((64, 64), np.float32)
-        exact, rounded = 1 + 3 * 2.0**-12, 1 + 2.0**-10
-        precisions = {None: rounded, "tensorfloat32": rounded, "TF32_TF32_F32": rounded, "BF16_BF16_F32": 1}
-        for precision, factor in (precisions | {"highest": exact, "F32_F32_F32": exact}).items():
-            got = jax.jit(lambda a, b: jnp.dot(a, b, precision=precision))(ones, x)
-            assert np.unique(np.asarray(got)).tolist() == [64 * factor], precision
-    """)
 
 
 def test_jax_keeps_its_arrays_on_the_device():

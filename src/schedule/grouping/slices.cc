@@ -49,9 +49,8 @@ std::vector<Slicing> slicings_of(const RowChain& chain, const Machine& machine) 
   const int64_t most = std::min(rows, std::max<int64_t>(finest, 4 * machine.threads));
   const bool can_overlap = chain.can_repeat_rows() || chain.has_varying_sizes();
   std::vector<Slicing> all;
-  for (int64_t count = 2, end = 0; count <= most; count = end) {
-    const int64_t next = count + std::max<int64_t>(1, count / 3);
-    end = next;
+  for (int64_t count = 2, next = 0; count <= most; count = next) {
+    next = count + std::max<int64_t>(1, count / 3);
     int64_t even = count;
     while (even < next && (rows % even != 0 || chain.grid_of(even).empty())) ++even;
     if (even < next) {
