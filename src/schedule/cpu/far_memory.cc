@@ -38,6 +38,16 @@ bool passes_once(const Nest& nest, const Problem& problem, const ir::Scalar& loa
   return problem.runs == 1 && problem.bytes_of(load.source) >= problem.bytes / 2;
 }
 
+// Whether so much of what a load passes over lies outside its tensor, that it pays to keep each address inside.
+bool overruns(const Problem& problem, const ir::Scalar& load) {
+  constexpr double kLeastShare = 0.01;
+  if (load.guard.always() || is_scratch(load.source)) return false;
+  const auto [low, high] = as_priced(problem.compute, load.indices[0]).range();
+  const double count = problem.bytes_of(load.source) / size_of(load.type);
+  const double outside = std::max(0.0, -static_cast<double>(low)) + std::max(0.0, static_cast<double>(high) - count);
+  return outside > kLeastShare * count;
+}
+
 // No prefetcher foresees rows that data picks, so the nest works out where a later one lies.
 void add_lookahead(Nest& nest, ScalarId id) {
   ir::Compute& compute = nest.compute;
@@ -146,6 +156,9 @@ void plan_far_memory(Nest& nest, const Problem& problem) {
   }
   std::erase_if(nest.far_tensors,
                 [&](ir::TensorId tensor) { return std::ranges::count(nest.streamed_tensors, tensor) != 0; });
+  for (ScalarId load : problem.compute.loads()) {
+    if (overruns(problem, problem.compute.body[load])) nest.overrun_tensors.push_back(problem.compute.body[load].source);
+  }
   for (ScalarId load : compute.loads_for(compute.factors())) {
     if (passes_once(nest, problem, compute.body[load])) nest.streamed_tensors.push_back(compute.body[load].source);
   }

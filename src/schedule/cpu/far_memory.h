@@ -5,7 +5,7 @@
 
 namespace steppe::schedule::cpu {
 
-// Fills in the nest's far and streamed tensors and its lookaheads.
+// Fills in the nest's lists of tensors, and its lookaheads.
 void plan_far_memory(Nest& nest, const Problem& problem);
 
 // Whether a result is so large that whole lines of it are stored past the caches.

@@ -92,6 +92,7 @@ struct Nest {
   std::optional<DotUse> dot;
   std::vector<ir::TensorId> far_tensors;                // too large for a core's own caches
   std::vector<ir::TensorId> streamed_tensors;           // loaded or stored past the caches
+  std::vector<ir::TensorId> overrun_tensors;            // whose padding often lies outside them
   std::vector<ir::ScalarId> lookaheads;                 // loads that a later tile will make, to prefetch
   std::map<ir::ScalarId, GatherWindow> gather_windows;  // by load
   std::vector<Preload> preloads;

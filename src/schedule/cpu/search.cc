@@ -142,6 +142,14 @@ class BlockCutter {
   PerAxis sizes_;
 };
 
+// A kind of plan from which the search sets out.
+struct Guess {
+  bool splits_reduction = false;
+  std::optional<int> resident;    // the operand that is packed and stays in the cache
+  bool in_panels = false;         // each of its blocks is one tile wide
+  bool streams_in_place = false;  // the other is not packed, even if it needs masks
+};
+
 class Search {
  public:
   Search(const Problem& problem, bool may_split_reduction)
@@ -166,17 +174,13 @@ class Search {
     for (const auto& group : groups_) {
       std::vector<Candidate> starts;
       for (const RatedTiling& tile : group) {
-        if (tile.cycles < 5 * ideal_cycles_) starts.push_back(start(tile.tiling, false));
+        if (tile.cycles < 5 * ideal_cycles_) starts.push_back(start(tile.tiling, {}));
       }
       sort_by_score(starts);
       starts.resize(std::min(starts.size(), is_small ? 1 : kStartsPerVectorAxis));
       for (Candidate& candidate : starts) {
-        if (may_split_ && !is_small) keep_better(candidate, start(candidate.plan.tiling, true));
-        for (int i = 0; i < std::ssize(problem_.operands) && !is_small; ++i) {
-          keep_better(candidate, start(candidate.plan.tiling, false, i));
-          if (has_panels(candidate.plan.tiling, i))
-            keep_better(candidate, start(candidate.plan.tiling, false, i, true));
-        }
+        for (const Guess& guess : is_small ? std::vector<Guess>{} : other_guesses(candidate.plan.tiling))
+          keep_better(candidate, start(candidate.plan.tiling, guess));
         flip_switches(candidate);
         stream_rows(candidate);
         candidates.push_back(std::move(candidate));
@@ -203,8 +207,8 @@ class Search {
     std::vector<Candidate> tried;
     tried_ = &tried;
     refine(origin, std::numeric_limits<int>::max());
-    if (may_split_) start(plan.tiling, plan.parts == 1);
-    for (int i = 0; i < std::ssize(problem_.operands); ++i) start(plan.tiling, false, i);
+    start(plan.tiling, {});
+    for (const Guess& guess : other_guesses(plan.tiling)) start(plan.tiling, guess);
     stream_rows(origin);
     unroll(origin);
     tried_ = nullptr;
@@ -273,15 +277,25 @@ class Search {
     plan.is_staged = plan.parts == 1 && (plan.is_staged || (has_steps && !problem_.stores_plain_sums));
   }
 
-  bool has_panels(const Tiling& tiling, int operand) const {
+  std::vector<Guess> other_guesses(const Tiling& tiling) const {
     const int axis = tiling.vector_axis;
-    return axis != kNoAxis && !contains(shape_.reduction_axes | shape_.uncut_axes(), axis) &&
-           !contains(problem_.operands[1 - operand].axes, axis) && shape_.sizes[axis] > 2 * tiling.tile[axis];
+    const bool has_many_tiles = axis != kNoAxis && !contains(shape_.reduction_axes | shape_.uncut_axes(), axis) &&
+                                shape_.sizes[axis] > 2 * tiling.tile[axis];
+    std::vector<Guess> guesses;
+    if (may_split_) guesses.push_back({.splits_reduction = true});
+    for (int i = 0; i < std::ssize(problem_.operands); ++i) {
+      const Operand& other = problem_.operands[1 - i];
+      guesses.push_back({.resident = i});
+      if (has_many_tiles && !contains(other.axes, axis)) guesses.push_back({.resident = i, .in_panels = true});
+      if (other.is_plain_load && is_far(other.layout.tensor_bytes, problem_.target))
+        guesses.push_back({.resident = i, .streams_in_place = true});
+    }
+    return guesses;
   }
 
-  // A good guess at everything but the tile.
-  Candidate start(const Tiling& tiling, bool splits_reduction, std::optional<int> resident = {},
-                  bool in_panels = false) {
+  // A plan of that kind around the tile.
+  Candidate start(const Tiling& tiling, const Guess& guess) {
+    const auto& [splits_reduction, resident, in_panels, streams_in_place] = guess;
     Plan plan{.tiling = tiling,
               .loop_lead = resident                ? 1 - *resident
                            : shape_.reductions > 0 ? 0
@@ -306,6 +320,10 @@ class Search {
                       (!operand.is_plain_load || is_strided(operand.layout) || (operand.layout.guarded & tiled) != 0);
     }
     if (resident && problem_.operands[*resident].axes != 0) plan.packs[*resident] = true;
+    if (streams_in_place) {
+      plan.packs[1 - *resident] = false;
+      plan.tiling.prefetches = true;
+    }
     plan.is_staged = !problem_.operands.empty() && is_strided(shape_.accesses.back());
     const int threads = std::max(ideal_cycles_, cold_cycles_) < kSmallCycles ? 1 : problem_.target.threads;
     plan.parts = splits_reduction ? threads : 1;

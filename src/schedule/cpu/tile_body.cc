@@ -126,7 +126,8 @@ TileAccess TileBody::access(ir::TensorId tensor, ElementType type, const Expr& o
           context_.builder,
           context_.indexer,
           {buffer, type, offset, context_.open_margins(guard, offset.axes() | guard.axes() | dynamic), dynamic,
-           passes_once || (nest.tiling.prefetches && std::ranges::count(nest.far_tensors, tensor) != 0)}};
+           passes_once || (nest.tiling.prefetches && std::ranges::count(nest.far_tensors, tensor) != 0),
+           std::ranges::count(nest.overrun_tensors, tensor) != 0}};
 }
 
 Value TileBody::load(ScalarId id, const Point& point) {

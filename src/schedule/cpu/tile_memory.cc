@@ -55,7 +55,6 @@ TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& inde
       offset_(std::move(place.offset)),
       margins_(std::move(place.margins)),
       prefetch_distance_(place.prefetches ? prefetch_distance(nest, offset_, size_of(type_)) : 0),
-      is_far_copy_(place.prefetches && nest.compute.reductions.empty()),
       lanes_(nest.tiling.lanes) {
   const Tiling& tiling = nest.tiling;
   if ((divided_axes(offset_) & indexer.vector_axis()) != 0) return;
@@ -72,7 +71,14 @@ TileAccess::TileAccess(const Nest& nest, kernel::Builder& builder, Indexer& inde
   const Neighbours neighbours = neighbours_in(tiling.tile, strides, ~(divided | indexer.vector_axis()),
                                               std::min<int64_t>(std::abs(stride_), lanes_));
   pattern_ = access_pattern(stride_, neighbours.count, lanes_);
-  for (int axis : neighbours.axes) across_.emplace_back(axis, tiling.tile[axis]);
+  AxisSet in_group = indexer.vector_axis();
+  for (int axis : neighbours.axes) {
+    across_.emplace_back(axis, tiling.tile[axis]);
+    in_group |= axis_bit(axis);
+  }
+  for (const Expr& margin : margins_) {
+    if (place.overruns && (margin.axes() & in_group) == 0) row_margins_.push_back(margin);
+  }
 }
 
 std::vector<Point> TileAccess::group_of(const Point& point) const {
@@ -96,6 +102,15 @@ Value TileAccess::shifted(Value offset) {
 kernel::Address TileAccess::address_of(const Point& point) {
   const Placed placed = indexer_.place(offset_, point);
   return {buffer_, shifted(indexer_.scalar(placed.base)), placed.delta};
+}
+
+// A masked load from an unmapped page takes hundreds of cycles.
+kernel::Address TileAccess::kept_inside(kernel::Address address, const Point& point) {
+  if (const kernel::Mask exists = indexer_.test(row_margins_, point).mask) {
+    const Value inside = builder_.index(std::max<int64_t>(0, -address.displacement));
+    address.offset = builder_.apply(ScalarOp::kSelect, {*exists, address.offset, inside});
+  }
+  return address;
 }
 
 void TileAccess::prefetch_line(kernel::Address address) {
@@ -174,12 +189,8 @@ Value TileAccess::load_alone(const Point& point) {
     const auto [address, offsets] = scattered_address(point);
     return builder_.gather(address, offsets, on.mask);
   }
-  kernel::Address address = address_of(point);
-  // Padding may lie far outside the tensor, and a masked load from an unmapped page takes hundreds of cycles.
-  if (is_far_copy_ && on.mask && builder_.type_of(*on.mask).lanes == 1)
-    address.offset = builder_.apply(ScalarOp::kSelect, {*on.mask, address.offset, builder_.index(0)});
-  prefetch_after(address);
-  if (pattern_.kind == kConsecutive) return builder_.load(address, lanes_, on.mask);
+  prefetch_after(address_of(point));
+  if (pattern_.kind == kConsecutive) return builder_.load(kept_inside(address_of(point), point), lanes_, on.mask);
   if (!on.mask || builder_.type_of(*on.mask).lanes == 1) return builder_.load(address_of(point), 1, on.mask);
   const Value element = builder_.load(address_of(point), 1, builder_.reduce_lanes(ScalarOp::kOr, *on.mask));
   return builder_.apply(ScalarOp::kSelect, {*on.mask, builder_.splat(element, lanes_), zeros(lanes_)});
@@ -210,7 +221,8 @@ std::vector<Value> TileAccess::load(const std::vector<Point>& group, DynamicPart
     const bool is_enclosed =
         margins_.empty() && ((&chunk != &chunks.back() && !has_varying_stride_) || chunk.owners.back());
     loaded.push_back(on.none ? zeros(width)
-                             : builder_.load(chunk.address, width, is_enclosed ? std::nullopt : on.mask));
+                             : builder_.load(kept_inside(chunk.address, group[0]), width,
+                                             is_enclosed ? std::nullopt : on.mask));
   }
 
   std::vector<Value> rows;

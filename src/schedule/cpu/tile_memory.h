@@ -16,6 +16,7 @@ struct AccessPlace {
   std::vector<Expr> margins;  // only elements where all hold are touched
   AxisSet dynamic_axes = 0;
   bool prefetches = false;
+  bool overruns = false;
 };
 
 // What data adds to an access at one point.
@@ -51,6 +52,7 @@ class TileAccess {
 
   Value shifted(Value offset);
   kernel::Address address_of(const Point& point);
+  kernel::Address kept_inside(kernel::Address address, const Point& point);
   void prefetch_line(kernel::Address address);
   void prefetch_after(kernel::Address address);
   // With `may_overlap`, the last chunk ends with the last element and so needs no mask.
@@ -72,7 +74,7 @@ class TileAccess {
   Expr offset_;
   std::vector<Expr> margins_;
   int64_t prefetch_distance_;  // in elements; 0 for none
-  bool is_far_copy_;
+  std::vector<Expr> row_margins_;  // of a load that overruns: those that switch a whole group off
   DynamicPart part_;  // of the group in hand
   std::set<std::pair<Value, int64_t>> prefetched_lines_;
   int lanes_;
