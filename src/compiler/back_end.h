@@ -24,7 +24,7 @@ class BackEnd {
   // Later schedules avoid these spills. Gives whether another one is worth making.
   virtual bool learn_spills(const schedule::Schedule& schedule, std::span<const Spills> spills) = 0;
 
-  virtual std::vector<schedule::Tunable> tunables(const ir::Graph& graph) const = 0;
+  virtual schedule::Tunables tunables(const ir::Graph& graph) const = 0;
   virtual void settle(schedule::SettledChoices choices) = 0;
   // Tells the machines apart that need tunings of their own.
   virtual std::string machine() const = 0;

@@ -11,9 +11,9 @@ namespace steppe::compiler {
 
 CostSampler::CostSampler(std::string_view source, const CompileOptions& options)
     : settings_(settings_for(options)), back_end_(back_end_for(settings_)) {
-  std::vector<schedule::Tunable> tunables =
+  schedule::Tunables tunables =
       back_end_->tunables(optimized_graph(legalize::legalize(stablehlo::read_module(source)), settings_, *back_end_));
-  if (!tunables.empty()) space_ = std::move(std::ranges::max_element(tunables, {}, &schedule::Tunable::cycles)->space);
+  if (!tunables.empty()) space_ = std::move(*std::ranges::max_element(tunables, {}, &schedule::ChoiceSpace::cycles));
 }
 
 std::vector<std::string> CostSampler::starts() { return space_ ? space_->starts() : std::vector<std::string>(); }

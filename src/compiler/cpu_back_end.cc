@@ -21,18 +21,18 @@ constexpr size_t kSharedPlans = 512;
 schedule::cpu::Planning planning_for(const Settings& settings) {
   // Never destroyed: another thread may be compiling while the process exits.
   static const auto& shared_plans = *new std::shared_ptr(std::make_shared<schedule::cpu::PlanCache>(kSharedPlans));
-  schedule::cpu::Planning planning{settings.target,        schedule::cpu::rank_plans, nullptr,
-                                   settings.may_transform, settings.forced_algorithm, settings.forced_tile_side};
+  schedule::cpu::Planning planning{{settings.forced_tile_side}, settings.target,
+                                   schedule::cpu::rank_plans,   nullptr,
+                                   settings.may_transform,      settings.forced_algorithm};
   if (!settings.schedule_seed) {
     planning.cache = settings.shares_plans ? shared_plans : std::make_shared<schedule::cpu::PlanCache>();
     // The log of one thread is easier to read.
     if (!is_logged(LogLevel::kDebug)) planning.share_work = runtime::run_on_threads;
     return planning;
   }
-  planning.choose = [seed = *settings.schedule_seed](const schedule::cpu::Problem& problem,
-                                                     bool may_split_reduction) mutable {
+  planning.choose = [seed = *settings.schedule_seed](const schedule::cpu::Problem& problem) mutable {
     seed = hash_combine(seed, 1);
-    return std::vector{schedule::cpu::random_plan(problem, may_split_reduction, seed)};
+    return std::vector{schedule::cpu::random_plan(problem, seed)};
   };
   return planning;
 }
@@ -66,22 +66,20 @@ class CpuBackEnd final : public BackEnd {
   bool learn_spills(const schedule::Schedule& schedule, std::span<const Spills> spills) override {
     constexpr double kNoticeable = 1.08;
     if (settings_.schedule_seed || ++spill_rounds_ > kMostSpillRounds) return false;
-    const size_t known = planning_.feedback.spills.size();
+    const size_t known = planning_.spills.size();
     for (const schedule::KernelReport& kernel : schedule.kernels) {
       if (!kernel.traits.is_product) continue;
       const schedule::Piece& main = *std::ranges::find(kernel.pieces, schedule::Job::kComputing, &schedule::Piece::job);
       const int number = std::get<Launch>(schedule.list.steps[main.step]).stages[main.stage].function;
       const kernel::Function& function = schedule.functions[number];
       if (schedule::cpu::slowdown_of(function, spills[number]) > kNoticeable)
-        planning_.feedback.spills.emplace(hash_of(function), spills[number]);
+        planning_.spills.emplace(hash_of(function), spills[number]);
     }
-    return planning_.feedback.spills.size() > known;
+    return planning_.spills.size() > known;
   }
 
-  std::vector<schedule::Tunable> tunables(const ir::Graph& graph) const override {
-    return list_tunables(graph, planning_);
-  }
-  void settle(schedule::SettledChoices choices) override { planning_.feedback.settled = std::move(choices); }
+  schedule::Tunables tunables(const ir::Graph& graph) const override { return list_tunables(graph, planning_); }
+  void settle(schedule::SettledChoices choices) override { planning_.settled = std::move(choices); }
   // What was tuned with matrix registers is of no use to a process that is refused them.
   std::string machine() const override {
     return settings_.target.processor +

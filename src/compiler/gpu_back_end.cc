@@ -15,10 +15,7 @@ class GpuBackEnd final : public BackEnd {
  public:
   explicit GpuBackEnd(const Settings& settings)
       : settings_(settings),
-        planning_{.target = *settings.gpu,
-                  .seed = settings.schedule_seed,
-                  .forced_tile_side = settings.forced_tile_side,
-                  .solver_prefix = runtime::gpu::kDeviceRoutine} {}
+        planning_{{settings.forced_tile_side}, *settings.gpu, settings.schedule_seed, runtime::gpu::kDeviceRoutine} {}
 
   // OpenCL promises a kernel room for 64 buffers with their offsets.
   ir::Needs needs() const override {
@@ -50,17 +47,15 @@ class GpuBackEnd final : public BackEnd {
 
   bool learn_spills(const schedule::Schedule& schedule, std::span<const Spills> spills) override {
     if (settings_.schedule_seed || ++spill_rounds_ > kMostSpillRounds) return false;
-    const size_t known = planning_.feedback.spills.size();
+    const size_t known = planning_.spills.size();
     for (size_t i = 0; i < spills.size(); ++i) {
-      if (spills[i].vector > 0) planning_.feedback.spills.emplace(hash_of(schedule.functions[i]), spills[i]);
+      if (spills[i].vector > 0) planning_.spills.emplace(hash_of(schedule.functions[i]), spills[i]);
     }
-    return planning_.feedback.spills.size() > known;
+    return planning_.spills.size() > known;
   }
 
-  std::vector<schedule::Tunable> tunables(const ir::Graph& graph) const override {
-    return list_tunables(graph, planning_);
-  }
-  void settle(schedule::SettledChoices choices) override { planning_.feedback.settled = std::move(choices); }
+  schedule::Tunables tunables(const ir::Graph& graph) const override { return list_tunables(graph, planning_); }
+  void settle(schedule::SettledChoices choices) override { planning_.settled = std::move(choices); }
   std::string machine() const override { return describe(planning_.target); }
 
  private:

@@ -75,7 +75,7 @@ class Tuner {
  public:
   Tuner(const ir::Graph& graph, const BackEnd& back_end, const Tuning& tuning, const KernelCache& cache)
       : back_end_(back_end), tuning_(tuning), cache_(cache), start_(tuning.clock()) {
-    for (schedule::Tunable& tunable : back_end.tunables(graph)) enter(std::move(tunable));
+    for (auto& space : back_end.tunables(graph)) enter(std::move(space));
     statistics_.kernels = static_cast<int>(contests_.size());
   }
 
@@ -103,8 +103,9 @@ class Tuner {
   // Nothing can stop the compiler, so a candidate starts only if there is time for the slowest so far.
   bool has_time() const { return elapsed() + longest_build_ < tuning_.seconds; }
 
-  void enter(schedule::Tunable tunable) {
-    Contest contest{std::move(tunable.space)};
+  void enter(std::unique_ptr<schedule::ChoiceSpace> space) {
+    const double cycles = space->cycles();
+    Contest contest{std::move(space)};
     contest.key = contest.space->key();
     const auto [number, is_new] = numbers_.try_emplace(contest.key, contests_.size());
     if (is_new) {
@@ -114,7 +115,7 @@ class Tuner {
       statistics_.remembered += contest.is_over ? 1 : 0;
       contests_.push_back(std::move(contest));
     }
-    contests_[number->second].cycles += tunable.cycles;
+    contests_[number->second].cycles += cycles;
   }
 
   void remember(const Contest& contest) const {

@@ -268,7 +268,7 @@ TEST(Spills, LeaveATileWhenAllHaveSpilled) {
   dot.stores.push_back({graph.add_tensor({kType, {1}}), {0}, {}, sum});
   schedule::cpu::Problem problem(graph, dot, kWideTarget);
   for (int spilled = 0; spilled <= 2; ++spilled) {
-    const std::vector<schedule::cpu::Candidate> plans = schedule::cpu::rank_plans(problem, false);
+    const std::vector<schedule::cpu::Candidate> plans = schedule::cpu::rank_plans(problem);
     ASSERT_FALSE(plans.empty());
     problem.spilling_tiles.push_back(plans[0].plan.tiling.tile);
   }

@@ -1,6 +1,7 @@
 // What the GPU planner makes of large programs. Nothing here is compiled or run.
 #include <gmock/gmock.h>
 
+#include "compiler/back_end.h"
 #include "compiler/convolution_text.h"
 #include "compiler/explain/recording.h"
 #include "stablehlo/read.h"
@@ -159,6 +160,22 @@ TEST(GpuPlanner, SpendsNoLaunchOnTheCountersOfSplitProducts) {
   after_a_sine.replace(after_a_sine.find("  %x = stablehlo.dot %a"), 23,
                        "  %s = stablehlo.sine %a : tensor<256x1024xf32>\n  %x = stablehlo.dot %s");
   EXPECT_EQ(launches(after_a_sine), 3);
+}
+
+TEST(GpuPlanner, TimesASplitProductInTheOneLaunchThatItIsPricedAs) {
+  const stablehlo::Module module = stablehlo::read_module(
+      R"(func.func @main(%a: tensor<256x1024xf32>, %b: tensor<1024x1024xf32>) -> tensor<256x1024xf32> {
+  %x = stablehlo.dot %a, %b : (tensor<256x1024xf32>, tensor<1024x1024xf32>) -> tensor<256x1024xf32>
+  return %x : tensor<256x1024xf32>
+})");
+  compiler::Settings settings{.gpu = portable_form_of("sm_90")};
+  settings.gpu->orders_blocks = true;
+  const std::unique_ptr<compiler::BackEnd> back_end = compiler::back_end_for(settings);
+  const schedule::Schedule alone =
+      back_end->tunables(compiler::optimized_graph(module, settings, *back_end)).at(0)->build("0");
+  EXPECT_THAT(alone.kernels.at(0).schedule.at(1).text, HasSubstr("the last block adds"));
+  EXPECT_EQ(alone.list.steps.size(), 1);
+  EXPECT_THAT(*alone.list.constants.at(0), testing::Each(std::byte{0}));
 }
 
 TEST(GpuPlanner, StoresNoScoresOfALongAttention) {

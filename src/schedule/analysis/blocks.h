@@ -21,6 +21,25 @@ constexpr int kLineBytes = 64;
 // One number for each axis.
 using PerAxis = std::vector<int64_t>;
 
+inline PerAxis typical_extents(const ir::Compute& compute) {
+  PerAxis extents(compute.axes.size());
+  std::ranges::transform(compute.axes, extents.begin(), &ir::Axis::typical);
+  return extents;
+}
+
+// Those along which a tile has more than one element.
+inline AxisSet tiled_axes(const PerAxis& tile) {
+  AxisSet axes = 0;
+  for (int axis = 0; axis < std::ssize(tile); ++axis) axes |= tile[axis] > 1 ? axis_bit(axis) : 0;
+  return axes;
+}
+
+inline std::vector<Expr> ends_of(const ir::Compute& compute) {
+  std::vector<Expr> ends(compute.axes.size());
+  std::ranges::transform(compute.axes, ends.begin(), &ir::Axis::end);
+  return ends;
+}
+
 // A slot of the block's description, as a symbol.
 inline Expr block_symbol(int slot, index::Range range) { return index::variable(index::kMaxAxes + slot, range); }
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/arithmetic.h"
+#include "schedule/analysis/blocks.h"
+#include "schedule/analysis/rewrite.h"
 
 namespace steppe::schedule {
 namespace {
 
 using ir::Compute;
-using ir::Expr;
 
 ir::Shifts flat_shift(ir::Body& body, const ir::Shifts& shifts, const ir::Type& type) {
   const std::vector<Expr> sizes = type.sizes();
@@ -28,17 +28,11 @@ ir::Shifts flat_shift(ir::Body& body, const ir::Shifts& shifts, const ir::Type& 
 }
 
 Compute with_offsets(const ir::Graph& graph, const Compute& compute) {
-  Compute flat{.axes = compute.axes, .sources = compute.sources};
-  ir::BodyCopier copy(compute.body, flat.body, flat.variables());
-  copy.replace_with([&](ir::ScalarId id) -> std::optional<ir::ScalarId> {
-    const ir::Scalar& load = compute.body[id];
-    if (load.kind != ir::Scalar::Kind::kLoad) return std::nullopt;
+  Compute flat = with_loads(compute, [&](const ir::Scalar& load, ir::Body& body, ir::BodyCopier& copy) {
     const ir::Tensor& tensor = graph.tensors[load.source];
-    return flat.body.load(tensor.storage, load.type, {tensor.type.offset_of(load.indices)}, load.guard,
-                          flat_shift(flat.body, copy(load.shifts()), tensor.type));
+    return body.load(tensor.storage, load.type, {tensor.type.offset_of(load.indices)}, load.guard,
+                     flat_shift(body, copy(load.shifts()), tensor.type));
   });
-  copy_reductions(compute, flat, copy);
-  copy_stores(compute, flat, copy);
   for (ir::Store& store : flat.stores) {
     const ir::Tensor& tensor = graph.tensors[store.tensor];
     store.tensor = tensor.storage;
@@ -151,12 +145,13 @@ Compute merge_axes(Compute compute, std::vector<Expr>& sizes) {
   return compute;
 }
 
+Compute merge_axes(Compute compute) {
+  std::vector<Expr> sizes = ends_of(compute);
+  return merge_axes(std::move(compute), sizes);
+}
+
 Compute flatten(const ir::Graph& graph, const Compute& compute) {
-  Compute split = split_axes(with_offsets(graph, compute));
-  std::vector<Expr> sizes;
-  sizes.reserve(split.axes.size());
-  for (const ir::Axis& axis : split.axes) sizes.push_back(axis.end());
-  return merge_axes(std::move(split), sizes);
+  return merge_axes(split_axes(with_offsets(graph, compute)));
 }
 
 }  // namespace steppe::schedule

@@ -17,5 +17,6 @@ ir::Compute split_axes(ir::Compute compute);
 // The merging alone, for axes that run up to `sizes`, which it updates. An inner axis needs a size that is the same in
 // all blocks.
 ir::Compute merge_axes(ir::Compute compute, std::vector<ir::Expr>& sizes);
+ir::Compute merge_axes(ir::Compute compute);
 
 }  // namespace steppe::schedule

@@ -7,16 +7,28 @@
 
 namespace steppe::schedule {
 
+// Two kinds of work that run at once, where `exposed` of the shorter one is not hidden.
+inline double overlap(double first, double second, double exposed) {
+  return std::max(first, second) + (exposed * std::min(first, second));
+}
+
+// Data begins to fall out of a cache when what comes between two uses fills this share, and is all gone at that.
+struct Eviction {
+  double begins = 0.5;
+  double ends = 1.5;
+};
+
+// The share of some data that is gone from a cache, if this share of the cache was filled since its last use.
+inline double evicted(const Eviction& eviction, double filled) {
+  return std::clamp((filled - eviction.begins) / (eviction.ends - eviction.begins), 0.0, 1.0);
+}
+
 struct Cache {
   double bytes = 0;
-  // Data begins to fall out when what comes between two uses fills this share, and is all gone at that.
-  double losing_from = 1;
-  double lost_at = 2;
   double miss_cycles = 0;  // for a line
+  Eviction eviction;
 
-  double cycles_after(double bytes_between) const {
-    return miss_cycles * std::clamp(((bytes_between / bytes) - losing_from) / (lost_at - losing_from), 0.0, 1.0);
-  }
+  double cycles_after(double bytes_between) const { return miss_cycles * evicted(eviction, bytes_between / bytes); }
 };
 
 // All that grouping knows of a device.

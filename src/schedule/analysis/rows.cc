@@ -27,9 +27,7 @@ bool stays_within(const Expr& offset, const Expr& row, const ir::Compute& comput
                   const ir::Interval& shift) {
   if (offset.sizes() == 0 && row.is_constant())
     return least_of(offset, guard) + shift.low >= 0 && shift.high - least_of(-offset, guard) < row.offset();
-  std::vector<Expr> sizes;
-  sizes.reserve(compute.axes.size());
-  for (const ir::Axis& axis : compute.axes) sizes.push_back(axis.end());
+  const std::vector<Expr> sizes = ends_of(compute);
   return shift.low == 0 && shift.high == 0 && is_never_negative(offset, sizes) &&
          is_never_negative(row - 1 - offset, sizes);
 }

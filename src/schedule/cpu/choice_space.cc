@@ -2,7 +2,6 @@
 
 #include "schedule/cpu/planner.h"
 #include "schedule/cpu/schedule.h"
-#include "schedule/launches/assemble.h"
 
 namespace steppe::schedule::cpu {
 namespace {
@@ -14,10 +13,10 @@ constexpr double kLeastCycles = 40000;
 
 class CpuChoices final : public ChoiceSpace {
  public:
-  // The graph has no nodes. Its arguments and results are overwritten, and it gains temporaries.
-  CpuChoices(std::shared_ptr<ir::Graph> graph, const Planning& planning, ir::Compute flat)
-      : graph_(std::move(graph)), planner_(*graph_, planning), flat_(std::move(flat)) {}
+  CpuChoices(std::shared_ptr<ir::Graph> tensors, const Planning& planning, ir::Compute flat, double cycles)
+      : ChoiceSpace(std::move(tensors), std::move(flat)), planner_(*graph_, planning), cycles_(cycles) {}
 
+  double cycles() const override { return cycles_; }
   std::string key() const override { return planner_.key_of(flat_); }
 
   std::vector<std::string> starts() override {
@@ -65,30 +64,27 @@ class CpuChoices final : public ChoiceSpace {
     };
   }
 
-  Schedule build(const std::optional<std::string>& choice) override {
-    make_program_of(*graph_, flat_);
+ private:
+  std::vector<PlannedStep> plan(const std::optional<std::string>& choice) override {
     const Summary summary = summary_of(*graph_, flat_);
-    return assemble(*graph_,
-                    choice ? planner_.plan(flat_, summary, decode_choice(*choice)) : planner_.plan(flat_, summary));
+    return choice ? planner_.plan(flat_, summary, decode_choice(*choice)) : planner_.plan(flat_, summary);
   }
 
- private:
-  std::shared_ptr<ir::Graph> graph_;
   ComputePlanner planner_;
-  ir::Compute flat_;
+  double cycles_;
   std::optional<std::string> first_direct_;  // stands for the cost model's choice among its neighbours
 };
 
 }  // namespace
 
-std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning) {
+Tunables list_tunables(const ir::Graph& graph, const Planning& planning) {
   const auto tensors =
       std::make_shared<ir::Graph>(ir::Graph{.tensors = graph.tensors, .typical_sizes = graph.typical_sizes});
-  std::vector<Tunable> tunables;
+  Tunables tunables;
   for (Site& site : list_sites(graph, planning)) {
     // Made-up indices would say little about the real ones.
     if (site.cycles >= kLeastCycles && !site.flat.follows_data())
-      tunables.push_back({std::make_unique<CpuChoices>(tensors, planning, std::move(site.flat)), site.cycles});
+      tunables.push_back(std::make_unique<CpuChoices>(tensors, planning, std::move(site.flat), site.cycles));
   }
   return tunables;
 }

@@ -130,7 +130,7 @@ const Coefficients& coefficients_for(const kernel::CpuTarget& target) {
 double with_coefficients(std::span<const double> values, const std::function<double()>& price) {
   Coefficients costs{};
   STEPPE_INVARIANT(values.size_bytes() == sizeof costs);
-  std::memcpy(&costs, values.data(), sizeof costs);
+  std::memcpy(static_cast<void*>(&costs), values.data(), sizeof costs);
   on_trial = &costs;
   const double cycles = price();
   on_trial = nullptr;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernel/target.h"
+#include "schedule/analysis/machine.h"
 
 namespace steppe::schedule::cpu {
 
@@ -12,12 +13,6 @@ namespace steppe::schedule::cpu {
 struct CacheLevel {
   double line;
   double start;
-};
-
-// Data begins to fall out of a cache when what comes between two uses fills this share, and is all gone at that.
-struct Eviction {
-  double begins;
-  double ends;
 };
 
 // All are doubles, so that `bench/fit_costs.py` can take them as a list.

@@ -12,29 +12,6 @@
 namespace steppe::schedule::cpu {
 namespace {
 
-// Such as "i0=4 i2=32", for the axes that `keeps`.
-std::string list_axes(const PerAxis& values, const std::function<bool(int)>& keeps) {
-  std::vector<std::string> parts;
-  for (int axis = 0; axis < std::ssize(values); ++axis) {
-    if (keeps(axis)) parts.push_back(fmt::format("i{}={}", axis, values[axis]));
-  }
-  return fmt::format("{}", fmt::join(parts, " "));
-}
-
-std::string axes_text(const NestShape& shape) {
-  const std::string outputs = list_axes(shape.sizes, [&](int axis) { return !shape.is_reduction(axis); });
-  const std::string reduced = list_axes(shape.sizes, [&](int axis) { return shape.is_reduction(axis); });
-  const std::string sequential =
-      list_axes(shape.sizes, [&](int axis) { return contains(shape.sequential_axes, axis); });
-  if (!sequential.empty()) return fmt::format("{}, updating in order over {}", outputs, sequential);
-  return fmt::format("{}{}{}", outputs.empty() ? "one element" : outputs,
-                     reduced.empty()    ? ""
-                     : shape.is_scan    ? ", scanning over "
-                     : shape.is_ordered ? ", folding in order over "
-                                        : ", reducing over ",
-                     reduced);
-}
-
 std::string schedule_text(const Plan& plan, const Layout& layout) {
   std::string text = tile_text(plan.tiling);
   if (layout.main.dot) {
@@ -57,7 +34,9 @@ std::string schedule_text(const Plan& plan, const Layout& layout) {
 }
 
 std::string blocks_text(const Candidate& candidate, const Layout& layout) {
-  const std::string cut = list_axes(layout.sizes, [&](int axis) { return layout.grid[axis].count > 1; });
+  PerAxis counts(layout.grid.size());
+  std::ranges::transform(layout.grid, counts.begin(), &GridAxis::count);
+  const std::string cut = list_axes(layout.sizes, tiled_axes(counts));
   std::string text =
       fmt::format("{}; {} on {}", cut.empty() ? "whole" : cut, counted(layout.tasks * candidate.plan.parts, "task"),
                   counted(candidate.cost.threads, "thread"));
@@ -128,16 +107,13 @@ Traits traits_of(const Problem& problem, const Candidate& chosen, const Layout& 
   const auto scalars = problem.compute.body.scalars();
   const bool is_wide = std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0;
   const std::optional<DotUse>& dot = problem.shape.dot;
-  return {.lane_share = lane_share(problem, chosen.plan.tiling),
-          .threads = chosen.cost.threads,
-          .is_product = !problem.operands.empty(),
-          .is_ordered = problem.shape.ordered_axes() != 0,
-          .is_indirect = problem.compute.follows_data(),
-          .is_strided = std::ranges::any_of(layout.main.accesses, is_strided),
-          .calls_math = std::ranges::any_of(scalars, ir::is_math),
-          .operation_cost = dot       ? dot->row().time / dot->row().terms
-                            : is_wide ? 2.0
-                                      : 1.0};
+  Traits traits = problem.traits();
+  traits.lane_share = lane_share(problem, chosen.plan.tiling);
+  traits.threads = chosen.cost.threads;
+  traits.is_product = !problem.operands.empty();
+  traits.is_strided = std::ranges::any_of(layout.main.accesses, is_strided);
+  traits.operation_cost = dot ? dot->row().time / dot->row().terms : is_wide ? 2 : 1;
+  return traits;
 }
 
 std::vector<Piece> pieces_of(const Launch& launch) {
@@ -156,14 +132,14 @@ std::vector<Piece> pieces_of(const Launch& launch) {
 std::string tile_text(const Tiling& tiling) {
   if (tiling.vector_axis == kNoAxis) return "scalar";
   return fmt::format("{} lanes along i{}, register tile {}", tiling.lanes, tiling.vector_axis,
-                     list_axes(tiling.tile, [&](int axis) { return tiling.tile[axis] > 1; }));
+                     list_axes(tiling.tile, tiled_axes(tiling.tile)));
 }
 
 KernelReport describe(const Problem& problem, const std::vector<Candidate>& candidates, const LoweredLaunch& lowered) {
   const Candidate& chosen = candidates[0];
   const Layout layout = *lay_out(problem, chosen.plan);
   std::vector<ReportLine> lines{
-      {"axes", axes_text(problem.shape)},
+      {"axes", axes_text(problem.compute)},
       {"schedule", schedule_text(chosen.plan, layout)},
       {"blocks", blocks_text(chosen, layout)},
       {"indices", indices_text(problem.compute, lowered)},

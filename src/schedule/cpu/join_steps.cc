@@ -29,18 +29,8 @@ constexpr size_t kMostTensors = 256;
 // Between two looks for an interrupt, each of which takes about as long as a few short turns.
 constexpr int64_t kTurnsPerCheck = 4096;
 
-void count_accesses(const PlannedStep& step, Counts& counts) {
-  const auto count = [&](const std::vector<TensorId>& tensors) {
-    for (TensorId tensor : tensors) ++counts[tensor];
-  };
-  if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
-    for (const EmittedStage& nest : launch->lowered.code) count(nest.tensors);
-  } else if (const auto* planned = std::get_if<PlannedCall>(&step)) {
-    count(planned->call.operands);
-    count(planned->call.results);
-  } else {
-    count(std::get<ir::Control>(step).operands);
-  }
+void count_accesses(PlannedStep& step, Counts& counts) {
+  for (const TensorId* tensor : tensors_of(step)) ++counts[*tensor];
 }
 
 bool is_access(const Instruction& instruction) {
@@ -51,7 +41,7 @@ class Joiner {
  public:
   Joiner(const ir::Graph& graph, Steps steps, const Counts& all_accesses)
       : graph_(graph), steps_(steps), all_accesses_(all_accesses) {
-    for (const PlannedStep& step : steps) {
+    for (PlannedStep& step : steps) {
       count_accesses(step, accesses_);
       if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
         for (const EmittedStage& nest : launch->lowered.code) note_accesses(nest);
@@ -256,7 +246,7 @@ std::optional<Extent> small_start(const ir::Graph& graph, Steps steps) {
   int depth = 0;
   int branches = 0;
   do {
-    const PlannedStep& step = steps[extent.steps++];
+    PlannedStep& step = steps[extent.steps++];
     if (const auto* launch = std::get_if<PlannedLaunch>(&step)) {
       if (launch->cycles > kSmallCycles || !launch->lowered.launch.grid.empty() || launch->lowered.sizing)
         return std::nullopt;
@@ -281,7 +271,7 @@ std::optional<Extent> small_start(const ir::Graph& graph, Steps steps) {
 std::vector<PlannedStep> join_small_steps(const ir::Graph& graph, std::vector<PlannedStep> steps) {
   Counts accesses;
   for (TensorId result : graph.results) ++accesses[graph.tensors[result].storage];
-  for (const PlannedStep& step : steps) count_accesses(step, accesses);
+  for (PlannedStep& step : steps) count_accesses(step, accesses);
 
   std::vector<PlannedStep> joined;
   int open_loops = 0;

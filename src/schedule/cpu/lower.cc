@@ -8,6 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/log.h"
 #include "schedule/analysis/flatten.h"
+#include "schedule/analysis/rewrite.h"
 #include "schedule/cpu/far_memory.h"
 #include "schedule/cpu/matrix_nest.h"
 #include "schedule/cpu/tilings.h"
@@ -67,7 +68,10 @@ class Lowering {
     }
     add_main();
     if (plan_.is_staged) add_unstage();
-    if (plan_.parts > 1) result_.combination = combination();
+    if (plan_.parts > 1) {
+      const Expr offset = packed_offset(*layout_.sums, compute_.variables(), whole_sizes());
+      result_.combination = combine_parts(compute_, sums_, offset, layout_.sums->elements, plan_.parts);
+    }
     const auto is_fixed = [](const EmittedStage& nest) { return nest.varying_parameters.empty(); };
     if (problem_.shape.varying_axes != 0 || !std::ranges::all_of(result_.code, is_fixed)) result_.sizing = sizing_;
     return std::move(result_);
@@ -280,43 +284,17 @@ class Lowering {
     }
   }
 
-  // Gives `to` the stores, with `sum_of` each reduction in its place.
-  void add_epilogue(Compute& to, std::vector<Expr> axes,
-                    const std::function<ScalarId(int, ElementType)>& sum_of) const {
-    std::vector<ScalarId> sums;
-    sums.reserve(sums_.size());
-    for (int i = 0; i < std::ssize(sums_); ++i)
-      sums.push_back(sum_of(i, compute_.body[compute_.reductions[i].term].type));
-    ir::BodyCopier copy(compute_.body, to.body, std::move(axes));
-    copy.replace_with([&](ScalarId id) {
-      const ir::Scalar& scalar = compute_.body[id];
-      return scalar.kind == ir::Scalar::Kind::kReduced ? std::optional(sums[scalar.source]) : std::nullopt;
-    });
-    copy_stores(compute_, to, copy);
-  }
-
   void add_unstage() {
     PackedWalk staged = walk(*layout_.sums);
     Compute& unstage = staged.nest.compute;
-    add_epilogue(unstage, staged.axes,
-                 [&](int i, ElementType type) { return unstage.body.load(sums_[i], type, {staged.offset}); });
+    std::vector<ScalarId> sums;
+    sums.reserve(sums_.size());
+    for (const ir::Reduction& reduction : compute_.reductions)
+      sums.push_back(unstage.body.load(sums_[sums.size()], compute_.body[reduction.term].type, {staged.offset}));
+    ir::BodyCopier copy(compute_.body, unstage.body, staged.axes);
+    replace_sums(copy, compute_, [&](int i) { return sums[i]; });
+    copy_stores(compute_, unstage, copy);
     add_copy_stage(std::move(staged.nest), typical_.tasks, typical_.preloads(-1), {.when = Stage::When::kLastStep});
-  }
-
-  Compute combination() const {
-    Compute combine{.sources = compute_.sources};
-    std::vector<Expr> axes;
-    axes.reserve(compute_.axes.size());
-    for (const ir::Axis& axis : compute_.axes) axes.push_back(axis.is_reduction ? 0 : combine.add_axis(axis.extent));
-    const Expr offset = packed_offset(*layout_.sums, axes, whole_sizes()) +
-                        combine.add_axis(plan_.parts, true) * layout_.sums->elements;
-    add_epilogue(combine, axes, [&](int i, ElementType type) {
-      return combine.reduce(*compute_.reductions[i].combiner, combine.body.load(sums_[i], type, {offset}));
-    });
-    std::vector<Expr> sizes;
-    sizes.reserve(combine.axes.size());
-    for (const ir::Axis& axis : combine.axes) sizes.emplace_back(axis.extent);
-    return merge_axes(std::move(combine), sizes);
   }
 
   ir::Graph& graph_;

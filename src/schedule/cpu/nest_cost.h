@@ -46,11 +46,6 @@ struct NestCost {
 
 NestCost nest_cost(const NestShape& shape, const Tiling& tiling, const CpuTarget& target);
 
-// The share of some data that is gone from a cache, if this share of the cache was filled since its last use.
-inline double evicted(const Eviction& eviction, double filled) {
-  return std::clamp((filled - eviction.begins) / (eviction.ends - eviction.begins), 0.0, 1.0);
-}
-
 // For each line of a footprint that fell out of the second-level cache.
 inline double refetch_cycles(const Footprint& footprint, const Coefficients& costs) {
   return costs.refetched.line + (costs.refetched.start * footprint.runs / footprint.lines);
@@ -78,10 +73,5 @@ double streamed_row_bytes(const NestShape& shape, const Tiling& tiling, const Ne
 
 // What `memory_cycles` is for a block that is prefetched.
 double preload_cycles(const Footprint& block, const CpuTarget& target, double kernel_bytes);
-
-// Two kinds of work that run at once, where `exposed` of the shorter one is not hidden.
-inline double overlap(double first, double second, double exposed) {
-  return std::max(first, second) + (exposed * std::min(first, second));
-}
 
 }  // namespace steppe::schedule::cpu

@@ -25,9 +25,8 @@ int instructions_of(const Scalar& scalar) {
 class ShapeReader {
  public:
   ShapeReader(const ir::Graph& graph, const ir::Compute& compute) : graph_(graph), compute_(compute) {
-    for (const ir::Axis& axis : compute.axes) shape_.sizes.push_back(axis.typical());
+    shape_.extents = shape_.sizes = typical_extents(compute);
     shape_.varying_axes = compute.varying_axes();
-    shape_.extents = shape_.sizes;
     shape_.reduction_axes = compute.reduction_axes();
     shape_.reductions = static_cast<int>(compute.reductions.size());
     for (const auto& [combiner, term, initial] : compute.reductions) {

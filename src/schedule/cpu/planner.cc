@@ -104,9 +104,8 @@ double cycles_of(std::span<const PlannedStep> steps) {
 }
 
 std::vector<PlannedStep> ComputePlanner::plan(const ir::Compute& flat, const Summary& summary, int64_t runs) {
-  const auto settled = planning_.feedback.settled.empty() ? planning_.feedback.settled.end()
-                                                          : planning_.feedback.settled.find(key_of(flat));
-  if (settled != planning_.feedback.settled.end()) {
+  if (const auto settled = planning_.settled.find(planning_.settled.empty() ? "" : key_of(flat));
+      settled != planning_.settled.end()) {
     std::vector<PlannedStep> steps = plan(flat, summary, decode_choice(settled->second.choice));
     main_report(steps).schedule.push_back({"chosen", settled->second.reason});
     return steps;
@@ -221,6 +220,7 @@ std::vector<Problem> ComputePlanner::problems_of(const ir::Compute& flat, const 
   const auto in_matrices = [](const Problem& problem) { return problem.shape.uses_matrices(); };
   while (role.kind == Role::Kind::kSlice && std::ranges::any_of(problems, in_matrices)) problems.pop_back();
   for (Problem& problem : problems) {
+    problem.may_split = role.kind == Role::Kind::kKernel;
     problem.spilling_tiles = role.spilling_tiles;
     problem.runs = static_cast<double>(role.runs);
     if (role.kind != Role::Kind::kSlice) continue;
@@ -235,20 +235,18 @@ std::vector<Problem> ComputePlanner::problems_of(const ir::Compute& flat, const 
 TiledLaunch ComputePlanner::launch_of(const ir::Compute& flat, Role role) {
   TiledLaunch launch = search(flat, role);
   double cycles = launch.cycles;
-  while (launch.product_tiling && !planning_.feedback.spills.empty() &&
-         role.spilling_tiles.size() < kMostSmallerTiles) {
+  while (launch.product_tiling && role.spilling_tiles.size() < kMostSmallerTiles) {
     const std::vector<Piece>& pieces = launch.reports[0].pieces;
     const kernel::Function& main =
         launch.lowered.code[std::ranges::find(pieces, Job::kComputing, &Piece::job) - pieces.begin()].function;
-    const auto spills = planning_.feedback.spills.find(hash_of(main));
-    if (spills == planning_.feedback.spills.end()) break;
-    cycles *= slowdown_of(main, spills->second);
+    const Spills* spills = planning_.spills_of(main);
+    if (spills == nullptr) break;
+    cycles *= slowdown_of(main, *spills);
     role.spilling_tiles.push_back(launch.product_tiling->tile);
     TiledLaunch smaller = search(flat, role);
     if (smaller.cycles >= cycles) break;
-    const auto [vector, scalar] = spills->second;
     smaller.reports[0].losers.push_back(
-        {tile_text(*launch.product_tiling), fmt::format("its code had {} spills", vector + scalar)});
+        {tile_text(*launch.product_tiling), fmt::format("its code had {} spills", spills->vector + spills->scalar)});
     launch = std::move(smaller);
     cycles = launch.cycles;
   }
@@ -263,7 +261,7 @@ TiledLaunch ComputePlanner::search(const ir::Compute& flat, const Role& role) {
   if (known) return lower(problems[std::get<Ranking>(*known).problem], std::get<Ranking>(*known).candidates);
   Ranking best;
   for (size_t i = 0; i < problems.size(); ++i) {
-    std::vector<Candidate> candidates = planning_.choose(problems[i], role.kind == Role::Kind::kKernel);
+    std::vector<Candidate> candidates = planning_.choose(problems[i]);
     if (i == 0 || candidates[0].cost.score < best.candidates[0].cost.score) best = {i, std::move(candidates)};
   }
   TiledLaunch launch = lower(problems[best.problem], best.candidates);

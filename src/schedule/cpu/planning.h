@@ -25,23 +25,20 @@ std::string encode(const Choice& choice);
 Choice decode_choice(const std::string& text);
 
 // Gives the plan to take, followed by any that lost.
-using PlanChooser = std::function<std::vector<Candidate>(const Problem&, bool may_split_reduction)>;
+using PlanChooser = std::function<std::vector<Candidate>(const Problem&)>;
 
 // How many times as long a function that multiplies takes for its spills.
 double slowdown_of(const kernel::Function& function, Spills spills);
 
 class PlanCache;
 
-struct Planning {
+struct Planning : schedule::Planning {
   kernel::CpuTarget target;
   PlanChooser choose;
   std::shared_ptr<PlanCache> cache;  // if `choose` always gives the same; its targets may differ in ISA and threads
   bool may_transform = false;
   // For tests: takes this one of the algorithms that apply, modulo their count, whatever it costs.
   std::optional<size_t> forced_algorithm;
-  // For tests: runs every product chain in sweeps, over tiles with this many rows and columns.
-  std::optional<int64_t> forced_tile_side;
-  Feedback feedback;
   // Calls a function on any of this many threads, and at least on the first. Needs: a cache.
   std::function<void(int threads, const std::function<void(int worker)>&)> share_work;
 };

@@ -89,7 +89,7 @@ Operand operand_of(const ir::Compute& compute, const NestShape& shape, ScalarId 
 }  // namespace
 
 Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarget& cpu, std::optional<DotUse> dot)
-    : graph(whole), compute(flat), target(cpu) {
+    : schedule::Problem{whole, flat}, target(cpu) {
   std::vector<ScalarId> factors = flat.factors();
   const bool takes_lanes = dot && dot->takes_lanes;
   for (ScalarId& factor : factors) factor = takes_lanes ? flat.body[factor].operands[0] : factor;

@@ -1,9 +1,9 @@
-// What the planner knows of a compute before it makes any choice.
+// A flat compute as a nest, and the factors that it might pack.
 #pragma once
 
 #include <array>
 
-#include "ir/graph.h"
+#include "schedule/analysis/problem.h"
 #include "schedule/cpu/nest_cost.h"
 
 namespace steppe::schedule::cpu {
@@ -25,18 +25,13 @@ struct Operand {
   bool is_plain_load = false;
 };
 
-struct Problem {
+struct Problem : schedule::Problem {
   Problem(const ir::Graph& whole, const ir::Compute& flat, const CpuTarget& cpu, std::optional<DotUse> dot = {});
 
-  double bytes_of(ir::TensorId tensor) const { return static_cast<double>(graph.type_of(tensor).byte_size()); }
-
-  const ir::Graph& graph;
-  const ir::Compute& compute;
-  std::shared_ptr<const ir::Compute> rewritten;  // owns that, if it is not the graph's
+  std::shared_ptr<const ir::Compute> rewritten;  // owns the compute, if it is not the graph's
   const CpuTarget& target;
   std::vector<Operand> operands;  // two if this is one sum of products, else none
   NestShape shape;
-  double bytes = 0;  // of all the tensors
   // Of all that pass through the caches before anything reads the results. A slice counts its whole chain's.
   double passing_bytes = 0;
   double runs = 1;  // in one launch, which is more than once for a slice

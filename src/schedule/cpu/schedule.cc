@@ -30,20 +30,6 @@ struct PlannedGroup {
   std::vector<ir::Tensor> temporaries;
 };
 
-std::vector<TensorId*> tensors_of(PlannedStep& step) {
-  std::vector<TensorId*> all;
-  const auto add = [&](std::vector<TensorId>& tensors) {
-    for (TensorId& tensor : tensors) all.push_back(&tensor);
-  };
-  if (auto* launch = std::get_if<PlannedLaunch>(&step)) {
-    for (EmittedStage& nest : launch->lowered.code) add(nest.tensors);
-  } else if (auto* planned = std::get_if<PlannedCall>(&step)) {
-    add(planned->call.operands);
-    add(planned->call.results);
-  }
-  return all;
-}
-
 // Only where the work is little more than reading them once. Then that decides which kernels are worth threads.
 void mark_cold_arguments(ir::Graph& graph, const kernel::CpuTarget& target) {
   constexpr double kMostPointsPerByte = 2;
@@ -111,8 +97,8 @@ Machine machine_of(const kernel::CpuTarget& target) {
   return {.vector_bytes = target.vector_bytes,
           .vector_registers = target.vector_registers,
           .vectors_per_cycle = target.multiply_adds_per_cycle,
-          .own_cache = {static_cast<double>(target.l2_bytes), 0.5, 1.5, kSharedLineCycles},
-          .shared_cache = {shared_bytes, costs.from_l3.begins, costs.from_l3.ends, costs.memory.line},
+          .own_cache = {static_cast<double>(target.l2_bytes), kSharedLineCycles},
+          .shared_cache = {shared_bytes, costs.memory.line, costs.from_l3},
           .threads = target.threads,
           .dots = target.dots & kernel::kVectorDots};
 }
@@ -125,8 +111,7 @@ Schedule schedule_graph(ir::Graph graph, const Planning& planning) {
     const auto added = static_cast<TensorId>(graph.tensors.size()) - known;
     for (const ir::Tensor& tensor : group.temporaries) graph.add_tensor(tensor.type);
     for (PlannedStep& step : group.steps) {
-      for (TensorId* tensor : group.temporaries.empty() ? std::vector<TensorId*>{} : tensors_of(step))
-        *tensor += *tensor >= known ? added : 0;
+      for (TensorId* tensor : tensors_of(step)) *tensor += *tensor >= known ? added : 0;
       steps.push_back(std::move(step));
     }
   }

@@ -19,6 +19,6 @@ struct Site {
 
 // Those of the schedule that `schedule_graph` would give. The tunables keep `planning`.
 std::vector<Site> list_sites(ir::Graph graph, const Planning& planning);
-std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning);
+Tunables list_tunables(const ir::Graph& graph, const Planning& planning);
 
 }  // namespace steppe::schedule::cpu

@@ -152,10 +152,10 @@ struct Guess {
 
 class Search {
  public:
-  Search(const Problem& problem, bool may_split_reduction)
+  explicit Search(const Problem& problem)
       : problem_(problem),
         shape_(problem.shape),
-        may_split_(may_split_reduction && problem.target.threads > 1 && shape_.reductions > 0 && !shape_.is_ordered),
+        may_split_(problem.may_split && problem.target.threads > 1 && shape_.reductions > 0 && !shape_.is_ordered),
         groups_(tiles_for(problem)) {
     for (const auto& group : groups_) {
       for (const RatedTiling& tile : group) ideal_cycles_ = std::min(ideal_cycles_, tile.cycles);
@@ -307,9 +307,8 @@ class Search {
              access.strides[tiling.vector_axis] != 1;
     };
     int64_t longest = 1;
-    AxisSet tiled = 0;
+    const AxisSet tiled = tiled_axes(tiling.tile);
     for (int axis = 0; axis < shape_.axis_count(); ++axis) {
-      tiled |= tiling.tile[axis] > 1 ? axis_bit(axis) : 0;
       const int64_t trips = shape_.sizes[axis] / tiling.tile[axis];
       if (shape_.is_reduction(axis) && trips > std::exchange(longest, std::max(longest, trips)))
         plan.inner_reduction = axis;
@@ -413,35 +412,21 @@ class Search {
     return improved;
   }
 
-  bool trade_blocks(Candidate& best, int last_trial) {
+  // Doubles the blocks along one axis, and halves them along another. With `moves_threads` only between the reduction
+  // and the outputs, and the parts follow: of many threads, some may share the one while others share the other.
+  bool trade_blocks(Candidate& best, int last_trial, bool moves_threads) {
     bool improved = false;
     for (int cut = 0; cut < shape_.axis_count(); ++cut) {
       for (int joined = 0; joined < shape_.axis_count() && trials_ < last_trial; ++joined) {
-        const auto trade = [&](Plan& plan) {
-          plan.blocks[cut] *= 2;
-          plan.blocks[joined] /= 2;
-        };
-        while (cut != joined && can_cut(best.plan, cut) && best.plan.blocks[joined] > 1 && try_change(best, trade))
-          improved = true;
-      }
-    }
-    return improved;
-  }
-
-  // With many threads, some may share the reduction while others share the outputs.
-  bool trade_parts(Candidate& best) {
-    bool improved = false;
-    for (int cut = 0; cut < shape_.axis_count() && may_split_ && problem_.target.threads > 2; ++cut) {
-      for (int joined = 0; joined < shape_.axis_count(); ++joined) {
         const bool adds_parts = shape_.is_reduction(cut);
         const auto trade = [&](Plan& plan) {
           plan.blocks[cut] *= 2;
           plan.blocks[joined] /= 2;
-          plan.parts = adds_parts ? std::min(2 * plan.parts, problem_.target.threads) : std::max(1, plan.parts / 2);
+          if (moves_threads)
+            plan.parts = std::clamp(adds_parts ? 2 * plan.parts : plan.parts / 2, 1, problem_.target.threads);
         };
-        while (shape_.is_reduction(joined) != adds_parts && can_cut(best.plan, cut) && best.plan.blocks[joined] > 1 &&
-               try_change(best, trade))
-          improved = true;
+        if (cut == joined || (moves_threads && shape_.is_reduction(joined) == adds_parts)) continue;
+        while (can_cut(best.plan, cut) && best.plan.blocks[joined] > 1 && try_change(best, trade)) improved = true;
       }
     }
     return improved;
@@ -484,9 +469,9 @@ class Search {
   void refine(Candidate& best, int last_trial) {
     for (bool improved = true; improved && trials_ < last_trial;) {
       improved = resize_blocks(best, last_trial);
-      improved = trade_blocks(best, last_trial) || improved;
+      improved = trade_blocks(best, last_trial, false) || improved;
       improved = (trials_ < last_trial && flip_switches(best)) || improved;
-      improved = (trials_ < last_trial && trade_parts(best)) || improved;
+      improved = (may_split_ && problem_.target.threads > 2 && trade_blocks(best, last_trial, true)) || improved;
       improved = swap_tile(best, last_trial) || improved;
     }
   }
@@ -503,20 +488,14 @@ class Search {
 
 }  // namespace
 
-std::vector<Candidate> rank_plans(const Problem& problem, bool may_split_reduction) {
-  return Search(problem, may_split_reduction).rank();
-}
+std::vector<Candidate> rank_plans(const Problem& problem) { return Search(problem).rank(); }
 
-std::vector<Candidate> rank_plans_thoroughly(const Problem& problem) {
-  return Search(problem, true).rank(4 * kFinalists);
-}
+std::vector<Candidate> rank_plans_thoroughly(const Problem& problem) { return Search(problem).rank(4 * kFinalists); }
 
 std::vector<Candidate> neighbours_of(const Problem& problem, const Plan& plan) {
-  return Search(problem, true).neighbours(plan);
+  return Search(problem).neighbours(plan);
 }
 
-Candidate random_plan(const Problem& problem, bool may_split_reduction, uint64_t seed) {
-  return Search(problem, may_split_reduction).random(seed);
-}
+Candidate random_plan(const Problem& problem, uint64_t seed) { return Search(problem).random(seed); }
 
 }  // namespace steppe::schedule::cpu

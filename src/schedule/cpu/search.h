@@ -13,7 +13,7 @@ struct Candidate {
 };
 
 // The best plans of several kinds, cheapest first. Never empty.
-std::vector<Candidate> rank_plans(const Problem& problem, bool may_split_reduction);
+std::vector<Candidate> rank_plans(const Problem& problem);
 
 // The same, with every kind improved as far as the best ones are. It takes several times as long.
 std::vector<Candidate> rank_plans_thoroughly(const Problem& problem);
@@ -22,6 +22,6 @@ std::vector<Candidate> rank_plans_thoroughly(const Problem& problem);
 std::vector<Candidate> neighbours_of(const Problem& problem, const Plan& plan);
 
 // Any valid plan, for tests.
-Candidate random_plan(const Problem& problem, bool may_split_reduction, uint64_t seed);
+Candidate random_plan(const Problem& problem, uint64_t seed);
 
 }  // namespace steppe::schedule::cpu

@@ -218,13 +218,7 @@ class ProductTiles {
   }
 
  private:
-  static AxisSet unrolled_axes(const Tiling& tiling) {
-    AxisSet axes = 0;
-    for (int axis = 0; axis < std::ssize(tiling.tile); ++axis) {
-      if (axis != tiling.vector_axis && tiling.tile[axis] > 1) axes |= axis_bit(axis);
-    }
-    return axes;
-  }
+  static AxisSet unrolled_axes(const Tiling& tiling) { return tiled_axes(tiling.tile) & ~axis_bit(tiling.vector_axis); }
 
   void add_rows(int first_axis, int axes_left, int64_t accumulators) {
     add_taps(accumulators);

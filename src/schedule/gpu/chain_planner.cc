@@ -19,8 +19,8 @@ Machine machine_of(const kernel::GpuTarget& target) {
   const int own_bytes = std::min(target.block_shared_bytes, target.core_shared_bytes / 2);
   return {.vector_bytes = kRequestThreads * 4,
           .vectors_per_cycle = target.float32_rate / kRequestThreads,
-          .own_cache = {static_cast<double>(own_bytes), 0.5, 1.5, kLineBytes / kGpu.cache_bytes_per_cycle},
-          .shared_cache = {target.cache_bytes, 0.5, 1.5, kLineBytes * target.cores / target.memory_bytes_per_cycle},
+          .own_cache = {static_cast<double>(own_bytes), kLineBytes / kGpu.cache_bytes_per_cycle},
+          .shared_cache = {target.cache_bytes, kLineBytes * target.cores / target.memory_bytes_per_cycle},
           .threads = target.cores,
           .launch_cycles = kGpu.launch,
           .most_tensors = static_cast<size_t>(target.most_buffers),
@@ -104,7 +104,7 @@ PlannedLaunch ChainPlanner::plan(std::span<const Summary> summaries) const {
   Choice choice = choose(planning_.target.thread_registers);
   for (bool has_spilled = false;; has_spilled = true) {
     Lowered lowered = finish(lower(graph_, chain_, layout_, choice.plans, planning_.target), planning_);
-    if (planning_.feedback.spills.contains(hash_of(lowered.function))) {
+    if (planning_.spills_of(lowered.function) != nullptr) {
       Choice leaner = choose(static_cast<int>(kRegistersAfterSpill * choice.demand.registers));
       if (leaner.demand.registers < choice.demand.registers) {
         choice = std::move(leaner);

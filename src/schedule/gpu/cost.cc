@@ -44,18 +44,17 @@ constexpr Coefficients kGpu{
     .exposed_share = 0.2,
 };
 
-Problem::Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::GpuTarget& gpu,
+Problem::Problem(const ir::Graph& whole, const ir::Compute& flat, const kernel::GpuTarget& gpu,
                  std::optional<Slice> in_chain)
-    : compute(flat), target(gpu), slice(std::move(in_chain)), accesses(accesses_of(graph, flat)) {
-  PerAxis whole;
-  for (const ir::Axis& axis : flat.axes) whole.push_back(axis.typical());
+    : schedule::Problem{whole, flat}, target(gpu), slice(std::move(in_chain)), accesses(accesses_of(graph, flat)) {
   const double repeats = slice ? slice->blocks * slice->runs : 1;
   std::array<std::map<ir::TensorId, double>, 2> stored_and_loaded;
   for (ThreadAccess& access : accesses) {
     access.is_shared = slice && std::ranges::count(slice->shared_tensors, access.tensor) != 0;
     if (access.is_shared) continue;
     double& total = stored_and_loaded[access.load ? 1 : 0][access.tensor];
-    total = std::min(access.tensor_bytes, total + (repeats * access.bytes * access.pieces(whole, access.bytes)));
+    total = std::min(access.tensor_bytes,
+                     total + (repeats * access.bytes * access.pieces(typical_extents(flat), access.bytes)));
   }
   for (const auto& totals : stored_and_loaded) {
     for (const auto& [tensor, total] : totals) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "kernel/gpu_target.h"
+#include "schedule/analysis/problem.h"
 #include "schedule/gpu/access.h"
 #include "schedule/gpu/plan.h"
 
@@ -30,19 +31,15 @@ struct Slice {
   std::vector<ir::TensorId> shared_tensors;
 };
 
-// A flat compute to plan.
-struct Problem {
-  Problem(const ir::Graph& graph, const ir::Compute& flat, const kernel::GpuTarget& gpu,
+struct Problem : schedule::Problem {
+  Problem(const ir::Graph& whole, const ir::Compute& flat, const kernel::GpuTarget& gpu,
           std::optional<Slice> in_chain = {});
 
-  const ir::Compute& compute;
   const kernel::GpuTarget& target;
   std::optional<Slice> slice;
   std::vector<ThreadAccess> accesses;
-  std::map<ir::TensorId, double> moved;  // of those bytes, by tensor
-  double bytes = 0;                      // read once or written once
+  std::map<ir::TensorId, double> moved;  // of its bytes, by tensor
   int sum_bytes = 0;                     // of all its reductions, for one output
-  bool may_split = true;
 };
 
 struct Demand {

@@ -9,11 +9,8 @@ namespace steppe::schedule::gpu {
 namespace {
 
 std::string text_of(const ThreadPlan& plan) {
-  std::vector<std::string> sizes;
-  for (int axis = 0; axis < std::ssize(plan.tile); ++axis) {
-    if (plan.tile[axis] > 1) sizes.push_back(fmt::format("i{}={}", axis, plan.tile[axis]));
-  }
-  std::string text = sizes.empty() ? "one element at a time" : fmt::format("register tile {}", fmt::join(sizes, " "));
+  const AxisSet tiled = tiled_axes(plan.tile);
+  std::string text = tiled == 0 ? "one element at a time" : "register tile " + list_axes(plan.tile, tiled);
   if (!plan.output_order.empty() && !plan.sharers_are_adjacent)
     text += fmt::format(", threads along i{}", plan.output_order[0]);
   if (plan.sharers > 1) {
@@ -65,31 +62,14 @@ std::vector<Loser> losers_of(std::span<const Candidate> ranking, const Candidate
 
 }  // namespace
 
-std::string axes_text(const ir::Compute& compute) {
-  const auto list = [&](AxisSet axes) {
-    std::vector<std::string> parts;
-    for (int axis = 0; axis < compute.axis_count(); ++axis) {
-      if (contains(axes, axis)) parts.push_back(fmt::format("i{}={}", axis, compute.axes[axis].typical()));
-    }
-    return parts.empty() ? "one element" : fmt::format("{}", fmt::join(parts, " "));
-  };
-  std::string text = list(compute.output_axes() & ~compute.sequential_axes());
-  if (compute.sequential_axes() != 0) text += ", updating in order over " + list(compute.sequential_axes());
-  if (compute.reductions.empty()) return text;
-  const char* verb = compute.is_scan() ? "scanning" : compute.is_ordered() ? "folding in order" : "reducing";
-  return fmt::format("{}, {} over {}", text, verb, list(compute.reduction_axes()));
-}
-
 Traits traits_of(const Problem& problem, const Candidate& chosen) {
   const kernel::GpuTarget& target = problem.target;
   const auto scalars = problem.compute.body.scalars();
   const auto* blocks = std::get_if<BlockPlan>(&chosen.plan);
-  Traits traits{.is_product = problem.compute.is_contraction(),
-                .is_ordered = problem.compute.is_ordered() || problem.compute.sequential_axes() != 0,
-                .is_indirect = problem.compute.follows_data(),
-                .calls_math = std::ranges::any_of(scalars, ir::is_math),
-                .is_on_gpu = true,
-                .core_share = std::min(1.0, chosen.demand.blocks / target.cores)};
+  Traits traits = problem.traits();
+  traits.is_product = problem.compute.is_contraction();
+  traits.is_on_gpu = true;
+  traits.core_share = std::min(1.0, chosen.demand.blocks / target.cores);
   if (blocks != nullptr && blocks->multiplies_tiles()) {
     traits.operation_cost = 2 * target.float32_rate / (target.tile_rate * blocks->product.terms_in_word());
   } else if (std::ranges::count(scalars, ElementType::kFloat64, &ir::Scalar::type) != 0) {

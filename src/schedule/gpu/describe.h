@@ -11,7 +11,6 @@ KernelReport describe(const Problem& problem, std::span<const Candidate> ranking
                       const Lowered& lowered);
 
 // Such as "tiles of 128x64 in shared memory, 16 terms a step; 8x4 sums in each thread".
-std::string axes_text(const ir::Compute& compute);
 std::string plan_text(const Plan& plan);
 Traits traits_of(const Problem& problem, const Candidate& chosen);
 void add_launch_lines(KernelReport& report, const Lowered& lowered, const kernel::GpuTarget& target, int parts = 1);

@@ -9,8 +9,8 @@
 
 #include "base/arithmetic.h"
 #include "base/hash.h"
-#include "schedule/analysis/flatten.h"
 #include "schedule/analysis/plan_key.h"
+#include "schedule/analysis/rewrite.h"
 #include "schedule/gpu/block_kernel.h"
 #include "schedule/gpu/describe.h"
 #include "schedule/gpu/thread_kernel.h"
@@ -57,11 +57,6 @@ Candidates best_of(Candidates candidates) {
 
 // Has the compute store each part's sums as they are, and gives the one that combines them and makes its stores.
 ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const ThreadAccess& first_store, int parts) {
-  ir::Compute combine{.sources = flat.sources};
-  std::vector<Expr> axes;
-  axes.reserve(flat.axes.size());
-  for (const ir::Axis& axis : flat.axes)
-    axes.push_back(axis.is_reduction ? 0 : combine.add_axis(ir::Axis::of(axis.end())));
   Expr offset;
   Expr outputs = 1;
   for (int axis : order_by(flat, &first_store)) {
@@ -69,26 +64,16 @@ ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const ThreadAc
     offset += index::axis(axis, flat.axes[axis].extent) * outputs;
     outputs = outputs * flat.axes[axis].end();
   }
-  const Expr loaded = substitute(offset, axes) + combine.add_axis(parts, true) * outputs;
-  std::vector<ir::Store> stores;
-  std::vector<ir::ScalarId> sums;
-  for (int i = 0; i < std::ssize(flat.reductions); ++i) {
-    const ElementType type = flat.body[flat.reductions[i].term].type;
-    const ir::TensorId tensor = graph.add_flat_tensor(type, outputs * parts);
-    stores.push_back({tensor, {offset + part_symbol(parts) * outputs}, {}, flat.body.reduced(i, type)});
-    sums.push_back(combine.reduce(*flat.reductions[i].combiner, combine.body.load(tensor, type, {loaded})));
-  }
-  ir::BodyCopier copy(flat.body, combine.body, std::move(axes));
-  copy.replace_with([&](ir::ScalarId id) {
-    const ir::Scalar& scalar = flat.body[id];
-    return scalar.kind == ir::Scalar::Kind::kReduced ? std::optional(sums[scalar.source]) : std::nullopt;
-  });
-  copy_stores(flat, combine, copy);
-  flat.stores = std::move(stores);
-  std::vector<Expr> sizes;
-  sizes.reserve(combine.axes.size());
-  for (const ir::Axis& axis : combine.axes) sizes.push_back(axis.end());
-  return merge_axes(std::move(combine), sizes);
+  std::vector<ir::TensorId> sums;
+  sums.reserve(flat.reductions.size());
+  for (const ir::Reduction& reduction : flat.reductions)
+    sums.push_back(graph.add_flat_tensor(flat.body[reduction.term].type, outputs * parts));
+  ir::Compute combine = combine_parts(flat, sums, offset, outputs, parts);
+  flat.stores.clear();
+  for (int i = 0; i < std::ssize(sums); ++i)
+    flat.stores.push_back(
+        {sums[i], {offset + part_symbol(parts) * outputs}, {}, flat.body.reduced(i, graph.type_of(sums[i]).element)});
+  return combine;
 }
 
 KernelReport& first_report(std::vector<PlannedStep>& steps) { return std::get<PlannedLaunch>(steps[0]).reports[0]; }
@@ -196,7 +181,7 @@ std::vector<PlannedStep> Planner::plan(const Summary& summary, size_t position) 
 }
 
 std::vector<PlannedStep> Planner::plan(const Summary& summary) const {
-  if (const auto settled = planning_.feedback.settled.find(key_); settled != planning_.feedback.settled.end()) {
+  if (const auto settled = planning_.settled.find(key_); settled != planning_.settled.end()) {
     std::vector<PlannedStep> steps = plan(summary, std::stoul(settled->second.choice));
     first_report(steps).schedule.push_back({"chosen", settled->second.reason});
     return steps;
@@ -207,18 +192,16 @@ std::vector<PlannedStep> Planner::plan(const Summary& summary) const {
     std::vector<PlannedStep> steps = plan(summary, chosen - candidates.begin());
     const kernel::Function& function = std::get<PlannedLaunch>(steps[0]).lowered.code[0].function;
     KernelReport& report = first_report(steps);
-    const auto spills = planning_.feedback.spills.empty() ? planning_.feedback.spills.end()
-                                                          : planning_.feedback.spills.find(hash_of(function));
+    const Spills* spills = planning_.spills_of(function);
     const auto leaner = std::find_if(chosen, candidates.end(), [&](const Candidate& other) {
       return other.demand.registers <= kRegistersAfterSpill * chosen->demand.registers;
     });
-    if (spills == planning_.feedback.spills.end() || leaner == candidates.end()) {
+    if (spills == nullptr || leaner == candidates.end()) {
       if (!spilling.empty()) report.schedule.push_back({"replanned", "as the first plan spilled registers"});
       report.losers.insert(report.losers.begin(), spilling.begin(), spilling.end());
       return steps;
     }
-    spilling.push_back(
-        {plan_text(chosen->plan), fmt::format("its compiler spilled {} registers", spills->second.vector)});
+    spilling.push_back({plan_text(chosen->plan), fmt::format("its compiler spilled {} registers", spills->vector)});
     chosen = leaner;
   }
 }

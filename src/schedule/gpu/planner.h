@@ -26,14 +26,11 @@ struct Counters {
   bool are_clear = false;
 };
 
-struct Planning {
+struct Planning : schedule::Planning {
   kernel::GpuTarget target;
   // Takes a random valid plan in place of the cheapest, so that small tests reach every kind.
   std::optional<uint64_t> seed;
-  // For tests: runs every product chain in sweeps, over tiles with this many rows and columns.
-  std::optional<int64_t> forced_tile_side;
   std::string_view solver_prefix;  // of the routines that stay on the device
-  Feedback feedback;
   Counters counters;
   std::shared_ptr<Rankings> rankings = std::make_shared<Rankings>();
 };

@@ -42,10 +42,12 @@ bool always_has_blocks(const PlannedStep& step) {
 // A choice is a position in the ranking.
 class GpuChoices final : public ChoiceSpace {
  public:
-  GpuChoices(std::shared_ptr<ir::Graph> graph, const Planning& planning, const ir::Compute& flat)
-      : graph_(std::move(graph)), planner_(*graph_, planning, flat), flat_(flat) {}
+  GpuChoices(std::shared_ptr<ir::Graph> tensors, Planning planning, ir::Compute flat)
+      : ChoiceSpace(std::move(tensors), std::move(flat)),
+        planning_(std::move(planning)),
+        planner_(*graph_, planning_, flat_) {}
 
-  double cycles() const { return planner_.ranking()[0].cycles; }
+  double cycles() const override { return planner_.ranking()[0].cycles; }
   std::string key() const override { return planner_.key(); }
 
   std::vector<std::string> starts() override {
@@ -66,15 +68,19 @@ class GpuChoices final : public ChoiceSpace {
     };
   }
 
-  Schedule build(const std::optional<std::string>& choice) override {
-    make_program_of(*graph_, flat_);
-    return assemble(*graph_, choice ? planner_.plan({}, std::stoul(*choice)) : planner_.plan({}));
+ private:
+  std::vector<PlannedStep> plan(const std::optional<std::string>& choice) override {
+    const size_t position = choice ? std::stoul(*choice) : 0;
+    // No launch before it clears the counters, but each run leaves them as it finds them.
+    if (const int64_t count = counted_tiles(planner_.ranking().at(position)); count > 0) {
+      planning_.counters = {graph_->add_flat_tensor(ElementType::kUInt32, count), count, true};
+      graph_->tensors.back().constant = std::make_shared<const std::vector<std::byte>>(count * sizeof(uint32_t));
+    }
+    return choice ? planner_.plan({}, position) : planner_.plan({});
   }
 
- private:
-  std::shared_ptr<ir::Graph> graph_;
+  Planning planning_;
   Planner planner_;
-  ir::Compute flat_;
 };
 
 }  // namespace
@@ -123,17 +129,16 @@ Schedule schedule_graph(ir::Graph graph, Planning planning) {
   return assemble(graph, std::move(steps));
 }
 
-std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning) {
+Tunables list_tunables(const ir::Graph& graph, const Planning& planning) {
   const auto tensors =
       std::make_shared<ir::Graph>(ir::Graph{.tensors = graph.tensors, .typical_sizes = graph.typical_sizes});
-  std::vector<Tunable> tunables;
+  Tunables tunables;
   for (const ir::Node& node : graph.nodes) {
     const auto* compute = std::get_if<ir::Compute>(&node);
     // Made-up indices would say little about the real ones.
     if (compute == nullptr || compute->follows_data()) continue;
     auto choices = std::make_unique<GpuChoices>(tensors, planning, flatten(graph, *compute));
-    const double cycles = choices->cycles();
-    if (cycles >= kShortCycles) tunables.push_back({std::move(choices), cycles});
+    if (choices->cycles() >= kShortCycles) tunables.push_back(std::move(choices));
   }
   return tunables;
 }

@@ -10,6 +10,6 @@ namespace steppe::schedule::gpu {
 Schedule schedule_graph(ir::Graph graph, Planning planning);
 
 // Those of that schedule. They keep `planning`.
-std::vector<Tunable> list_tunables(const ir::Graph& graph, const Planning& planning);
+Tunables list_tunables(const ir::Graph& graph, const Planning& planning);
 
 }  // namespace steppe::schedule::gpu

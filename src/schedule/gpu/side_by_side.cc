@@ -73,7 +73,7 @@ std::vector<PlannedStep> SideBySide::finish() {
   std::vector<PlannedStep> steps;
   if (computes_.size() > 1) {
     PlannedLaunch all = launch_all();
-    if (!planning_.feedback.spills.contains(hash_of(all.lowered.code[0].function))) steps.emplace_back(std::move(all));
+    if (planning_.spills_of(all.lowered.code[0].function) == nullptr) steps.emplace_back(std::move(all));
   }
   for (size_t i = 0, alone = steps.empty() ? computes_.size() : 0; i < alone; ++i)
     std::ranges::move(Planner(graph_, planning_, computes_[i]).plan(summaries_[i]), std::back_inserter(steps));

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "schedule/analysis/rewrite.h"
+
 namespace steppe::schedule {
 namespace {
 
@@ -103,15 +105,13 @@ class Cutter {
 
   void copy_with_private_tensors(const Compute& whole, Compute& part, const std::vector<Expr>& axes,
                                  const Expr& number) const {
-    ir::BodyCopier copy(whole.body, part.body, axes);
-    copy.replace_with([&](ir::ScalarId id) -> std::optional<ir::ScalarId> {
-      const ir::Scalar& load = whole.body[id];
-      if (load.kind != ir::Scalar::Kind::kLoad || !private_.contains(load.source)) return std::nullopt;
-      const Expr offset = copy(load.indices)[0] - number * row_of(load.source);
-      return part.body.load(private_.at(load.source), load.type, {offset}, copy(load.guard), copy(load.shifts()));
-    });
-    copy_reductions(whole, part, copy);
-    copy_stores(whole, part, copy);
+    part = with_loads(whole, part, axes,
+                      [&](const ir::Scalar& load, ir::Body& body, ir::BodyCopier& copy) -> std::optional<ir::ScalarId> {
+                        if (!private_.contains(load.source)) return std::nullopt;
+                        const Expr offset = copy(load.indices)[0] - number * row_of(load.source);
+                        return body.load(private_.at(load.source), load.type, {offset}, copy(load.guard),
+                                         copy(load.shifts()));
+                      });
     for (ir::Store& store : part.stores) {
       if (!private_.contains(store.tensor)) continue;
       store.indices[0] = store.indices[0] - number * row_of(store.tensor);

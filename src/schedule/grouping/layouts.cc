@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "schedule/analysis/blocks.h"
+#include "schedule/analysis/rewrite.h"
 
 namespace steppe::schedule {
 namespace {
@@ -207,17 +208,13 @@ ir::Shifts permuted(const ir::Shifts& shifts, const std::vector<int>& order) {
 }
 
 Compute with_orders(const Compute& compute, const Orders& orders) {
-  Compute result{.axes = compute.axes, .sources = compute.sources};
-  ir::BodyCopier copy(compute.body, result.body, result.variables());
-  copy.replace_with([&](ScalarId id) -> std::optional<ScalarId> {
-    const ir::Scalar& load = compute.body[id];
-    if (load.kind != ir::Scalar::Kind::kLoad || !orders.contains(load.source)) return std::nullopt;
-    const std::vector<int>& order = orders.at(load.source);
-    return result.body.load(load.source, load.type, permuted(load.indices, order), load.guard,
-                            permuted(copy(load.shifts()), order));
-  });
-  copy_reductions(compute, result, copy);
-  copy_stores(compute, result, copy);
+  Compute result =
+      with_loads(compute, [&](const ir::Scalar& load, ir::Body& body, ir::BodyCopier& copy) -> std::optional<ScalarId> {
+        if (!orders.contains(load.source)) return std::nullopt;
+        const std::vector<int>& order = orders.at(load.source);
+        return body.load(load.source, load.type, permuted(load.indices, order), load.guard,
+                         permuted(copy(load.shifts()), order));
+      });
   for (ir::Store& store : result.stores) {
     if (!orders.contains(store.tensor)) continue;
     store.indices = permuted(store.indices, orders.at(store.tensor));

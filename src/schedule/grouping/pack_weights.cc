@@ -130,16 +130,11 @@ class WeightPacker {
     if (vectors == 1 && extent > kManyPanels * most * lanes) vectors = most;
     const int64_t panel = vectors * lanes;
     if (vectors == 1 || extent == panel) return lane_axis;
-    Compute cut{.axes = compute_.axes, .sources = compute_.sources};
+    Compute cut{.axes = compute_.axes};
     cut.axes[*lane_axis].extent = ceil_div(extent, panel);
     std::vector<Expr> values = cut.variables();
     values[*lane_axis] = values[*lane_axis] * panel + cut.add_axis(panel);
-    const ir::Condition exists = ir::Condition::within(values[*lane_axis], extent);
-    ir::BodyCopier copy(body(), cut.body, values, exists);
-    copy_reductions(compute_, cut, copy);
-    copy_stores(compute_, cut, copy);
-    for (ir::Store& each : cut.stores) each.guard &= exists;
-    compute_ = std::move(cut);
+    compute_ = change_axes(compute_, cut.axes, values, ir::Condition::within(values[*lane_axis], extent));
     return compute_.axis_count() - 1;
   }
 

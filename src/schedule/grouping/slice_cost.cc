@@ -26,10 +26,6 @@ constexpr double kProductSlowdown = 1.03;
 // The last slice ends late by this share of one.
 constexpr double kLateShare = 0.25;
 
-double overlapped(double arithmetic, double waiting) {
-  return std::max(arithmetic, waiting) + (kExposedShare * std::min(arithmetic, waiting));
-}
-
 double arithmetic_cycles(const Member& member, const Machine& machine) {
   const double lanes =
       machine.vector_bytes / std::max<double>(size_of(ElementType::kFloat32), member.work->touches[0].bytes);
@@ -135,7 +131,7 @@ double unsliced_cycles(const RowChain& chain, const Machine& machine) {
       const std::optional<size_t> last = pass.last_user(i, use);
       waiting += misses_of(use) * (last ? miss_after_launch(machine, pass.bytes_of(*last, i)) : first_use);
     }
-    cycles += overlapped(arithmetic_cycles(chain.members()[i], machine), waiting);
+    cycles += overlap(arithmetic_cycles(chain.members()[i], machine), waiting, kExposedShare);
   }
   return cycles + (static_cast<double>(chain.members().size() - 1) * machine.launch_cycles * machine.threads);
 }
@@ -163,7 +159,7 @@ double sliced_cycles(const RowChain& chain, Slicing slicing, const Machine& mach
       if (!use.keeps_rows) arithmetic += (1 - fresh) * lines * kFactorCycles;
       waiting += std::max(0.0, (use.terms / kUsesInTile) - 1) * lines * machine.miss_cycles(use.bytes);
     }
-    cycles += kStageCycles + overlapped(arithmetic, waiting);
+    cycles += kStageCycles + overlap(arithmetic, waiting, kExposedShare);
   }
   return cycles *
          (static_cast<double>(round_up(slicing.count(), machine.threads)) + (kLateShare * (machine.threads - 1)));

@@ -203,7 +203,7 @@ class Assembler {
 
 }  // namespace
 
-void make_program_of(ir::Graph& graph, const ir::Compute& flat) {
+Schedule assemble_alone(ir::Graph& graph, const ir::Compute& flat, std::vector<PlannedStep> steps) {
   graph.arguments = graph.results = {};
   graph.argument_types = graph.result_types = {};
   graph.donations = {};
@@ -214,6 +214,7 @@ void make_program_of(ir::Graph& graph, const ir::Compute& flat) {
   };
   for (const ir::Store& store : flat.stores) add(store.tensor, graph.results, graph.result_types);
   for (ir::ScalarId load : flat.loads()) add(flat.body[load].source, graph.arguments, graph.argument_types);
+  return assemble(graph, std::move(steps));
 }
 
 Schedule assemble(const ir::Graph& graph, std::vector<PlannedStep> steps) {

@@ -5,10 +5,10 @@
 
 namespace steppe::schedule {
 
-// Makes the tensors of one flat compute the graph's arguments and results.
-void make_program_of(ir::Graph& graph, const ir::Compute& flat);
-
 // Puts the setup first, numbers the functions, turns controls into jumps, and gives each tensor its place.
 Schedule assemble(const ir::Graph& graph, std::vector<PlannedStep> steps);
+
+// For the steps of one flat compute, whose tensors become the graph's arguments and results.
+Schedule assemble_alone(ir::Graph& graph, const ir::Compute& flat, std::vector<PlannedStep> steps);
 
 }  // namespace steppe::schedule

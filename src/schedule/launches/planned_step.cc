@@ -20,6 +20,22 @@ void LoweredLaunch::adopt_scratch(LoweredLaunch& other) {
   }
 }
 
+std::vector<TensorId*> tensors_of(PlannedStep& step) {
+  std::vector<TensorId*> all;
+  const auto add = [&](std::vector<TensorId>& tensors) {
+    for (TensorId& tensor : tensors) all.push_back(&tensor);
+  };
+  if (auto* launch = std::get_if<PlannedLaunch>(&step)) {
+    for (EmittedStage& nest : launch->lowered.code) add(nest.tensors);
+  } else if (auto* planned = std::get_if<PlannedCall>(&step)) {
+    add(planned->call.operands);
+    add(planned->call.results);
+  } else {
+    add(std::get<ir::Control>(step).operands);
+  }
+  return all;
+}
+
 PlannedStep step_of(const ir::Graph& graph, ir::Node node) {
   if (auto* call = std::get_if<ir::Call>(&node)) {
     return PlannedCall{.call = {std::move(call->routine), graph.storages_of(call->operands),

@@ -54,6 +54,9 @@ using PlannedStep = std::variant<PlannedLaunch, PlannedCall, ir::Control>;
 // For any node but a compute.
 PlannedStep step_of(const ir::Graph& graph, ir::Node node);
 
+// Those that it names, scratch too, as often as it does.
+std::vector<ir::TensorId*> tensors_of(PlannedStep& step);
+
 inline bool is_setup(const PlannedStep& step) {
   const auto* launch = std::get_if<PlannedLaunch>(&step);
   const auto* call = std::get_if<PlannedCall>(&step);

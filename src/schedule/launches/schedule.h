@@ -17,8 +17,16 @@ struct SettledChoice {
 // By the text of the compute's PlanKey.
 using SettledChoices = std::map<std::string, SettledChoice>;
 
-// What earlier schedules of a program taught, on any device.
-struct Feedback {
+// What any planner is told besides the graph. Each adds its target.
+struct Planning {
+  const Spills* spills_of(const kernel::Function& function) const {
+    const auto found = spills.empty() ? spills.end() : spills.find(hash_of(function));
+    return found == spills.end() ? nullptr : &found->second;
+  }
+
+  // For tests: runs every product chain in sweeps, over tiles with this many rows and columns.
+  std::optional<int64_t> forced_tile_side;
+  // What earlier schedules of the program taught.
   SettledChoices settled;
   std::map<uint64_t, Spills> spills;  // of functions that were compiled and spill much, by their hash
 };

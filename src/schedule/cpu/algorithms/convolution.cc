@@ -4,14 +4,12 @@
 #include <numeric>
 
 #include "schedule/analysis/flatten.h"
+#include "schedule/analysis/rewrite.h"
 #include "schedule/grouping/fixed_work.h"
 
 namespace steppe::schedule::cpu {
 namespace {
 
-using index::axis_bit;
-using index::contains;
-using ir::Expr;
 using ir::ScalarId;
 
 // Below this, other algorithms are not even listed.
@@ -125,19 +123,13 @@ void Convolution::store(Rewrite& rewrite, std::span<const Expr> outputs, ScalarI
     exists.require(Expr(slides[i].outputs - 1) - outputs[i]);
   }
   ir::BodyCopier copy(original->body, rewrite.compute.body, std::move(axes), exists);
-  copy.replace_with([&](ScalarId id) {
-    return original->body[id].kind == ir::Scalar::Kind::kReduced ? std::optional(sum) : std::nullopt;
-  });
+  replace_sums(copy, *original, [&](int) { return sum; });
   copy_stores(*original, rewrite.compute, copy);
   for (ir::Store& added : rewrite.compute.stores) added.guard &= exists;
 }
 
-ir::Compute finished(ir::Compute compute) {
-  compute = change_axes(compute, compute.axes, compute.variables());
-  std::vector<Expr> sizes;
-  sizes.reserve(compute.axes.size());
-  for (const ir::Axis& axis : compute.axes) sizes.emplace_back(axis.extent);
-  return merge_axes(std::move(compute), sizes);
+ir::Compute finished(const ir::Compute& compute) {
+  return merge_axes(change_axes(compute, compute.axes, compute.variables()));
 }
 
 bool is_affordable(const Convolution& convolution, double temporary_bytes) {

@@ -58,7 +58,7 @@ struct Convolution {
 };
 
 // Merges the axes that walk as one, as flattening does.
-ir::Compute finished(ir::Compute compute);
+ir::Compute finished(const ir::Compute& compute);
 
 // Whether temporaries of this size are in proportion to the convolution's own tensors.
 bool is_affordable(const Convolution& convolution, double temporary_bytes);

@@ -129,7 +129,7 @@ class Writer {
     return graph_.add_tensor({convolution_.type, {count, blocks_.frequencies(), 2}});
   }
 
-  void add(Compute compute, std::string job) { steps_.push_back({finished(std::move(compute)), {std::move(job)}}); }
+  void add(const Compute& compute, std::string job) { steps_.push_back({finished(compute), {std::move(job)}}); }
 
   // [group, row, term, place]
   TensorId gather_signal() {
@@ -146,7 +146,7 @@ class Writer {
     const TensorId tensor = add_signals(blocks_.signals());
     const ScalarId value = convolution_.signal_at(rewrite, places);
     rewrite.compute.stores.push_back({tensor, {offset}, {}, value});
-    add(std::move(rewrite.compute), "gathers the signal");
+    add(rewrite.compute, "gathers the signal");
     return tensor;
   }
 
@@ -165,7 +165,7 @@ class Writer {
     const TensorId tensor = add_signals(blocks_.filters());
     const ScalarId value = convolution_.filter_at(rewrite, taps);
     rewrite.compute.stores.push_back({tensor, {offset}, {}, value});
-    add(std::move(rewrite.compute), "gathers the filter");
+    add(rewrite.compute, "gathers the filter");
     return tensor;
   }
 
@@ -210,7 +210,7 @@ class Writer {
       const ScalarId sum = blocks_.terms == 1 ? part : compute.reduce(kAdd, part);
       compute.stores.push_back({tensor, {index::flatten(at, shape) * 2 + std::ssize(compute.stores)}, {}, sum});
     }
-    add(std::move(compute), "multiplies");
+    add(compute, "multiplies");
     return tensor;
   }
 
@@ -225,7 +225,7 @@ class Writer {
     offset = offset * count_of(blocks_.lengths) + index::flatten(outputs, blocks_.lengths);
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] += block[i] * blocks_.outputs[i];
     convolution_.store(rewrite, outputs, rewrite.compute.body.load(sums, convolution_.type, {offset}));
-    add(std::move(rewrite.compute), "stores the result");
+    add(rewrite.compute, "stores the result");
   }
 
   const Blocks& blocks_;

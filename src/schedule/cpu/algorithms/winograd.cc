@@ -181,7 +181,7 @@ class Writer {
                   std::span<const ScalarId> values) {
     const TensorId tensor = add_tensor(elements);
     for (int64_t i = 0; i < std::ssize(values); ++i) compute.stores.push_back({tensor, {offset_of(i)}, {}, values[i]});
-    computes_.push_back(finished(std::move(compute)));
+    computes_.push_back(finished(compute));
     return tensor;
   }
 
@@ -345,7 +345,7 @@ class Writer {
     const Expr feature = convolution_.walk(rewrite, convolution_.features);
     const ScalarId sum = load(rewrite.compute, sums, index::flatten(local, shape) * tiles_.features + feature);
     convolution_.store(rewrite, locate(rewrite, local), sum);
-    computes_.push_back(finished(std::move(rewrite.compute)));
+    computes_.push_back(finished(rewrite.compute));
   }
 
   const Tiles& tiles_;

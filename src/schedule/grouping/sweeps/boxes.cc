@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/analysis/blocks.h"
+#include "schedule/analysis/rewrite.h"
 
 namespace steppe::schedule {
 namespace {
@@ -34,16 +35,9 @@ bool walks_whole(const ir::Graph& graph, const BoxAccess& access) {
 
 Compute with_loads_of(ir::TensorId tensor, const Compute& compute,
                       const std::function<ir::ScalarId(const ir::Scalar&, ir::Body&)>& value_of) {
-  Compute result{.axes = compute.axes, .sources = compute.sources};
-  ir::BodyCopier copy(compute.body, result.body, result.variables());
-  copy.replace_with([&](ir::ScalarId id) {
-    const ir::Scalar& load = compute.body[id];
-    const bool is_replaced = load.kind == ir::Scalar::Kind::kLoad && load.source == tensor;
-    return is_replaced ? std::optional(value_of(load, result.body)) : std::nullopt;
+  return with_loads(compute, [&](const ir::Scalar& load, ir::Body& body, ir::BodyCopier& /*copy*/) {
+    return load.source == tensor ? std::optional(value_of(load, body)) : std::nullopt;
   });
-  copy_reductions(compute, result, copy);
-  copy_stores(compute, result, copy);
-  return result;
 }
 
 }  // namespace

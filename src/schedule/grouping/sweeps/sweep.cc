@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/arithmetic.h"
+#include "schedule/analysis/rewrite.h"
 #include "schedule/grouping/sweeps/place.h"
 #include "schedule/grouping/sweeps/tile_bounds.h"
 #include "schedule/grouping/sweeps/tile_grid.h"
@@ -414,10 +415,7 @@ class SweepWriter {
       totals[fold.reduction] = total;
     }
     ir::BodyCopier copy(whole_.body, body, finish.axes);
-    copy.replace_with([&](ScalarId id) {
-      const ir::Scalar& scalar = whole_.body[id];
-      return scalar.kind == ir::Scalar::Kind::kReduced ? std::optional(totals.at(scalar.source)) : std::nullopt;
-    });
+    replace_sums(copy, whole_, [&](int i) { return totals.at(i); });
     copy_stores({.stores = sink.stores}, finish.compute, copy);
     written_.finishes[number] = std::move(finish.compute);
   }
