@@ -284,11 +284,9 @@ class Search {
     std::vector<Guess> guesses;
     if (may_split_) guesses.push_back({.splits_reduction = true});
     for (int i = 0; i < std::ssize(problem_.operands); ++i) {
-      const Operand& other = problem_.operands[1 - i];
       guesses.push_back({.resident = i});
-      if (has_many_tiles && !contains(other.axes, axis)) guesses.push_back({.resident = i, .in_panels = true});
-      if (other.is_plain_load && is_far(other.layout.tensor_bytes, problem_.target))
-        guesses.push_back({.resident = i, .streams_in_place = true});
+      if (has_many_tiles && !contains(problem_.operands[1 - i].axes, axis))
+        guesses.push_back({.resident = i, .in_panels = true});
     }
     return guesses;
   }
@@ -375,11 +373,15 @@ class Search {
     return improved;
   }
 
-  // Reads an operand in place, a few long rows at a time. No single change leads there, as each alone costs more.
+  // Reads a far operand in place: in order and with masks, or a few long rows at a time. No single change leads there,
+  // as each alone costs more.
   void stream_rows(Candidate& best) {
     const int along = best.plan.tiling.vector_axis;
     const int threads = problem_.target.threads;
     for (int i = 0; i < std::ssize(problem_.operands); ++i) {
+      const Operand& operand = problem_.operands[i];
+      if (operand.is_plain_load && operand.layout.guarded != 0 && is_far(operand.layout.tensor_bytes, problem_.target))
+        keep_better(best, start(best.plan.tiling, {.resident = 1 - i, .streams_in_place = true}));
       const int rows = axis_of_streamed_rows(problem_, best.plan.tiling, i);
       if (rows == kNoAxis) continue;
       const auto attempt = [&](int parts, bool prefetches) {
