@@ -42,6 +42,7 @@ constexpr Coefficients kAmd{
     .l2_overlap = 0.212,
     .refetched = {1.82, 9.22},
     .far_store = 0.822,
+    .lines_past_store = 3,
     .short_run_share = 0.109,
     .prefetched_start = 0.315,
     .prefetched_short_start = 0.689,
@@ -50,6 +51,7 @@ constexpr Coefficients kAmd{
     .parallel_rows = 0.649,
     .interleaved_rows = 0.165,
     .surplus_row = 0.0162,
+    .crowded_row = 0.5,
     .memory_overlap = 0.602,
     .reused_overlap = 0.704,
     .step = 72.7,
@@ -64,7 +66,7 @@ constexpr Coefficients kAmd{
 };
 
 // Fitted to about 11 plans for each of some 400 convolutions and products on Skylake, whose times are not kept. Those
-// of preloading, of rows and of threads are estimates.
+// of preloading, of rows, of stored runs and of threads are estimates.
 constexpr Coefficients kIntel{
     .issue_width = 4,
     .friction = 1,
@@ -98,6 +100,7 @@ constexpr Coefficients kIntel{
     .l2_overlap = 0.39,
     .refetched = {3.3, 7.9},
     .far_store = 0.79,
+    .lines_past_store = 3,
     .short_run_share = 0.19,
     .prefetched_start = 0.46,
     .prefetched_short_start = 0.55,
@@ -106,6 +109,7 @@ constexpr Coefficients kIntel{
     .parallel_rows = 0.65,
     .interleaved_rows = 0.165,
     .surplus_row = 0.001,
+    .crowded_row = 0.5,
     .memory_overlap = 0.55,
     .reused_overlap = 0.87,
     .step = 60,

@@ -54,7 +54,8 @@ struct Coefficients {
   double l2_overlap;
   CacheLevel refetched;  // for what fell out of the second level
   double far_store;
-  double short_run_share;  // short runs overlap their stalls, as the core reaches the next ones early
+  double lines_past_store;  // that prefetchers take from another block at the end of each stored run
+  double short_run_share;   // short runs overlap their stalls, as the core reaches the next ones early
   // What prefetching leaves of the stall at the start of a long run and of a short one, and of each line's time.
   double prefetched_start;
   double prefetched_short_start;
@@ -63,6 +64,7 @@ struct Coefficients {
   double parallel_rows;     // what reading several long rows at once leaves of each line's time
   double interleaved_rows;  // what each doubling of the rows that are read at once from one page adds to it
   double surplus_row;       // and each row that is read at once beyond those that can be in flight
+  double crowded_row;       // the lines that each row of a tile costs besides, where many fall into few sets
   double memory_overlap;
   double reused_overlap;  // data that is used many times arrives in a burst, with little work to hide it
   double step;

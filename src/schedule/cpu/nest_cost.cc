@@ -20,6 +20,8 @@ using Role = NestAccess::Role;
 constexpr double kPrefetchedRuns = 24;
 // Each run keeps a few lines in flight, and this many runs all that a core can have.
 constexpr double kRowsInFlight = 8;
+// Rows a multiple of this apart fall into four sets of the first-level cache, or fewer.
+constexpr int64_t kCrowdedPitchBytes = 1024;
 constexpr double kOverlappedTiles = 3;
 constexpr double kLeastStreamedBytes = 2048;
 
@@ -509,7 +511,11 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const NestAcc
   }
   if (!tiling.prefetches || !is_far(access.tensor_bytes, target))
     line *= slowdown_by_rows(shape, tiling, access, costs);
-  return block.lines * (line + (start / run_lines)) * (is_store ? costs.far_store : 1);
+  const Footprint rows = footprint(access, tiling.tile);
+  if (rows.runs > kRowsInFlight && rows.run_alignment >= kCrowdedPitchBytes)
+    line += level.line * costs.crowded_row * rows.runs / rows.lines;
+  const double cycles = block.lines * (line + (start / run_lines));
+  return is_store ? (cycles * costs.far_store) + (block.runs * level.line * costs.lines_past_store) : cycles;
 }
 
 }  // namespace steppe::schedule::cpu
