@@ -41,6 +41,7 @@ struct Machine {
   int threads = 1;
   // Zero where threads wait for the next kernel, and keep their caches. On a GPU a thread is a core that runs blocks.
   double launch_cycles = 0;
+  double barrier_cycles = 0;                                 // where they wait: to start them and meet again
   size_t most_tensors = std::numeric_limits<size_t>::max();  // in one launch
   bool skips_tiles = true;
   kernel::DotSet dots = 0;  // that a chain's products can use

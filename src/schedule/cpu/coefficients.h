@@ -80,6 +80,9 @@ struct Coefficients {
   // Threads.
   double barrier;    // waking a second one and waiting for it
   double last_task;  // the share of a task by which the last one ends late
+
+  // An estimate: each further thread's mailbox is one more line to fetch from another core.
+  double barrier_among(int threads) const { return barrier + (300 * (threads - 2)); }
 };
 
 const Coefficients& coefficients_for(const kernel::CpuTarget& target);

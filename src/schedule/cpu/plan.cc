@@ -18,9 +18,7 @@ using Role = NestAccess::Role;
 constexpr double kMaxPartialBytes = 2 << 20;
 
 constexpr double kLaunchCycles = 1000;
-// Estimates, as no machine with many cores was measured. Each further thread's mailbox is one more line to fetch from
-// another core, and a processor's memory serves about a third of its cores at their full speed.
-constexpr double kBarrierCyclesPerThread = 300;
+// An estimate, as no machine with many cores was measured: memory serves about a third of them at their full speed.
 constexpr double kCoresServedByMemory = 1.0 / 3;
 constexpr double kLeastCoresServed = 4;
 constexpr double kExposedBesideMemory = 0.5;
@@ -151,8 +149,6 @@ class PlanModel {
   }
 
  private:
-  double barrier_cycles(int threads) const { return costs_.barrier + (kBarrierCyclesPerThread * (threads - 2)); }
-
   double cycles_on(int threads) const {
     if (threads == 1) return cycles_;
     const double tasks = layout_.tasks * plan_.parts * fullness(~problem_.shape.reduction_axes, false);
@@ -161,7 +157,7 @@ class PlanModel {
     // Whole rounds of tasks, of which stealing evens out a little.
     const double rounds = std::ceil((tasks / threads) - (0.6 / threads));
     const double working = std::max(cycles_ / threads, rounds * task) + (costs_.last_task * task);
-    return overlap(working, shared_memory_cycles(), kExposedBesideMemory) + barrier_cycles(threads);
+    return overlap(working, shared_memory_cycles(), kExposedBesideMemory) + costs_.barrier_among(threads);
   }
 
   // The least time in which the memory can serve all threads, where they could ask for more than it gives.
@@ -313,7 +309,7 @@ class PlanModel {
     const double before = cycles_;
     add_copy(shape, blocks, false);
     const double each = (std::exchange(cycles_, before) - before) / blocks;
-    other_launches_ += (each * std::ceil(blocks / target_.threads)) + barrier_cycles(target_.threads);
+    other_launches_ += (each * std::ceil(blocks / target_.threads)) + costs_.barrier_among(target_.threads);
     // Each use fetches its block from another core, as each part's sums are.
     cycles_ += 2 * uses * bytes_of(packing) / kLineBytes * costs_.l3.line;
   }
@@ -330,7 +326,7 @@ class PlanModel {
     const double moving = 2 * partial_bytes() / kLineBytes * costs_.l3.line;
     const double combining = std::exchange(cycles_, before) - before + moving;
     other_launches_ +=
-        kLaunchCycles + std::min(combining, (combining / target_.threads) + barrier_cycles(target_.threads));
+        kLaunchCycles + std::min(combining, (combining / target_.threads) + costs_.barrier_among(target_.threads));
   }
 
   const Problem& problem_;

@@ -131,7 +131,9 @@ double unsliced_cycles(const RowChain& chain, const Machine& machine) {
       const std::optional<size_t> last = pass.last_user(i, use);
       waiting += misses_of(use) * (last ? miss_after_launch(machine, pass.bytes_of(*last, i)) : first_use);
     }
-    cycles += overlap(arithmetic_cycles(chain.members()[i], machine), waiting, kExposedShare);
+    const double work = overlap(arithmetic_cycles(chain.members()[i], machine), waiting, kExposedShare);
+    // The others wait for one thread, or all for the barrier.
+    cycles += work + std::min(work * (machine.threads - 1), machine.barrier_cycles * machine.threads);
   }
   return cycles + (static_cast<double>(chain.members().size() - 1) * machine.launch_cycles * machine.threads);
 }
@@ -162,7 +164,8 @@ double sliced_cycles(const RowChain& chain, Slicing slicing, const Machine& mach
     cycles += kStageCycles + overlap(arithmetic, waiting, kExposedShare);
   }
   return cycles *
-         (static_cast<double>(round_up(slicing.count(), machine.threads)) + (kLateShare * (machine.threads - 1)));
+             (static_cast<double>(round_up(slicing.count(), machine.threads)) + (kLateShare * (machine.threads - 1))) +
+         (machine.barrier_cycles * machine.threads);
 }
 
 }  // namespace steppe::schedule

@@ -96,7 +96,10 @@ Choice choose(std::span<const ir::Compute> computes, std::span<const RowWork> wo
     const bool may_join = is_small && machine.launch_cycles > 0;
     if ((chain.rows() == 1 && !may_join) || chain.tensor_count() > machine.most_tensors) break;
     std::vector<Slicing> slicings;
-    if (chain.rows() > 1 && chain.is_linked() && (may_join || !is_small)) slicings = slicings_of(chain, machine);
+    const bool may_save_barriers =
+        machine.barrier_cycles > 0 && bytes_of(chain) >= kSmallestShareOfCache * machine.own_cache.bytes;
+    if (chain.rows() > 1 && chain.is_linked() && (may_join || may_save_barriers || !is_small))
+      slicings = slicings_of(chain, machine);
     if (may_join && length > 1) slicings.emplace_back();
     const double unsliced = slicings.empty() ? 0 : unsliced_cycles(chain, machine);
     // These prices know nothing of tensor cores, so they would part the products of an attention. The judge decides.
