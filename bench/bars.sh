@@ -63,7 +63,7 @@ case $group in
   sizes)
     for job in attention images padded; do "${RACE_PYTHON:-.venv/bin/python}" -B "$here/sizes.py" $job || status=1; done ;;
   quantized)
-    for job in products decoding; do "${RACE_PYTHON:-.venv/bin/python}" -B "$here/quantized.py" $job || status=1; done ;;
+    for job in quantized decoding; do "${RACE_PYTHON:-.venv/bin/python}" -B "$here/$job.py" || status=1; done ;;
   saved)
     for job in export race; do
       "${RACE_PYTHON:-.venv/bin/python}" -B "$here/saved_models.py" $job build/saved_models || status=1

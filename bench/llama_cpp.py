@@ -1,4 +1,4 @@
-"""Times llama.cpp's decoding of the model in `quantized.py`. Needs its programs, as from conda-forge, on the PATH."""
+"""Times llama.cpp's decoding of the model in `decoding.py`. Needs its programs, as from conda-forge, on the PATH."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 import gguf
 import transformers
 
-from quantized import MODEL, PROMPT_TOKENS, TOKENS
+from decoding import MODEL, PROMPT_TOKENS, TOKENS
 
 
 def write_model(path: Path) -> None:

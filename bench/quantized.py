@@ -1,7 +1,6 @@
-"""Products and convolutions of bytes, and a language model with narrow weights. Fails if a bar is missed."""
+"""Products and convolutions of bytes, beside XLA and PyTorch. Fails if a bar is missed."""
 
 import argparse
-import copy
 import functools
 import os
 import random
@@ -19,8 +18,6 @@ os.environ["JAX_PLATFORMS"] = "steppe,cpu"
 ROUNDS = 3
 CASES = 30
 LEAST_WORK, MOST_WORK = 4e6, 1e9  # multiply-adds
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPT_TOKENS, TOKENS = 20, 32
 
 
 @dataclass
@@ -120,7 +117,7 @@ def lead_on(case: Case) -> float:
     return float(min(peers) / steppe)
 
 
-def products(seed: int) -> bool:
+def race(seed: int) -> bool:
     reported = lead_on(product(768, 1024, 768, False))
     rng = random.Random(seed)
     leads = [lead_on(draw(rng)) for draw in (draw_product, draw_convolution) * (CASES // 2)]
@@ -128,51 +125,7 @@ def products(seed: int) -> bool:
     return reported >= 0.95 and statistics.geometric_mean(leads) >= 1.5 and min(leads) >= 0.9
 
 
-def seconds_per_token(model: Any, prompt: Any) -> float:
-    """The prompt's own time is left out."""
-
-    def generate(tokens: int) -> float:
-        start = time.perf_counter()
-        model.generate(prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=False, pad_token_id=0)
-        return time.perf_counter() - start
-
-    return (generate(TOKENS + 1) - generate(1)) / TOKENS
-
-
-def decoding(seed: int) -> bool:
-    import transformers
-    from torchao import quantization
-    from torchao.prototype.quantization.int4 import PrototypeInt4WeightOnlyConfig
-
-    torch.manual_seed(seed)
-    torch.set_grad_enabled(False)
-    torch.compiler.config.recompile_limit = 32
-    original, prompt = (
-        transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32),
-        torch.randint(9, 9999, (1, PROMPT_TOKENS)),
-    )
-    configs = {32: None, 8: quantization.Int8WeightOnlyConfig(), 4: PrototypeInt4WeightOnlyConfig(group_size=64)}
-    models = {}
-    for bits, config in configs.items():
-        model = models[bits] = copy.deepcopy(original)
-        if config:
-            quantization.quantize_(model, config)
-        expected, eager = model(prompt).logits, seconds_per_token(model, prompt)
-        model.forward = torch.compile(model.forward, backend="steppe", dynamic=True, options={"fallback": "error"})
-        seconds_per_token(model, prompt)
-        torch.testing.assert_close(model(prompt).logits, expected, rtol=1e-3, atol=1e-3)
-        print(f"{bits} bits: eager takes {1e3 * eager:.1f} ms for a token", flush=True)
-    rounds = [[seconds_per_token(model, prompt) for model in models.values()] for _ in range(2 * ROUNDS)]
-    wide, byte, nibble = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"Steppe: {wide:.1f} ms in float32, {byte:.1f} in 8 bits and {nibble:.1f} in 4")
-    print(f"gains {wide / byte:.2f} and {wide / nibble:.2f}")
-    return bool(wide >= 1.8 * byte and wide >= 2.5 * nibble)
-
-
 if __name__ == "__main__":
-    jobs = {"products": products, "decoding": decoding}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=jobs)
     parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
-    sys.exit(not jobs[options.job](options.seed))
+    sys.exit(not race(parser.parse_args().seed))

@@ -100,7 +100,7 @@ Machine machine_of(const kernel::CpuTarget& target) {
           .own_cache = {static_cast<double>(target.l2_bytes), kSharedLineCycles},
           .shared_cache = {shared_bytes, costs.memory.line, costs.from_l3},
           .threads = target.threads,
-          // Two threads lose more by a slice's narrower choice of plans.
+          // With two threads, saving them showed no gain.
           .barrier_cycles = target.threads > 2 ? costs.barrier_among(target.threads) : 0,
           .dots = target.dots & kernel::kVectorDots};
 }
