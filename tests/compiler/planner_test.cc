@@ -1,6 +1,7 @@
 // Choices of the planner that only large or narrow products reach.
 #include <gmock/gmock.h>
 
+#include "compiler/back_end.h"
 #include "compiler/convolution_text.h"
 #include "compiler/work.h"
 #include "kernel/host.h"
@@ -157,6 +158,48 @@ TEST(Packing, IsSharedWhereManyThreadsWouldRepeatIt) {
   };
   EXPECT_EQ(count_shared(2), 0);
   EXPECT_GT(count_shared(64), 0);
+}
+
+TEST(SmallChains, ShareALaunchWhereManyThreadsWouldWaitBetweenThem) {
+  const std::string source = with(R"(
+func.func @main(%x: $X, %a: $W, %b: $W) -> $X {
+  %hidden = stablehlo.dot %x, %a : ($X, $W) -> $X
+  %active = stablehlo.tanh %hidden : $X
+  %y = stablehlo.dot %active, %b : ($X, $W) -> $X
+  return %y : $X
+})",
+                                  {{"$X", "tensor<1024x32xf32>"}, {"$W", "tensor<32x32xf32>"}});
+  Trial trial{.settings = {.target = kWideTarget}};
+  trial.settings.target.threads = 16;
+  EXPECT_EQ(compile_for(kWideTarget, source).executable.list().steps.size(), 2);
+  EXPECT_EQ(compile_for(trial.settings.target, source).executable.list().steps.size(), 1);
+  EXPECT_TRUE(agrees_with_reference(source, trial));
+}
+
+// Those whose address depends on whether they are switched on.
+int64_t redirected_loads(const std::string& source) {
+  const compiler::Settings settings{.target = kWideTarget};
+  const std::unique_ptr<compiler::BackEnd> back_end = compiler::back_end_for(settings);
+  const schedule::Schedule schedule =
+      back_end->schedule(compiler::optimized_graph(stablehlo::read_module(source), settings, *back_end));
+  int64_t count = 0;
+  for (const kernel::Function& function : schedule.functions) {
+    count += std::ranges::count_if(function.code, [&](const kernel::Instruction& load) {
+      return load.opcode == kernel::Opcode::kLoad && function.code[load.operands[0]].op == ScalarOp::kSelect;
+    });
+  }
+  return count;
+}
+
+TEST(Padding, IsNotLoadedFromFarOutsideItsTensor) {
+  ConvolutionText convolution{1, 100, 1, {40, 40}, {5, 5}, 4};
+  convolution.has_channels_last = true;
+  EXPECT_GT(redirected_loads(convolution.program()), 0);
+  for (const GuardSide side : {GuardSide::kStart, GuardSide::kEnd})
+    EXPECT_TRUE(agrees_with_reference(convolution.program(), {.settings = {.target = kWideTarget}, .guard = side}));
+  // Then nearly all of it lies in other images.
+  convolution.batch = 64;
+  EXPECT_EQ(redirected_loads(convolution.program()), 0);
 }
 
 std::string rows_times_vectors(int64_t rows, int64_t terms, int64_t vectors, const std::string& type) {

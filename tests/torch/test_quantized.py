@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+import steppe.torch
+
 
 def compiled(function, **options):
     torch.compiler.reset()
@@ -49,3 +51,27 @@ def test_weights_of_four_bits(rows, outputs, group, dtype):
     scales, zeros = factors.double().repeat_interleave(group, 0).unbind(2)
     result = compiled(torch.ops.aten._weight_int4pack_mm_for_cpu)(x, packed, group, factors)
     torch.testing.assert_close(result, (x.double() @ ((levels.T - 8) * scales + zeros)).to(dtype))
+
+
+def test_an_exported_model_keeps_its_weights_narrow(tmp_path):
+    class Layers(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            levels = torch.randint(0, 16, (512, 1024), dtype=torch.int32)
+            self.register_buffer("nibbles", torch.ops.aten._convert_weight_to_int4pack_for_cpu(levels, 1))
+            self.register_buffer("factors", torch.randn(16, 512, 2) / 50)
+            self.register_buffer("bytes", draw_bytes(512, 512))
+            self.register_buffer("scales", torch.rand(512) / 1000)
+
+        def forward(self, x):
+            hidden = torch.ops.aten._weight_int4pack_mm_for_cpu(x, self.nibbles, 64, self.factors)
+            return hidden @ self.bytes.float().T * self.scales
+
+    model, path = Layers(), tmp_path / "narrow.steppe"
+    exported = torch.export.export(model, (torch.randn(3, 1024),), dynamic_shapes=({0: torch.export.Dim("rows")},))
+    steppe.torch.compile_exported(exported).save(path)
+    assert path.stat().st_size < 512 * 1024 * 4
+    program = steppe.load(path)
+    for rows in (1, 3, 40):
+        x = torch.randn(rows, 1024)
+        torch.testing.assert_close(torch.from_numpy(program(x.numpy())[0]), model(x), rtol=1e-4, atol=1e-4)
