@@ -13,21 +13,21 @@ constexpr double kLeastCycles = 40000;
 
 class CpuChoices final : public ChoiceSpace {
  public:
-  CpuChoices(std::shared_ptr<ir::Graph> tensors, const Planning& planning, ir::Compute flat, double cycles)
-      : ChoiceSpace(std::move(tensors), std::move(flat)), planner_(*graph_, planning), cycles_(cycles) {}
+  CpuChoices(std::shared_ptr<ir::Graph> tensors, const Planning& planning, ir::Compute compute, double cycles)
+      : ChoiceSpace(std::move(tensors), std::move(compute)), planner_(graph(), planning), cycles_(cycles) {}
 
   double cycles() const override { return cycles_; }
-  std::string key() const override { return planner_.key_of(flat_); }
+  std::string key() const override { return planner_.key_of(flat()); }
 
   std::vector<std::string> starts() override {
     std::vector<Choice> choices;
-    const std::vector<Problem> problems = planner_.problems_of(flat_);
+    const std::vector<Problem> problems = planner_.problems_of(flat());
     for (int i = 0; i < std::ssize(problems); ++i) {
       for (Candidate& candidate : rank_plans_thoroughly(problems[i]))
         choices.push_back({.problem = i, .candidate = std::move(candidate)});
     }
     const std::vector<Algorithm> algorithms =
-        planner_.may_transform() ? planner_.algorithms_of(flat_).possible : std::vector<Algorithm>();
+        planner_.may_transform() ? planner_.algorithms_of(flat()).possible : std::vector<Algorithm>();
     for (int i = 0; i < std::ssize(algorithms); ++i)
       choices.push_back({.algorithm = i, .candidate = {.cost = {.cycles = algorithms[i].rough_cycles}}});
     const auto cycles = [](const Choice& choice) { return choice.candidate.cost.cycles; };
@@ -45,7 +45,7 @@ class CpuChoices final : public ChoiceSpace {
     if (!text && !first_direct_) return {};
     const Choice choice = decode_choice(text ? *text : *first_direct_);
     if (choice.algorithm >= 0) return {};
-    const std::vector<Problem> problems = planner_.problems_of(flat_);
+    const std::vector<Problem> problems = planner_.problems_of(flat());
     const std::vector<Candidate> candidates = neighbours_of(problems[choice.problem], choice.candidate.plan);
     std::vector<std::string> texts;
     for (const Candidate& candidate : candidates) {
@@ -57,7 +57,7 @@ class CpuChoices final : public ChoiceSpace {
 
   std::function<double(std::span<const double>)> pricer(const std::string& text) const override {
     const Choice choice = decode_choice(text);
-    const auto problem = std::make_shared<const Problem>(planner_.problems_of(flat_).at(choice.problem));
+    const auto problem = std::make_shared<const Problem>(planner_.problems_of(flat()).at(choice.problem));
     return [problem, plan = choice.candidate.plan,
             layout = lay_out(*problem, choice.candidate.plan).value()](std::span<const double> values) {
       return with_coefficients(values, [&] { return plan_cost(*problem, plan, layout).cycles; });
@@ -66,8 +66,8 @@ class CpuChoices final : public ChoiceSpace {
 
  private:
   std::vector<PlannedStep> plan(const std::optional<std::string>& choice) override {
-    const Summary summary = summary_of(*graph_, flat_);
-    return choice ? planner_.plan(flat_, summary, decode_choice(*choice)) : planner_.plan(flat_, summary);
+    const Summary summary = summary_of(graph(), flat());
+    return choice ? planner_.plan(flat(), summary, decode_choice(*choice)) : planner_.plan(flat(), summary);
   }
 
   ComputePlanner planner_;

@@ -70,9 +70,10 @@ ir::Compute split_off_stores(ir::Graph& graph, ir::Compute& flat, const ThreadAc
     sums.push_back(graph.add_flat_tensor(flat.body[reduction.term].type, outputs * parts));
   ir::Compute combine = combine_parts(flat, sums, offset, outputs, parts);
   flat.stores.clear();
-  for (int i = 0; i < std::ssize(sums); ++i)
+  for (int i = 0; i < std::ssize(sums); ++i) {
     flat.stores.push_back(
         {sums[i], {offset + part_symbol(parts) * outputs}, {}, flat.body.reduced(i, graph.type_of(sums[i]).element)});
+  }
   return combine;
 }
 

@@ -42,10 +42,10 @@ bool always_has_blocks(const PlannedStep& step) {
 // A choice is a position in the ranking.
 class GpuChoices final : public ChoiceSpace {
  public:
-  GpuChoices(std::shared_ptr<ir::Graph> tensors, Planning planning, ir::Compute flat)
-      : ChoiceSpace(std::move(tensors), std::move(flat)),
+  GpuChoices(std::shared_ptr<ir::Graph> tensors, Planning planning, ir::Compute compute)
+      : ChoiceSpace(std::move(tensors), std::move(compute)),
         planning_(std::move(planning)),
-        planner_(*graph_, planning_, flat_) {}
+        planner_(graph(), planning_, flat()) {}
 
   double cycles() const override { return planner_.ranking()[0].cycles; }
   std::string key() const override { return planner_.key(); }
@@ -73,8 +73,8 @@ class GpuChoices final : public ChoiceSpace {
     const size_t position = choice ? std::stoul(*choice) : 0;
     // No launch before it clears the counters, but each run leaves them as it finds them.
     if (const int64_t count = counted_tiles(planner_.ranking().at(position)); count > 0) {
-      planning_.counters = {graph_->add_flat_tensor(ElementType::kUInt32, count), count, true};
-      graph_->tensors.back().constant = std::make_shared<const std::vector<std::byte>>(count * sizeof(uint32_t));
+      planning_.counters = {graph().add_flat_tensor(ElementType::kUInt32, count), count, true};
+      graph().tensors.back().constant = std::make_shared<const std::vector<std::byte>>(count * sizeof(uint32_t));
     }
     return choice ? planner_.plan({}, position) : planner_.plan({});
   }

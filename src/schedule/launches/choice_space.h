@@ -30,7 +30,10 @@ class ChoiceSpace {
 
  protected:
   virtual std::vector<PlannedStep> plan(const std::optional<std::string>& choice) = 0;
+  ir::Graph& graph() { return *graph_; }
+  const ir::Compute& flat() const { return flat_; }
 
+ private:
   std::shared_ptr<ir::Graph> graph_;
   ir::Compute flat_;
 };
