@@ -113,6 +113,7 @@ ir::Graph optimized_graph(const stablehlo::Module& module, const Settings& setti
   graph = run("add_in_place", optimize::add_in_place, std::move(graph));
   graph = run("grow_concatenations", optimize::grow_concatenations, std::move(graph));
   graph = run("fuse_producers", optimize::fuse_producers, std::move(graph));
+  graph = run("drop_exact_roundings", optimize::drop_exact_roundings, std::move(graph));
   graph = run("reduce_once", optimize::reduce_once, std::move(graph));
   graph = run("factor_sums", optimize::factor_sums, std::move(graph));
   graph = run("separate_gathers", optimize::separate_gathers, std::move(graph));

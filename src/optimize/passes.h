@@ -16,6 +16,10 @@ ir::Graph order_updates(ir::Graph graph);
 // in 32 bits where they allow it.
 ir::Graph prove_ranges(ir::Graph graph);
 
+// Leaves out the rounding of small whole numbers to a narrow float, as quantized weights are before they are scaled.
+// Needs: producers fused.
+ir::Graph drop_exact_roundings(ir::Graph graph);
+
 // Where concatenations share a run of pieces, stores those once, in the longest, and makes the others views of it.
 ir::Graph grow_concatenations(ir::Graph graph);
 

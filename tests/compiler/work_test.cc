@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "compiler/back_end.h"
 #include "support/arrays.h"
 
 namespace steppe::test {
@@ -167,6 +168,35 @@ func.func @main() -> tensor<i64> {
 })";
   EXPECT_THAT(describe(compile(with(source, {{"$N", "1000000"}}))), HasSubstr("32-bit in lanes"));
   EXPECT_THAT(describe(compile(with(source, {{"$N", "5000000000"}}))), HasSubstr("64-bit in lanes"));
+}
+
+TEST_P(Work, OnlyWholeNumbersThatANarrowFloatHoldsAreNotRounded) {
+  const auto roundings = [](const std::string& left, const std::string& right, const std::string& narrow) {
+    const std::string source = with(R"(
+func.func @main(%a: tensor<4096x$A>, %b: tensor<4096x$B>) -> tensor<4096xf32> {
+  %x = stablehlo.convert %a : (tensor<4096x$A>) -> tensor<4096xf32>
+  %narrow = stablehlo.convert %b : (tensor<4096x$B>) -> tensor<4096x$N>
+  %y = stablehlo.convert %narrow : (tensor<4096x$N>) -> tensor<4096xf32>
+  %difference = stablehlo.subtract %x, %y : tensor<4096xf32>
+  %rounded = stablehlo.convert %difference : (tensor<4096xf32>) -> tensor<4096x$N>
+  %wide = stablehlo.convert %rounded : (tensor<4096x$N>) -> tensor<4096xf32>
+  %lost = stablehlo.subtract %wide, %difference : tensor<4096xf32>
+  return %lost : tensor<4096xf32>
+})",
+                                    {{"$A", left}, {"$B", right}, {"$N", narrow}});
+    EXPECT_TRUE(is_right(source));
+    const compiler::Settings settings{.target = GetParam()};
+    const ir::Graph graph =
+        compiler::optimized_graph(stablehlo::read_module(source), settings, *compiler::back_end_for(settings));
+    const auto scalars = std::get<ir::Compute>(graph.nodes.at(0)).body.scalars();
+    return std::ranges::count_if(scalars, [](const ir::Scalar& scalar) { return is_narrow_float(scalar.type); });
+  };
+  EXPECT_EQ(roundings("i8", "i8", "bf16"), 0);
+  EXPECT_EQ(roundings("ui8", "i8", "f16"), 0);
+  EXPECT_EQ(roundings("ui8", "i8", "bf16"), 1);
+  EXPECT_EQ(roundings("i16", "i8", "f16"), 1);
+  EXPECT_EQ(roundings("i8", "i16", "bf16"), 2);
+  EXPECT_EQ(roundings("f32", "i8", "bf16"), 1);
 }
 
 TEST_P(Work, ALongSumIsSharedByTheThreadsAndAlwaysGivesTheSameBits) {

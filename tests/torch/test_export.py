@@ -276,3 +276,9 @@ def test_what_cannot_be_compiled_is_named(model, message):
 def test_it_takes_only_an_exported_program():
     with pytest.raises(TypeError, match="not Linear"):
         compile_exported(nn.Linear(2, 2))
+
+
+def test_a_refusal_names_a_stock_layer_by_its_path():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Sequential(nn.Dropout()))
+    with pytest.raises(steppe.InputError, match=r"layer 1\.0 \(Dropout\)"):
+        compiled(model, (2, 4))

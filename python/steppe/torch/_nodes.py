@@ -60,8 +60,9 @@ def origin_of(node: Node) -> str:
     if is_outside or not layers:
         return line
     source, kind = list(layers.values())[-1]
-    names = [name for name in re.findall(r"\w+", source)[2:] if name != "_modules"]
-    layer = f"layer {'.'.join(names) or 'self'} ({getattr(kind, '__name__', kind)})"
+    # Dynamo starts with a variable, as in L['self'], and gives the class. Export gives a path and the class's full name.
+    names = [name for name in re.findall(r"\w+", source)[2 * ("[" in source) :] if name != "_modules"]
+    layer = f"layer {'.'.join(names) or 'self'} ({getattr(kind, '__name__', kind).rpartition('.')[2]})"
     return layer.encode(errors="backslashreplace").decode()
 
 
