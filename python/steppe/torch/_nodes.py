@@ -60,7 +60,7 @@ def origin_of(node: Node) -> str:
     if is_outside or not layers:
         return line
     source, kind = list(layers.values())[-1]
-    # Dynamo starts with a variable, as in L['self'], and gives the class. Export gives a path and the class's full name.
+    # Dynamo starts with a variable, as in L['self'], and gives the class. Export gives a path and a class's name.
     names = [name for name in re.findall(r"\w+", source)[2 * ("[" in source) :] if name != "_modules"]
     layer = f"layer {'.'.join(names) or 'self'} ({getattr(kind, '__name__', kind).rpartition('.')[2]})"
     return layer.encode(errors="backslashreplace").decode()
