@@ -8,7 +8,7 @@
 namespace steppe::schedule::cpu {
 namespace {
 
-// Fitted to bench/costs/amd.csv. `lines_past_store` and `crowded_row` are round numbers that fit it as well as any.
+// Fitted to bench/costs/amd.csv. `lines_past_store` and `crowded_row` are estimates that were checked against it.
 constexpr Coefficients kAmd{
     .issue_width = 5.97,
     .friction = 1.04,
