@@ -157,7 +157,8 @@ void plan_far_memory(Nest& nest, const Problem& problem) {
   std::erase_if(nest.far_tensors,
                 [&](ir::TensorId tensor) { return std::ranges::count(nest.streamed_tensors, tensor) != 0; });
   for (ScalarId load : problem.compute.loads()) {
-    if (overruns(problem, problem.compute.body[load])) nest.overrun_tensors.push_back(problem.compute.body[load].source);
+    if (overruns(problem, problem.compute.body[load]))
+      nest.overrun_tensors.push_back(problem.compute.body[load].source);
   }
   for (ScalarId load : compute.loads_for(compute.factors())) {
     if (passes_once(nest, problem, compute.body[load])) nest.streamed_tensors.push_back(compute.body[load].source);

@@ -220,9 +220,9 @@ std::vector<Value> TileAccess::load(const std::vector<Point>& group, DynamicPart
     // What lies between two elements that exist may be read too.
     const bool is_enclosed =
         margins_.empty() && ((&chunk != &chunks.back() && !has_varying_stride_) || chunk.owners.back());
-    loaded.push_back(on.none ? zeros(width)
-                             : builder_.load(kept_inside(chunk.address, group[0]), width,
-                                             is_enclosed ? std::nullopt : on.mask));
+    loaded.push_back(
+        on.none ? zeros(width)
+                : builder_.load(kept_inside(chunk.address, group[0]), width, is_enclosed ? std::nullopt : on.mask));
   }
 
   std::vector<Value> rows;

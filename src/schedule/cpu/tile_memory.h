@@ -73,9 +73,9 @@ class TileAccess {
   ElementType type_;
   Expr offset_;
   std::vector<Expr> margins_;
-  int64_t prefetch_distance_;  // in elements; 0 for none
+  int64_t prefetch_distance_;      // in elements; 0 for none
   std::vector<Expr> row_margins_;  // of a load that overruns: those that switch a whole group off
-  DynamicPart part_;  // of the group in hand
+  DynamicPart part_;               // of the group in hand
   std::set<std::pair<Value, int64_t>> prefetched_lines_;
   int lanes_;
   int64_t stride_ = 0;
