@@ -32,12 +32,15 @@ uint64_t bits_in(ElementType type, int64_t value) {
 }  // namespace
 
 Indexer::Indexer(const Nest& nest, kernel::Builder& builder)
-    : nest_(nest), builder_(builder), positions_(nest.compute.axes.size()), depths_(nest.compute.axes.size()) {
+    : nest_(nest),
+      builder_(builder),
+      positions_(nest.compute.axes.size()),
+      depths_(nest.compute.axes.size()),
+      tiled_axes_(schedule::tiled_axes(nest.tiling.tile)) {
   int depth = 0;
   for (int axis : nest.tiling.order) {
     ++depth;
     depths_[axis] = has_loop(axis) ? depth : 0;
-    if (nest.tiling.tile[axis] > 1) tiled_axes_ |= axis_bit(axis);
   }
   if (nest.tiling.vector_axis != kNoAxis) vector_axis_ = axis_bit(nest.tiling.vector_axis);
 }

@@ -503,17 +503,17 @@ double memory_cycles(const NestShape& shape, const Tiling& tiling, const NestAcc
     start *= block.run_bytes > kShortRunBytes ? costs.prefetched_start : costs.prefetched_short_start;
     line *= is_store ? costs.prefetched_store : costs.prefetched_load;
   }
+  const Footprint tile = footprint(access, tiling.tile);
   if (is_far(access.tensor_bytes, target) || access.is_cold) {
-    const double rows = std::min(kRowsInFlight, footprint(access, tiling.tile).runs);
+    const double rows = std::min(kRowsInFlight, tile.runs);
     const double length = std::min(1.0, streamed_row_bytes(shape, tiling, access) / kLongStreamBytes);
     const double share = length * std::log(rows) / std::log(kRowsInFlight);
     line = std::min(line, level.line * std::lerp(1, costs.parallel_rows, share));
   }
   if (!tiling.prefetches || !is_far(access.tensor_bytes, target))
     line *= slowdown_by_rows(shape, tiling, access, costs);
-  const Footprint rows = footprint(access, tiling.tile);
-  if (rows.runs > kRowsInFlight && rows.run_alignment >= kCrowdedPitchBytes)
-    line += level.line * costs.crowded_row * rows.runs / rows.lines;
+  if (tile.runs > kRowsInFlight && tile.run_alignment >= kCrowdedPitchBytes)
+    line += level.line * costs.crowded_row * tile.runs / tile.lines;
   const double cycles = block.lines * (line + (start / run_lines));
   return is_store ? (cycles * costs.far_store) + (block.runs * level.line * costs.lines_past_store) : cycles;
 }
